@@ -1,0 +1,67 @@
+"""Run-time failures: what a lane records where Python would raise."""
+
+import linecache
+import zlib
+from typing import Any
+
+import attrs
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._core.timestep import TimeStep
+
+NO_FAILURE = np.int32(0)
+
+
+@attrs.frozen
+class Failure:
+    """One place at which an env can fail, and the exception that it stands for."""
+
+    kind: type[BaseException]
+    message: str
+    file: str = ""
+    line: int = 0
+    function: str = ""
+
+    @property
+    def code(self) -> int:
+        """The positive int32 that a failed lane holds; the same in every process."""
+        file_name = self.file.replace("\\", "/").rpartition("/")[2]
+        text = f"{self.kind.__name__} {self.message} {file_name} {self.line} {self.function}"
+        return zlib.crc32(text.encode()) >> 1 | 1
+
+    def exception(self, lane: tuple[int, ...] = ()) -> BaseException:
+        """An exception of the original type that names the place and the lane."""
+        lines = [self.message] if self.message else []
+        if self.file:
+            lines.append(f"{self.file}:{self.line}, in {self.function}")
+            lines.append("    " + linecache.getline(self.file, self.line).strip())
+        if lane:
+            lines.append(f"The env failed in lane {lane[0] if len(lane) == 1 else lane}.")
+        # A user's exception class may take any arguments, so its constructor is bypassed.
+        error = self.kind.__new__(self.kind)
+        error.args = (_Verbatim("\n".join(lines)),)
+        return error
+
+
+class _Verbatim(str):
+    """Text that `KeyError`, which prints its argument's repr, shows as written."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def first_failure(earlier: Any, later: Any) -> Any:
+    """Codes are sticky: the earlier one wins."""
+    return jnp.where(earlier != NO_FAILURE, earlier, later)
+
+
+def mark_failed(timestep: TimeStep, code: Any) -> TimeStep:
+    """The timestep of a lane that holds `code`: reward NaN and truncated, if it failed."""
+    failed = code != NO_FAILURE
+    return attrs.evolve(
+        timestep,
+        reward=jnp.where(failed, np.nan, timestep.reward),
+        terminated=timestep.terminated & ~failed,
+        truncated=timestep.truncated | failed,
+    )

@@ -1,0 +1,85 @@
+"""The random generator that lives in an env's state.
+
+It is Threefry-2x32 with 13 rounds (Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3",
+2011), written in plain array operations so that XLA fuses it with the env. The state is the 64-bit
+counter. The cipher's key says which draw of a step is meant, so no draw waits for another.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gymjax._core.struct import struct
+
+ROUNDS = 13
+_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+_PARITY = np.uint32(0x1BD11BDA)
+
+# A reset and a step at one counter draw from different halves of the key space.
+STEP_DOMAIN = 0
+RESET_DOMAIN = 1 << 31
+
+
+def threefry(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = ROUNDS) -> tuple:
+    """Encrypt a two-word `counter` under a two-word `key`. Words are uint32 and broadcast."""
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    left, right = jnp.broadcast_arrays(counter[0] + schedule[0], counter[1] + schedule[1])
+    for done in range(1, rounds + 1):
+        rotation = _ROTATIONS[(done - 1) % 8]
+        left = lax.add(left, right)
+        rotated = lax.bitwise_or(
+            lax.shift_left(right, np.uint32(rotation)),
+            lax.shift_right_logical(right, np.uint32(32 - rotation)),
+        )
+        right = lax.bitwise_xor(rotated, left)
+        if done % 4 == 0:
+            injection = done // 4
+            left = left + schedule[injection % 3]
+            right = right + np.uint32(injection) + schedule[(injection + 1) % 3]
+    return left, right
+
+
+@struct
+class Stream:
+    """A position in the generator's sequence."""
+
+    low: jax.Array
+    high: jax.Array
+
+    @staticmethod
+    def from_key(key: Any) -> "Stream":
+        """The stream for one typed or legacy `jax.random` key."""
+        dtype = getattr(key, "dtype", None)
+        typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+        if not typed and dtype != np.uint32:
+            raise TypeError(
+                f"Expected a jax.random key, such as jax.random.key(0), but got {key!r}."
+            )
+        if key.ndim != (0 if typed else 1):
+            raise ValueError(
+                f"Expected one key but got an array of shape {key.shape}. "
+                "For a batch of envs use jax.vmap(env.reset)(keys)."
+            )
+        words = jax.random.key_data(key) if typed else jnp.asarray(key)
+        # Keys 0, 1, 2... must not start one step apart, so the counter is their hash.
+        low, high = jnp.uint32(0), jnp.uint32(0)
+        for index in range(0, words.shape[0], 2):
+            low, high = threefry((words[index], words[index + 1]), (low, high))
+        return Stream(low, high)
+
+    def advance(self) -> "Stream":
+        """The stream one step later."""
+        low = self.low + np.uint32(1)
+        return Stream(low, self.high + (low == 0).astype(np.uint32))
+
+    def block(self, domain: Any, index: Any) -> tuple[jax.Array, jax.Array]:
+        """Two random words; every `(domain, index)` pair gives independent ones."""
+        return threefry((domain, index), (self.low, self.high))
+
+    def key(self, domain: int) -> jax.Array:
+        """A `jax.random` key for code that makes its own draws."""
+        words = self.block(np.uint32(domain), np.uint32(0xFFFFFFFF))
+        return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")

@@ -1,0 +1,28 @@
+"""What `reset` and `step` return beside the state."""
+
+from typing import Any
+
+import attrs
+import jax.numpy as jnp
+
+from gymjax._core.struct import struct
+
+
+@struct
+class TimeStep:
+    """One observation, with the reward and flags of the transition that led to it.
+
+    After `reset` the reward is 0 and both flags are False. A key of `info` that is only sometimes
+    present has a boolean `_key` mask beside it, as in Gymnasium's vector envs.
+    """
+
+    obs: Any
+    reward: Any = 0.0
+    terminated: Any = False
+    truncated: Any = False
+    info: dict[str, Any] = attrs.field(factory=dict)
+
+    @property
+    def done(self) -> Any:
+        """Whether the episode ended, for either reason."""
+        return jnp.logical_or(self.terminated, self.truncated)

@@ -1,0 +1,1 @@
+"""Wrappers that serve every backend."""
