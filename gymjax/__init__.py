@@ -1,5 +1,6 @@
 """Wrap any Gymnasium env, jit its step, vectorise its rollouts with vmap."""
 
+from gymjax import wrappers
 from gymjax._core.env import Env
 from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
@@ -9,4 +10,5 @@ __all__ = [
     "TimeStep",
     "static",
     "struct",
+    "wrappers",
 ]

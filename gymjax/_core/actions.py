@@ -29,6 +29,20 @@ def conform_action(space: spaces.Space, action: Any, path: str = "action") -> An
     return _conform_array(space, action, path)
 
 
+def action_spec(space: spaces.Space) -> Any:
+    """The shapes and dtypes of an action that `conform_action` has returned."""
+    if isinstance(space, spaces.Dict):
+        return {key: action_spec(sub) for key, sub in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(action_spec(sub) for sub in space.spaces)
+    if space.shape is None or space.dtype is None:
+        raise TypeError(
+            f"The actions of {space} have no fixed shape, which a native env needs. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, in a Dict or Tuple if need be."
+        )
+    return jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
+
+
 def _conform_array(space: spaces.Space, action: Any, path: str) -> jax.Array:
     try:
         array = jnp.asarray(action)

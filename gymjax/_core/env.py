@@ -1,6 +1,7 @@
 """The interface that compiled, host and native envs share."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,18 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core import native
 from gymjax._core.actions import conform_action
-from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.failure import NO_FAILURE, Failure, mark_failed
+from gymjax._core.immutable import Immutable
+from gymjax._core.select import select, stop_gradient_where
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
 
 
-class Env:
+class Env(Immutable):
     """A pure environment: `reset` and `step` work under jit, vmap and scan.
 
     A native env sets the two spaces and writes `initial` and `transition`. Backends and wrappers
-    override the underscored methods instead.
+    override the underscored methods instead. An env is immutable once constructed, and equal to
+    any env of its class with the same attributes, so it can be a static argument.
     """
 
     observation_space: spaces.Space
@@ -28,8 +33,15 @@ class Env:
     backend: str = "jax"
     params: Any = None
 
+    # The mode of the AutoReset among this env's wrappers, and the length of `EnvState.wrappers`.
+    _autoreset_mode: str | None = None
+    _wrapper_slots: int = 0
+
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
-        """Return a native env's first `(state, timestep)`."""
+        """Return a native env's first `(state, timestep)`.
+
+        To receive reset options, add a parameter named `options`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define initial(key, params).")
 
     def transition(
@@ -54,7 +66,7 @@ class Env:
         recorded failure. `options` is static and reaches the env's own `reset`.
         """
         if state is not None:
-            _require_single(state)
+            self._require_own(state)
         return self._reset(Stream.from_key(key), params, state, options)
 
     def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
@@ -63,7 +75,7 @@ class Env:
         Never resets: use `AutoReset` for that. A lane that fails returns reward NaN with
         `truncated=True` from then on, and `raise_if_failed` says why.
         """
-        _require_single(state)
+        self._require_own(state)
         return self._step(state, conform_action(self.action_space, action), params)
 
     def reseed(self, state: Any, key: jax.Array) -> Any:
@@ -84,30 +96,134 @@ class Env:
             lane = tuple(int(index) for index in np.argwhere(codes != NO_FAILURE)[0])
             raise self._exception(int(codes[lane]), lane)
 
+    def params_for(self, **arguments: Any) -> Any:
+        """Return the params that the constructor would compute from `arguments`."""
+        raise NotImplementedError(
+            f"params_for needs an env compiled from Python, and {self._kind()}. "
+            "Construct another env with these arguments, or use env.params.replace if it has params."
+        )
+
+    def state_from(self, gym_env: Any, key: jax.Array) -> Any:
+        """Return the state in which the live Python env `gym_env` stands."""
+        raise NotImplementedError(
+            f"state_from needs an env compiled from Python, and {self._kind()}. "
+            "Get a state from env.reset(key)."
+        )
+
     def explain(self) -> str:
         """Describe the backend, the state and the params."""
-        return f"{type(self).__name__}\nbackend: jax, as a native env"
+        lines = [type(self).__name__, "backend: jax, as a native env"]
+        for path, leaf in native.named_leaves(self._layout(self.params).data, "state").items():
+            lines.append(f"{path}: {leaf.dtype}{list(leaf.shape)}")
+        for path, leaf in native.named_leaves(self.params, "params").items():
+            shown = leaf if np.ndim(leaf) == 0 else f"{leaf.dtype}{list(leaf.shape)}"
+            lines.append(f"{path}: {shown}")
+        return "\n".join(lines)
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        """`reset` at `stream`, which comes back unchanged: only a step advances it."""
-        if options:
-            raise ValueError(f"{type(self).__name__} takes no reset options, got {options!r}.")
+        """`reset` at `stream`, which comes back unchanged: only a step advances it.
+
+        The failure of `state` is kept. Like `_step`, it applies `mark_failed` to its timestep.
+        """
         params = self.params if params is None else params
-        data, timestep = self.initial(stream.key(RESET_DOMAIN), params)
+        layout = self._layout(params)
+        data, timestep = native.call_initial(self, stream.key(RESET_DOMAIN), params, options)
+        data, timestep = layout.fit(data, TimeStep(timestep.obs, info=timestep.info), "initial")
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
-        return EnvState(data, stream, failure), timestep
+        return EnvState(data, stream, failure), mark_failed(timestep, failure)
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         """`step`, for an action that has the structure of the action space."""
         params = self.params if params is None else params
-        data, timestep = self.transition(state.stream.key(STEP_DOMAIN), state.data, action, params)
-        return EnvState(data, state.stream.advance(), state.failure), timestep
+        layout = self._layout(params)
+        result = native.call_transition(
+            self, state.stream.key(STEP_DOMAIN), state.data, action, params
+        )
+        data, timestep = layout.fit(*result, "transition")
+        after = EnvState(data, state.stream.advance(), state.failure)
+        return after, mark_failed(timestep, state.failure)
+
+    # Every automatic reset goes through the next three methods, which wrappers pass inwards. By
+    # default they compute both outcomes and select. A backend that has side effects, or that can
+    # do better, overrides them. They are only called on an `_episodic` env.
+
+    def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
+        """Reset where `mask` holds. Elsewhere the state stays and the timestep means nothing."""
+        fresh, first = self._reset(state.stream, params, state, None)
+        return select(mask, fresh, state), first
+
+    def _step_then_reset(
+        self, state: EnvState, action: Any, params: Any, ending: Any = None
+    ) -> tuple[EnvState, TimeStep, TimeStep]:
+        """Step, then reset where the episode ended. Returns the state and both timesteps.
+
+        `ending`, unless None, holds where a wrapper is going to end the episode at this step. Such
+        a lane is reset too, though its flags stay the env's own.
+        """
+        state, last = self._step(state, action, params)
+        state, first = self._reset_where(either(last.done, ending), state, params)
+        return state, last, first
+
+    def _step_or_reset(
+        self, mask: Any, state: EnvState, action: Any, params: Any
+    ) -> tuple[EnvState, TimeStep]:
+        """Reset where `mask` holds, ignoring the action, and step elsewhere."""
+        fresh = self._reset(state.stream, params, state, None)
+        state, action = jax.tree.map(lambda x: stop_gradient_where(mask, x), (state, action))
+        # Guarding an array of params would give every lane a copy of it.
+        params = jax.tree.map(lambda x: x if np.ndim(x) else stop_gradient_where(mask, x), params)
+        return select(mask, fresh, self._step(state, action, params))
+
+    @property
+    def _episodic(self) -> "Env":
+        """This env with all its wrappers but AutoReset."""
+        return self
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         """The exception that a failure code stands for."""
         return Failure(RuntimeError, f"Failure code {code} is not of this env.").exception(lane)
+
+    @cached_property
+    def _layouts(self) -> dict[Any, native.Layout]:
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(self, name, None), spaces.Space):
+                raise TypeError(f"{type(self).__name__} must set {name} to a Gymnasium space.")
+        return {}
+
+    def _layout(self, params: Any) -> native.Layout:
+        leaves, structure = jax.tree.flatten(params)
+        types = tuple(jax.typeof(x) if isinstance(x, jax.Array) else _type_of(x) for x in leaves)
+        signature = structure, types, jnp.result_type(float)
+        if signature not in self._layouts:
+            self._layouts[signature] = native.find_layout(self, params)
+        return self._layouts[signature]
+
+    def _kind(self) -> str:
+        return "this env runs on the host" if self.backend == "host" else "this is a native env"
+
+    def _require_own(self, state: Any) -> None:
+        _require_single(state)
+        if len(state.wrappers) != self._wrapper_slots:
+            raise ValueError(
+                f"This state comes from an env with other wrappers than this {type(self).__name__}. "
+                "Reset and step with the same, outermost env."
+            )
+
+
+def either(mask: Any, other: Any) -> Any:
+    """The union of two masks, where None is the empty one."""
+    if mask is None or other is None:
+        return other if mask is None else mask
+    return mask | other
+
+
+def _type_of(leaf: Any) -> Any:
+    # Python ints and strings can decide shapes, so their values count.
+    if isinstance(leaf, int | str):
+        return type(leaf), leaf
+    return type(leaf), np.shape(leaf), getattr(leaf, "dtype", None)
 
 
 def _require_state(state: Any) -> None:

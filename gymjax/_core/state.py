@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import attrs
 import jax
 
 from gymjax._core.stream import Stream
@@ -19,3 +20,11 @@ class EnvState:
     stream: Stream
     failure: jax.Array
     wrappers: tuple = ()
+
+    def push(self, data: Any) -> "EnvState":
+        """This state inside one more wrapper, which keeps `data`."""
+        return attrs.evolve(self, wrappers=(*self.wrappers, data))
+
+    def pop(self) -> tuple["EnvState", Any]:
+        """The state inside the outermost wrapper, and that wrapper's data."""
+        return attrs.evolve(self, wrappers=self.wrappers[:-1]), self.wrappers[-1]

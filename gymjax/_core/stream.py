@@ -79,7 +79,7 @@ class Stream:
         """Two random words; every `(domain, index)` pair gives independent ones."""
         return threefry((domain, index), (self.low, self.high))
 
-    def key(self, domain: int) -> jax.Array:
+    def key(self, domain: Any) -> jax.Array:
         """A `jax.random` key for code that makes its own draws."""
-        words = self.block(np.uint32(domain), np.uint32(0xFFFFFFFF))
+        words = self.block(jnp.uint32(domain), np.uint32(0xFFFFFFFF))
         return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")

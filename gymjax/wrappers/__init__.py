@@ -1,1 +1,5 @@
 """Wrappers that serve every backend."""
+
+from gymjax.wrappers._autoreset import AutoReset
+
+__all__ = ["AutoReset"]

@@ -1,0 +1,172 @@
+"""Running a native env's `initial` and `transition` so that both give one set of types."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._core.actions import action_spec
+from gymjax._core.info import fill_info, unite_info
+from gymjax._core.timestep import TimeStep
+
+
+@attrs.frozen
+class Layout:
+    """The shapes and strong dtypes of a native env's state and timestep."""
+
+    data: Any
+    timestep: TimeStep
+
+    def fit(self, data: Any, timestep: TimeStep, method: str) -> tuple[Any, TimeStep]:
+        """What `method` returned, in this layout."""
+        like = self.timestep
+        require_same_shapes(self.data, data, "state", method)
+        require_same_shapes(like.obs, timestep.obs, "obs", method)
+        return _cast(self.data, data), TimeStep(
+            _cast(like.obs, timestep.obs),
+            jnp.broadcast_to(jnp.asarray(timestep.reward, like.reward.dtype), like.reward.shape),
+            jnp.asarray(timestep.terminated, bool),
+            jnp.asarray(timestep.truncated, bool),
+            fill_info(like.info, timestep.info),
+        )
+
+
+def call_initial(env: Any, key: jax.Array, params: Any, options: Any) -> tuple[Any, TimeStep]:
+    """`env.initial`, with its result validated."""
+    if "options" in inspect.signature(env.initial).parameters:
+        return _validated(env, "initial", env.initial(key, params, options=options))
+    if options:
+        raise ValueError(
+            f"{type(env).__name__} takes no reset options, got {options!r}. "
+            "To take them, define initial(self, key, params, options=None)."
+        )
+    return _validated(env, "initial", env.initial(key, params))
+
+
+def call_transition(
+    env: Any, key: jax.Array, data: Any, action: Any, params: Any
+) -> tuple[Any, TimeStep]:
+    """`env.transition`, with its result validated."""
+    return _validated(env, "transition", env.transition(key, data, action, params))
+
+
+def trace_initial(env: Any, params: Any) -> tuple[Any, TimeStep]:
+    """The shapes and dtypes that `initial` returns."""
+    return jax.eval_shape(lambda: call_initial(env, jax.random.key(0), params, None))
+
+
+def trace_transition(env: Any, data: Any, params: Any) -> tuple[Any, TimeStep]:
+    """The shapes and dtypes that `transition` returns for a state like `data`."""
+    return jax.eval_shape(
+        lambda data, action: call_transition(env, jax.random.key(0), data, action, params),
+        data,
+        action_spec(env.action_space),
+    )
+
+
+def find_layout(env: Any, params: Any) -> Layout:
+    """The narrowest layout that holds whatever `initial` and `transition` return."""
+    data, first = trace_initial(env, params)
+    # A field that widens may widen another one a step later.
+    while True:
+        after, later = trace_transition(env, data, params)
+        require_same_shapes(data, after, "state", "transition")
+        before, data = data, jax.tree.map(_common_spec, data, after)
+        if _dtypes(before) == _dtypes(data):
+            break
+    require_same_shapes(first.obs, later.obs, "obs", "transition")
+    obs = jax.tree.map(_common_spec, first.obs, later.obs)
+    reward = jax.ShapeDtypeStruct(later.reward.shape, jnp.result_type(later.reward, float))
+    return Layout(data, TimeStep(obs, reward, info=unite_info(first.info, later.info)))
+
+
+def require_same_shapes(expected: Any, found: Any, name: str, method: str) -> None:
+    """Name the field of `found` that does not have the shape it has in `expected`."""
+    before, after = (
+        {path: np.shape(leaf) for path, leaf in named_leaves(tree, name).items()}
+        for tree in (expected, found)
+    )
+    for path in {**before, **after}:
+        if before.get(path) != after.get(path):
+            old, new = (
+                f"has shape {shapes[path]}" if path in shapes else "is absent"
+                for shapes in (before, after)
+            )
+            raise ValueError(
+                f"{path} {old} at the start of an episode but {new} after {method}. "
+                "scan needs every field to keep its shape."
+            )
+    if jax.tree.structure(expected) != jax.tree.structure(found):
+        raise ValueError(
+            f"The class or a static field of {name} changes in {method}, which scan does not "
+            f"allow: {jax.tree.structure(expected)} became {jax.tree.structure(found)}."
+        )
+
+
+def named_leaves(tree: Any, name: str) -> dict[str, Any]:
+    """The leaves of `tree`, by paths such as `state.position`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {name + jax.tree_util.keystr(path): leaf for path, leaf in leaves}
+
+
+def _validated(env: Any, method: str, result: Any) -> tuple[Any, TimeStep]:
+    where = f"{type(env).__name__}.{method}"
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], TimeStep)):
+        found = [type(x).__name__ for x in (result if isinstance(result, tuple) else [result])]
+        raise TypeError(f"Expected {where} to return (state, TimeStep), got ({', '.join(found)}).")
+    data, timestep = result
+    if not isinstance(timestep.info, Mapping):
+        raise TypeError(f"Expected info from {where} to be a dict, got {timestep.info!r}.")
+    for path, leaf in (named_leaves(data, "state") | named_leaves(timestep, "timestep")).items():
+        if not isinstance(leaf, jax.Array | np.ndarray | np.number | np.bool_ | int | float):
+            raise TypeError(
+                f"{where} returned a {type(leaf).__name__} as {path}, where JAX needs arrays. "
+                "Decorate a state class with @gymjax.struct, and declare a field that is not an "
+                "array with gymjax.static()."
+            )
+    if timestep.reward is None:
+        raise TypeError(f"Expected the reward from {where} to be a number, got None.")
+    for flag in ("terminated", "truncated"):
+        value = getattr(timestep, flag)
+        if value is None or jnp.asarray(value).shape != ():
+            raise ValueError(f"Expected {flag} from {where} to be one boolean, got {value}.")
+    obs = _in_space_dtypes(env.observation_space, timestep.obs)
+    return data, attrs.evolve(timestep, obs=obs, reward=jnp.asarray(timestep.reward))
+
+
+def _in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
+    """`obs` in the dtypes of `space`, except where a cast would hide a value outside it."""
+    if isinstance(space, spaces.Dict) and isinstance(obs, Mapping) and set(obs) == set(space):
+        return {key: _in_space_dtypes(space[key], obs[key]) for key in space}
+    if isinstance(space, spaces.Tuple) and isinstance(obs, tuple | list) and len(obs) == len(space):
+        return tuple(map(_in_space_dtypes, space.spaces, obs))
+    if space.shape is None or space.dtype is None or not _is_array_like(obs):
+        return obs
+    array, dtype = jnp.asarray(obs), np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))
+    if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
+        return jnp.asarray(array, dtype)
+    return array
+
+
+def _is_array_like(value: Any) -> bool:
+    return isinstance(value, tuple | list) or jax.tree_util.all_leaves([value])
+
+
+def _common_spec(first: Any, second: Any) -> jax.ShapeDtypeStruct:
+    same = first.dtype == second.dtype
+    return jax.ShapeDtypeStruct(
+        first.shape, first.dtype if same else jnp.result_type(first, second)
+    )
+
+
+def _dtypes(tree: Any) -> list:
+    return [(leaf.dtype, leaf.weak_type) for leaf in jax.tree.leaves(tree)]
+
+
+def _cast(specs: Any, tree: Any) -> Any:
+    return jax.tree.map(lambda spec, leaf: jnp.asarray(leaf, spec.dtype), specs, tree)

@@ -1,0 +1,24 @@
+"""Choosing between two pytrees, lane by lane."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+T = TypeVar("T")
+
+
+def select(mask: Any, chosen: T, otherwise: T) -> T:
+    """`chosen` where the scalar `mask` holds. A leaf that both sides share costs nothing."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(mask, a, b), chosen, otherwise)
+
+
+def stop_gradient_where(mask: Any, leaf: Any) -> Any:
+    """`leaf`, as the input of a computation whose result is discarded where `mask` holds.
+
+    Its derivative there may be NaN, which a zero cotangent would not cancel.
+    """
+    if isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.inexact):
+        return jnp.where(mask, lax.stop_gradient(leaf), leaf)
+    return leaf

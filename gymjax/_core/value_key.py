@@ -1,0 +1,78 @@
+"""Hashable stand-ins for arbitrary values, equal only where a trace could not tell them apart."""
+
+import enum
+import types
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+_PLAIN = (type(None), int, str, bytes, enum.Enum, np.dtype)
+_CODE = (type, types.FunctionType, types.ModuleType, jax.core.Tracer)
+
+
+class Identity:
+    """Stands for one object, and keeps it alive so that its address is not reused."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def value_key(value: Any, parents: tuple[int, ...] = ()) -> Hashable:
+    """A key that is equal for a value and its copies.
+
+    It is stricter than `==`: 1, 1.0 and True differ, and so do Boxes with nearly equal bounds.
+    `parents` holds the ids of the objects that contain `value`, which ends cycles.
+    """
+    if isinstance(value, _PLAIN):
+        return type(value), value
+    if isinstance(value, _CODE):
+        return Identity(value)
+    if isinstance(value, jax.Array | np.ndarray | np.generic) and value.dtype != object:
+        return _array_key(value)
+    if isinstance(value, float | complex):
+        return type(value), repr(value)
+    if id(value) in parents:
+        return "parent", parents.index(id(value))
+    parents = (*parents, id(value))
+    if type(value) in (set, frozenset):
+        return type(value), frozenset(value_key(item, parents) for item in value)
+    parts = _parts(value)
+    if parts is None:
+        return Identity(value)
+    return type(value), tuple(value_key(part, parents) for part in parts)
+
+
+def _array_key(array: Any) -> Hashable:
+    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+        return array.dtype, _array_key(jax.random.key_data(array))
+    weak = getattr(array, "weak_type", None)
+    return array.dtype, weak, array.shape, np.asarray(array).tobytes()
+
+
+def _parts(value: Any) -> list | None:
+    """What `value` is made of, or None if it cannot be looked into."""
+    if type(value) in (tuple, list):
+        return list(value)
+    if type(value) in (dict, types.MappingProxyType):
+        return list(value.items())
+    if isinstance(value, spaces.Space):
+        # Sampling from a space creates and advances its generator, but it stays the same space.
+        return sorted(item for item in vars(value).items() if item[0] != "_np_random")
+    if callable(value) and hasattr(value, "__wrapped__"):
+        return None
+    try:
+        recipe = value.__reduce_ex__(4)
+    except Exception:  # Whatever an object raises, it means that pickle cannot describe it.
+        return None
+    if isinstance(recipe, str):
+        return None
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe]

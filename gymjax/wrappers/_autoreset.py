@@ -1,0 +1,43 @@
+"""Starting the next episode when one ends."""
+
+from gymnasium.vector import AutoresetMode
+
+from gymjax._core.env import Env
+from gymjax.wrappers._base import Wrapper
+from gymjax.wrappers._cycle import NEXT_STEP, SAME_STEP
+
+_GYMNASIUM_MODES = {AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.NEXT_STEP: NEXT_STEP}
+
+
+class AutoReset(Wrapper):
+    """Reset an episode that has ended, as Gymnasium's `SyncVectorEnv` does in the same mode.
+
+    With `mode="same_step"`, the step that ends an episode returns its reward and flags with the
+    next episode's `obs` and `info`. The ended episode's are `info["final_obs"]` and
+    `info["final_info"]`, whose masks `_final_obs` and `_final_info` equal `done`.
+
+    With `mode="next_step"`, the step after an ending ignores its action and returns the next
+    episode's first observation with reward 0.
+
+    A lane that has failed stays failed. Other wrappers may go on either side, to the same effect.
+    """
+
+    def __init__(self, env: Env, mode: str | AutoresetMode = SAME_STEP) -> None:
+        super().__init__(env)
+        name = _GYMNASIUM_MODES.get(mode) if isinstance(mode, AutoresetMode) else mode
+        if name not in (SAME_STEP, NEXT_STEP):
+            raise ValueError(f"Expected mode {SAME_STEP!r} or {NEXT_STEP!r}, got {mode!r}.")
+        if env._autoreset_mode:
+            raise ValueError(
+                f"This env is already under AutoReset, in mode {env._autoreset_mode!r}. "
+                "Apply AutoReset once."
+            )
+        self.mode = self._autoreset_mode = name
+        self._wrapper_slots += name == NEXT_STEP
+
+    @property
+    def _episodic(self) -> Env:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.env
+
+    def _label(self) -> str:
+        return f"AutoReset(mode={self.mode!r})"

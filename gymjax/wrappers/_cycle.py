@@ -1,0 +1,67 @@
+"""`reset` and `step` with automatic resets, built on an env that has none."""
+
+from typing import Any
+
+import attrs
+import jax
+import jax.numpy as jnp
+
+from gymjax._core.env import Env
+from gymjax._core.failure import mark_failed
+from gymjax._core.info import restrict_masks
+from gymjax._core.select import select
+from gymjax._core.state import EnvState
+from gymjax._core.stream import Stream
+from gymjax._core.timestep import TimeStep
+
+SAME_STEP = "same_step"
+NEXT_STEP = "next_step"
+
+
+def reset(
+    env: Env, mode: str, stream: Stream, params: Any, state: EnvState | None, options: Any
+) -> tuple[EnvState, TimeStep]:
+    """Reset `env`, with the structure that `step` returns in `mode`."""
+    old = None if state is None else episodic_state(mode, state)
+    state, first = env._reset(stream, params, old, options)
+    if mode == SAME_STEP:
+        first = attrs.evolve(first, info=first.info | _final_entries(first, jnp.asarray(False)))
+    return cycling_state(mode, state), first
+
+
+def step(
+    env: Env, mode: str, state: EnvState, action: Any, params: Any
+) -> tuple[EnvState, TimeStep]:
+    """Step `env`, and reset it as `mode` says."""
+    if mode == NEXT_STEP:
+        state, finished = state.pop()
+        state, timestep = env._step_or_reset(finished, state, action, params)
+        timestep = mark_failed(timestep, state.failure)
+        return state.push(timestep.done), timestep
+    state, last, first = env._step_then_reset(state, action, params)
+    done = last.done
+    obs, info = select(done, (first.obs, first.info), (last.obs, last.info))
+    return state, attrs.evolve(last, obs=obs, info=info | _final_entries(last, done))
+
+
+def cycling_state(mode: str | None, state: EnvState) -> EnvState:
+    """The state in `mode` of an episode that is under way."""
+    if mode != NEXT_STEP:
+        return state
+    return state.push(jnp.zeros(jnp.shape(state.failure), bool))
+
+
+def episodic_state(mode: str | None, state: EnvState) -> EnvState:
+    """The inverse of `cycling_state`."""
+    return state.pop()[0] if mode == NEXT_STEP else state
+
+
+def _final_entries(last: TimeStep, done: jax.Array) -> dict[str, Any]:
+    if taken := sorted({"final_obs", "final_info"} & set(last.info)):
+        raise ValueError(f"AutoReset needs the info keys {taken}, which the env already uses.")
+    return {
+        "final_obs": last.obs,
+        "_final_obs": done,
+        "final_info": restrict_masks(last.info, done),
+        "_final_info": done,
+    }
