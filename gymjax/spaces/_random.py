@@ -1,0 +1,92 @@
+"""Uniform draws from one key, in plain array operations that XLA fuses with their use."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._core.stream import Stream, threefry
+
+# Away from the low counters that `Stream.from_key` and `jax.random` encrypt under the same key.
+_FIRST_DRAW = 0x5A000000
+
+
+class Draws:
+    """A sequence of independent draws. Each costs one cipher block an element, and no split."""
+
+    def __init__(self, key: Any) -> None:
+        typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+        words = jax.random.key_data(key) if typed else key
+        if getattr(words, "shape", None) == (2,) and words.dtype == np.uint32:
+            self._words = words
+        elif getattr(words, "ndim", 0) > 1:
+            raise ValueError(
+                f"Expected one key but got an array of shape {key.shape}. For a batch of samples "
+                "use jax.vmap(lambda key: sample(space, key))(keys)."
+            )
+        else:  # A longer key is hashed down, and anything else is refused.
+            stream = Stream.from_key(key)
+            self._words = jnp.stack([stream.low, stream.high])
+        self._next = _FIRST_DRAW
+
+    def unit(self, shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
+        """Floats strictly between 0 and 1, in float32 or float64."""
+        unsigned = np.dtype(f"u{dtype.itemsize}")
+        digits = np.finfo(dtype).nmant
+        bits = self._bits(shape, unsigned)[0] >> unsigned.type(8 * dtype.itemsize - digits)
+        # Vector units convert signed integers to floats faster than unsigned ones.
+        return (bits.astype(f"i{dtype.itemsize}").astype(dtype) + 0.5) * 2.0**-digits
+
+    def up_to(self, span: Any, shape: tuple[int, ...]) -> jax.Array:
+        """Integers from 0 to `span` inclusive, in the dtype of `span`: uint32 or uint64."""
+        return _scale(*self._bits(shape, span.dtype), span)
+
+    def _bits(self, shape: tuple[int, ...], unsigned: np.dtype) -> tuple[jax.Array, jax.Array]:
+        """Two arrays of random words."""
+        self._next += 1
+        first, second = _blocks(self._words, np.uint32(self._next), shape)
+        if unsigned == np.uint32:
+            return first, second
+        third, fourth = self._bits(shape, np.dtype(np.uint32))
+        return _join(first, second), _join(third, fourth)
+
+
+@functools.partial(jax.jit, static_argnums=2, inline=True)
+def _blocks(words: Any, draw: Any, shape: tuple[int, ...]) -> tuple:
+    elements = jnp.arange(math.prod(shape), dtype=np.uint32).reshape(shape)
+    return threefry((words[0], words[1]), (draw, elements))
+
+
+def _join(upper: jax.Array, lower: jax.Array) -> jax.Array:
+    return (upper.astype(np.uint64) << 32) | lower.astype(np.uint64)
+
+
+@functools.partial(jax.jit, inline=True)
+def _scale(upper: jax.Array, lower: jax.Array, span: jax.Array) -> jax.Array:
+    """The whole part of `span + 1` times the fraction whose digits are the two words.
+
+    With one word, large ranges would favour some values by up to a factor of two.
+    """
+    count = span + 1
+    fraction = upper * count
+    carry = (fraction + _upper_product(lower, count)) < fraction
+    # The count of a range that takes up the whole dtype wraps to 0.
+    return jnp.where(count == 0, upper, _upper_product(upper, count) + carry.astype(span.dtype))
+
+
+def _upper_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """The upper word of a product, by halves, since no wider dtype may exist."""
+    half = 4 * left.dtype.itemsize
+    mask = left.dtype.type((1 << half) - 1)
+    left_high, left_low, right_high, right_low = (
+        left >> half,
+        left & mask,
+        right >> half,
+        right & mask,
+    )
+    middle = left_high * right_low + ((left_low * right_low) >> half)
+    other_middle = left_low * right_high + (middle & mask)
+    return left_high * right_high + (middle >> half) + (other_middle >> half)
