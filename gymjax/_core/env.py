@@ -100,7 +100,7 @@ class Env(Immutable):
         """Return the params that the constructor would compute from `arguments`."""
         raise NotImplementedError(
             f"params_for needs an env compiled from Python, and {self._kind()}. "
-            "Construct another env with these arguments, or use env.params.replace if it has params."
+            "Construct another env with these arguments, or use env.params.replace."
         )
 
     def state_from(self, gym_env: Any, key: jax.Array) -> Any:
@@ -207,7 +207,7 @@ class Env(Immutable):
         _require_single(state)
         if len(state.wrappers) != self._wrapper_slots:
             raise ValueError(
-                f"This state comes from an env with other wrappers than this {type(self).__name__}. "
+                f"This state is from an env with other wrappers than this {type(self).__name__}. "
                 "Reset and step with the same, outermost env."
             )
 

@@ -71,7 +71,7 @@ class Immutable(metaclass=_SealsInstances):
     def _require_unsealed(self, name: str) -> None:
         if self._sealed:
             raise AttributeError(
-                f"Cannot change {type(self).__name__}.{name}: an env is immutable once constructed, "
+                f"Cannot change {type(self).__name__}.{name}: a constructed env is immutable, "
                 "because jitted code would go on using the old value. Keep what changes in the "
                 "state, pass other params, or construct another env."
             )

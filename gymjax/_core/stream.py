@@ -42,6 +42,16 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = ROUND
     return left, right
 
 
+def require_key(key: Any, batch_advice: str) -> None:
+    """Raise unless `key` is one typed or legacy `jax.random` key."""
+    dtype = getattr(key, "dtype", None)
+    typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    if not typed and (dtype != np.uint32 or key.shape[-1:] not in ((2,), (4,))):
+        raise TypeError(f"Expected a jax.random key, such as jax.random.key(0), but got {key!r}.")
+    if key.ndim != (0 if typed else 1):
+        raise ValueError(f"Expected one key but got an array of shape {key.shape}. {batch_advice}")
+
+
 @struct
 class Stream:
     """A position in the generator's sequence."""
@@ -52,18 +62,8 @@ class Stream:
     @staticmethod
     def from_key(key: Any) -> "Stream":
         """The stream for one typed or legacy `jax.random` key."""
-        dtype = getattr(key, "dtype", None)
-        typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
-        if not typed and dtype != np.uint32:
-            raise TypeError(
-                f"Expected a jax.random key, such as jax.random.key(0), but got {key!r}."
-            )
-        if key.ndim != (0 if typed else 1):
-            raise ValueError(
-                f"Expected one key but got an array of shape {key.shape}. "
-                "For a batch of envs use jax.vmap(env.reset)(keys)."
-            )
-        words = jax.random.key_data(key) if typed else jnp.asarray(key)
+        require_key(key, "For a batch of envs use jax.vmap(env.reset)(keys).")
+        words = jax.random.key_data(key) if key.ndim == 0 else jnp.asarray(key)
         # Keys 0, 1, 2... must not start one step apart, so the counter is their hash.
         low, high = jnp.uint32(0), jnp.uint32(0)
         for index in range(0, words.shape[0], 2):

@@ -1,0 +1,140 @@
+"""The contract of `Env`, checked on a running env."""
+
+import copy
+import pickle
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import Any
+
+import chex
+import jax
+import numpy as np
+
+from gymjax._check.observations import check_observations
+from gymjax._check.report import Report
+from gymjax._core import native
+from gymjax._core.env import Env
+from gymjax._rollout import rollout
+from gymjax.spaces import sample
+from gymjax.wrappers._base import Wrapper
+
+
+def check_contract(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
+    """Check `env` and its wrappers over a rollout of the given size."""
+    inner = env
+    while isinstance(inner, Wrapper):
+        inner = inner.env
+    report, key = Report(type(inner).__name__), jax.random.key(seed)
+    try:
+        jax.eval_shape(env.reset, key)
+        if type(inner).transition is not Env.transition:
+            _check_native_types(inner, key, report)
+        _check_steps(env, key, report)
+        _check_rollout(env, key, num_steps, num_envs, report)
+        _check_copies(env, report)
+    except Exception as error:  # The env's own code can raise anything, and that is a finding.
+        report.problems.append(_describe(error))
+    return report
+
+
+def _check_native_types(env: Env, key: jax.Array, report: Report) -> None:
+    """Look at what the env itself returns, before `reset` and `step` give it common types."""
+    start, _ = native.trace_initial(env, env.params)
+    after, _ = native.trace_transition(env, start, env.params)
+    later = native.named_leaves(after, "state")
+    for path, leaf in native.named_leaves(start, "state").items():
+        # A Python number has no dtype of its own yet.
+        if leaf.weak_type or later[path].weak_type or leaf.dtype == later[path].dtype:
+            continue
+        report.problems.append(
+            f"{path} is {leaf.dtype} after initial but {later[path].dtype} after transition. "
+            "Give it one dtype."
+        )
+    first = jax.jit(lambda key: native.call_initial(env, key, env.params, None)[1])(key)
+    if np.any(first.reward) or first.done:
+        report.warnings.append("The reward and flags that initial returns are ignored.")
+
+
+def _check_steps(env: Env, key: jax.Array, report: Report) -> None:
+    """Step from Python, twice over: each run must trace once, and both must agree."""
+    action, runs = sample(env.action_space, key), []
+    for _ in range(2):
+        timesteps, traces = _first_steps(env, key, action)
+        runs.append(native.named_leaves(timesteps[:2], "timesteps"))
+        try:
+            chex.assert_equal(len(traces), 1)
+        except AssertionError:
+            changed = [path for path in traces[0] if traces[0][path] != traces[1].get(path)]
+            report.problems.append(
+                f"step is traced again after its first call, because "
+                f"{', '.join(changed) or 'a static field of the state'} changed type."
+            )
+            return
+    try:
+        chex.assert_trees_all_equal(*runs)
+    except AssertionError:
+        report.problems.append(
+            "The same key gives different results from one trace to the next. Draw from the key "
+            "with jax.random: np.random, a clock or a changing attribute becomes a constant."
+        )
+
+
+def _first_steps(env: Env, key: jax.Array, action: Any) -> tuple[list, list[dict]]:
+    """A few timesteps from functions that are newly jitted, and the state's types in each trace."""
+    traces = []
+
+    @jax.jit
+    def step(state: Any) -> Any:
+        traces.append(native.named_leaves(jax.tree.map(jax.typeof, state), "state"))
+        return env.step(state, action)
+
+    state, timestep = jax.jit(lambda key: env.reset(key))(key)
+    timesteps = [timestep]
+    while len(timesteps) < 4 and not timestep.done:
+        state, timestep = step(state)
+        timesteps.append(timestep)
+    return timesteps, traces
+
+
+def _check_rollout(env: Env, key: jax.Array, num_steps: int, num_envs: int, report: Report) -> None:
+    trajectory = rollout(env, None, key, num_steps, num_envs)
+    seen = jax.tree.map(
+        lambda obs, after: np.concatenate([*np.asarray(obs), *np.asarray(after)]),
+        trajectory.obs,
+        trajectory.next_obs,
+    )
+    check_observations(env.observation_space, seen, report)
+    rewards = np.asarray(trajectory.reward)
+    if not np.isfinite(rewards).all():
+        index = tuple(np.argwhere(~np.isfinite(rewards))[0])
+        report.problems.append(f"The reward is {rewards[index]} at step {index[0] + 1}.")
+    episodes = int(np.sum(trajectory.done))
+    report.notes.append(
+        f"Ran {num_steps} random steps in {num_envs} lanes, in which {episodes} episodes ended."
+    )
+
+
+def _check_copies(env: Env, report: Report) -> None:
+    copiers = {"deepcopy": copy.deepcopy, "pickle": lambda env: pickle.loads(pickle.dumps(env))}
+    for name, copier in copiers.items():
+        try:
+            twin = copier(env)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            report.warnings.append(f"The env does not survive {name}: {error}")
+            continue
+        if twin != env or hash(twin) != hash(env):
+            report.warnings.append(
+                f"After {name} the env is not equal to itself, so jit compiles the copy again."
+            )
+
+
+def _describe(error: Exception) -> str:
+    """The error, with the innermost line of the user's own code that led to it."""
+    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    libraries.append(str(Path(__file__).parents[1]))
+    text = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not any(Path(frame.filename).is_relative_to(folder) for folder in libraries):
+            return f"{frame.filename}:{frame.lineno}, in {frame.name}\n    {frame.line}\n{text}"
+    return text

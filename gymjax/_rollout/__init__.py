@@ -1,0 +1,5 @@
+"""Running a policy in a batch of envs."""
+
+from gymjax._rollout.run import rollout
+
+__all__ = ["rollout"]

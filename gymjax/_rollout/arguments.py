@@ -1,0 +1,54 @@
+"""Making sense of a rollout's arguments."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from gymjax._core.counts import require_count
+from gymjax._core.env import Env
+from gymjax._core.native import named_leaves
+from gymjax._core.state import EnvState
+from gymjax._core.timestep import TimeStep
+from gymjax._rollout.trajectory import Checkpoint
+
+
+def lane_count(num_envs: Any, resume: Any) -> int:
+    """The number of lanes that `num_envs` and `resume` agree on."""
+    if resume is None:
+        return 1 if num_envs is None else require_count("num_envs", num_envs, least=1)
+    match resume:
+        case Checkpoint(state=state) | (EnvState() as state, TimeStep()):
+            shape = np.shape(state.failure)
+        case _:
+            raise TypeError(
+                "Expected resume to be an earlier rollout's `end` or a batched (state, timestep), "
+                f"got {type(resume).__name__}."
+            )
+    if len(shape) != 1 or num_envs not in (None, shape[0]):
+        wanted = "one batch axis" if num_envs is None else f"num_envs={num_envs} lanes"
+        raise ValueError(f"Expected resume to have {wanted}, got a batch of shape {shape}.")
+    return shape[0]
+
+
+def params_axes(env: Env, params: Any, num_envs: int) -> tuple[int | None, ...]:
+    """For each leaf of `params`, 0 if it has a value per lane and None if all lanes share it."""
+    defaults, axes = named_leaves(env.params, "params"), []
+    for path, leaf in named_leaves(params, "params").items():
+        per_lane = path in defaults and np.ndim(leaf) == np.ndim(defaults[path]) + 1
+        if per_lane and len(leaf) != num_envs:
+            raise ValueError(
+                f"Expected {path} of shape {np.shape(defaults[path])}, or with a leading axis of "
+                f"num_envs={num_envs}, got shape {np.shape(leaf)}."
+            )
+        axes.append(0 if per_lane else None)
+    return tuple(axes)
+
+
+def require_same_memory(resumed: Any, first: Any) -> None:
+    """A recurrent rollout must be resumed as one, and the other way round."""
+    if jax.tree.structure(resumed) != jax.tree.structure(first):
+        raise ValueError(
+            "Resume with the policy_state that the earlier rollout was given: "
+            "each new episode starts from it."
+        )
