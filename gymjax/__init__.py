@@ -1,5 +1,8 @@
 """Wrap any Gymnasium env, jit its step, vectorise its rollouts with vmap."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING
+
 from gymjax import spaces, wrappers
 from gymjax._check import check
 from gymjax._core.env import Env
@@ -8,10 +11,14 @@ from gymjax._core.timestep import TimeStep
 from gymjax._core.tree_map import map_up_to, tree_map
 from gymjax._rollout import rollout
 
+if TYPE_CHECKING:
+    from gymjax import config
+
 __all__ = [
     "Env",
     "TimeStep",
     "check",
+    "config",
     "map_up_to",
     "rollout",
     "spaces",
@@ -20,3 +27,10 @@ __all__ = [
     "tree_map",
     "wrappers",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # `config` brings pydantic and a YAML parser, so it is imported on first use.
+    if name == "config":
+        return _importlib.import_module("gymjax.config")
+    raise AttributeError(f"module 'gymjax' has no attribute {name!r}")

@@ -1,0 +1,127 @@
+"""Applying nested or dotted changes to a config's inputs."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from gymjax.config import _schema
+from gymjax.config._build import from_instance
+from gymjax.config._errors import ConfigError, KeyPath, located, unknown_key
+from gymjax.config._limits import MAX_DEPTH, TOO_DEEP
+from gymjax.config._parse import Entries, Scalar
+from gymjax.config._section import Section
+
+
+def with_changes(inputs: Any, changes: Mapping[Any, Any], schema: Any) -> Any:
+    """A copy of `inputs` (a section, a mapping or a parsed file) with `changes` merged in."""
+    return _Merger(has_schema=schema is not Any).merge(inputs, changes, schema, ())
+
+
+class _Merger:
+    def __init__(self, has_schema: bool) -> None:
+        self._has_schema = has_schema
+
+    def merge(self, base: Any, changes: Mapping[Any, Any], annotation: Any, path: KeyPath) -> Any:
+        if len(path) >= MAX_DEPTH:
+            _refuse(None, path[:1], f"{TOO_DEEP}.")
+        if _schema.is_record_instance(base):
+            base = from_instance(base)
+        if isinstance(base, list | tuple):
+            return self._merge_items(base, changes, annotation, path)
+        current = base.values if isinstance(base, Section) else {}
+        inputs = base.inputs if isinstance(base, Section) else base
+        if not isinstance(inputs, Mapping):
+            inputs = {}
+        layout = _schema.layout_for(annotation, inputs)
+        if len(_schema.records(annotation)) > 1:
+            if _schema.wrong_tags(layout, changes):
+                # Another member of the union is being chosen: keep only the keys that it shares.
+                chosen = _schema.layout_for(annotation, changes)
+                inputs = {k: v for k, v in inputs.items() if _schema.field_name(chosen, k)}
+                current = {}
+            layout = _schema.layout_for(annotation, {**inputs, **changes})
+        result = _copy(inputs)
+        # With no schema to consult, the present keys are the only guard against a misspelling.
+        is_closed = bool(inputs) and not self._has_schema
+        for written, change in changes.items():
+            name, rest = _split(written, [*result, *current])
+            key = _existing_key(name, [*result, *current], layout)
+            if is_closed and key not in result:
+                _refuse(name, (*path, name), unknown_key(name, result))
+            field = _schema.field_name(layout, key)
+            old = result.get(key)
+            if isinstance(current.get(key), Section) and old is inputs.get(key):
+                old = current[key]
+            elif key not in result:
+                default = _schema.fields_of(layout)[field].default if field else lambda: None
+                old = current[key] if key in current else default()
+            if rest is None and isinstance(key, Scalar):
+                result.pop(key, None)  # so that an error points at the change, not at the file
+            expected = _schema.child_annotation(layout, field)
+            result[key] = self._changed(old, rest, change, expected, (*path, key))
+        return result
+
+    def _merge_items(
+        self, items: Any, changes: Mapping[Any, Any], annotation: Any, path: KeyPath
+    ) -> list[Any]:
+        result = list(items)
+        _, annotations = _schema.sequence_layout(annotation, len(result))
+        for written, change in changes.items():
+            name, rest = _split(written, [])
+            if str(name) not in map(str, range(-len(result), len(result))):
+                cause = f"not an index of this list, which has {len(result)} items."
+                _refuse(name, (*path, name), cause)
+            i = int(name)
+            result[i] = self._changed(result[i], rest, change, annotations[i], (*path, i))
+        return result
+
+    def _changed(self, old: Any, rest: Any, change: Any, annotation: Any, path: KeyPath) -> Any:
+        if rest is not None:
+            if isinstance(old, bool | int | float | str) and not _is_blank(old):
+                _refuse(rest, path, f"a single value, so it has no key {str(rest)!r}.")
+            return self.merge(old, {rest: change}, annotation, path)
+        if not isinstance(change, Mapping):
+            return change
+        return self.merge(None if isinstance(old, list | tuple) else old, change, annotation, path)
+
+
+def _copy(inputs: Mapping[Any, Any]) -> dict[Any, Any]:
+    if not isinstance(inputs, Entries):
+        return dict(inputs)
+    copy = Entries(inputs)
+    copy.place = inputs.place
+    return copy
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, Scalar) and value.tag is None and value in ("", "~", "null")
+
+
+def _split(written: Any, existing: list[Any]) -> tuple[Any, Any]:
+    """The first part of a dotted key, and the rest or None. A key that exists is never split."""
+    if not isinstance(written, str) or "." not in written or written in existing:
+        return written, None
+    prefixes = [key for key in existing if isinstance(key, str) and written.startswith(f"{key}.")]
+    head = str(max(prefixes, key=len, default=written.partition(".")[0]))
+    rest = written[len(head) + 1 :]
+    if not head or not rest:
+        _refuse(written, (), f"the key {str(written)!r} has an empty part.")
+    if isinstance(written, Scalar):
+        return Scalar(head, written.place), Scalar(rest, written.place)
+    return head, rest
+
+
+def _existing_key(name: Any, existing: list[Any], layout: Any) -> Any:
+    """The present key that `name` stands for, by alias or as text, or else `name` itself."""
+    if name in existing:
+        return name
+    field = _schema.field_name(layout, name)
+    for key in existing:
+        if field is not None and _schema.field_name(layout, key) == field:
+            return key
+        if isinstance(name, str) and name in (str(key), getattr(key, "name", None)):
+            return key
+    return name
+
+
+def _refuse(key: Any, path: KeyPath, cause: str) -> NoReturn:
+    raise ConfigError(located(key.place if isinstance(key, Scalar) else None, path, cause))
