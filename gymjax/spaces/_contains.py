@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax.spaces._box_pytree import bound_as_leaf, unpack
 from gymjax.spaces._one_of import candidates
 from gymjax.spaces._precision import (
     as_jax,
@@ -97,7 +98,7 @@ def _array_contains(space: Any, x: jax.Array) -> Any:
         dtype = jax_dtype(space.dtype)
         x = x.astype(dtype)
         return jnp.all((x >= _float_bound(low, dtype)) & (x <= _float_bound(high, dtype)))
-    return jnp.all(_integer_inside(x, low, 0) & _integer_inside(x, high, 1))
+    return jnp.all(_integer_inside(x, space, low, 0) & _integer_inside(x, space, high, 1))
 
 
 def _dtype_fits(x: Any, space: Any) -> bool:
@@ -114,7 +115,7 @@ def _float_bound(bound: Any, dtype: np.dtype) -> Any:
     return bound if is_traced(bound) else saturate(np.asarray(bound), dtype)
 
 
-def _integer_inside(x: Any, bound: Any, side: int) -> Any:
+def _integer_inside(x: Any, space: Any, bound: Any, side: int) -> Any:
     """Whether `x` is on the inner side of a low (0) or high (1) bound, exactly, in any dtypes."""
     inside = (jnp.greater_equal, jnp.less_equal)[side]
     if not is_traced(bound):
@@ -122,4 +123,8 @@ def _integer_inside(x: Any, bound: Any, side: int) -> Any:
         reachable = bound >= limits(x.dtype)[0] if side else bound <= limits(x.dtype)[1]
         return inside(x, saturate(bound, x.dtype)) & np.asarray(reachable, bool)
     least, greatest = saturate(np.array(limits(bound.dtype), object), x.dtype)
-    return (x >= least) & (x <= greatest) & inside(x.astype(bound.dtype), bound)
+    clipped = jnp.clip(x, least, greatest)
+    exact = jnp.where(x == clipped, inside(clipped.astype(bound.dtype), bound), inside(x, clipped))
+    # A 32-bit extreme that stands for the 64-bit one admits every uint32 too.
+    narrowed = unpack(bound_as_leaf(space, side, "space")[1].narrowed, space.shape)
+    return exact | ((bound == bound.dtype.type(limits(bound.dtype)[side])) & narrowed)

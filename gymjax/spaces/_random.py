@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.stream import Stream, threefry
+from gymjax._core.stream import Stream, require_key, threefry
 
 # Away from the low counters that `Stream.from_key` and `jax.random` encrypt under the same key.
 _FIRST_DRAW = 0x5A000000
@@ -18,16 +18,9 @@ class Draws:
     """A sequence of independent draws. Each costs one cipher block an element, and no split."""
 
     def __init__(self, key: Any) -> None:
-        typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        words = jax.random.key_data(key) if typed else key
-        if getattr(words, "shape", None) == (2,) and words.dtype == np.uint32:
-            self._words = words
-        elif getattr(words, "ndim", 0) > 1:
-            raise ValueError(
-                f"Expected one key but got an array of shape {key.shape}. For a batch of samples "
-                "use jax.vmap(lambda key: sample(space, key))(keys)."
-            )
-        else:  # A longer key is hashed down, and anything else is refused.
+        require_key(key, "For a batch of samples use jax.vmap(lambda key: sample(space, key)).")
+        self._words = jax.random.key_data(key) if key.ndim == 0 else key
+        if self._words.shape != (2,):  # A longer key is hashed down to two words.
             stream = Stream.from_key(key)
             self._words = jnp.stack([stream.low, stream.high])
         self._next = _FIRST_DRAW
