@@ -9,6 +9,7 @@ from typing import Any
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gymjax._check.observations import check_observations
@@ -44,11 +45,14 @@ def _check_native_types(env: Env, key: jax.Array, report: Report) -> None:
     after, _ = native.trace_transition(env, start, env.params)
     later = native.named_leaves(after, "state")
     for path, leaf in native.named_leaves(start, "state").items():
+        new = later[path]
         # A Python number has no dtype of its own yet.
-        if leaf.weak_type or later[path].weak_type or leaf.dtype == later[path].dtype:
+        if leaf.weak_type or leaf.dtype == new.dtype:
+            continue
+        if new.weak_type and jnp.result_type(leaf, new) == leaf.dtype:
             continue
         report.problems.append(
-            f"{path} is {leaf.dtype} after initial but {later[path].dtype} after transition. "
+            f"{path} is {leaf.dtype} after initial but {new.dtype} after transition. "
             "Give it one dtype."
         )
     first = jax.jit(lambda key: native.call_initial(env, key, env.params, None)[1])(key)
@@ -62,9 +66,7 @@ def _check_steps(env: Env, key: jax.Array, report: Report) -> None:
     for _ in range(2):
         timesteps, traces = _first_steps(env, key, action)
         runs.append(native.named_leaves(timesteps[:2], "timesteps"))
-        try:
-            chex.assert_equal(len(traces), 1)
-        except AssertionError:
+        if len(traces) > 1:
             changed = [path for path in traces[0] if traces[0][path] != traces[1].get(path)]
             report.problems.append(
                 f"step is traced again after its first call, because "

@@ -1,5 +1,6 @@
 """Finding the part of an observation that is outside its space."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ def check_observations(space: spaces.Space, obs: Any, report: Report) -> None:
             continue
         inside = np.asarray(jax.jit(jax.vmap(lambda x, part=part: contains(part, x)))(values))
         if not inside.all():
-            example = jax.tree.map(lambda x, at=inside.argmin(): np.asarray(x)[at], values)
+            example = jax.tree.map(operator.itemgetter(inside.argmin()), values)
             report.problems.append(
                 f"{path} is outside its space in {np.sum(~inside)} of {inside.size} observations: "
                 f"{example} is not in {part}."

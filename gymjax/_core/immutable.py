@@ -66,7 +66,7 @@ class Immutable(metaclass=_SealsInstances):
 
     def _describe_value(self) -> Hashable:
         """What equal instances of one class have in common."""
-        return value_key(self.__getstate__(), (id(self),))
+        return value_key(self.__getstate__(), owner=self)
 
     def _require_unsealed(self, name: str) -> None:
         if self._sealed:

@@ -26,12 +26,16 @@ class Identity:
         return id(self.value)
 
 
-def value_key(value: Any, parents: tuple[int, ...] = ()) -> Hashable:
+def value_key(value: Any, owner: Any = None) -> Hashable:
     """A key that is equal for a value and its copies.
 
     It is stricter than `==`: 1, 1.0 and True differ, and so do Boxes with nearly equal bounds.
-    `parents` holds the ids of the objects that contain `value`, which ends cycles.
+    References to `owner`, the object that `value` is part of, are not followed.
     """
+    return _key(value, {id(owner): (0, owner)})
+
+
+def _key(value: Any, seen: dict[int, tuple[int, Any]]) -> Hashable:
     if isinstance(value, _PLAIN):
         return type(value), value
     if isinstance(value, _CODE):
@@ -40,15 +44,17 @@ def value_key(value: Any, parents: tuple[int, ...] = ()) -> Hashable:
         return _array_key(value)
     if isinstance(value, float | complex):
         return type(value), repr(value)
-    if id(value) in parents:
-        return "parent", parents.index(id(value))
-    parents = (*parents, id(value))
+    if id(value) in seen:
+        return "seen", seen[id(value)][0]
+    if not isinstance(value, tuple | frozenset | spaces.Space):
+        # Numbering what can be part of a cycle means that it is described only once.
+        seen[id(value)] = len(seen), value
     if type(value) in (set, frozenset):
-        return type(value), frozenset(value_key(item, parents) for item in value)
+        return type(value), frozenset(_key(item, seen) for item in value)
     parts = _parts(value)
     if parts is None:
         return Identity(value)
-    return type(value), tuple(value_key(part, parents) for part in parts)
+    return type(value), tuple(_key(part, seen) for part in parts)
 
 
 def _array_key(array: Any) -> Hashable:

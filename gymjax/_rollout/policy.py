@@ -5,10 +5,7 @@ skipped only for one that is handed its weights, and whose other inputs are visi
 """
 
 import functools
-import inspect
-import sys
-import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import attrs
@@ -17,6 +14,7 @@ import numpy as np
 
 from gymjax._core.value_key import value_key
 from gymjax._rollout.program import Program, trace_program
+from gymjax._rollout.surroundings import surroundings_key
 
 _REMEMBERED_TRACES = 32
 
@@ -33,9 +31,21 @@ _traces: dict[Hashable, _Trace] = {}
 
 def split_policy(policy: Callable, *args: Any) -> tuple[Program, tuple[list, list]]:
     """`program, (constants, weights)`: `program(constants, weights, *args)` is `policy(*args)`."""
+    try:
+        return _split(policy, args, _is_array_or_float)
+    except TypeError:
+        # The policy may need the value of a Python float, as in `if epsilon > 0`.
+        if not any(
+            isinstance(leaf, float | np.floating) for leaf in jax.tree.leaves(_as_pytree(policy))
+        ):
+            raise
+    return _split(policy, args, _is_array)
+
+
+def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program, tuple[list, list]]:
     leaves, structure = jax.tree.flatten(_as_pytree(policy))
-    weights = [leaf for leaf in leaves if _is_weight(leaf)]
-    fixed = [None if _is_weight(leaf) else leaf for leaf in leaves]
+    weights = [leaf for leaf in leaves if is_weight(leaf)]
+    fixed = [None if is_weight(leaf) else leaf for leaf in leaves]
 
     def call(weights: list, *args: Any) -> Any:
         supply = iter(weights)
@@ -50,10 +60,10 @@ def split_policy(policy: Callable, *args: Any) -> tuple[Program, tuple[list, lis
     kinds = tuple(map(jax.typeof, weights)), tuple(arguments), jax.numpy.result_type(float)
     signature = structure, value_key(fixed), argument_structure, kinds
     trace = _traces.pop(signature, None)
-    if trace is None or trace.surroundings != _surroundings(structure, fixed):
+    if trace is None or trace.surroundings != surroundings_key(structure, fixed):
         program, constants = trace_program(call, weights, *args)
         # Read after tracing, so that what the policy itself writes does not count as a change.
-        trace = _Trace(_surroundings(structure, fixed), program, constants)
+        trace = _Trace(surroundings_key(structure, fixed), program, constants)
     if not contains_tracer(trace.constants):
         _traces[signature] = trace
         for oldest in list(_traces)[:-_REMEMBERED_TRACES]:
@@ -66,9 +76,13 @@ def contains_tracer(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def _is_weight(leaf: Any) -> bool:
+def _is_array_or_float(leaf: Any) -> bool:
+    return isinstance(leaf, float | np.floating) or _is_array(leaf)
+
+
+def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) or (
-        isinstance(leaf, np.ndarray | np.floating) and leaf.dtype.kind in "biufc"
+        isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
     )
 
 
@@ -80,69 +94,3 @@ def _as_pytree(policy: Callable) -> Callable:
 
 def _call(function: Callable, bound: tuple, keywords: dict, *args: Any) -> Any:
     return function(*bound, *args, **keywords)
-
-
-def _surroundings(structure: Any, fixed: list) -> Hashable:
-    """A key for the variables that the policy's functions and methods name."""
-    roots = [*fixed, *_static_parts(structure)]
-    return value_key(list(_named_values(roots, (), set())))
-
-
-def _static_parts(structure: Any) -> Iterator[Any]:
-    if node := structure.node_data():
-        yield from node
-    for child in structure.children():
-        yield from _static_parts(child)
-
-
-def _named_values(values: Any, names: tuple[str, ...], seen: set) -> Iterator[Any]:
-    """`values`, and whatever the user's code among them reaches by `names` or by its own."""
-    for value in values:
-        yield value
-        if (id(value), names) in seen:
-            continue
-        seen.add((id(value), names))
-        if isinstance(value, types.FunctionType) and not _is_library(value):
-            own = tuple(_names_in(value.__code__))
-            reached = [value.__globals__[name] for name in own if name in value.__globals__]
-            reached += [*_cell_values(value), value.__defaults__, value.__kwdefaults__]
-            yield from _named_values(reached, own, seen)
-        elif isinstance(value, types.ModuleType) and not _is_library(value):
-            yield from _named_values([vars(value).get(name) for name in names], names, seen)
-        elif isinstance(value, type) and not _is_library(value):
-            members = [member for name, member in vars(value).items() if name not in _BOOKKEEPING]
-            yield from _named_values([*members, *value.__bases__], names, seen)
-        elif isinstance(value, functools.partial):
-            yield from _named_values([value.func, *value.args], names, seen)
-        elif isinstance(value, types.MethodType):
-            yield from _named_values([value.__func__, type(value.__self__)], names, seen)
-        elif isinstance(value, tuple | list):
-            yield from _named_values(value, names, seen)
-        elif callable(value) and not isinstance(value, type | types.FunctionType):
-            yield from _named_values([type(value)], names, seen)
-
-
-# Python adds this to a class when one of its instances is first copied.
-_BOOKKEEPING = ("__slotnames__",)
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
-
-
-def _cell_values(function: types.FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # The variable is not assigned yet.
-            continue
-
-
-def _is_library(value: Any) -> bool:
-    module = inspect.getmodule(value)
-    package = getattr(module, "__name__", "").partition(".")[0]
-    installed = "-packages" in (getattr(module, "__file__", None) or "")
-    return installed or package in sys.stdlib_module_names or package == "gymjax"

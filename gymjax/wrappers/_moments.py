@@ -32,10 +32,13 @@ class Moments:
         new = Moments(value, jnp.zeros_like(value), counts.astype(self.count.dtype))
         if shared:
             new = _pool(new, lane)
-        # Written with the share of the new samples, it stays sound once `count` outgrows a float.
         count = self.count + new.count
-        share, delta = new.count / count, new.mean - self.mean
-        var = (1 - share) * (self.var + share * delta**2) + share * new.var
+        old_share, share, delta = self.count / count, new.count / count, new.mean - self.mean
+        spread = new.var + old_share * delta**2
+        # Two forms of one weighted average. The first keeps its digits at the first updates, and
+        # the second stays unbiased when `old_share` rounds to 1.
+        early, late = old_share * self.var + share * spread, self.var + share * (spread - self.var)
+        var = jnp.where(share > old_share, early, late)
         return Moments(self.mean + share * delta, var, count)
 
 
