@@ -45,7 +45,7 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = ROUND
 def require_key(key: Any, batch_advice: str) -> None:
     """Raise unless `key` is one typed or legacy `jax.random` key."""
     dtype = getattr(key, "dtype", None)
-    typed = dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
     if not typed and (dtype != np.uint32 or key.shape[-1:] not in ((2,), (4,))):
         raise TypeError(f"Expected a jax.random key, such as jax.random.key(0), but got {key!r}.")
     if key.ndim != (0 if typed else 1):

@@ -6,10 +6,13 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 import jax
+import jax.core
 import numpy as np
 from gymnasium import spaces
 
-_PLAIN = (type(None), int, str, bytes, enum.Enum, np.dtype)
+from gymjax._core.static_value import SPACE_CACHES, fingerprint
+
+_PLAIN = (type(None), int, float, complex, str, bytes, enum.Enum, np.dtype)
 _CODE = (type, types.FunctionType, types.ModuleType, jax.core.Tracer)
 
 
@@ -29,7 +32,7 @@ class Identity:
 def value_key(value: Any, owner: Any = None) -> Hashable:
     """A key that is equal for a value and its copies.
 
-    It is stricter than `==`: 1, 1.0 and True differ, and so do Boxes with nearly equal bounds.
+    Unlike `fingerprint` it takes any object, and looks inside those that compare by identity.
     References to `owner`, the object that `value` is part of, are not followed.
     """
     return _key(value, {id(owner): (0, owner)})
@@ -37,31 +40,22 @@ def value_key(value: Any, owner: Any = None) -> Hashable:
 
 def _key(value: Any, seen: dict[int, tuple[int, Any]]) -> Hashable:
     if isinstance(value, _PLAIN):
-        return type(value), value
+        return fingerprint(value)
     if isinstance(value, _CODE):
         return Identity(value)
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.dtype != object:
-        return _array_key(value)
-    if isinstance(value, float | complex):
-        return type(value), repr(value)
+        return fingerprint(value)
     if id(value) in seen:
         return "seen", seen[id(value)][0]
     if not isinstance(value, tuple | frozenset | spaces.Space):
         # Numbering what can be part of a cycle means that it is described only once.
         seen[id(value)] = len(seen), value
-    if type(value) in (set, frozenset):
+    if isinstance(value, set | frozenset):
         return type(value), frozenset(_key(item, seen) for item in value)
     parts = _parts(value)
     if parts is None:
         return Identity(value)
     return type(value), tuple(_key(part, seen) for part in parts)
-
-
-def _array_key(array: Any) -> Hashable:
-    if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
-        return array.dtype, _array_key(jax.random.key_data(array))
-    weak = getattr(array, "weak_type", None)
-    return array.dtype, weak, array.shape, np.asarray(array).tobytes()
 
 
 def _parts(value: Any) -> list | None:
@@ -71,8 +65,7 @@ def _parts(value: Any) -> list | None:
     if type(value) in (dict, types.MappingProxyType):
         return list(value.items())
     if isinstance(value, spaces.Space):
-        # Sampling from a space creates and advances its generator, but it stays the same space.
-        return sorted(item for item in vars(value).items() if item[0] != "_np_random")
+        return sorted(item for item in vars(value).items() if item[0] not in SPACE_CACHES)
     if callable(value) and hasattr(value, "__wrapped__"):
         return None
     try:

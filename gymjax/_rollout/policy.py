@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 import jax
+import jax.core
 import numpy as np
 
 from gymjax._core.value_key import value_key
@@ -87,7 +88,8 @@ def _is_array(leaf: Any) -> bool:
 
 
 def _as_pytree(policy: Callable) -> Callable:
-    if type(policy) is functools.partial:
+    # A subclass may be a pytree already, or be called in its own way.
+    if isinstance(policy, functools.partial) and type(policy) is functools.partial:
         return jax.tree_util.Partial(_call, _as_pytree(policy.func), policy.args, policy.keywords)
     return policy
 

@@ -18,7 +18,7 @@ class ClipAction(Wrapper):
         super().__init__(env)
         self._box = box = _action_box(self)
         unsigned = np.issubdtype(box.dtype, np.unsignedinteger)
-        low, high = (0, np.iinfo(box.low.dtype).max) if unsigned else (-np.inf, np.inf)
+        low, high = (0, 2 ** (8 * box.low.itemsize) - 1) if unsigned else (-np.inf, np.inf)
         self.action_space = spaces.Box(low, high, box.shape, box.low.dtype.type)
 
     def _inner_action(self, action: jax.Array) -> jax.Array:

@@ -103,6 +103,11 @@ def track_actions(steps=30, lanes=4):
     return (np.random.default_rng(0).integers(-6, 15, (steps, lanes, 1)) / 8).astype(np.float32)
 
 
+def uniform(key):
+    """The key's own bits as a float, which compiles much sooner than `jax.random.uniform`."""
+    return (jax.random.key_data(key)[0] >> 8).astype(np.float32) / 2**24
+
+
 @gymjax.struct
 class WalkParams:
     speed: float = 1.0
@@ -125,11 +130,11 @@ class Walk(gymjax.Env):
         return {"x": state.position, "clock": (state.time, jnp.full(2, state.time / 100))}
 
     def initial(self, key, params):
-        state = Place(jax.random.uniform(key, dtype="float32"), jnp.int32(0))
+        state = Place(uniform(key), jnp.int32(0))
         return state, gymjax.TimeStep(self.observe(state))
 
     def transition(self, key, state, action, params):
-        noise = jax.random.uniform(key, dtype="float32")
+        noise = uniform(key)
         state = Place(state.position + params.speed * action + noise, state.time + 1)
         reward = jnp.stack([1.0, state.position])
         return state, gymjax.TimeStep(self.observe(state), reward, state.time >= self.length)

@@ -213,7 +213,7 @@ def test_copies_are_equal_and_share_a_compilation():
     box = spaces.Box(0, 1, (2,))
     env = gymjax.wrappers.AutoReset(Holder([box, np.ones(2), KEY, Settings([1]), {"a": {1.5}}]))
     first_obs(env)
-    box.sample()
+    box.sample(), repr(box)  # Both leave caches in the space.
     for twin in copy.deepcopy(env), pickle.loads(pickle.dumps(env)):
         assert twin == env
         first_obs(twin)

@@ -21,6 +21,7 @@ from tests.core.small_envs import (
     run,
     track_actions,
     types_of,
+    uniform,
 )
 from tests.wrappers.references import MODES, assert_same_infos, assert_same_run, sync_env
 
@@ -52,7 +53,7 @@ def test_starts_differ_and_follow_the_reset_distribution(mode):
 def test_a_lane_equals_a_solo_run(mode):
     class NoisyTrack(Track):
         def transition(self, key, state, action, params):
-            return super().transition(key, state, action + jax.random.bernoulli(key), params)
+            return super().transition(key, state, action + (uniform(key) > 0.5), params)
 
     env, actions = AutoReset(NoisyTrack(), mode), track_actions()
     solo = run(env, actions[:, 2:3], keys(4)[2:3])[1]
