@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from gymjax._core.static_value import SPACE_CACHES, fingerprint
 
-_PLAIN = (type(None), int, float, complex, str, bytes, enum.Enum, np.dtype)
+_PLAIN = (type(None), int, str, bytes, enum.Enum, np.dtype)
 _CODE = (type, types.FunctionType, types.ModuleType, jax.core.Tracer)
 
 
@@ -41,6 +41,9 @@ def value_key(value: Any, owner: Any = None) -> Hashable:
 def _key(value: Any, seen: dict[int, tuple[int, Any]]) -> Hashable:
     if isinstance(value, _PLAIN):
         return fingerprint(value)
+    if isinstance(value, float | complex):
+        # Subclasses too, such as JAX's literals: `==` separates NaN from NaN and not 0.0 from -0.0.
+        return type(value), repr(complex(value))
     if isinstance(value, _CODE):
         return Identity(value)
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.dtype != object:

@@ -1,7 +1,6 @@
 """Small native envs, and a Gymnasium twin, for the tests of the core and the wrappers."""
 
 import contextlib
-import functools
 from typing import ClassVar
 
 import attrs
@@ -16,12 +15,9 @@ from gymjax._core.failure import Failure, first_failure, mark_failed
 
 KEY = jax.random.key(0)
 
-# These programs run once, so optimising them only costs time.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-
 
 def keys(count):
-    return jax.random.split(KEY, count)
+    return jax.random.wrap_key_data(np.arange(2 * count, dtype=np.uint32).reshape(count, 2))
 
 
 def run(env, actions, lane_keys=None, params=None):
@@ -31,7 +27,7 @@ def run(env, actions, lane_keys=None, params=None):
     def lane_step(state, action):
         return env.step(state, action, params)
 
-    @quick_jit
+    @jax.jit
     def program(lane_keys, actions):
         state, first = jax.vmap(lambda key: env.reset(key, params))(lane_keys)
         state, later = jax.lax.scan(jax.vmap(lane_step), state, actions)

@@ -17,12 +17,16 @@ def check(env):
     return gymjax.check(env, num_steps=10, num_envs=2)
 
 
-def test_a_sound_env_passes():
-    report = check(Walk())
+def test_a_sound_env_passes_and_a_warning_does_not_fail_it():
+    class Local(Walk):
+        pass
+
+    report = check(Local())
     assert report.ok
-    assert str(report) == (
-        "Walk: ok\n  note: Ran 10 random steps in 2 lanes, in which 6 episodes ended."
-    )
+    verdict, warning, note = str(report).splitlines()
+    assert verdict == "Local: ok"
+    assert warning.startswith("  warning: The env does not survive pickle")
+    assert note == "  note: Ran 10 random steps in 2 lanes, in which 6 episodes ended."
 
 
 class ShapeDrift(Track):
@@ -92,15 +96,6 @@ def test_each_fault_is_named(env, findings):
     assert not report.ok
     assert not report
     assert [finding for finding in findings if finding not in str(report)] == [], report
-
-
-def test_an_env_that_does_not_pickle_gets_a_warning():
-    class Local(Track):
-        pass
-
-    report = check(Local())
-    assert report.ok
-    assert "does not survive pickle" in report.warnings[0]
 
 
 def test_a_gymnasium_env_is_refused():

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 import gymjax
 from gymjax import TimeStep
-from tests.core.small_envs import KEY, Fragile, Place, Track, Walk, keys, quick_jit, run, types_of
+from tests.core.small_envs import KEY, Fragile, Place, Track, Walk, keys, run, types_of
 
 PUSH = np.float32([0.5])
 
@@ -43,7 +43,7 @@ class ChexEnv(gymjax.Env):
 def test_reset_and_step_share_strong_types_and_trace_once(env, action, x64):
     traces = []
 
-    @quick_jit
+    @jax.jit
     def step(state):
         traces.append(None)
         return env.step(state, action)
@@ -150,7 +150,7 @@ def test_options_take_effect_or_raise():
             return Place(position, 0), TimeStep([position, 0])
 
     env = gymjax.wrappers.AutoReset(gymjax.wrappers.TimeLimit(Placed(), 3))
-    assert quick_jit(lambda: env.reset(KEY, options={"position": 2}))()[1].obs[0] == 2
+    assert jax.jit(lambda: env.reset(KEY, options={"position": 2}))()[1].obs[0] == 2
     with pytest.raises(ValueError, match="takes no reset options"):
         Track().reset(KEY, options={"position": 2})
 
@@ -159,7 +159,7 @@ def test_reseed_changes_the_future_and_not_the_present():
     env = Walk()
     step = jax.jit(env.step)
     state, _ = jax.jit(env.reset)(KEY)
-    other = quick_jit(env.reseed)(state, jax.random.key(1))
+    other = jax.jit(env.reseed)(state, jax.random.key(1))
     assert other.data.position == state.data.position
     assert step(state, 0.0)[1].obs["x"] == step(state, 0.0)[1].obs["x"]
     assert step(state, 0.0)[1].obs["x"] != step(other, 0.0)[1].obs["x"]
@@ -169,12 +169,12 @@ def test_a_failure_survives_steps_and_resets():
     env = Fragile()
     state, timesteps = run(env, np.float32([[[0], [9]], [[0], [0]]]))
     assert np.isnan(timesteps.reward).tolist() == [[False, False], [False, True], [False, True]]
-    state, first = quick_jit(jax.vmap(lambda old: env.reset(KEY, state=old)))(state)
+    state, first = jax.jit(jax.vmap(lambda old: env.reset(KEY, state=old)))(state)
     assert first.truncated.tolist() == [False, True]
     with pytest.raises(ZeroDivisionError, match=r"(?s)pushed too hard.*lane 1"):
         env.raise_if_failed(state)
     with pytest.raises(TypeError, match="concrete state"):
-        quick_jit(env.raise_if_failed)(state)
+        jax.jit(env.raise_if_failed)(state)
 
 
 def test_explain_lists_state_and_params():
@@ -209,7 +209,7 @@ def test_copies_are_equal_and_share_a_compilation():
         traces.append(None)
         return env.reset(KEY)[1].obs
 
-    first_obs = quick_jit(first_obs, static_argnums=0)
+    first_obs = jax.jit(first_obs, static_argnums=0)
     box = spaces.Box(0, 1, (2,))
     env = gymjax.wrappers.AutoReset(Holder([box, np.ones(2), KEY, Settings([1]), {"a": {1.5}}]))
     first_obs(env)

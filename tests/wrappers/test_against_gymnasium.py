@@ -7,8 +7,9 @@ import pytest
 from gymnasium import spaces
 
 from gymjax import wrappers
+from gymjax._rollout.program import trace_program
 from gymjax.wrappers import AutoReset
-from tests.core.small_envs import KEY, GymTrack, Track, Walk, quick_jit, run, track_actions
+from tests.core.small_envs import KEY, GymTrack, Track, Walk, run, track_actions
 from tests.wrappers.references import MODES, assert_same_infos, assert_same_run, sync_env
 
 # Each takes the module of wrappers, which is Gymnasium's or ours.
@@ -25,6 +26,12 @@ STACKS = {
 }
 
 
+def program_of(env):
+    return trace_program(lambda key, action: env.step(env.reset(key)[0], action), KEY, np.ones(1))[
+        0
+    ]
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", STACKS)
 def test_a_stack_equals_gymnasiums_on_either_side_of_autoreset(name, mode):
@@ -32,9 +39,10 @@ def test_a_stack_equals_gymnasiums_on_either_side_of_autoreset(name, mode):
     inside = AutoReset(stack(wrappers, Track()), mode)
     outside = stack(wrappers, AutoReset(Track(), mode))
     reference = sync_env(mode, 4, lambda env: stack(gym.wrappers, env))
+    _, timesteps = run(outside, actions)
+    assert_same_infos(timesteps.info, assert_same_run(timesteps, reference, actions))
+    assert program_of(inside) == program_of(outside)
     for env in inside, outside:
-        _, timesteps = run(env, actions)
-        assert_same_infos(timesteps.info, assert_same_run(timesteps, reference, actions))
         assert env.observation_space == reference.single_observation_space
         assert env.action_space == reference.single_action_space
         assert pickle.loads(pickle.dumps(env)) == env
@@ -80,7 +88,7 @@ class Echo(Track):
 
 
 def received(env, action):
-    return quick_jit(lambda: env.step(env.reset(KEY)[0], action)[1].info["action"])().tolist()
+    return jax.jit(lambda: env.step(env.reset(KEY)[0], action)[1].info["action"])().tolist()
 
 
 def test_rescaling_shifts_components_with_an_infinite_bound():

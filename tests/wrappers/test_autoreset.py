@@ -17,7 +17,6 @@ from tests.core.small_envs import (
     Track,
     Walk,
     keys,
-    quick_jit,
     run,
     track_actions,
     types_of,
@@ -93,7 +92,7 @@ def test_the_discarded_step_gives_no_nan_gradient():
     def total(actions):
         return jax.lax.scan(env.step, env.reset(KEY)[0], actions)[1].reward.sum()
 
-    gradient = quick_jit(jax.grad(total))(np.float32([[1.5], [2], [0]]))
+    gradient = jax.jit(jax.grad(total))(np.float32([[1.5], [2], [0]]))
     assert gradient[:, 0].tolist() == [-0.5, 0, 0]
 
 
@@ -188,4 +187,4 @@ def test_misuse_is_explained():
     with pytest.raises(ValueError, match="final_obs"):
         jax.eval_shape(AutoReset(Clashing()).reset, KEY)
     with pytest.raises(ValueError, match="other wrappers"):
-        AutoReset(Track(), "next_step").step(quick_jit(Track().reset)(KEY)[0], [0.0])
+        AutoReset(Track(), "next_step").step(jax.jit(Track().reset)(KEY)[0], [0.0])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gymjax.wrappers import AutoReset, NormalizeObservation, NormalizeReward, TimeLimit
-from tests.core.small_envs import KEY, Track, Walk, keys, quick_jit, run, track_actions
+from tests.core.small_envs import KEY, Track, Walk, keys, run, track_actions
 from tests.wrappers.references import MODES, assert_same_run, sync_env
 
 # The first variances are about 1e-4, so dividing by their root magnifies float32's rounding.
@@ -59,8 +59,8 @@ def test_an_outer_vmap_keeps_runs_apart():
         state, _ = jax.vmap(env.reset)(jax.random.split(key, 4))
         return jax.lax.scan(jax.vmap(env.step), state, actions)[0]
 
-    both = env.statistics(quick_jit(jax.vmap(train))(keys(2), actions))
-    train = quick_jit(train)
+    both = env.statistics(jax.jit(jax.vmap(train))(keys(2), actions))
+    train = jax.jit(train)
     apart = [env.statistics(train(key, own)) for key, own in zip(keys(2), actions, strict=True)]
     chex.assert_trees_all_close(both, jax.tree.map(lambda *x: np.stack(x), *apart), rtol=1e-6)
     assert both["mean"][0, 0] > 0.5 > both["mean"][1, 0]
@@ -77,7 +77,7 @@ def test_saved_statistics_load_at_any_batch_size_and_can_be_frozen():
     chex.assert_trees_all_equal(frozen.statistics(state), saved)
 
     single = env.with_statistics(jax.jit(env.reset)(KEY)[0], saved)
-    after_reset, _ = quick_jit(env.reset)(KEY, state=single)
+    after_reset, _ = jax.jit(env.reset)(KEY, state=single)
     assert env.statistics(after_reset)["count"] == pytest.approx(saved["count"] + 1)
     with pytest.raises(ValueError, match=r"mean of shape \(2,\), got \(3,\)"):
         env.with_statistics(state, saved | {"mean": np.zeros(3)})
@@ -93,6 +93,6 @@ def test_gradients_treat_the_statistics_as_constants():
         return timestep.reward, env.statistics(state)["var"]
 
     actions = np.float32([[0], [1]])
-    gradient, var = quick_jit(jax.vmap(jax.grad(reward, 1, has_aux=True)))(keys(2), actions)
+    gradient, var = jax.jit(jax.vmap(jax.grad(reward, 1, has_aux=True)))(keys(2), actions)
     np.testing.assert_allclose(gradient[:, 0], 2 / np.sqrt(var), rtol=1e-6)
     assert var[0] == pytest.approx(1, rel=1e-3)
