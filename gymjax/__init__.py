@@ -10,6 +10,7 @@ from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
 from gymjax._core.tree_map import map_up_to, tree_map
 from gymjax._rollout import rollout
+from gymjax._wrap import make, wrap
 
 if TYPE_CHECKING:
     from gymjax import config
@@ -19,12 +20,14 @@ __all__ = [
     "TimeStep",
     "check",
     "config",
+    "make",
     "map_up_to",
     "rollout",
     "spaces",
     "static",
     "struct",
     "tree_map",
+    "wrap",
     "wrappers",
 ]
 

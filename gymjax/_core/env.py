@@ -111,6 +111,15 @@ class Env(Immutable):
             "Get a state from env.reset(key)."
         )
 
+    def render(self, state: Any) -> np.ndarray:
+        """Return an RGB frame of one concrete `state`. Call it outside jit."""
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot be rendered. To draw a native env, define render(state)."
+        )
+
+    def close(self) -> None:
+        """Release the processes and live Python envs that this env holds, if it has any."""
+
     def explain(self) -> str:
         """Describe the backend, the state and the params."""
         lines = [type(self).__name__, "backend: jax, as a native env"]

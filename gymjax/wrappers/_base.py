@@ -115,11 +115,17 @@ class Wrapper(Env):
     def raise_if_failed(self, state: Any) -> None:
         self.env.raise_if_failed(state)
 
+    def render(self, state: Any) -> Any:
+        return self.env.render(state)
+
+    def close(self) -> None:
+        self.env.close()
+
     def explain(self) -> str:
         return f"{self.env.explain()}\nwrapped in gymjax.wrappers.{self._label()}"
 
     def __getattr__(self, name: str) -> Any:
-        # Reached only for what the wrapper lacks, such as a backend's `render` or `close`.
+        # Reached only for what the wrapper lacks, such as a backend's `export_state`.
         if name.startswith("_") or name == "env":
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.env, name)

@@ -1,0 +1,76 @@
+"""Pickling a live Python env with the attributes that it really has."""
+
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from gymnasium.utils import EzPickle
+
+from gymjax._core.views import base_of, placement, view_at
+
+
+def dumps(env: Any) -> bytes:
+    """`env` as bytes for `loads`. Lambdas, local classes and NumPy views survive.
+
+    An `EzPickle` env keeps its present attributes. If some of them do not pickle, as with a C
+    engine, loading runs the constructor to get those, and puts the others back over its result.
+    """
+    file = io.BytesIO()
+    _EnvPickler(file).dump(env)
+    return file.getvalue()
+
+
+def loads(data: bytes) -> Any:
+    """The env that `dumps` stored."""
+    return pickle.loads(data)
+
+
+def construct_again(kind: type, args: tuple, kwargs: dict) -> Any:
+    """A new `EzPickle` object, from the arguments that one recorded."""
+    return kind(*args, **kwargs)
+
+
+def pickles_by_constructor(value: Any) -> bool:
+    """Whether plain pickle and deepcopy would replace the attributes of `value` with new ones."""
+    return isinstance(value, EzPickle) and type(value).__getstate__ is EzPickle.__getstate__
+
+
+class _EnvPickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, assumed: tuple = ()) -> None:
+        super().__init__(file)
+        # The objects whose attributes are being tried one by one, and count as picklable.
+        self._assumed = assumed
+
+    def reducer_override(self, obj: Any) -> Any:
+        if any(obj is other for other in self._assumed):
+            return object, ()
+        if pickles_by_constructor(obj):
+            return self._reduce_attributes(obj)
+        if type(obj) is np.ndarray and (base := base_of(obj)) is not None and base.flags.forc:
+            return view_at, (base, *placement(obj, base))
+        return super().reducer_override(obj)
+
+    def _reduce_attributes(self, obj: EzPickle) -> tuple:
+        kept = {name: value for name, value in vars(obj).items() if self._can_pickle(value, obj)}
+        if len(kept) == len(vars(obj)):
+            maker = _blank, (type(obj),)
+        else:
+            maker = construct_again, (type(obj), obj._ezpickle_args, obj._ezpickle_kwargs)
+        return *maker, kept, None, None, _set_attributes
+
+    def _can_pickle(self, value: Any, owner: Any) -> bool:
+        try:
+            _EnvPickler(io.BytesIO(), (*self._assumed, owner)).dump(value)
+        except Exception:  # Whatever an object raises, it means that pickle cannot describe it.
+            return False
+        return True
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(kind)
+
+
+def _set_attributes(obj: Any, attributes: dict[str, Any]) -> None:
+    vars(obj).update(attributes)

@@ -1,0 +1,174 @@
+"""Turning a Gymnasium env into a gymjax one, on the backend that can run it."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from gymjax._compiler.errors import CompileError
+from gymjax._core.counts import require_count
+from gymjax._core.env import Env
+
+_BACKENDS = ("auto", "jax", "host")
+
+
+def wrap(
+    env: gym.Env | Callable[[], gym.Env],
+    *,
+    backend: str = "auto",
+    capacities: Mapping[str, int] | None = None,
+    workers: int | None = None,
+    max_instances: int | None = None,
+) -> Env:
+    """Return `env`, with its wrappers, as a pure env for jit, vmap and scan.
+
+    The object that is passed in is never altered.
+
+    Args:
+        env: A Gymnasium env, or a function without arguments that makes one.
+        backend: "jax" compiles the env's Python code, or raises `CompileError`. "host" steps live
+            Python envs through callbacks. "auto" compiles if it can, and otherwise warns with the
+            reason and takes the host.
+        capacities: For a compiled env, the greatest length of a container, by attribute name.
+        workers: For a host env, the number of processes that share a batch. By default the envs
+            are stepped in this process.
+        max_instances: For a host env, how many live envs to keep before the one that has been idle
+            longest is recycled. The default is four times the largest batch, and at least 64.
+    """
+    return _wrap(env, backend, capacities, workers, max_instances)
+
+
+def make(
+    id: str,
+    *,
+    backend: str = "auto",
+    capacities: Mapping[str, int] | None = None,
+    workers: int | None = None,
+    max_instances: int | None = None,
+    **kwargs: Any,
+) -> Env:
+    """Return `wrap(gymnasium.make(id, **kwargs))`. The named arguments are those of `wrap`."""
+    if not isinstance(id, str | gym.envs.registration.EnvSpec):
+        raise TypeError(
+            f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
+            "For an env that exists already, use gymjax.wrap."
+        )
+    return _wrap(_Registered(id, kwargs), backend, capacities, workers, max_instances)
+
+
+def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instances: Any) -> Env:
+    _require_options(backend, capacities, workers, max_instances)
+    is_factory = callable(source) and not isinstance(source, gym.Env | gym.vector.VectorEnv | Env)
+    env = _call_factory(source) if is_factory else source
+    _require_single_env(env, "the function to return" if is_factory else "")
+    refusal = None
+    if backend != "host":
+        from gymjax._compiler.program.env import CompiledEnv
+
+        try:
+            return CompiledEnv(env, capacities=capacities)
+        except CompileError as error:
+            if backend == "jax":
+                raise
+            refusal = str(error)
+    from gymjax._host.env import HostEnv
+
+    host = HostEnv(env, source if is_factory else None, workers, max_instances, refusal)
+    if refusal is not None:
+        warnings.warn(
+            f"{type(env.unwrapped).__name__} runs on the host, at the speed of Python, because it "
+            f'does not compile. Pass backend="host" to choose that without a warning.\n{refusal}',
+            stacklevel=3,
+        )
+    return host
+
+
+def _require_options(backend: Any, capacities: Any, workers: Any, max_instances: Any) -> None:
+    if backend not in _BACKENDS:
+        raise ValueError(f"Expected backend to be 'auto', 'jax' or 'host', got {backend!r}.")
+    if capacities is not None and not isinstance(capacities, Mapping):
+        raise TypeError(
+            "Expected capacities to map attribute names to lengths, such as {'queue': 256}, "
+            f"got {capacities!r}."
+        )
+    if capacities and backend == "host":
+        raise ValueError('capacities are for compiled envs, and backend="host" has no such limits.')
+    for name, value, least in (("workers", workers, 0), ("max_instances", max_instances, 1)):
+        if value is not None and require_count(name, value, least) and backend == "jax":
+            raise ValueError(
+                f'{name} is for host envs, and backend="jax" never makes one. '
+                f'Leave {name} out, or pass backend="host".'
+            )
+
+
+def _call_factory(factory: Callable) -> Any:
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        raise TypeError(
+            f"Expected a function that makes an env without arguments, but for {factory!r}: "
+            f"{error}. Pass the env itself, or `lambda: make_env(...)`."
+        ) from None
+    except ValueError:  # Some builtins have no signature.
+        pass
+    return factory()
+
+
+def _require_single_env(env: Any, role: str) -> None:
+    if isinstance(env, gym.Env):
+        return
+    if isinstance(env, gym.vector.VectorEnv):
+        advice = "Wrap one env, and make the batch with jax.vmap."
+    elif isinstance(env, Env):
+        advice = "This is a gymjax env already: use it as it is."
+    elif isinstance(env, str):
+        advice = f"For an env id, use gymjax.make({env!r})."
+    elif hasattr(env, "reset") and hasattr(env, "step"):
+        advice = "Its class must inherit from gymnasium.Env."
+    else:
+        advice = 'Pass an env such as gymnasium.make("CartPole-v1"), or a function that makes one.'
+    expected = f"{role} a gymnasium.Env".lstrip()
+    raise TypeError(f"Expected {expected}, got {type(env).__name__}. {advice}")
+
+
+class _Registered:
+    """A picklable factory: `gym.make`, with errors that say what was expected."""
+
+    def __init__(self, id: Any, kwargs: dict[str, Any]) -> None:
+        self.id, self.kwargs = id, kwargs
+
+    def __call__(self) -> gym.Env:
+        try:
+            return gym.make(self.id, **self.kwargs)
+        except gym.error.UnregisteredEnv as error:
+            close = difflib.get_close_matches(str(self.id), gym.registry)
+            error.args = (
+                f"Expected the id of a registered env, got {self.id!r}. "
+                + (f"Similar ids: {', '.join(close)}. " if close else "")
+                + "An env from another package is registered by importing that package, which "
+                "an id such as 'ale_py:ALE/Pong-v5' also does.",
+            )
+            raise
+        except TypeError as error:
+            if advice := self._argument_advice():
+                raise TypeError(advice) from error
+            raise
+
+    def _argument_advice(self) -> str | None:
+        spec = gym.registry.get(self.id.rpartition(":")[2]) if isinstance(self.id, str) else self.id
+        if spec is None or spec.entry_point is None:
+            return None
+        entry = spec.entry_point
+        signature = inspect.signature(entry if callable(entry) else load_env_creator(entry))
+        own = inspect.signature(gym.make).parameters
+        given = spec.kwargs | {name: v for name, v in self.kwargs.items() if name not in own}
+        try:
+            signature.bind(**given)
+        except TypeError as error:
+            names = ", ".join(signature.parameters) or "no arguments"
+            return f"Cannot construct {spec.id}: {error}. Its constructor takes: {names}."
+        return None
