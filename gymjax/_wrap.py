@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gymjax._compiler.errors import CompileError
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
+from gymjax._host.env import HostEnv
+from gymjax._host.planning import choose_recipe
 
 _BACKENDS = ("auto", "jax", "host")
 
@@ -37,7 +39,7 @@ def wrap(
         workers: For a host env, the number of processes that share a batch. By default the envs
             are stepped in this process.
         max_instances: For a host env, how many live envs to keep before the one that has been idle
-            longest is recycled. The default is four times the largest batch, and at least 64.
+            longest is recycled. The default is four times the largest batch, and at least 256.
     """
     return _wrap(env, backend, capacities, workers, max_instances)
 
@@ -52,7 +54,7 @@ def make(
     **kwargs: Any,
 ) -> Env:
     """Return `wrap(gymnasium.make(id, **kwargs))`. The named arguments are those of `wrap`."""
-    if not isinstance(id, str | gym.envs.registration.EnvSpec):
+    if not isinstance(id, str | EnvSpec):
         raise TypeError(
             f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
             "For an env that exists already, use gymjax.wrap."
@@ -63,7 +65,8 @@ def make(
 def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instances: Any) -> Env:
     _require_options(backend, capacities, workers, max_instances)
     is_factory = callable(source) and not isinstance(source, gym.Env | gym.vector.VectorEnv | Env)
-    env = _call_factory(source) if is_factory else source
+    factory: Any = source if is_factory else None
+    env: Any = _call_factory(factory) if is_factory else source
     _require_single_env(env, "the function to return" if is_factory else "")
     refusal = None
     if backend != "host":
@@ -75,9 +78,8 @@ def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instance
             if backend == "jax":
                 raise
             refusal = str(error)
-    from gymjax._host.env import HostEnv
-
-    host = HostEnv(env, source if is_factory else None, workers, max_instances, refusal)
+    recipe = choose_recipe(env, factory, must_call=not isinstance(source, _Registered))
+    host = HostEnv(env, recipe, int(workers or 0), max_instances, refusal)
     if refusal is not None:
         warnings.warn(
             f"{type(env.unwrapped).__name__} runs on the host, at the speed of Python, because it "
@@ -105,7 +107,7 @@ def _require_options(backend: Any, capacities: Any, workers: Any, max_instances:
             )
 
 
-def _call_factory(factory: Callable) -> Any:
+def _call_factory(factory: Any) -> Any:
     try:
         inspect.signature(factory).bind()
     except TypeError as error:

@@ -1,6 +1,7 @@
 """Checking that an env does what it should."""
 
 from gymjax._check.contract import check_contract
+from gymjax._check.host import check_host
 from gymjax._check.report import Report
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
@@ -19,4 +20,6 @@ def check(env: Env, *, num_steps: int = 200, num_envs: int = 8, seed: int = 0) -
         )
     num_steps = require_count("num_steps", num_steps, least=1)
     num_envs = require_count("num_envs", num_envs, least=1)
+    if env.backend == "host":
+        return check_host(env, num_steps, num_envs, require_count("seed", seed, least=0))
     return check_contract(env, num_steps, num_envs, require_count("seed", seed, least=0))

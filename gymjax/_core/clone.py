@@ -29,6 +29,7 @@ _ATOMS = frozenset(
     | set(np.sctypeDict.values()) - {np.void}
 )
 _SHARED = (type, types.ModuleType, types.CodeType, property, enum.Enum, np.dtype, np.ufunc)
+_PLAIN_MEMORY = (type(None), np.ndarray, bytes, bytearray, memoryview)
 # `np.random.uniform` and `random.random` are methods of these, and must stay global.
 _GLOBAL_GENERATORS = (np.random.uniform.__self__, random.random.__self__)  # pyright: ignore
 
@@ -45,10 +46,15 @@ def clone(env: T, replace: Callable[[Any], Any] | None = None) -> T:
 
 
 class Cloner:
-    """One run of `clone` over `root`. `uncopied` lists what had to be shared for lack of a copy."""
+    """One run of `clone` over `root`.
+
+    `uncopied` lists what had to be shared for lack of a copy. `detached` lists the arrays that lie
+    in the memory of an object that is not an array, such as a C engine, and whose copies do not.
+    """
 
     def __init__(self, root: Any, replace: Callable[[Any], Any] | None = None) -> None:
         self.uncopied: list[Any] = []
+        self.detached: list[np.ndarray] = []
         self._replace = replace
         self._copies: dict[int, Any] = {}
         # Temporary objects must outlive the run, or their ids would be used again.
@@ -176,6 +182,8 @@ class Cloner:
             twin = view_at(self.copy(base), *placement(plain, base))
         else:
             twin = plain.copy("K")
+            if array.flags.writeable and not isinstance(array.base, _PLAIN_MEMORY):
+                self.detached.append(array)
         if type(array) is not np.ndarray:
             twin = twin.view(type(array))
         self.record(array, twin)
@@ -192,7 +200,7 @@ class Cloner:
         """Whether `value` is like `WALL = Tile()`, which code recognises by its identity."""
         kind = type(value)
         if kind not in self._constants:
-            module = sys.modules.get(kind.__module__)
+            module = sys.modules.get(getattr(kind, "__module__", ""))
             named = [*getattr(module, "__dict__", {}).items(), *vars(kind).items()]
             self._constants[kind] = {
                 id(item) for name, item in named if type(item) is kind and name.isupper()
@@ -218,11 +226,15 @@ class Cloner:
         arguments = self.copy(arguments)
         if id(value) in self._copies:  # It was part of a cycle.
             return self._copies[id(value)]
-        twin = self.record(value, maker(*arguments))
+        try:
+            twin = self.record(value, maker(*arguments))
+        except Exception:  # It describes itself for pickle, but cannot be rebuilt from that.
+            self.uncopied.append(value)
+            return value
         if twin is value:
             return value
         if state is not None:
-            restore = setter or getattr(kind, "__setstate__", _set_state)
+            restore: Any = setter or getattr(kind, "__setstate__", _set_state)
             restore(twin, self.copy(state))
         for item in items or ():
             twin.append(self.copy(item))

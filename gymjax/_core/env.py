@@ -68,7 +68,7 @@ class Env(Immutable):
         """
         if state is not None:
             self._require_own(state)
-        return self._reset(Stream.from_key(key), params, state, options)
+        return self._reset(self._stream_for(key), params, state, options)
 
     def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
         """Advance one transition and return `(state, timestep)`.
@@ -129,6 +129,10 @@ class Env(Immutable):
             shown = leaf if np.ndim(leaf) == 0 else f"{leaf.dtype}{list(leaf.shape)}"
             lines.append(f"{path}: {shown}")
         return "\n".join(lines)
+
+    def _stream_for(self, key: jax.Array) -> Stream:
+        """The stream at which `reset(key)` starts."""
+        return Stream.from_key(key)
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any

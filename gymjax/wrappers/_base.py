@@ -138,6 +138,9 @@ class Wrapper(Env):
         settings = {name: value for name, value in self.__getstate__().items() if name != "env"}
         return self.env, value_key(settings)
 
+    def _stream_for(self, key: jax.Array) -> Stream:
+        return self.env._stream_for(key)
+
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         return self.env._exception(code, lane)
 

@@ -1,0 +1,86 @@
+"""Comparing a host env, batched and jitted, with the original run alone in plain Python."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from gymjax._check.contract import check_contract
+from gymjax._check.report import Report
+from gymjax._core.env import Env
+from gymjax._host.env import HostEnv
+from gymjax._host.fields import pick
+from gymjax._host.instances import build_instance
+from gymjax._rollout import rollout
+from gymjax.wrappers._base import Wrapper
+
+
+def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
+    """Check that the key decides each lane's run, and then the contract of `env`."""
+    host = env
+    while isinstance(host, Wrapper):
+        host = host.env
+    if not isinstance(host, HostEnv):
+        return check_contract(env, num_steps, num_envs, seed)
+    seeds = [(seed + lane) % 2**32 for lane in range(num_envs)]
+    try:
+        start = jax.vmap(lambda n: host.reset(jax.random.key(n)))(np.array(seeds, np.uint32))
+        run = jax.device_get(rollout(host, None, jax.random.key(seed), num_steps, resume=start))
+        lanes = (_difference(host, run, lane, seed) for lane, seed in enumerate(seeds))
+        difference = next(filter(None, lanes), None)
+    except Exception as error:  # The env's own code can raise anything, and that is a finding.
+        notes = getattr(error, "__notes__", ())
+        return Report(host._name, ["\n".join([f"{type(error).__name__}: {error}", *notes])])
+    if difference:
+        advice = (
+            "Either the seed does not decide the run (an unseeded generator, a clock), "
+            "or instances share something that they change (a class attribute, a global)."
+        )
+        return Report(host._name, [f"{difference}\n{advice}"])
+    report = check_contract(env, num_steps, num_envs, seed)
+    report.subject = host._name
+    report.notes.append("Every lane equals the original, run alone with the same seed and actions.")
+    report.warnings += [f"{name} is sometimes left out." for name in sorted(host._pool.omitted)]
+    return report
+
+
+def _difference(host: HostEnv, run: Any, lane: int, seed: int) -> str | None:
+    """The first value in which `lane` of `run` is unlike the original."""
+    for step, name, found, expected in _pairs(host, run, lane, seed):
+        if isinstance(expected, str):
+            found = found.tobytes().rstrip(b"\0").decode(errors="replace")
+            same = found == expected
+        else:
+            rounded = np.asarray(expected, found.dtype if found.dtype.kind == "f" else None)
+            same = np.array_equal(found.ravel(), rounded.ravel(), equal_nan=True)
+        if not same:
+            return (
+                f"With seed {seed}, {name} at step {step} is {found}, "
+                f"but the original, run alone, gives {expected}."
+            )
+    return None
+
+
+def _pairs(host: HostEnv, run: Any, lane: int, seed: int) -> Iterator[tuple[int, str, Any, Any]]:
+    layout, original = host._blueprint.layouts[True], build_instance(host._blueprint, seed)
+    actions = layout.actions_by_lane([pick(run.action, f.path)[:, lane] for f in layout.actions])
+
+    def observed(step: int, found: Any, row: int, obs: Any) -> Iterator[tuple]:
+        for field in layout.obs:
+            yield step, field.name, pick(found, field.path)[row, lane], pick(obs, field.path)
+
+    try:
+        obs, _ = original.reset(seed=seed)
+        for row, action in enumerate(actions):
+            yield from observed(row, run.obs, row, obs)
+            obs, reward, terminated, truncated, _ = original.step(action)
+            yield from observed(row + 1, run.next_obs, row, obs)
+            yield row + 1, "reward", run.reward[row, lane], reward
+            yield row + 1, "terminated", run.terminated[row, lane], bool(terminated)
+            yield row + 1, "truncated", run.truncated[row, lane], bool(truncated)
+            if terminated or truncated:
+                obs, _ = original.reset()
+    finally:
+        if host._blueprint.recipe.owns_everything:
+            original.close()

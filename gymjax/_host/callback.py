@@ -1,0 +1,143 @@
+"""The JAX primitive that calls Python once for a whole batch, however many vmaps make it up.
+
+JAX's own callbacks declare an effect, which vmap refuses inside `cond` and `while`. This primitive
+declares none, and becomes a callback only when it is lowered. Handles make that safe: they order
+the calls, and a call that is repeated finds its handle stale.
+"""
+
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import io_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from gymjax._host.fields import Field
+
+try:
+    _buffer_callback = importlib.import_module("jax.experimental.buffer_callback").buffer_callback
+except (ImportError, AttributeError):  # JAX calls it a temporary interface.
+    _buffer_callback = None
+
+
+@attrs.frozen(eq=False, repr=False)
+class HostFunction:
+    """`fill(inputs, outputs)` takes NumPy columns with a row for each lane, and fills the outputs.
+
+    It must not keep them, nor call JAX.
+    """
+
+    fill: Callable[[Sequence[np.ndarray], Sequence[np.ndarray]], None]
+    inputs: Sequence[Field]
+    outputs: Sequence[Field]
+
+    def __call__(self, *arrays: Any) -> list[jax.Array]:
+        """One lane's outputs."""
+        flat = _host_call.bind(*map(jnp.ravel, arrays), function=self)
+        return [x.reshape(field.shape) for x, field in zip(flat, self.outputs, strict=True)]
+
+    def fill_flat(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """`fill`, for arrays in the primitive's form: the batch axes, then one for the values."""
+        lanes = math.prod(inputs[0].shape[:-1])
+        columns = (
+            [np.asarray(x).reshape(lanes, *f.shape) for x, f in zip(arrays, fields, strict=True)]
+            for arrays, fields in ((inputs, self.inputs), (outputs, self.outputs))
+        )
+        self.fill(*columns)
+
+    def compute_flat(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        outputs = [np.empty(spec.shape, spec.dtype) for spec in self.specs(inputs[0])]
+        self.fill_flat(inputs, outputs)
+        return outputs
+
+    def specs(self, first: Any) -> list[jax.ShapeDtypeStruct]:
+        batch = first.shape[:-1]
+        return [jax.ShapeDtypeStruct((*batch, math.prod(f.shape)), f.dtype) for f in self.outputs]
+
+
+_host_call = Primitive("gymjax_host_call")
+_host_call.multiple_results = True
+
+
+@_host_call.def_impl
+def _call_now(*arrays: Any, function: HostFunction) -> list[jax.Array]:
+    return jax.device_put(function.compute_flat(arrays))
+
+
+@_host_call.def_abstract_eval
+def _result_types(first: Any, *_: Any, function: HostFunction) -> list:
+    # The results are sharded as the handles are, and vary over the same mesh axes.
+    return [first.update(shape=s.shape, dtype=s.dtype) for s in function.specs(first)]
+
+
+def _batch(arrays: Any, axes: Any, *, function: HostFunction) -> tuple[list, list[int]]:
+    pairs = list(zip(arrays, axes, strict=True))
+    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
+    arrays = [
+        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in pairs
+    ]
+    return _host_call.bind(*arrays, function=function), [0] * len(function.outputs)
+
+
+def _refuse_derivative(*_: Any, **__: Any) -> Any:
+    raise TypeError(
+        "A host env cannot be differentiated: JAX does not see what its Python code computes. "
+        'Pass the action through jax.lax.stop_gradient, or compile the env with backend="jax".'
+    )
+
+
+def _through_buffers(*arrays: Any, function: HostFunction) -> Any:
+    assert _buffer_callback is not None
+    return _buffer_callback(
+        lambda _, outputs, *inputs: function.fill_flat(inputs, outputs),
+        function.specs(arrays[0]),
+        has_side_effect=True,
+    )(*arrays)
+
+
+def _through_copies(*arrays: Any, function: HostFunction) -> Any:
+    # The callback's thread does not see `jax.enable_x64`, and would narrow 64-bit values.
+    specs, dtypes = function.specs(arrays[0]), [array.dtype for array in arrays]
+
+    def compute(*words: Any) -> list[np.ndarray]:
+        inputs = [np.asarray(x).view(dtype) for x, dtype in zip(words, dtypes, strict=True)]
+        results = function.compute_flat(inputs)
+        return [x.view(np.uint32) if x.itemsize == 8 else x for x in results]
+
+    word_specs = [jax.eval_shape(_as_words, spec) for spec in specs]
+    results = io_callback(compute, word_specs, *map(_as_words, arrays))
+    return [
+        x if x.dtype == s.dtype else jax.lax.bitcast_convert_type(x.reshape(*s.shape, 2), s.dtype)
+        for x, s in zip(results, specs, strict=True)
+    ]
+
+
+def _as_words(array: jax.Array) -> jax.Array:
+    if array.dtype.itemsize != 8:
+        return array
+    words = jax.lax.bitcast_convert_type(array, np.uint32)
+    return words.reshape(*array.shape[:-1], 2 * array.shape[-1])
+
+
+def _lower_anywhere(context: Any, *operands: Any, function: HostFunction) -> Any:
+    return mlir.lower_fun(_through_copies)(context, *operands, function=function)
+
+
+def _lower_on_cpu(context: Any, *operands: Any, function: HostFunction) -> Any:
+    # The buffer callback cannot gather an input that is spread over devices.
+    spread = getattr(context.module_context.axis_context, "num_devices", 1) > 1
+    route = _through_copies if spread or _buffer_callback is None else _through_buffers
+    return mlir.lower_fun(route)(context, *operands, function=function)
+
+
+batching.primitive_batchers[_host_call] = _batch
+ad.primitive_jvps[_host_call] = _refuse_derivative
+mlir.register_lowering(_host_call, _lower_anywhere, cacheable=False)
+mlir.register_lowering(_host_call, _lower_on_cpu, platform="cpu", cacheable=False)

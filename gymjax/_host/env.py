@@ -1,0 +1,246 @@
+"""The `Env` whose state is a handle to a live Python env."""
+
+import functools
+import textwrap
+import uuid
+import weakref
+from collections.abc import Hashable
+from typing import Any, NoReturn
+
+import attrs
+import gymnasium as gym
+import jax
+import jax.core
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._core.clone import clone, dumps, loads
+from gymjax._core.env import Env, _require_single
+from gymjax._core.failure import Failure, mark_failed
+from gymjax._core.state import EnvState
+from gymjax._core.stream import Stream, require_key
+from gymjax._core.timestep import TimeStep
+from gymjax._host.callback import HostFunction
+from gymjax._host.faults import Fault
+from gymjax._host.fields import Field, pick
+from gymjax._host.instances import Blueprint, Operation, Request
+from gymjax._host.pool import Pool
+from gymjax._host.probe import probe
+from gymjax._host.recipe import Recipe
+from gymjax._host.timesteps import assemble, with_text_as_bytes
+
+_CONTROL = Field("control", (), (4,), np.uint32)
+_STATUS = Field("status", (), (3,), np.uint32)
+
+# Copies of an env are equal, so jit may run one's program for the other: they need the same pool.
+_POOLS: "weakref.WeakValueDictionary[uuid.UUID, Pool]" = weakref.WeakValueDictionary()
+
+
+@jax.tree_util.register_static
+@attrs.frozen
+class NoParams:
+    """The params of a host env."""
+
+    def replace(self, **changes: Any) -> NoReturn:
+        raise _no_params()
+
+
+class HostEnv(Env):
+    """Steps instances of a Python env through one callback for each batch."""
+
+    backend = "host"
+    params = NoParams()
+    _pool: Pool
+
+    def __init__(
+        self,
+        env: gym.Env,
+        recipe: Recipe,
+        workers: int = 0,
+        max_instances: int | None = None,
+        refusal: str | None = None,
+    ) -> None:
+        self._name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        self._workers, self._max_instances, self._refusal = workers, max_instances, refusal
+        self.action_space = clone(env.action_space)
+        layout, uses_globals = probe(recipe, env.observation_space, clone(env.action_space))
+        self.observation_space = clone(with_text_as_bytes(env.observation_space, layout))
+        self._blueprint = Blueprint(recipe, (layout.narrowed(), layout), uses_globals)
+        self._token = uuid.uuid4()
+        self._join_pool()
+
+    def render(self, state: Any) -> np.ndarray:
+        """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
+        _require_single(state)
+        if isinstance(state.data, jax.core.Tracer):
+            raise TypeError("render needs a concrete state: call it outside jit and vmap.")
+        self.raise_if_failed(state)
+        frame = self._pool.render(*np.asarray(state.data).tolist())
+        if isinstance(frame, Fault):
+            raise _exception_for(frame, ())
+        return frame
+
+    def close(self) -> None:
+        """Drop the live envs and stop the workers. Old states fail; a new reset starts afresh."""
+        self._pool.close()
+
+    def explain(self) -> str:
+        layout = self._blueprint.layouts[_x64()]
+        lines = [self._name, "backend: host, as asked for"]
+        if self._refusal:
+            lines[1:] = ["backend: host, because it does not compile:"]
+            lines.append(textwrap.indent(self._refusal, "    "))
+        lines += [
+            "state: a handle to a live Python env, in "
+            + (f"one of {self._workers} worker processes" if self._workers else "this process"),
+            f"instances: {self._blueprint.recipe.describe()}",
+            "params: none",
+            *map(str, (*layout.obs, layout.reward, *layout.info)),
+        ]
+        if self._blueprint.uses_global_generators:
+            lines.append("np.random and random: each lane has its own, seeded from its key")
+        for path in layout.dropped:
+            lines.append(f"dropped: {Field('info', path, (), bool).name}, not numbers of one shape")
+        for name in sorted(self._pool.omitted):
+            lines.append(f"dropped: {name}, where it was unlike the trial episode")
+        return "\n".join(lines)
+
+    def reseed(self, state: Any, key: jax.Array) -> NoReturn:
+        raise _not_offered("reseed", "To seed it again, use env.reset(key, state=state).")
+
+    def export_state(self, state: Any) -> NoReturn:
+        raise _not_offered("export_state", "Store the key and the actions, and replay them.")
+
+    def import_state(self, arrays: Any) -> NoReturn:
+        raise _not_offered("import_state", "Store the key and the actions, and replay them.")
+
+    def _stream_for(self, key: jax.Array) -> Stream:
+        # The stream only carries the seed, chosen so that key(n) gives Gymnasium's seed=n.
+        require_key(key, "For a batch of envs use jax.vmap(env.reset)(keys).")
+        words = jax.random.key_data(key) if key.ndim == 0 else jnp.asarray(key)
+        seed = words[1] + words[0] * np.uint32(0x9E3779B9)
+        for index in range(2, len(words)):
+            seed += (words[index] ^ words[index - 2]) * np.uint32(0x85EBCA6B + 2 * index)
+        return Stream(seed, jnp.zeros_like(seed))
+
+    def _reset(
+        self, stream: Stream, params: Any, state: EnvState | None, options: Any
+    ) -> tuple[EnvState, TimeStep]:
+        operation = Operation.CREATE if state is None else Operation.RESET
+        if state is None:
+            state = EnvState(jnp.zeros(2, np.uint32), stream, jnp.int32(0))
+        state = attrs.evolve(state, stream=stream)
+        return self._call(operation, state, params, stream.low, options=_on_host(options))
+
+    def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
+        return self._call(Operation.STEP, state, params, 0, action)
+
+    def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
+        return self._call(Operation.RESET_WHERE, state, params, mask)
+
+    def _step_then_reset(
+        self, state: EnvState, action: Any, params: Any, ending: Any = None
+    ) -> tuple[EnvState, TimeStep, TimeStep]:
+        number = 0 if ending is None else ending
+        return self._call(Operation.STEP_THEN_RESET, state, params, number, action)
+
+    def _step_or_reset(
+        self, mask: Any, state: EnvState, action: Any, params: Any
+    ) -> tuple[EnvState, TimeStep]:
+        return self._call(Operation.STEP_OR_RESET, state, params, mask, action)
+
+    def _call(
+        self,
+        operation: Operation,
+        state: EnvState,
+        params: Any,
+        number: Any,
+        action: Any = None,
+        options: Any = None,
+    ) -> Any:
+        """The next state, followed by the operation's timesteps."""
+        if params is not None and not isinstance(params, NoParams):
+            raise _no_params()
+        if getattr(state.data, "shape", None) != (2,) or state.data.dtype != np.uint32:
+            raise ValueError(f"This state is not from the host env {self._name}.")
+        request = Request(operation, _x64(), options)
+        layout = self._blueprint.layouts[request.x64]
+        fields = () if action is None else layout.actions
+        columns = layout.columns()
+        function = HostFunction(
+            functools.partial(self._pool.call, request),
+            (_CONTROL, *fields),
+            (_STATUS, *columns * operation.timesteps),
+        )
+        words = [jnp.asarray(word).astype(np.uint32)[None] for word in (state.failure, number)]
+        actions = [jnp.asarray(pick(action, field.path), field.dtype) for field in fields]
+        status, *results = function(jnp.concatenate([state.data, *words]), *actions)
+        failure = status[2].astype(np.int32)
+        timesteps = [
+            assemble(layout, self.observation_space, results[start : start + len(columns)])
+            for start in range(0, len(results), len(columns))
+        ]
+        after = attrs.evolve(state, data=status[:2], failure=failure)
+        return after, *(mark_failed(timestep, failure) for timestep in timesteps)
+
+    def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
+        return _exception_for(self._pool.fault(code), lane)
+
+    def _join_pool(self) -> None:
+        pool = _POOLS.get(self._token) or Pool(self._blueprint, self._workers, self._max_instances)
+        vars(self)["_pool"] = _POOLS[self._token] = pool
+
+    def _describe_value(self) -> Hashable:
+        return self._token
+
+    def __copy__(self) -> "HostEnv":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "HostEnv":
+        return self
+
+    def __getstate__(self) -> bytes:
+        return dumps({name: v for name, v in super().__getstate__().items() if name != "_pool"})
+
+    def __setstate__(self, state: bytes) -> None:
+        super().__setstate__(loads(state))
+        self._join_pool()
+
+
+def _x64() -> bool:
+    return jax.dtypes.canonicalize_dtype(np.float64) == np.float64
+
+
+def _on_host(options: Any) -> Any:
+    """A snapshot of `options`, without JAX arrays."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, jax.core.Tracer):
+            raise TypeError(
+                "Expected reset options to be static, but they hold a traced value. "
+                "Make them outside jit and vmap, from Python or NumPy values."
+            )
+        return np.array(value) if isinstance(value, jax.Array) else None
+
+    return clone(options, convert)
+
+
+def _exception_for(fault: Fault, lane: tuple[int, ...]) -> BaseException:
+    error = Failure(fault.kind, fault.message).exception(lane)
+    if fault.traceback:
+        error.add_note(f"\nIn the env:\n{fault.traceback}")
+    return error
+
+
+def _no_params() -> TypeError:
+    return TypeError(
+        "A host env has no params: JAX cannot reach the attributes of a live Python env. Set them "
+        "on the Gymnasium env before gymjax.wrap, or pass them to gymjax.make."
+    )
+
+
+def _not_offered(method: str, advice: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"{method} needs a state that is made of arrays, and this env runs on the host, where the "
+        f"state is a handle to a live Python env. {advice}"
+    )

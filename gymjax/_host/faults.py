@@ -1,0 +1,47 @@
+"""Why a lane failed, in a form that outlives the exception and can leave a worker process."""
+
+import traceback
+import zlib
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    """An exception's type, message and printed traceback."""
+
+    kind: type[BaseException]
+    message: str
+    traceback: str = ""
+
+    @staticmethod
+    def of(error: BaseException) -> "Fault":
+        return Fault(type(error), str(error), "".join(traceback.format_exception(error)).rstrip())
+
+    @property
+    def code(self) -> int:
+        """The positive int32 that the failed lane holds."""
+        text = f"{self.kind.__name__} {self.message} {self.traceback}"
+        return zlib.crc32(text.encode(errors="replace")) >> 1 | 1
+
+
+STALE = Fault(
+    RuntimeError,
+    "This state was already stepped or reset. A host env's state is a handle to one live Python "
+    "env, so it cannot be rewound or branched: go on from the newest state. Under vmap, give "
+    "every lane its own key at reset, and note that cond runs both its branches there.",
+)
+RECYCLED = Fault(
+    RuntimeError,
+    "The Python env behind this state no longer exists. It was recycled for a newer reset, the "
+    "env was closed, or the state is from another env or process. To keep more envs alive at "
+    "once, pass a larger max_instances to gymjax.wrap.",
+)
+LOST = Fault(
+    RuntimeError,
+    "The Python env behind this state was lost when its worker process died or was interrupted. "
+    "Reset without the old state to get a new one.",
+)
+FORGOTTEN = Fault(
+    RuntimeError,
+    "This lane failed, but the reason is no longer known: the state is from another env or "
+    "process, or very many other failures have come since.",
+)

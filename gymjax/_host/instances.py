@@ -1,0 +1,165 @@
+"""The live Python envs of one process, and the loop that steps a batch of them."""
+
+import contextlib
+import enum
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import gymnasium as gym
+import numpy as np
+
+from gymjax._core.clone import clone
+from gymjax._host.faults import LOST, Fault
+from gymjax._host.generators import GlobalGenerators
+from gymjax._host.layout import Layout, Sheet
+from gymjax._host.recipe import Recipe
+
+
+class Operation(enum.Enum):
+    """What a call does in each lane, given that lane's one number."""
+
+    CREATE = "reset a new instance, with the number as its seed"
+    RESET = "reset, with the number as the seed"
+    RESET_WHERE = "reset without a seed if the number is not 0"
+    STEP = "step"
+    STEP_OR_RESET = "reset without a seed if the number is not 0, and else step"
+    STEP_THEN_RESET = "step, then reset without a seed if it is done or the number is not 0"
+
+    @property
+    def timesteps(self) -> int:
+        return 2 if self is Operation.STEP_THEN_RESET else 1
+
+
+@attrs.frozen(eq=False)
+class Blueprint:
+    """All that a process needs to run an env. `layouts` is indexed by JAX's x64 mode."""
+
+    recipe: Recipe
+    layouts: tuple[Layout, Layout]
+    uses_global_generators: bool
+
+
+class Request(NamedTuple):
+    """What the lanes of one call have in common."""
+
+    operation: Operation
+    x64: bool
+    options: Any = None
+
+
+# A lane's row, the id of its instance, and the number that the operation takes.
+Task = tuple[int, int, int]
+
+
+class Outcome(NamedTuple):
+    """The lanes that failed, and the names of the info that had no room."""
+
+    faults: list[tuple[int, Fault]]
+    omitted: set[str]
+
+
+class Instances:
+    """Python envs by id."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
+        self._envs: dict[int, Any] = {}
+
+    def run(
+        self,
+        request: Request,
+        tasks: Sequence[Task],
+        actions: Sequence[np.ndarray],
+        columns: Sequence[np.ndarray],
+    ) -> Outcome:
+        """Carry out `tasks`, writing their timesteps into the zeroed `columns`."""
+        operation, outcome = request.operation, Outcome([], set())
+        layout = self._blueprint.layouts[request.x64]
+        width = len(columns) // operation.timesteps
+        sheet = Sheet(layout, columns[:width], outcome.omitted)
+        action_of = layout.actions_by_lane(actions) if actions else ()
+        then_reset = operation is Operation.STEP_THEN_RESET
+        always_step = then_reset or operation is Operation.STEP
+        seeded = operation in (Operation.CREATE, Operation.RESET)
+        restarts = None
+        for lane, id, number in tasks:
+            try:
+                if operation is Operation.CREATE:
+                    self._envs[id] = build_instance(self._blueprint, number)
+                if (env := self._envs.get(id)) is None:
+                    outcome.faults.append((lane, LOST))
+                elif seeded:
+                    sheet.write_reset(lane, env.reset(seed=number, options=clone(request.options)))
+                elif always_step or not number:
+                    done = sheet.write_step(lane, env.step(action_of[lane]))
+                    if then_reset and (done or number):
+                        restarts = restarts or Sheet(layout, columns[width:], outcome.omitted)
+                        restarts.write_reset(lane, env.reset())
+                else:
+                    sheet.write_reset(lane, env.reset())
+            except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.
+                outcome.faults.append((lane, Fault.of(error)))
+        return outcome
+
+    def render(self, id: int) -> np.ndarray:
+        """An RGB frame, whichever render mode the env was made with."""
+        if (env := self._envs.get(id)) is None:
+            raise LOST.kind(LOST.message)
+        core = env.unwrapped
+        mode = core.render_mode
+        if mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
+            raise NotImplementedError(
+                f"{type(core).__name__} draws no RGB frames: 'rgb_array' is not among its "
+                "metadata['render_modes']."
+            )
+        with contextlib.ExitStack() as stack:
+            if mode != "rgb_array":
+                core.render_mode = "rgb_array"
+                stack.callback(setattr, core, "render_mode", mode)
+            frame = env.render()
+        if np.ndim(frame) != 3:
+            raise TypeError(
+                f"Expected an RGB frame from {type(core).__name__}.render, got "
+                f"{type(frame).__name__}. Make the env with render_mode='rgb_array'."
+            )
+        return np.array(frame)
+
+    def discard(self, ids: Sequence[int]) -> None:
+        """Close and forget these instances."""
+        for id in ids:
+            env = self._envs.pop(id, None)
+            if env is not None and self._blueprint.recipe.owns_everything:
+                # No lane is left to take the failure, and the others must still be closed.
+                with contextlib.suppress(Exception):
+                    env.close()
+
+    def close(self) -> None:
+        self.discard(list(self._envs))
+
+
+def build_instance(blueprint: Blueprint, seed: int) -> gym.Env:
+    """A new instance, about to be reset with `seed`."""
+    if not blueprint.uses_global_generators:
+        return blueprint.recipe.build(seed)
+    generators = GlobalGenerators(seed)
+    with generators:
+        return _WithOwnGlobals(blueprint.recipe.build(seed), generators)
+
+
+class _WithOwnGlobals(gym.Wrapper):
+    """Keeps an env's draws from `np.random` and `random` apart from those of other lanes."""
+
+    def __init__(self, env: gym.Env, generators: GlobalGenerators) -> None:
+        super().__init__(env)
+        self._generators = generators
+
+    def reset(self, **arguments: Any) -> Any:
+        if (seed := arguments.get("seed")) is not None:
+            self._generators = GlobalGenerators(seed)
+        with self._generators:
+            return self.env.reset(**arguments)
+
+    def step(self, action: Any) -> Any:
+        with self._generators:
+            return self.env.step(action)
