@@ -11,7 +11,7 @@ from gymjax._check.report import Report
 from gymjax._core.env import Env
 from gymjax._host.env import HostEnv
 from gymjax._host.fields import pick
-from gymjax._host.instances import build_instance
+from gymjax._host.instances import build_instance, dispose_of
 from gymjax._rollout import rollout
 from gymjax.wrappers._base import Wrapper
 
@@ -82,5 +82,4 @@ def _pairs(host: HostEnv, run: Any, lane: int, seed: int) -> Iterator[tuple[int,
             if terminated or truncated:
                 obs, _ = original.reset()
     finally:
-        if host._blueprint.recipe.owns_everything:
-            original.close()
+        dispose_of(original, host._blueprint.recipe)

@@ -20,7 +20,7 @@ from gymnasium.utils import EzPickle
 from gymjax._core.pickling import dumps, loads
 from gymjax._core.views import base_of, placement, view_at
 
-__all__ = ["Cloner", "clone", "dumps", "loads"]
+__all__ = ["Cloner", "clone", "dumps", "loads", "set_state"]
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ class Cloner:
 
     def _copy_attributes(self, value: Any, twin: T) -> T:
         default: Any = object.__getstate__(value)
-        _set_state(twin, self.copy(default))
+        set_state(twin, self.copy(default))
         return twin
 
     def _copy_weak(self, make: Callable, target: Any) -> Any:
@@ -222,7 +222,8 @@ class Cloner:
             self.uncopied.append(value)
         if recipe is None or isinstance(recipe, str):
             return value
-        maker, arguments, state, items, entries, setter = (*recipe, None, None, None, None)[:6]
+        parts: Any = (*recipe, None, None, None, None)
+        maker, arguments, state, items, entries, setter = parts[:6]
         arguments = self.copy(arguments)
         if id(value) in self._copies:  # It was part of a cycle.
             return self._copies[id(value)]
@@ -234,7 +235,7 @@ class Cloner:
         if twin is value:
             return value
         if state is not None:
-            restore: Any = setter or getattr(kind, "__setstate__", _set_state)
+            restore = setter or getattr(kind, "__setstate__", set_state)
             restore(twin, self.copy(state))
         for item in items or ():
             twin.append(self.copy(item))
@@ -243,10 +244,15 @@ class Cloner:
         return twin
 
 
-def _set_state(obj: Any, state: Any) -> None:
+def set_state(obj: Any, state: Any) -> None:
+    """Give `obj` a state of the form that `object.__getstate__` returns."""
     attributes, slots = state if isinstance(state, tuple) else (state, None)
-    if attributes:
-        vars(obj).update(attributes)
+    for name, value in (attributes or {}).items():
+        # Going through `vars` would make every later read of an attribute slower.
+        if isinstance(name, str) and not hasattr(getattr(type(obj), name, None), "__set__"):
+            object.__setattr__(obj, name, value)
+        else:
+            vars(obj)[name] = value
     for name, value in (slots or {}).items():
         object.__setattr__(obj, name, value)
 

@@ -19,6 +19,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from gymjax._host.fields import Field
+from gymjax._host.interrupts import Interrupted, in_main_thread
 
 try:
     _buffer_callback = importlib.import_module("jax.experimental.buffer_callback").buffer_callback
@@ -93,10 +94,19 @@ def _refuse_derivative(*_: Any, **__: Any) -> Any:
     )
 
 
+def _under_xla(function: Callable, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except KeyboardInterrupt:
+        if in_main_thread():
+            raise Interrupted("KeyboardInterrupt") from None
+        raise
+
+
 def _through_buffers(*arrays: Any, function: HostFunction) -> Any:
     assert _buffer_callback is not None
     return _buffer_callback(
-        lambda _, outputs, *inputs: function.fill_flat(inputs, outputs),
+        lambda _, outputs, *inputs: _under_xla(function.fill_flat, inputs, outputs),
         function.specs(arrays[0]),
         has_side_effect=True,
     )(*arrays)
@@ -108,7 +118,7 @@ def _through_copies(*arrays: Any, function: HostFunction) -> Any:
 
     def compute(*words: Any) -> list[np.ndarray]:
         inputs = [np.asarray(x).view(dtype) for x, dtype in zip(words, dtypes, strict=True)]
-        results = function.compute_flat(inputs)
+        results = _under_xla(function.compute_flat, inputs)
         return [x.view(np.uint32) if x.itemsize == 8 else x for x in results]
 
     word_specs = [jax.eval_shape(_as_words, spec) for spec in specs]

@@ -16,13 +16,13 @@ class Field:
     ) -> None:
         self.root, self.path, self.shape, self.text = root, path, shape, text
         self.dtype = np.dtype(dtype)
-        # What NumPy's own assignment stores exactly, rounds, or refuses.
+        # The array dtypes and scalar types that NumPy's own assignment stores exactly, rounds, or refuses.
         floats = self.dtype.kind == "f"
-        self._safe_dtypes = {self.dtype, np.dtype(float)} if floats else {self.dtype}
+        self.dtypes = {self.dtype, np.dtype(float)} if floats else {self.dtype}
         scalars = _FLOAT_SCALARS if floats else {self.dtype.type, bool, np.bool_}
-        self._safe_scalars = set() if shape else set(scalars)
+        self.scalars = set() if shape else set(scalars)
         if self.dtype.kind in "iu" and not shape:
-            self._safe_scalars.add(int)
+            self.scalars.add(int)
 
     @property
     def name(self) -> str:
@@ -39,8 +39,8 @@ class Field:
     def store(self, column: np.ndarray, lane: int, value: Any) -> None:
         """Set `column[lane]`, or raise where that would broadcast, truncate or wrap `value`."""
         kind = type(value)
-        if kind in self._safe_scalars or (
-            kind is np.ndarray and value.shape == self.shape and value.dtype in self._safe_dtypes
+        if kind in self.scalars or (
+            kind is np.ndarray and value.shape == self.shape and value.dtype in self.dtypes
         ):
             column[lane] = value
         elif self.text:

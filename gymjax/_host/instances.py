@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import attrs
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gymjax._core.clone import clone
 from gymjax._host.faults import LOST, Fault
 from gymjax._host.generators import GlobalGenerators
+from gymjax._host.interrupts import raise_if_interrupted
 from gymjax._host.layout import Layout, Sheet
 from gymjax._host.recipe import Recipe
 
@@ -73,7 +75,19 @@ class Instances:
         actions: Sequence[np.ndarray],
         columns: Sequence[np.ndarray],
     ) -> Outcome:
-        """Carry out `tasks`, writing their timesteps into the zeroed `columns`."""
+        """Carry out `tasks`. The rows of `columns` get their timesteps, or else zeros."""
+        for column in columns:
+            column.fill(0)
+        return self.run_into(request, tasks, actions, columns)
+
+    def run_into(
+        self,
+        request: Request,
+        tasks: Sequence[Task],
+        actions: Sequence[np.ndarray],
+        columns: Sequence[np.ndarray],
+    ) -> Outcome:
+        """`run`, for zeroed columns whose other rows are not ours to touch."""
         operation, outcome = request.operation, Outcome([], set())
         layout = self._blueprint.layouts[request.x64]
         width = len(columns) // operation.timesteps
@@ -81,18 +95,20 @@ class Instances:
         action_of = layout.actions_by_lane(actions) if actions else ()
         then_reset = operation is Operation.STEP_THEN_RESET
         always_step = then_reset or operation is Operation.STEP
-        seeded = operation in (Operation.CREATE, Operation.RESET)
-        restarts = None
+        create = operation is Operation.CREATE
+        seeded = create or operation is Operation.RESET
+        restarts, find, write_step = None, self._envs.get, sheet.write_step
         for lane, id, number in tasks:
             try:
-                if operation is Operation.CREATE:
+                if create:
+                    raise_if_interrupted()  # Building a large batch can take a minute.
                     self._envs[id] = build_instance(self._blueprint, number)
-                if (env := self._envs.get(id)) is None:
+                if (env := find(id)) is None:
                     outcome.faults.append((lane, LOST))
                 elif seeded:
                     sheet.write_reset(lane, env.reset(seed=number, options=clone(request.options)))
                 elif always_step or not number:
-                    done = sheet.write_step(lane, env.step(action_of[lane]))
+                    done = write_step(lane, env.step(action_of[lane]))
                     if then_reset and (done or number):
                         restarts = restarts or Sheet(layout, columns[width:], outcome.omitted)
                         restarts.write_reset(lane, env.reset())
@@ -128,11 +144,8 @@ class Instances:
     def discard(self, ids: Sequence[int]) -> None:
         """Close and forget these instances."""
         for id in ids:
-            env = self._envs.pop(id, None)
-            if env is not None and self._blueprint.recipe.owns_everything:
-                # No lane is left to take the failure, and the others must still be closed.
-                with contextlib.suppress(Exception):
-                    env.close()
+            if (env := self._envs.pop(id, None)) is not None:
+                dispose_of(env, self._blueprint.recipe)
 
     def close(self) -> None:
         self.discard(list(self._envs))
@@ -141,10 +154,32 @@ class Instances:
 def build_instance(blueprint: Blueprint, seed: int) -> gym.Env:
     """A new instance, about to be reset with `seed`."""
     if not blueprint.uses_global_generators:
-        return blueprint.recipe.build(seed)
+        return _without_checkers(blueprint.recipe.build(seed))
     generators = GlobalGenerators(seed)
     with generators:
-        return _WithOwnGlobals(blueprint.recipe.build(seed), generators)
+        return _WithOwnGlobals(_without_checkers(blueprint.recipe.build(seed)), generators)
+
+
+def dispose_of(env: gym.Env, recipe: Recipe) -> None:
+    """Close an instance, and free its memory now."""
+    if recipe.owns_everything:
+        with contextlib.suppress(Exception):  # No lane is left to take the failure.
+            env.close()
+    # An engine that points back at its env would wait for a full collection, and these are rare.
+    if not hasattr(env.unwrapped, "__del__"):
+        vars(env.unwrapped).clear()
+
+
+def _without_checkers(env: gym.Env) -> gym.Env:
+    """`env` without the checkers of `gym.make`, which cost time and change no result.
+
+    Those inside any other wrapper stay, since it may reach through them.
+    """
+    if type(env) is TimeLimit:
+        env.env = _without_checkers(env.env)
+    elif type(env) is OrderEnforcing or type(env) is PassiveEnvChecker:
+        return _without_checkers(env.env)
+    return env
 
 
 class _WithOwnGlobals(gym.Wrapper):

@@ -9,6 +9,8 @@ from gymnasium import spaces
 
 from gymjax._host.fields import Field, as_numbers, pick
 
+_ARRAY = np.ndarray
+
 
 @attrs.frozen(eq=False)
 class Layout:
@@ -57,7 +59,7 @@ def _by_lane(space: spaces.Space, columns: Iterator[np.ndarray]) -> Any:
     column = next(columns).astype(space.dtype)
     if column.ndim == 1 and isinstance(space, spaces.Box):
         return [column[lane, ...] for lane in range(len(column))]
-    return column
+    return list(column)
 
 
 class Sheet:
@@ -67,8 +69,10 @@ class Sheet:
         self._reward, self._terminated, self._truncated, self._masks, obs, info = layout.split(
             columns
         )
-        self._store_reward = layout.reward.store
+        self._reward_field = layout.reward
         self._obs = list(zip(layout.obs, obs, strict=True))
+        whole = [pair for pair in self._obs if not (pair[0].path or pair[0].text)]
+        self._whole_obs: Any = whole[0] if whole else (None, None)
         self._omitted = omitted
         # A nest like `info`, whose entries are (mask index, field or nest, column), or None.
         self._info: dict = {}
@@ -83,23 +87,35 @@ class Sheet:
     def write_reset(self, lane: int, result: Any) -> None:
         """Store what `reset` returned."""
         obs, info = unpack_reset(result)
-        self._write(lane, obs, info)
+        self._write_obs(lane, obs)
+        if info:
+            self._write_info(lane, info, self._info, "info")
 
     def write_step(self, lane: int, result: Any) -> bool:
         """Store what `step` returned, and say whether the episode ended."""
-        obs, reward, terminated, truncated, info = unpack_step(result)
-        self._write(lane, obs, info)
-        self._store_reward(self._reward, lane, reward)
+        # This runs once for every lane, so the commonest case makes no further calls.
+        if type(result) is not tuple or len(result) != 5:
+            result = unpack_step(result)
+        obs, reward, terminated, truncated, info = result
+        field, column = self._whole_obs
+        if type(obs) is _ARRAY and field and obs.shape == field.shape and obs.dtype in field.dtypes:
+            column[lane] = obs
+        else:
+            self._write_obs(lane, obs)
+        if type(reward) in self._reward_field.scalars:
+            self._reward[lane] = reward
+        else:
+            self._reward_field.store(self._reward, lane, reward)
+        if info:
+            self._write_info(lane, info, self._info, "info")
         if terminated or truncated:
             self._terminated[lane], self._truncated[lane] = bool(terminated), bool(truncated)
             return True
         return False
 
-    def _write(self, lane: int, obs: Any, info: Any) -> None:
+    def _write_obs(self, lane: int, obs: Any) -> None:
         for field, column in self._obs:
             field.store(column, lane, pick(obs, field.path) if field.path else obs)
-        if info:
-            self._write_info(lane, info, self._info, "info")
 
     def _write_info(self, lane: int, info: Mapping, entries: dict, name: str) -> None:
         for key, value in info.items():
@@ -111,6 +127,8 @@ class Sheet:
             try:
                 if column is None:
                     self._write_info(lane, value, target, f"{name}[{key!r}]")
+                elif type(value) in target.scalars:
+                    column[lane] = value
                 else:
                     target.store(column, lane, value)
                 self._masks[lane, index] = True

@@ -95,7 +95,7 @@ def _constructor_of(core: gym.Env) -> Callable[[], gym.Env] | None:
         return functools.partial(type(core), *core._ezpickle_args, **core._ezpickle_kwargs)
     if core.spec is None or (entry := core.spec.entry_point) is None:
         return None
-    creator = entry if callable(entry) else load_env_creator(entry)
+    creator: Any = entry if callable(entry) else load_env_creator(entry)
     return functools.partial(creator, **core.spec.kwargs)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gymjax._host.faults import FORGOTTEN, RECYCLED, STALE, Fault
 from gymjax._host.instances import Blueprint, Instances, Operation, Request, Task
+from gymjax._host.interrupts import raise_if_interrupted, start_watching
 from gymjax._host.workers import Workers
 
 _WORD = 0xFFFFFFFF
@@ -37,6 +38,7 @@ class Pool:
         self._lock = threading.RLock()
         self.omitted: set[str] = set()
         self._finalizer = weakref.finalize(self, _close, self._runner, self._lock)
+        start_watching()
 
     def call(
         self, request: Request, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]
@@ -50,10 +52,9 @@ class Pool:
         with self._lock:
             if not self._finalizer.alive:
                 raise RuntimeError("Python is exiting, so this run of a host env is abandoned.")
+            raise_if_interrupted()
             self._calls += 1
             status[...] = control[:, :3]
-            for column in columns:
-                column.fill(0)
             if request.operation is Operation.CREATE:
                 tasks, faults = self._create(control, status)
             else:
@@ -103,14 +104,15 @@ class Pool:
     ) -> tuple[list[Task], list]:
         """The tasks of the lanes that hold the newest handle, which is then used up."""
         tasks, faults, masked = [], [], operation is Operation.RESET_WHERE
+        versions, now = self._versions, self._calls
         for lane, (id, version, failure, number) in enumerate(control.tolist()):
             if failure or (masked and not number):
                 continue
-            if fault := self._fault_of(id, version):
-                faults.append((lane, fault))
-            else:
-                self._versions[id] = self._calls
+            if id in versions and versions[id] & _WORD == version:
+                versions[id] = now
                 tasks.append((lane, id, number))
+            else:
+                faults.append((lane, self._fault_of(id, version)))
         lanes = slice(None) if len(tasks) == len(control) else [task[0] for task in tasks]
         status[lanes, 1] = self._calls & _WORD
         return tasks, faults

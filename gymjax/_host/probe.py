@@ -12,6 +12,7 @@ from gymnasium import spaces
 from gymjax._core.clone import clone
 from gymjax._host.fields import Field, as_numbers, fits, pick, squeezed
 from gymjax._host.generators import GlobalGenerators
+from gymjax._host.instances import dispose_of
 from gymjax._host.layout import Layout, unpack_reset, unpack_step
 from gymjax._host.recipe import Recipe
 
@@ -31,8 +32,7 @@ def probe(
     with warnings.catch_warnings(action="ignore"), generators:
         env = recipe.build(0)
         _play(env, clone(action_space), survey)
-        if recipe.owns_everything:
-            env.close()
+        dispose_of(env, recipe)
     return survey.layout(action_space, actions), generators != GlobalGenerators(0)
 
 

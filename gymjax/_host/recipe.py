@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import gymnasium as gym
 
-from gymjax._core.clone import Cloner
+from gymjax._core.clone import Cloner, set_state
 from gymjax._host.generators import is_unseeded, seed_all
 
 
@@ -65,7 +65,7 @@ class CopyRecipe:
 
         cloner = Cloner(self.template, replace)
         if self.shell:
-            vars(cloner.record(self.shell, core)).update(cloner.copy(self.shell.changed))
+            set_state(cloner.record(self.shell, core), cloner.copy(self.shell.changed))
         env = cloner.copy(self.template)
         seed_all([cloner.copy(value) for value in unseeded], seed)
         return env

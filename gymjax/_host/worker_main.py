@@ -4,16 +4,19 @@ import contextlib
 import functools
 import os
 import threading
-from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from gymjax._core.pickling import loads
+from gymjax._host.channel import Channel
 from gymjax._host.faults import Fault
 from gymjax._host.instances import Blueprint, Instances, Operation, Outcome, Request
 from gymjax._host.shared import SharedColumns
+
+# Long enough for the slowest worker to finish and for a small policy to run.
+_LINGER_SECONDS = 0.002
 
 
 class Exchange:
@@ -40,13 +43,14 @@ class Exchange:
 def main(channel: int, memory: int, lifeline: int) -> None:
     """Answer each message with a result or a `Fault`, until the parent closes `channel`."""
     threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
-    connection = Connection(channel)
+    connection = Channel(channel)
     with contextlib.suppress(EOFError, ConnectionError):
         server = _Server(connection.recv_bytes(), memory)
         try:
             while True:
                 message = connection.recv_bytes()
                 connection.send_bytes(server.answer(message))
+                connection.linger(_LINGER_SECONDS)
         finally:
             server.close()
 
@@ -70,10 +74,11 @@ class _Server:
             result = _sendable(Fault.of(error))
         return cloudpickle.dumps(result) if result is not None else b""
 
-    def run(self, request: Request, lanes: int, tasks: list) -> Outcome | None:
+    def run(self, name: str, x64: bool, options: Any, lanes: int, tasks: list) -> Outcome | None:
+        request = Request(Operation[name], x64, options)
         instances, exchange = self._parts
         columns = exchange.columns(request.operation, request.x64, lanes)
-        faults, omitted = instances.run(request, tasks, *columns)
+        faults, omitted = instances.run_into(request, tasks, *columns)
         faults = [(lane, _sendable(fault)) for lane, fault in faults]
         return Outcome(faults, omitted) if faults or omitted else None
 

@@ -9,14 +9,15 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from gymjax._core.pickling import dumps, loads
+from gymjax._host.channel import Channel
 from gymjax._host.faults import Fault
 from gymjax._host.instances import Blueprint, Outcome, Request, Task
+from gymjax._host.interrupts import raise_if_interrupted
 from gymjax._host.shared import create_nameless_file
 from gymjax._host.worker_main import Exchange
 
@@ -66,8 +67,6 @@ class Workers:
         columns: Sequence[np.ndarray],
     ) -> Outcome:
         outcome, lanes = Outcome([], set()), len(columns[0])
-        if not tasks:
-            return outcome
         inputs, outputs = self._shared()[1].columns(request.operation, request.x64, lanes)
         for shared, action in zip(inputs, actions, strict=False):
             shared[...] = action
@@ -76,7 +75,9 @@ class Workers:
         slices: dict[int, list[Task]] = {}
         for task in tasks:
             slices.setdefault(task[1] % self._count, []).append(task)
-        messages = {index: ("run", (request, lanes, own)) for index, own in slices.items()}
+        # Builtin types pickle several times faster than classes.
+        common = request.operation.name, request.x64, request.options, lanes
+        messages = {index: ("run", (*common, own)) for index, own in slices.items()}
         for index, answer in self._ask(messages, plain=request.options is None).items():
             if isinstance(answer, Fault):
                 outcome.faults.extend((task[0], answer) for task in slices[index])
@@ -152,7 +153,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
         descriptors = theirs.fileno(), memory, lifeline
-        self._connection = Connection(ours.detach())
+        self._channel = Channel(ours.detach())
         try:
             arguments = json.dumps([list(map(str, sys.path)), descriptors])
             # In its own session Ctrl-C does not reach it, so the parent alone decides what follows.
@@ -168,22 +169,23 @@ class _Worker:
 
     def send(self, message: bytes) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` reports the death.
-            self._connection.send_bytes(message)
+            self._channel.send_bytes(message)
 
     def receive(self) -> bytes | None:
         """The next answer, or None if the process has died."""
         try:
             # A process that the env forked may hold the channel open after the worker's death.
-            while not self._connection.poll(_POLL_SECONDS):
+            while not self._channel.wait(_POLL_SECONDS):
+                raise_if_interrupted()
                 if self._process.poll() is not None:
                     return None
-            return self._connection.recv_bytes()
+            return self._channel.recv_bytes()
         except (EOFError, OSError):
             return None
 
     def stop(self, patience: float) -> int:
         """End the process, by force after `patience` seconds, and return its exit code."""
-        self._connection.close()
+        self._channel.close()
         try:
             self._process.wait(patience)
         except subprocess.TimeoutExpired:
