@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from gymjax import spaces, wrappers
 from gymjax._check import check
+from gymjax._compiler.errors import CompileError
 from gymjax._core.env import Env
 from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gymjax import config
 
 __all__ = [
+    "CompileError",
     "Env",
     "TimeStep",
     "check",

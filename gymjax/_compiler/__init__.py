@@ -1,0 +1,1 @@
+"""Compiles a Python env into pure JAX; docs/compiler.md is the map."""

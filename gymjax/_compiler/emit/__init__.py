@@ -1,0 +1,1 @@
+"""From the program graph to JAX."""

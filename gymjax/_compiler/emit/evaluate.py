@@ -1,0 +1,161 @@
+"""Running a schedule under JAX tracing."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gymjax._compiler.emit import loops, operations
+from gymjax._compiler.emit.recording import Log, Recorder
+from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.heap.loops import MAX_ITERATIONS
+from gymjax._compiler.ir import Node
+from gymjax._core.failure import NO_FAILURE
+from gymjax._core.stream import Stream
+
+# Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
+_LOW_BITS = 1 << 31
+
+
+class Effects(NamedTuple):
+    """What running nodes changes: the lane's failure code, and the log if one is kept."""
+
+    failure: Any
+    log: Log | None
+
+
+class Evaluator:
+    """Computes nodes in order. `values` starts with those of the variables and params."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        values: dict[Node, Any],
+        stream: Stream,
+        domain: int,
+        effects: Effects,
+        recorder: Recorder | None,
+    ) -> None:
+        self._schedule = schedule
+        self.values = values
+        self._stream = stream
+        self._domain = np.uint32(domain)
+        self._effects = effects
+        self._recorder = recorder
+        self._violations: list[tuple[Any, int]] = []
+        self._shared: dict[tuple, Any] = {}
+
+    def run(self, nodes: Sequence[Node]) -> Effects:
+        values = self.values
+        for node in nodes:
+            if node not in values:
+                values[node] = self._compute(node)
+        return self._settle()
+
+    def _settle(self) -> Effects:
+        """The effects so far. Of several failures, the earliest counts."""
+        if self._violations:
+            code: Any = NO_FAILURE
+            for violated, own in reversed(self._violations):
+                code = lax.select(violated, np.int32(own), code)
+            earlier = self._effects.failure
+            self._effects = self._effects._replace(
+                failure=lax.select(earlier != NO_FAILURE, earlier, code)
+            )
+            self._violations = []
+        return self._effects
+
+    def _compute(self, node: Node) -> Any:
+        args = [self.values[arg] for arg in node.args]
+        match node.op:
+            case "check":
+                return self._violations.append((args[0], node.attr.code))
+            case "record" | "mark":
+                assert self._recorder is not None and self._effects.log is not None
+                self._effects = self._effects._replace(
+                    log=self._recorder.write(self._effects.log, node, args)
+                )
+                return None
+            case "loop":
+                return self._loop(node)
+            case "result":
+                return args[0][node.attr]
+            case "random":
+                return self._random(node, args[0])
+            case "const" | "pack" | "apply":
+                return operations.compute(node, args)
+        # Nodes that differ only in their precision are one and the same in 32-bit mode.
+        identities = tuple(
+            a.tobytes() if isinstance(a, np.ndarray) and not a.shape else id(a) for a in args
+        )
+        key = (
+            node.op,
+            node.attr,
+            operations.runtime_dtype(node.dtype),
+            node.shape,
+            identities,
+            tuple(getattr(a, "dtype", None) for a in args),
+        )
+        if key not in self._shared:
+            self._shared[key] = operations.compute(node, args)
+        return self._shared[key]
+
+    def _words(self, tick: Any, first: int, shape: tuple[int, ...], offset: int) -> Any:
+        """The random words of some slots. One block of the generator fills two."""
+        domain = self._domain | tick
+        if not shape:
+            key = ("block", id(tick), first // 2 + offset)
+            if key not in self._shared:
+                self._shared[key] = self._stream.block(domain, np.uint32(key[2]))
+            return self._shared[key][first % 2]
+        size = int(np.prod(shape))
+        blocks = np.arange(first // 2, (first + size + 1) // 2, dtype=np.uint32) + np.uint32(offset)
+        words = jnp.stack(self._stream.block(domain, blocks), axis=-1).ravel()
+        return words[first % 2 : first % 2 + size].reshape(shape)
+
+    def _random(self, node: Node, tick: Any) -> Any:
+        words, dtype = (
+            self._words(tick, node.attr, node.shape, 0),
+            operations.runtime_dtype(node.dtype),
+        )
+        if dtype == np.uint32:
+            return words
+        high = lax.convert_element_type(lax.shift_right_logical(words, np.uint32(8)), np.int32)
+        unit = lax.mul(lax.convert_element_type(high, dtype), dtype.type(2.0**-24))
+        if dtype == np.float32:
+            return unit
+        low = self._words(tick, node.attr, node.shape, _LOW_BITS) >> np.uint32(3)
+        return unit + low.astype(dtype) * 2.0**-53
+
+    def _loop(self, node: Node) -> dict[int, Any]:
+        loop, body = node.attr, self._schedule.bodies[node]
+        known = {n: self.values[n] for n in body.free if not isinstance(self.values[n], jax.Array)}
+        traced = [n for n in body.free if n not in known]
+
+        def iterate(
+            carry: tuple[list, Effects], outside: tuple[list, Stream]
+        ) -> tuple[list, Effects]:
+            values = known | dict(zip(traced, outside[0], strict=True))
+            values |= {
+                loop.variables[i]: value for i, value in zip(body.carried, carry[0], strict=True)
+            }
+            inner = Evaluator(
+                self._schedule, values, outside[1], int(self._domain), carry[1], self._recorder
+            )
+            effects = inner.run(body.nodes)
+            return [jnp.asarray(values[loop.updates[i]]) for i in body.carried], effects
+
+        start = [jnp.asarray(self.values[loop.starts[i]]) for i in body.carried], self._settle()
+        outside = [self.values[n] for n in traced], self._stream
+        proceed: Callable = lambda carry: carry[0][0] & (carry[1].failure == NO_FAILURE)  # noqa: E731
+        if loop.counted:
+            finals, self._effects = loops.repeat(iterate, start, outside, loop.trips)
+        else:
+            finals, self._effects = loops.until(
+                proceed, iterate, start, outside, loop.trips or MAX_ITERATIONS
+            )
+            self._violations.append((finals[0], loop.runaway.code))
+        return dict(zip(body.carried, finals, strict=True))

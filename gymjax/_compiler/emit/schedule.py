@@ -1,0 +1,68 @@
+"""The nodes that a program needs, in order, with those of each loop set apart."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError, Location
+from gymjax._compiler.ir import Node
+from gymjax._core.failure import Failure
+
+_COMPARISONS = ("less", "equal", "minimum", "maximum", "record")
+
+
+class Body(NamedTuple):
+    """What one loop computes, which of its variables it needs, and what it reads from outside."""
+
+    nodes: list[Node]
+    carried: list[int]
+    free: list[Node]
+
+
+class Schedule:
+    def __init__(self, roots: Sequence[Node], effects: frozenset[str]) -> None:
+        self.nodes = sorted(ir.reachable(roots, effects), key=lambda node: node.serial)
+        self.bodies: dict[Node, Body] = {}
+        pending: dict[int, list[Node]] = {}
+        live = set(self.nodes)
+        for node in self.nodes:
+            if node.op == "loop":
+                inner = pending.pop(node.attr.depth_bit.bit_length(), [])
+                self.bodies[node] = self._body(node.attr, inner, live)
+            pending.setdefault(node.loops.bit_length(), []).append(node)
+        self.top = pending.get(0, [])
+
+    def _body(self, loop: ir.Loop, nodes: list[Node], live: set[Node]) -> Body:
+        carried = [i for i, variable in enumerate(loop.variables) if variable in live]
+        read = [loop.updates[i] for i in carried]
+        for node in nodes:
+            read += self.inputs(node)
+        own = set(nodes)
+        return Body(nodes, carried, list(dict.fromkeys(node for node in read if node not in own)))
+
+    def inputs(self, node: Node) -> list[Node]:
+        if node.op != "loop":
+            return list(node.args)
+        body = self.bodies[node]
+        return [*(node.attr.starts[i] for i in body.carried), *body.free]
+
+    def failures(self) -> list[Failure]:
+        loops = [node.attr.runaway for node in self.bodies]
+        return [node.attr for node in self.nodes if node.op == "check"] + loops
+
+    def require_32_bits(
+        self, outputs: Sequence[Node], origins: Mapping[Node, tuple[Location, ...]]
+    ) -> None:
+        """Refuse an integer constant that 32 bits cannot hold, unless it is only compared."""
+        used = [arg for n in self.nodes if n.op not in _COMPARISONS for arg in self.inputs(n)]
+        for node in (*used, *outputs):
+            if (
+                node in origins
+                and node.dtype.itemsize == 8
+                and (node.dtype.kind == "i" or node.high >= 2**32)
+            ):
+                raise CompileError(
+                    f"The integer {max(node.low, node.high, key=abs)} does not fit in the 32 bits that JAX is using.",
+                    'Turn on 64-bit mode with jax.config.update("jax_enable_x64", True), or pass backend="host".',
+                    origins[node],
+                )

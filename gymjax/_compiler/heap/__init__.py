@@ -1,0 +1,1 @@
+"""Symbolic values, the heap that holds them, and control flow over both."""

@@ -1,0 +1,152 @@
+"""From trees without a batch axis back to values on the heap."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import unify
+from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, TABLE, VIEW, Table
+from gymjax._compiler.heap.memory import Memory, whole_array
+from gymjax._compiler.heap.trees import (
+    ENTRIES,
+    SEQUENCE,
+    Alias,
+    Branch,
+    Choice,
+    Column,
+    Known,
+    Leaf,
+    Lost,
+    Tree,
+    TreePath,
+)
+from gymjax._compiler.heap.values import (
+    Array,
+    BoundMethod,
+    Buffer,
+    Cell,
+    DictObject,
+    Entries,
+    HeapObject,
+    Instance,
+    ListObject,
+    Place,
+    Slots,
+    Union,
+    Value,
+    rebuild_tuple,
+    scalar,
+)
+
+
+def build(memory: Memory, tree: Tree) -> Value:
+    """The value that `tree` describes, with new objects for those that it holds."""
+    return _Builder(memory).value(tree, ())
+
+
+def build_cells(memory: Memory, tree: Branch, name_of: Callable[[TreePath], str]) -> dict:
+    """The inverse of `Snapshot.of`. Containers are named after their paths, for messages."""
+    builder = _Builder(memory)
+    contents = builder.children(tree, (tree.key,))
+    for path, obj in builder.objects.items():
+        if isinstance(obj, ListObject | DictObject):
+            obj.cell.place = Place(None, name_of(path))
+    return contents
+
+
+class _Builder:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.objects: dict[TreePath, Value] = {}
+
+    def value(self, tree: Tree, path: TreePath) -> Value:
+        match tree:
+            case Leaf():
+                return tree.node if tree.type is None else scalar(tree.node, tree.type)
+            case Known() | Lost():
+                return tree.value
+            case Column():
+                return tree
+            case Choice():
+                return self._choice(tree, path)
+            case Alias():
+                cause = "Which objects are the same one here cannot be followed."
+                return self.objects.get(tree.path) or self._memory.unusable(cause, inert=False)
+        return self._branch(tree, (*path, tree.key))
+
+    def children(self, tree: Branch, path: TreePath) -> dict[Any, Any]:
+        return {label: self.value(child, (*path, label)) for label, child in tree.children.items()}
+
+    def _choice(self, tree: Choice, path: TreePath) -> Value:
+        options = []
+        for position, option in enumerate(tree.options.values()):
+            if tree.tag.low <= position <= tree.tag.high:
+                options.append((ir.equal(tree.tag, position), self.value(option, path)))
+        if len(options) == 2:
+            options[1] = (ir.not_(options[0][0]), options[1][1])
+        return options[0][1] if len(options) == 1 else Union(tuple(options))
+
+    def _branch(self, tree: Branch, path: TreePath) -> Value:
+        kind, *options = tree.key
+        if isinstance(kind, type):
+            return self._object(tree, path)
+        if kind == OWNED_ARRAY:
+            self.objects[path] = self._owned_array(tree)
+            return self.objects[path]
+        children = self.children(tree, path)
+        parts = list(children.values())
+        if kind == VIEW:
+            shape, strides, varying = options
+            extents = tuple(children.get(axis) for axis in range(len(varying)))
+            self.objects[path] = self._view(parts[0], shape, strides, parts[1], extents, tree)
+            return self.objects[path]
+        if kind == ROW:
+            return options[0].proxy(parts[0])
+        if tree.key == SEQUENCE:
+            return Slots.of(parts)
+        if tree.key == ENTRIES:
+            return Entries(children, tree.ordered)
+        if tree.key == TABLE:
+            return Table(parts[0].item, parts[0].capacity)
+        if kind == "tuple":
+            return rebuild_tuple(options[0], parts)
+        return BoundMethod(*parts) if kind == "method" else options[0](*parts)
+
+    def _view(self, buffer: Value, *geometry: Any) -> Value:
+        if isinstance(buffer, Union):
+            return Union(tuple((g, self._view(one, *geometry)) for g, one in buffer.options))
+        if not isinstance(buffer, Buffer):
+            return buffer
+        return Array(buffer, *geometry[:-1], geometry[-1].ordered)
+
+    def _new(self, tree: Branch, kind: tuple, content: Any = None) -> Any:
+        obj: HeapObject = kind[0](kind[1], self._memory.path.segment, content, *kind[2:])
+        obj.sites, obj.copied = tree.sites, tree.copied
+        return obj
+
+    def _object(self, tree: Branch, path: TreePath) -> HeapObject:
+        obj = self.objects[path] = self._new(tree, tree.key)
+        children = self.children(tree, path)
+        if isinstance(obj, Instance):
+            obj.attributes = {name: Cell(v, obj.home, obj) for name, v in children.items()}
+        else:
+            obj.cell.initial = children["content"]
+        return obj
+
+    def _owned_array(self, tree: Branch) -> Value:
+        content: Any = tree.children["content"]
+        if type(content) is Lost:
+            return content.value
+        extents = ()
+        if type(content) is Column:
+            content = unify.resized(content, 0, max(min(content.capacity, content.length.high), 0))
+            _, dtype, trailing = tree.key
+            data = content.item.node if content.item else ir.full((0, *trailing), 0, dtype)
+            if not content.length.is_const:
+                extents = (content.length, *(None for _ in trailing))
+        else:
+            data = content.node
+        buffer = self._new(tree, (Buffer, np.ndarray, data.dtype, data.shape), data)
+        return whole_array(buffer, extents, tree.ordered)

@@ -1,0 +1,212 @@
+"""Control flow on conditions that are only known at run time: both ways run, then join."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import attrs
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError, Location, PathEnded
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.memory import Memory, Path
+from gymjax._compiler.heap.values import Instance, Union, Value, number_type
+from gymjax._compiler.heap.world import World
+from gymjax._compiler.ir import Node
+from gymjax._core.failure import Failure
+
+Thunk = Callable[[], Value]
+# Graph operations per run of `reset` or `step`, counting repeated passes over loops.
+WORK_BUDGET = 2_000_000
+
+
+class Jump(NamedTuple):
+    """A path that left for `target`, and waits there to be joined."""
+
+    target: Any
+    path: Path
+    value: Value
+
+
+@attrs.frozen
+class Raised:
+    """The target of an exception on its way to a handler."""
+
+    failure: Failure
+    explicit: bool
+
+
+class Machine(Memory):
+    """Memory with branches, jumps and failures."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self.jumps: list[Jump] = []
+        self.effects: list[Node] = []
+        self.handlers = 0
+        self.loop_depth = 0
+        # Counts loop iterations, so that a draw in a loop differs each time round.
+        self.tick = self.cell(ir.const(0, ir.WORD))
+        self.random_slots = 0
+        self.last_failure: tuple[Failure, tuple[Location, ...]] | None = None
+        self._work_limit = world.graph.work + WORK_BUDGET
+
+    @property
+    def exhausted(self) -> bool:
+        return self.world.graph.work > self._work_limit
+
+    def spend(self, work: int) -> None:
+        self.world.graph.work += work
+        if self.exhausted:
+            error = self.error(
+                "Compiling this takes too long: it is inside too many loops, branches or calls.",
+                'Make the loops smaller or use array operations, or pass backend="host".',
+            )
+            error._exhausted = True
+            raise error
+
+    def cases(self, cases: Sequence[tuple[Node, Thunk]], dispatch: bool = False) -> Value:
+        """Run the first thunk whose condition holds, or else the last, and join the results."""
+        start = rest = self.path
+        waiting = len(self.jumps)
+        outcomes = []
+        for position, (condition, thunk) in enumerate(cases):
+            self.path = rest
+            verdict = self.decide(condition)
+            last = verdict or position == len(cases) - 1
+            if verdict is False and (not last or rest is not start):
+                continue
+            if last and not verdict:
+                self.assume(condition)
+            if last and rest is start:
+                return thunk()
+            if not last:
+                self.path = self.fork(rest, condition, dispatch)
+                rest = self.fork(rest, ir.not_(condition), dispatch)
+            try:
+                value = thunk()
+                outcomes.append((self.path, value))
+            except PathEnded:
+                pass
+            if last:
+                break
+        value = self.proceed(outcomes)
+        if len(self.jumps) == waiting:
+            # Only failed lanes are missing, and what they compute from here on does not matter.
+            self.path.conditions, self.path.guards = start.conditions, start.guards
+        return value
+
+    def branch(self, condition: Node, if_true: Thunk, if_false: Thunk) -> Value:
+        return self.cases([(condition, if_true), (ir.not_(condition), if_false)])
+
+    def when(self, condition: Node, action: Thunk) -> None:
+        def run() -> None:
+            action()
+
+        self.branch(condition, run, lambda: None)
+
+    def each(self, value: Value, function: Callable[[Value], Value]) -> Value:
+        """`function(value)`, option by option if `value` is a union."""
+        if type(value) is Union:
+            value = self.resolve(value)
+        if type(value) is not Union:
+            return function(value)
+        cases = [(guard, lambda v=option: function(v)) for guard, option in value.options]
+        return self.cases(cases, dispatch=all(number_type(v) for _, v in value.options))
+
+    def proceed(self, outcomes: Sequence[merge.Outcome]) -> Value:
+        """Continue on the join of `outcomes`, if there are any."""
+        if not outcomes:
+            raise PathEnded
+        self.path, value = merge.join(self, outcomes)
+        return value
+
+    def jump(self, target: Any, value: Value = None) -> NoReturn:
+        self.jumps.append(Jump(target, self.path, value))
+        raise PathEnded
+
+    def take_jumps(self, since: int, wanted: Callable[[Any], bool]) -> list[Jump]:
+        """Remove and return the jumps from position `since` on whose target is wanted."""
+        recent = self.jumps[since:]
+        self.jumps[since:] = [jump for jump in recent if not wanted(jump.target)]
+        return [jump for jump in recent if wanted(jump.target)]
+
+    def land(self, target: Any, body: Thunk, leave: Callable[[], None] | None = None) -> Value:
+        """Run `body`, and join its end with its jumps to `target`; `leave` runs on each first."""
+        since, conditions, guards = len(self.jumps), self.path.conditions, self.path.guards
+        try:
+            value = body()
+            ending = [(self.path, value)]
+        except PathEnded:
+            ending = []
+        arrivals = self.take_jumps(since, lambda other: other is target)
+        outcomes = [(jump.path, jump.value) for jump in arrivals] + ending
+        if leave is not None:
+            for self.path, _ in outcomes:
+                leave()
+        value = self.proceed(outcomes)
+        if len(self.jumps) == since:
+            self.path.conditions, self.path.guards = conditions, guards
+        return value
+
+    def failure(self, kind: type[BaseException], message: str) -> Failure:
+        """A failure at the current line."""
+        chain = self.locations()
+        failure = Failure(kind, message, *(chain[-1] if chain else ()))
+        self.last_failure = failure, chain
+        return failure
+
+    def throw(self, kind: type[BaseException], message: str) -> NoReturn:
+        """Raise in the interpreted program, as Python itself would here."""
+        exception = Instance(kind, self.path.segment)
+        self.attribute_cell(exception, "args").initial = (message,)
+        self.raise_(Raised(self.failure(kind, message), explicit=False), exception)
+
+    def raise_(self, raised: Raised, exception: Value) -> NoReturn:
+        if self.handlers:
+            self.jump(raised, exception)
+        if self.guard.poison and raised.explicit:
+            raise self.guard.poison
+        self._check(self.guard, raised.failure)
+        raise PathEnded
+
+    def fail_if(self, condition: Node, kind: type[BaseException], message: str) -> None:
+        """Raise in the lanes where the scalar `condition` holds."""
+        verdict = self.decide(condition)
+        if verdict is False or condition.poison:
+            return
+        if verdict or self.handlers:
+            self.when(condition, lambda: self.throw(kind, message))
+        else:
+            self._check(ir.and_(self.guard, condition), self.failure(kind, message))
+            self.assume(ir.not_(condition))
+
+    def require(self, condition: Node, message: str) -> None:
+        """Fail, past any handler, where something holds that we cannot follow Python through."""
+        if not self.decide(condition) and not condition.poison:
+            failure = self.failure(NotImplementedError, message)
+            self._check(ir.and_(self.guard, ir.not_(condition)), failure)
+            self.assume(condition)
+
+    def limited(self, value: Node, exceeded: Node, kind: type[BaseException], text: str) -> Node:
+        """`value`, which fails its lane if it is used after one of our limits was exceeded."""
+        if self.decide(exceeded) is False:
+            return value
+        return ir.checked(value, ir.and_(self.guard, exceeded), self.failure(kind, text))
+
+    def _check(self, violated: Node, failure: Failure) -> None:
+        if not violated.poison:
+            self.effects.append(ir.effect("check", [violated], failure))
+
+    def shield(self, node: Node, harmless: float) -> Node:
+        """`node` on this path and `harmless` off it, so that no NaN leaks into gradients."""
+        if not node.runtime or node.dtype.kind != "f" or not self.path.conditions:
+            return node
+        taken = [c for c in self.path.conditions if c not in self.path.dispatches and not c.poison]
+        return ir.select(ir.and_(*taken), node, harmless)
+
+    def always_fails(self, what: str) -> CompileError:
+        """The error for a run in which every path raised."""
+        assert self.last_failure is not None
+        failure, chain = self.last_failure
+        cause = f"{what} always raises {failure.kind.__name__}: {failure.message}".rstrip(": ")
+        return CompileError(cause, "Fix the env: plain Python raises here too.", chain)

@@ -1,0 +1,279 @@
+"""The current path through the code, and reading and writing cells on it."""
+
+import ast
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import attrs
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import HOST_HINT, CompileError, Location, Restart
+from gymjax._compiler.heap.values import (
+    MISSING,
+    OUTSIDE,
+    Array,
+    Buffer,
+    Cell,
+    Extents,
+    HeapObject,
+    Instance,
+    ListObject,
+    Slots,
+    Union,
+    Unusable,
+    Value,
+    c_strides,
+)
+from gymjax._compiler.ir import Node, facts
+
+if TYPE_CHECKING:
+    from gymjax._compiler.heap.world import World
+
+DEFAULT_CAPACITY = 64
+H = TypeVar("H", bound=HeapObject)
+
+
+@attrs.define
+class Knowledge:
+    """What earlier attempts at a compilation found out. Entries are sites in the source."""
+
+    capacities: Mapping[str, int] = attrs.field(factory=dict)
+    # Objects made here, or looked up here, are changed later, so a copy cannot stand in for them.
+    by_reference: set = attrs.field(factory=set)
+    # Dicts and sets made here get keys that are only known at run time.
+    keyed: set = attrs.field(factory=set)
+    # Loops that only compile one iteration at a time.
+    unrolled: set = attrs.field(factory=set)
+    # Names of params that are fixed at their defaults.
+    pinned: set[str] = attrs.field(factory=set)
+    used_capacities: set[str] = attrs.field(factory=set)
+
+    def capacity(self, name: str) -> int | None:
+        """The capacity that the user gave for an attribute, or for any that it is part of."""
+        for key in sorted(self.capacities, key=len, reverse=True):
+            if key == "*" or name == key or name.startswith((f"{key}.", f"{key}[")):
+                self.used_capacities.add(key)
+                return self.capacities[key]
+        return None
+
+
+@attrs.define(eq=False)
+class Activation:
+    """A running function. `plumbing` is code that is never the user's to change."""
+
+    file: str
+    function: str
+    plumbing: bool
+    node: ast.AST
+
+
+@attrs.define(eq=False)
+class Path:
+    """One way through the code: the conditions taken, and the cells written.
+
+    `store` and `facts` are shared with other paths until `private`. `ancestry` has a bit for
+    each segment of code that the path may have run. `dispatches` are those conditions that only
+    tell the types of a number apart.
+    """
+
+    conditions: tuple[Node, ...]
+    guards: tuple[Node, ...]
+    dispatches: frozenset[Node]
+    store: dict[Cell, Any]
+    facts: facts.Facts
+    segment: int
+    ancestry: int
+    private: bool = False
+
+    def sees(self, cell: Cell) -> bool:
+        return bool(self.ancestry >> cell.home & 1)
+
+
+class Memory:
+    """The heap as one run of `reset` or `step` sees it."""
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+        self.knowledge = world.knowledge
+        self.calls: list[Activation] = []
+        self.rolled_by_choice: tuple = ()
+        self._segments = itertools.count(2)
+        self.path = Path((), (ir.const(True),), frozenset(), {}, {}, segment=1, ancestry=0b11)
+
+    def fork(self, path: Path, condition: Node | None = None, dispatch: bool = False) -> Path:
+        """A path that continues `path` in a new segment, where `condition` holds."""
+        path.private = False
+        segment = next(self._segments)
+        fork = attrs.evolve(path, segment=segment, ancestry=path.ancestry | 1 << segment)
+        if condition is not None:
+            fork.conditions += (condition,)
+            fork.guards += (ir.and_(path.guards[-1], condition),)
+            fork.dispatches = path.dispatches | {condition} if dispatch else path.dispatches
+            fork.facts = dict(path.facts)
+            facts.assume(fork.facts, condition, True)
+        return fork
+
+    @contextlib.contextmanager
+    def on(self, path: Path) -> Iterator[None]:
+        """Read and write on another path for a while."""
+        current, self.path = self.path, path
+        try:
+            yield
+        finally:
+            self.path = current
+
+    @property
+    def guard(self) -> Node:
+        """True in the lanes that take the current path."""
+        return self.path.guards[-1]
+
+    def assume(self, condition: Node) -> None:
+        self.path.facts = dict(self.path.facts)
+        facts.assume(self.path.facts, condition, True)
+
+    def decide(self, condition: Node) -> bool | None:
+        return facts.decide(self.path.facts, condition)
+
+    def bounds(self, node: Node) -> tuple[int, int]:
+        return facts.bounds(self.path.facts, node)
+
+    def resolve(self, value: Value) -> Value:
+        """`value` without the options of a union that this path rules out."""
+        if type(value) is not Union or not self.path.facts:
+            return value
+        possible = []
+        for guard, option in value.options:
+            verdict = self.decide(guard)
+            if verdict:
+                return option
+            if verdict is None:
+                possible.append((guard, option))
+        if len(possible) == 1:
+            return possible[0][1]
+        return Union(tuple(possible)) if 0 < len(possible) < len(value.options) else value
+
+    def read(self, cell: Any) -> Any:
+        return cell.load(self) if cell.virtual else self.path.store.get(cell, cell.initial)
+
+    def write(self, cell: Any, content: Any) -> None:
+        if cell.owner is not None and cell.owner.copied:
+            self.need_identity(cell.owner)
+        if cell.virtual:
+            cell.save(self, content)
+        elif cell.home == self.path.segment:
+            cell.initial = content
+        else:
+            self.own_store()[cell] = content
+            if cell.home == OUTSIDE:
+                self.world.written_at[cell] = self.locations()
+
+    def own_store(self) -> dict[Cell, Any]:
+        if not self.path.private:
+            self.path.store, self.path.private = dict(self.path.store), True
+        return self.path.store
+
+    def need_identity(self, obj: HeapObject) -> None:
+        """Note that a copy cannot stand in for `obj`, and start over if one did."""
+        if obj.copied:
+            self.learn(self.knowledge.by_reference, obj.copied)
+            self.refuse(
+                "This object shares its memory with another in a way that cannot be followed.",
+                'Work on a copy of it, or pass backend="host".',
+            )
+
+    def learn(self, known: set, sites: Any) -> None:
+        if not known.issuperset(sites):
+            known.update(sites)
+            raise Restart
+
+    def cell(self, initial: Any) -> Cell:
+        return Cell(initial, self.path.segment)
+
+    def attribute_cell(self, instance: Instance, name: str) -> Cell:
+        cell = instance.attributes.get(name)
+        if cell is None:
+            if instance.row is not None:
+                cell = instance.row[0].cell(instance, name)
+            elif instance.source is not None:
+                cell = self.world.attribute_cell(instance, name)
+            else:
+                cell = Cell(MISSING, instance.home, instance)
+            instance.attributes[name] = cell
+        return cell
+
+    def create(self, obj: H) -> H:
+        """Register an object that the current expression has just made."""
+        site = self.site
+        obj.sites = frozenset([site])
+        if site in self.knowledge.by_reference:
+            self.world.pool(self, site, obj.kind).admit(self, obj)
+        return obj
+
+    def new_list(self, items: Any, cls: type = list, maxlen: int | None = None) -> ListObject:
+        content = Slots.of(items) if isinstance(items, list | tuple) else items
+        return self.create(ListObject(cls, self.path.segment, content, maxlen))
+
+    def new_array(self, node: Node, extents: Extents = ()) -> Array:
+        buffer = self.create(Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape))
+        return whole_array(buffer, extents)
+
+    def static(self, node: Node) -> np.ndarray | None:
+        """The value of `node` if it is known before the run; params that feed it become fixed."""
+        if node.is_const:
+            return node.attr
+        if node.runtime:
+            return None
+        self.knowledge.pinned |= ir.params_of([node])
+        return ir.default_value(node)
+
+    def settled(self, node: Node) -> Node:
+        """`node`, as a constant if it is known before the run. For sizes and bounds."""
+        value = self.static(node)
+        return node if value is None else ir.const(value)
+
+    @property
+    def site(self) -> Any:
+        """The expression that is being evaluated, outside our own library code."""
+        return next((call.node for call in reversed(self.calls) if not call.plumbing), None)
+
+    def locations(self) -> tuple[Location, ...]:
+        calls = [call for call in self.calls if not call.plumbing] or self.calls
+        return tuple(Location(c.file, getattr(c.node, "lineno", 0), c.function) for c in calls)
+
+    def error(self, cause: str, hint: str = HOST_HINT) -> CompileError:
+        error = CompileError(cause, hint, self.locations())
+        error._params = ir.params_of(c for c in self.path.conditions if not c.runtime)
+        error._loops = self.rolled_by_choice
+        return error
+
+    def refuse(self, cause: str, hint: str = HOST_HINT) -> NoReturn:
+        raise self.error(cause, hint)
+
+    def unusable(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Unusable:
+        return Unusable(self.error(cause, hint), inert)
+
+
+def whole_array(buffer: Buffer, extents: Extents = (), ordered: bool = True) -> Array:
+    """The array that covers `buffer`."""
+    zero = ir.const(0, ir.INT)
+    return Array(buffer, buffer.shape, c_strides(buffer.shape), zero, extents, ordered)
+
+
+def view_positions(array: Array) -> Node:
+    """Where each element of `array` lies in its buffer."""
+    relative = np.zeros(array.shape, ir.INT)
+    for axis, (size, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
+        relative += (np.arange(size) * stride).reshape((-1,) + (1,) * (len(array.shape) - axis - 1))
+    return ir.add(array.offset, ir.const(relative))
+
+
+def read_array(memory: Memory, array: Array) -> Node:
+    """The elements that `array` holds now."""
+    data = memory.read(array.buffer.cell)
+    whole = array.offset.is_const and array.offset.low == 0 and array.contiguous
+    if whole and array.shape == data.shape:
+        return data
+    return ir.take(data, view_positions(array))

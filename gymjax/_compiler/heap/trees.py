@@ -1,0 +1,145 @@
+"""Values without a heap: trees whose leaves are nodes.
+
+A tree can stand for many values at once, with a leading batch axis on every node. That one idea
+gives lists of run-time length, tables indexed at run time, loop carries and the env's state.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from gymjax._compiler.heap.values import Unusable, identity_key
+from gymjax._compiler.ir import Node
+from gymjax._core.failure import Failure
+
+TreePath = tuple[Any, ...]
+SEQUENCE = ("sequence",)
+ENTRIES = ("entries",)
+LOST = ("lost",)
+
+
+@attrs.frozen(eq=False)
+class Leaf:
+    """A number of type `type`, or with None raw data."""
+
+    node: Node
+    type: Any = None
+
+    @property
+    def key(self) -> tuple:
+        return ("number", self.type)
+
+
+@attrs.frozen(eq=False)
+class Known:
+    """An immutable value, or a reference to an object that outlives the tree."""
+
+    value: Any
+
+    @property
+    def key(self) -> tuple:
+        return identity_key(self.value)
+
+
+@attrs.frozen(eq=False)
+class Lost:
+    value: Unusable
+    key = LOST
+
+
+@attrs.frozen(eq=False)
+class Alias:
+    """The same object as the one at another path of the tree."""
+
+    path: TreePath
+
+    @property
+    def key(self) -> tuple:
+        return ("alias", self.path)
+
+
+@attrs.frozen(eq=False)
+class Branch:
+    """A value with parts. Branches with one `key` can be combined part by part."""
+
+    key: tuple
+    children: dict[Any, "Tree"]
+    sites: frozenset = frozenset()
+    copied: frozenset = frozenset()
+    ordered: bool = True
+
+
+@attrs.frozen(eq=False)
+class Choice:
+    """The option at position `tag`."""
+
+    tag: Node
+    options: dict[tuple, "Tree"]
+
+
+@attrs.frozen(eq=False)
+class Column:
+    """The first `length` of `capacity` items. `item` has one more batch axis than `length`.
+
+    With an `overflow` failure the capacity is final; without one it grows as needed.
+    """
+
+    item: "Tree | None"
+    length: Node
+    capacity: int
+    overflow: Failure | None = None
+    key = SEQUENCE
+
+
+Tree = Leaf | Known | Lost | Alias | Branch | Choice | Column
+
+
+def map_nodes(tree: Any, function: Callable[[Node], Node]) -> Any:
+    """`tree` with `function` applied to every node."""
+    kind = type(tree)
+    if kind is Leaf:
+        return Leaf(function(tree.node), tree.type)
+    if kind is Branch:
+        children = {label: map_nodes(child, function) for label, child in tree.children.items()}
+        return Branch(tree.key, children, tree.sites, tree.copied, tree.ordered)
+    if kind is Choice:
+        options = {key: map_nodes(option, function) for key, option in tree.options.items()}
+        return Choice(function(tree.tag), options)
+    if kind is Column:
+        item = map_nodes(tree.item, function)
+        return Column(item, function(tree.length), tree.capacity, tree.overflow)
+    return tree
+
+
+def subtrees(tree: Any) -> Iterator[Tree]:
+    """`tree` and everything beneath it."""
+    work = [tree]
+    while work:
+        tree = work.pop()
+        if tree is None:
+            continue
+        yield tree
+        if type(tree) is Branch:
+            work += tree.children.values()
+        elif type(tree) is Choice:
+            work += tree.options.values()
+        elif type(tree) is Column:
+            work.append(tree.item)
+
+
+def signature(tree: Any, describe: Callable[[Any], Any] = lambda part: part) -> Any:
+    """A nest of tuples that is equal for trees with the same structure and nodes."""
+    kind = type(tree)
+    if kind is Leaf:
+        return (tree.type, describe(tree.node))
+    if kind is Branch:
+        parts = tuple((describe(k), signature(c, describe)) for k, c in tree.children.items())
+        return (describe(tree.key), parts, describe(tree.copied), tree.ordered)
+    if kind is Choice:
+        return (describe(tree.tag), *(signature(o, describe) for o in tree.options.values()))
+    if kind is Column:
+        return (signature(tree.item, describe), describe(tree.length), tree.capacity)
+    if kind is Known:
+        return describe(tree.value), describe(tree.key)
+    return tree and describe(tree.key)

@@ -1,0 +1,269 @@
+"""The real Python objects that exist before `reset`, as values. They are read, never changed."""
+
+import collections
+import datetime
+import enum
+import fractions
+import os
+import pathlib
+import re
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Knowledge, Memory
+from gymjax._compiler.heap.pools import Pool
+from gymjax._compiler.heap.values import (
+    MISSING,
+    NUMBER_DTYPES,
+    OUTSIDE,
+    Array,
+    BoundMethod,
+    Buffer,
+    Cell,
+    DictObject,
+    Entries,
+    HeapObject,
+    Instance,
+    ListObject,
+    Place,
+    Scalar,
+    Slots,
+    Value,
+    c_strides,
+    is_known,
+    node_of,
+    number_type,
+    rebuild_tuple,
+)
+from gymjax._core.failure import Failure
+
+IMMUTABLE = (
+    *(type(None), bool, int, float, complex, str, bytes, range, slice, frozenset, type),
+    *(types.EllipsisType, types.NotImplementedType, types.ModuleType, types.FunctionType),
+    *(types.GenericAlias, types.UnionType, types.MethodDescriptorType, types.WrapperDescriptorType),
+    *(enum.Enum, np.generic, np.dtype, np.ufunc, np.iinfo, np.finfo, type(np.clip), type(np.r_)),
+    *(type(np.c_), type(np.s_), re.Pattern, pathlib.PurePath, fractions.Fraction),
+    *(datetime.date, datetime.timedelta, property),
+)
+DICT_TYPES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+_METHOD_TYPES = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+
+
+class World:
+    """Turns outside objects into values on first use, one value per object.
+
+    `stand_in` may give an immutable replacement for an object. `param_types` says whether the
+    attribute with a given name is a param, and of which type, given the type of its default.
+    """
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        stand_in: Callable[[Any], Any],
+        param_types: Callable[[Place, Any], Any] = lambda place, default: None,
+    ) -> None:
+        self.knowledge = knowledge
+        self.graph = ir.Graph()
+        self.stand_in = stand_in
+        self._param_types = param_types
+        self.params: dict[str, tuple[Place, Any, Cell | None]] = {}
+        self.pools: dict[tuple, Pool] = {}
+        self.tables: dict[Any, Any] = {}
+        # Run-time lengths that only fall short of their capacity at the edge of an array.
+        self.nominal_lengths: set[ir.Node] = set()
+        # Where each outside cell was last written, and which attributes are ever read.
+        self.written_at: dict[Cell, tuple] = {}
+        self.read: set[Cell] = set()
+        # What the compiled program leaves out, for `explain`.
+        self.notes: dict[str, None] = {}
+        self._values: dict[int, tuple[Any, Value]] = {}
+        self._buffers: dict[int, tuple[Any, Buffer]] = {}
+        self._class_params: dict[str, Value] = {}
+        self._arrays: dict[Array, Place] = {}
+        self._cells: dict[tuple[int, str], tuple[Any, Cell]] = {}
+
+    def value(self, obj: Any, place: Place) -> Value:
+        """The value for an outside object that was found at `place`."""
+        if type(obj) in NUMBER_DTYPES or obj is MISSING:
+            return obj
+        replacement = self.stand_in(obj)
+        if replacement is not None:
+            return replacement
+        if isinstance(obj, IMMUTABLE) or type(obj).__name__.startswith(("cython_fun", "fused_cy")):
+            return obj
+        if isinstance(obj, tuple):
+            items = [self.value(item, place.item(i)) for i, item in enumerate(obj)]
+            same = all(a is b for a, b in zip(items, obj, strict=True))
+            return obj if same else rebuild_tuple(type(obj), items)
+        if isinstance(obj, _METHOD_TYPES):
+            return self._method(obj, place)
+        if id(obj) in self._values:
+            return self._again(self._values[id(obj)][1], place)
+        return self._object(obj, place)
+
+    def _again(self, value: Value, place: Place) -> Value:
+        # Setting one of two attributes that share an array would not change the other.
+        if isinstance(value, Array) and str(value.buffer.place) != str(place):
+            self.knowledge.pinned.add(str(value.buffer.place))
+        return value
+
+    def _method(self, method: Any, place: Place) -> Value:
+        receiver = method.__self__
+        if receiver is None or isinstance(receiver, types.ModuleType):
+            return method
+        value = self.value(receiver, place.attribute("__self__"))
+        if self.stand_in(receiver) is not None:
+            return BoundMethod(getattr(type(value), method.__name__, method), value)
+        if isinstance(method, types.MethodType):
+            return BoundMethod(method.__func__, value)
+        return (
+            method
+            if is_known(value)
+            else BoundMethod(getattr(type(receiver), method.__name__), value)
+        )
+
+    def _object(self, obj: Any, place: Place) -> Value:
+        cls = type(obj)
+        value: Any
+        if cls is np.ndarray or cls is np.memmap:
+            value = self._array(obj, place)
+            self._arrays[value] = place
+        elif cls is list or cls is collections.deque:
+            value = ListObject(cls, OUTSIDE, None, getattr(obj, "maxlen", None))
+        elif cls in DICT_TYPES or cls is set or cls is types.MappingProxyType:
+            keyed = str(place) in self.knowledge.keyed if self.knowledge.keyed else False
+            factory = getattr(obj, "default_factory", None)
+            value = DictObject(
+                cls if cls in (*DICT_TYPES, set) else dict, OUTSIDE, None, factory, keyed
+            )
+        else:
+            value = Instance(cls, OUTSIDE)
+            value.source = obj
+        self._values[id(obj)] = (obj, value)
+        if isinstance(value, HeapObject):
+            value.place = value.cell.place = place
+            value.cell.initial = self._content(obj, value, place)
+        return value
+
+    def _content(self, obj: Any, value: HeapObject, place: Place) -> Any:
+        if isinstance(value, ListObject):
+            return Slots.of(self.value(item, place.item(i)) for i, item in enumerate(obj))
+        if not isinstance(value, DictObject):
+            return None
+        pairs = obj.items() if isinstance(obj, Mapping) else ((key, None) for key in obj)
+        items = {self.value(k, place): self.value(v, place.item(k)) for k, v in pairs}
+        return Slots.of(items.items()) if value.keyed else Entries(items)
+
+    def _array(self, array: np.ndarray, place: Place) -> Array:
+        base, offset, strides = memory_of(array)
+        if id(base) not in self._buffers:
+            data = ir.const(base if base.flags.c_contiguous else base.T)
+            buffer = Buffer(np.ndarray, OUTSIDE, data, data.dtype, data.shape)
+            buffer.place = buffer.cell.place = place
+            self._buffers[id(base)] = (base, buffer)
+        else:
+            self.knowledge.pinned.add(str(self._buffers[id(base)][1].place))
+        return Array(self._buffers[id(base)][1], array.shape, strides, ir.const(offset, ir.INT))
+
+    def holds(self, array: Array) -> bool:
+        """Whether `array` is itself an outside object, rather than a new view of one."""
+        return array in self._arrays
+
+    def place_of(self, value: Array | HeapObject) -> Place:
+        place = self._arrays[value] if isinstance(value, Array) else value.place
+        assert place is not None
+        return place
+
+    def attribute_cell(self, instance: Instance, name: str) -> Cell:
+        """The cell for an attribute that an outside instance holds itself."""
+        assert instance.place is not None
+        place, source = instance.place.attribute(name), instance.source
+        found = getattr(source, "__dict__", {}).get(name, MISSING)
+        descriptor = class_attribute(instance.cls, name)
+        if isinstance(descriptor, types.MemberDescriptorType):
+            found = getattr(source, name, MISSING)
+        cell = Cell(None, OUTSIDE, instance, place)
+        cell.initial = self.as_param(found, place, cell)
+        return cell
+
+    def as_param(self, obj: Any, place: Place, cell: Cell | None = None) -> Value:
+        """The value of an attribute, as a param if it can be one."""
+        fresh = id(obj) not in self._values
+        value = self.value(obj, place)
+        is_number = number_type(value) not in (None, bool, np.bool_)
+        is_array = fresh and isinstance(value, Array) and value.dtype.kind in "iuf" and obj.size
+        if not is_number and not (
+            is_array and value.contiguous and value.buffer.shape == obj.shape
+        ):
+            return value
+        name = str(place)
+        kind = None if name in self.knowledge.pinned else self._param_types(place, obj)
+        if kind is None:
+            return value
+        self.params[name] = (place, obj, cell)
+        if is_number:
+            default = node_of(obj).attr.astype(NUMBER_DTYPES[kind])
+            return Scalar(ir.param(default, name), kind)
+        value.buffer.dtype = np.dtype(kind)
+        value.buffer.cell.initial = ir.unpacked(ir.param(np.array(obj, kind), name))
+        return value
+
+    def class_param(self, obj: Any, place: Place, cell: Cell) -> Value:
+        """A class attribute that is read through an instance, where a param can override it."""
+        if str(place) not in self._class_params:
+            self._class_params[str(place)] = self.as_param(obj, place, cell)
+        return self._class_params[str(place)]
+
+    def shared_cell(self, owner: Any, name: str, label: str, read: Callable[[], Any]) -> Cell:
+        """The cell for a global, a class attribute or a closure's variable."""
+        key = (id(owner), name)
+        if key not in self._cells:
+            place = Place(owner, label).attribute(name)
+            self._cells[key] = (owner, Cell(self.value(read(), place), OUTSIDE, None, place))
+        return self._cells[key][1]
+
+    def known_cell(self, owner: Any, name: str) -> Cell | None:
+        return self._cells.get((id(owner), name), (None, None))[1]
+
+    def pool(self, memory: Memory, site: Any, kind: tuple) -> Pool:
+        if (site, kind) not in self.pools:
+            where = memory.locations()[-1]
+            name = f"{os.path.basename(where.file)}:{where.line}"
+            size = self.knowledge.capacity(name) or DEFAULT_CAPACITY
+            text = (
+                f"More than {size} objects made here are in use at once. "
+                f"Raise the limit with capacities={{{name!r}: {size * 2}}}."
+            )
+            twins = sum(pool.name.partition("#")[0] == name for pool in self.pools.values())
+            name += f"#{twins + 1}" if twins else ""
+            self.pools[site, kind] = Pool(name, kind, size, Failure(OverflowError, text, *where))
+        return self.pools[site, kind]
+
+
+def memory_of(array: np.ndarray) -> tuple[np.ndarray, int, tuple[int, ...]]:
+    """The dense array whose memory `array` views, and its offset and strides in elements."""
+    base = array
+    while isinstance(base.base, np.ndarray):
+        base = base.base
+    dense = base.flags.c_contiguous or base.flags.f_contiguous
+    size = max(array.itemsize, 1)
+    if base.dtype != array.dtype or not dense or any(step % size for step in array.strides):
+        array = base = np.array(array, order="C")
+    strides = tuple(step // size for step in array.strides)
+    offset = (array.ctypes.data - base.ctypes.data) // size
+    return base, offset, c_strides(array.shape) if array.flags.c_contiguous else strides
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """What `cls` or a base defines under `name`, without running descriptors; else `MISSING`."""
+    owner = defining_class(cls, name, after)
+    return MISSING if owner is None else vars(owner)[name]
+
+
+def defining_class(cls: type, name: str, after: type | None = None) -> type | None:
+    bases = cls.__mro__ if after is None else cls.__mro__[cls.__mro__.index(after) + 1 :]
+    return next((base for base in bases if name in vars(base)), None)

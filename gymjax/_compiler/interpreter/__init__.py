@@ -1,0 +1,1 @@
+"""Interprets Python syntax over the symbolic heap. It knows nothing of Gymnasium."""

@@ -1,0 +1,237 @@
+"""Calls: by a rule, for real at compile time, or by interpreting the function's source."""
+
+import ast
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from gymjax._compiler.errors import CompileError
+from gymjax._compiler.heap.memory import Activation
+from gymjax._compiler.heap.values import (
+    BoundMethod,
+    Instance,
+    Place,
+    Symbolic,
+    Union,
+    Unusable,
+    Value,
+    is_immutable,
+    type_of,
+)
+from gymjax._compiler.interpreter import source
+from gymjax._compiler.interpreter.exceptions import Exceptions
+from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
+from gymjax._compiler.interpreter.scopes import scope_of
+from gymjax._compiler.rules import attributes, classes, iteration, mappings, native
+from gymjax._compiler.rules.registry import Rule, rule_for
+
+MAX_CALL_DEPTH = 100
+# Errors and failures in these modules are reported at the line that called them.
+_PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.")
+_NO_RULE_HINT = 'Precompute its results as a table in __init__, or pass backend="host".'
+
+
+def describe(function: Any) -> str:
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    module = (getattr(function, "__module__", None) or "").partition(".")[0].lstrip("_")
+    return ".".join(
+        part for part in (module.replace("builtins", ""), name or repr(function)) if part
+    )
+
+
+class Interpreter(Exceptions):
+    """Runs Python functions on symbolic values."""
+
+    def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+        if isinstance(function, Symbolic):
+            return self._call_symbolic(function, args, kwargs)
+        rule = rule_for(function)
+        if rule is not None and not rule.pure:
+            return self._apply(function, rule, args, kwargs)
+        if rule is not None or native.is_pure(function):
+            return self._call_pure(function, rule, args, kwargs)
+        if isinstance(function, type):
+            return self.splitting(lambda: classes.construct(self, function, args, kwargs))
+        if isinstance(function, types.FunctionType) and (
+            not native.is_library(function) or classes.generated_method(function, args)
+        ):
+            return self.interpret(function, args, kwargs)
+        if not callable(function):
+            self.throw(TypeError, f"'{type(function).__name__}' object is not callable")
+        self.refuse(f"`{describe(function)}` is outside what can be compiled.", _NO_RULE_HINT)
+
+    def _call_symbolic(self, function: Value, args: tuple, kwargs: dict) -> Value:
+        match function:
+            case Union():
+                return self.each(function, lambda one: self.call(one, *args, **kwargs))
+            case BoundMethod():
+                return self.each(
+                    function.receiver,
+                    lambda one: self.call(function.function, one, *args, **kwargs),
+                )
+            case Closure():
+                defaults = function.defaults, function.keyword_defaults
+                return self._run(
+                    function.node, function.frame.function, function.frame, defaults, args, kwargs
+                )
+            case Unusable():
+                if not function.inert:
+                    raise function.reason
+                return Unusable(function.reason, is_immutable((*args, *kwargs.values())))
+            case Instance() if attributes.has_method(function, "__call__"):
+                return self.call(
+                    attributes.get_attribute(self, function, "__call__"), *args, **kwargs
+                )
+        self.throw(TypeError, f"'{type_of(function).__name__}' object is not callable")
+
+    def _call_pure(self, function: Any, rule: Rule | None, args: tuple, kwargs: dict) -> Value:
+        values = (*args, *kwargs.values())
+        if self.resolve(kwargs.get("out")) is None:
+            lost = next((v for v in map(self.resolve, values) if isinstance(v, Unusable)), None)
+            if lost is not None:
+                return Unusable(lost.reason, rule is not None and not rule.interpreted)
+            try:
+                return native.NativeCall(self, pinning=rule is None).run(function, args, kwargs)
+            except native.NotKnown:
+                pass
+        elif rule is not None:
+            return self._apply(function, rule, args, kwargs)
+        if rule is not None and rule.interpreted and any(map(_may_act, values)):
+            return self._apply(function, rule, args, kwargs)
+        path, waiting, calls = self.path, len(self.jumps), self.calls
+        try:
+            if rule is not None:
+                return self._apply(function, rule, args, kwargs)
+            return self.splitting(lambda: self._call_case_by_case(function, args, kwargs))
+        except CompileError as error:
+            if kwargs.get("out") is not None or self.exhausted:
+                raise
+            # The call changes nothing, so it only matters if its result is needed.
+            self.path, self.calls = path, calls
+            del self.jumps[waiting:]
+            return Unusable(
+                error, inert=(rule is not None and not rule.interpreted) or is_immutable(values)
+            )
+
+    def _call_case_by_case(self, function: Any, args: tuple, kwargs: dict) -> Value:
+        try:
+            for value in (*args, *kwargs.values()):
+                self.known(value)
+            call = native.NativeCall(self, pinning=True)
+            return call.run(
+                function,
+                tuple(map(self.known, args)),
+                {k: self.known(v) for k, v in kwargs.items()},
+            )
+        except (CompileError, native.NotKnown):
+            cause = f"`{describe(function)}` gets a value that is only known at run time, and cannot be compiled."
+            self.refuse(cause, _NO_RULE_HINT)
+
+    def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
+        try:
+            inspect.signature(rule.function).bind(
+                *(() if rule.interpreted else (self,)), *args, **kwargs
+            )
+        except TypeError as error:
+            self.refuse(f"`{describe(function)}` is not compiled with these arguments: {error}.")
+        if rule.interpreted:
+            return self.interpret(rule.function, args, kwargs)  # pyright: ignore[reportArgumentType]
+        return self.splitting(lambda: rule.function(self, *args, **kwargs))
+
+    def interpret(self, function: types.FunctionType, args: tuple, kwargs: dict) -> Value:
+        """Run a real function from its source."""
+        generated = classes.generated_method(function, args)
+        if generated is not None:
+            return self.splitting(lambda: generated(self, *args, **kwargs))
+        try:
+            node = source.definition(function.__code__)
+        except source.NoSource as reason:
+            self.refuse(
+                f"`{function.__qualname__}` {reason}.",
+                'Define it in a file or a notebook cell, and import it afresh; or pass backend="host".',
+            )
+        place = Place(function, function.__name__)
+        positional = self.world.value(function.__defaults__ or (), place.attribute("__defaults__"))
+        named = {
+            name: self.world.value(default, place.attribute("__kwdefaults__").item(name))
+            for name, default in (function.__kwdefaults__ or {}).items()
+        }
+        return self._run(node, function, None, (positional, named), args, kwargs)
+
+    def _run(
+        self,
+        node: source.FunctionNode,
+        function: types.FunctionType,
+        parent: Frame | None,
+        defaults: tuple[tuple, dict],
+        args: tuple,
+        kwargs: dict,
+    ) -> Value:
+        if len(self.calls) >= MAX_CALL_DEPTH:
+            self.refuse(
+                f"Calls nest more than {MAX_CALL_DEPTH} deep: this recursion does not end on values "
+                "that are known before the run.",
+                'Write it as a loop, or pass backend="host".',
+            )
+        plumbing = function.__globals__.get("__name__", "").startswith(_PLUMBING)
+        name = name_of(node) if parent else function.__code__.co_qualname
+        activation = Activation(function.__code__.co_filename, name, plumbing, node)
+        frame = Frame(scope_of(node), activation, function, self.path.segment, parent)
+        bound = self._bind(node, defaults, args, kwargs)
+        frame.first_argument = args[0] if args else None
+        for parameter, value in bound.items():
+            self.store(parameter, value, frame)
+        if not frame.scope.is_generator:
+            return self._enter(node, frame)
+
+        def drive(consume: Callable[[Value], None]) -> None:
+            consumer = self.calls
+            frame.consume = lambda value: self.hand_over(consumer, consume, value)
+            self._enter(node, frame)
+
+        return iteration.Generator(self, drive)
+
+    def _enter(self, node: source.FunctionNode, frame: Frame) -> Value:
+        def body() -> Value:
+            if isinstance(node, ast.Lambda):
+                return self.visit(node.body, frame)
+            return self.block(node.body, frame)
+
+        caller, self.calls = self.calls, [*self.calls, frame.activation]
+        try:
+            return self.land(frame, body, lambda: self.forget(frame))
+        finally:
+            self.calls = caller
+
+    def _bind(
+        self, node: source.FunctionNode, defaults: tuple[tuple, dict], args: tuple, kwargs: dict
+    ) -> dict:
+        spec, name = node.args, name_of(node)
+        positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+        named = [arg.arg for arg in (*spec.args, *spec.kwonlyargs)]
+        bound = dict(zip(positional, args, strict=False))
+        if spec.vararg:
+            bound[spec.vararg.arg] = args[len(positional) :]
+        elif len(args) > len(positional):
+            self.throw(TypeError, f"{name}() takes {len(positional)} positional arguments")
+        extra = [(key, value) for key, value in kwargs.items() if key not in named]
+        for key in kwargs.keys() & named:
+            if key in bound:
+                self.throw(TypeError, f"{name}() got multiple values for argument '{key}'")
+            bound[key] = kwargs[key]
+        if spec.kwarg:
+            bound[spec.kwarg.arg] = mappings.new_dict(self, extra)
+        elif extra:
+            self.throw(TypeError, f"{name}() got an unexpected keyword argument '{extra[0][0]}'")
+        bound = dict(zip(positional[::-1], defaults[0][::-1], strict=False)) | defaults[1] | bound
+        for key in (*positional, *named):
+            if key not in bound:
+                self.throw(TypeError, f"{name}() is missing the argument '{key}'")
+        return bound
+
+
+def _may_act(value: Value) -> bool:
+    """Whether using an argument can run the env's own code, which may change things."""
+    acting = (Closure, BoundMethod, Instance, iteration.Generator, iteration.Iterator, Union)
+    return isinstance(value, (*acting, types.FunctionType))

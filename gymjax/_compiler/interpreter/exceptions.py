@@ -1,0 +1,161 @@
+"""`raise`, `assert`, `try` and `with`.
+
+An exception that no `try` is waiting for becomes a run-time failure on the spot. Our own errors are
+not exceptions of the interpreted program, so no handler can swallow them.
+"""
+
+import ast
+from collections.abc import Callable
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import PathEnded
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.machine import Jump, Raised
+from gymjax._compiler.heap.values import MISSING, Instance, Value, is_known, type_of
+from gymjax._compiler.interpreter.frames import Frame
+from gymjax._compiler.interpreter.statements import Statements
+from gymjax._compiler.rules import attributes, operators
+
+
+class Exceptions(Statements):
+    def on_Raise(self, node: ast.Raise, frame: Frame) -> None:
+        if node.exc is None and not frame.handling:
+            self.refuse("A bare `raise` outside its handler is not compiled.")
+        self.each(self.visit(node.exc, frame) if node.exc else frame.handling[-1], self._raise)
+
+    def _raise(self, exception: Value) -> None:
+        exception = self.call(exception) if isinstance(exception, type) else self.usable(exception)
+        if not isinstance(exception, Instance) or not issubclass(exception.cls, BaseException):
+            self.throw(TypeError, "exceptions must derive from BaseException")
+        args = self.read(self.attribute_cell(exception, "args"))
+        message = ", ".join(map(str, args)) if isinstance(args, tuple) and is_known(args) else ""
+        self.raise_(Raised(self.failure(exception.cls, message), explicit=True), exception)
+
+    def on_Assert(self, node: ast.Assert, frame: Frame) -> None:
+        if __debug__:
+            holds = self.condition(node.test, frame)
+            if holds.poison:
+                raise holds.poison
+            message = node.msg.value if isinstance(node.msg, ast.Constant) else ""
+            self.fail_if(ir.not_(holds), AssertionError, str(message))
+
+    def _attempt(self, action: Callable[[], Value], outcomes: list[merge.Outcome]) -> None:
+        try:
+            action()
+            outcomes.append((self.path, None))
+        except PathEnded:
+            pass
+
+    def _catching(self, body: Callable[[], None], catch: bool) -> list[merge.Outcome]:
+        """Run `body`; with `catch`, its exceptions wait among the jumps."""
+        outcomes: list[merge.Outcome] = []
+        self.handlers += catch
+        try:
+            self._attempt(body, outcomes)
+        finally:
+            self.handlers -= catch
+        return outcomes
+
+    def on_Try(self, node: ast.Try, frame: Frame) -> None:
+        if frame.scope.is_generator and any(
+            isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node)
+        ):
+            self.refuse("`yield` inside `try` is not compiled.")
+        if not node.finalbody:
+            return self._try_except(node, frame)
+        exits = (ast.Return, ast.Break, ast.Continue)
+        can_swallow = any(isinstance(n, exits) for each in node.finalbody for n in ast.walk(each))
+        self._finally(
+            lambda: self._try_except(node, frame),
+            lambda _: self.block(node.finalbody, frame),
+            can_swallow,
+        )
+
+    def _try_except(self, node: ast.Try, frame: Frame) -> None:
+        def run() -> None:
+            since = len(self.jumps)
+            ended = self._catching(lambda: self.block(node.body, frame), bool(node.handlers))
+            by_class: dict[type, list[Jump]] = {}
+            for jump in self.take_jumps(since, lambda target: isinstance(target, Raised)):
+                by_class.setdefault(jump.target.failure.kind, []).append(jump)
+            outcomes: list[merge.Outcome] = []
+            for kind, jumps in by_class.items():
+                self._handle(node, frame, kind, jumps, outcomes)
+            for self.path, _ in ended:
+                self._attempt(lambda: self.block(node.orelse, frame), outcomes)
+            self.proceed(outcomes)
+
+        self.land(object(), run)
+
+    def _handle(
+        self, node: ast.Try, frame: Frame, kind: type, jumps: list[Jump], outcomes: list
+    ) -> None:
+        self.path = jumps[0].path
+        for handler in node.handlers:
+            if handler.type is None or issubclass(
+                kind, self.known(self.visit(handler.type, frame))
+            ):
+                break
+        else:
+            for jump in jumps:
+                self.path = jump.path
+                self._attempt(lambda jump=jump: self.raise_(jump.target, jump.value), outcomes)
+            return
+        if self.guard.poison:
+            raise self.guard.poison
+        exception = self.proceed([(jump.path, jump.value) for jump in jumps])
+
+        def run() -> None:
+            if handler.name:
+                self.store(handler.name, exception, frame)
+            self.block(handler.body, frame)
+            if handler.name:
+                self.store(handler.name, MISSING, frame)
+
+        frame.handling.append(exception)
+        try:
+            self._attempt(run, outcomes)
+        finally:
+            frame.handling.pop()
+
+    def _finally(
+        self, body: Callable[[], None], cleanup: Callable[[Value], Value], catch: bool
+    ) -> None:
+        """Run `cleanup(exception or None)` on every way out of `body`; a true result swallows."""
+
+        def resume(jump: Jump) -> None:
+            if not isinstance(jump.target, Raised):
+                cleanup(None)
+                self.jump(jump.target, jump.value)
+            swallowed = operators.truth(self, cleanup(jump.value))
+            self.when(ir.not_(swallowed), lambda: self.raise_(jump.target, jump.value))
+
+        def run() -> None:
+            since = len(self.jumps)
+            ended = self._catching(body, catch)
+            outcomes: list[merge.Outcome] = []
+            for jump in self.take_jumps(since, lambda target: True):
+                self.path = jump.path
+                self._attempt(lambda jump=jump: resume(jump), outcomes)
+            for self.path, _ in ended:
+                self._attempt(lambda: cleanup(None), outcomes)
+            self.proceed(outcomes)
+
+        self.land(object(), run)
+
+    def on_With(self, node: ast.With, frame: Frame, position: int = 0) -> None:
+        if position == len(node.items):
+            return self.block(node.body, frame)
+        item = node.items[position]
+        manager = self.visit(item.context_expr, frame)
+        if manager is attributes.NO_CONTEXT:
+            return self.on_With(node, frame, position + 1)
+        entered = self.call(attributes.get_attribute(self, manager, "__enter__"))
+        if item.optional_vars is not None:
+            self.assign(item.optional_vars, entered, frame)
+
+        def leave(error: Value) -> Value:
+            kind = None if error is None else self.each(error, type_of)
+            return self.call(attributes.get_attribute(self, manager, "__exit__"), kind, error, None)
+
+        self._finally(lambda: self.on_With(node, frame, position + 1), leave, catch=True)

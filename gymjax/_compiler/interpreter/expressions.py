@@ -1,0 +1,338 @@
+"""Evaluating expressions."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.values import (
+    MISSING,
+    Slots,
+    Union,
+    Value,
+    guard_of,
+    node_of,
+    scalar,
+    without_missing,
+)
+from gymjax._compiler.interpreter.frames import Closure, Frame
+from gymjax._compiler.interpreter.scopes import targets_of
+from gymjax._compiler.interpreter.source import FunctionNode
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import (
+    attributes,
+    items,
+    iteration,
+    lists,
+    mappings,
+    operators,
+    sequences,
+    text,
+)
+from gymjax._compiler.rules.context import Context
+
+OPERATOR_NAMES: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
+    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and"},
+    **{ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+}
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+class Expressions(Context):
+    """One method per kind of syntax node, named after its class."""
+
+    def visit(self, node: ast.AST, frame: Frame) -> Value:
+        method = getattr(self, f"on_{type(node).__name__}", None)
+        activation = frame.activation
+        outer, activation.node = activation.node, node
+        try:
+            if method is None:
+                self.refuse(f"This kind of code ({type(node).__name__}) is not compiled.")
+            return method(node, frame)
+        except Exception as fault:
+            # The stack of interpreted calls unwinds with ours, so note the place now.
+            vars(fault).setdefault("_gymjax_chain", self.locations())
+            raise
+        finally:
+            activation.node = outer
+
+    def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
+        raise NotImplementedError
+
+    def condition(self, node: ast.expr, frame: Frame) -> Node:
+        """The truth of an expression whose value is not needed."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return ir.not_(self.condition(node.operand, frame))
+        if not isinstance(node, ast.BoolOp):
+            return operators.truth(self, self.visit(node, frame))
+        is_and = isinstance(node.op, ast.And)
+        result = self.condition(node.values[0], frame)
+        for part in node.values[1:]:
+            going = result if is_and else ir.not_(result)
+            later = lambda part=part: scalar(self.condition(part, frame), bool)  # noqa: E731
+            result = node_of(self.branch(going, later, lambda: not is_and))
+        return result
+
+    def on_Constant(self, node: ast.Constant, frame: Frame) -> Value:
+        return node.value
+
+    def on_Name(self, node: ast.Name, frame: Frame) -> Value:
+        return self.load(node.id, frame)
+
+    def load(self, name: str, frame: Frame) -> Value:
+        cell, is_local = frame.cell(self, name)
+        value = self.resolve(self.read(cell))
+        if value is MISSING or type(value) is Union:
+            kind = UnboundLocalError if is_local else NameError
+            self.fail_if(guard_of(value, lambda v: v is MISSING), kind, f"'{name}' has no value")
+        return without_missing(value)
+
+    def store(self, name: str, value: Value, frame: Frame) -> None:
+        self.write(frame.cell(self, name)[0], value)
+
+    def on_NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Value:
+        value = self.visit(node.value, frame)
+        self.store(node.target.id, value, frame)
+        return value
+
+    def on_Attribute(self, node: ast.Attribute, frame: Frame) -> Value:
+        return attributes.get_attribute(self, self.visit(node.value, frame), node.attr)
+
+    def on_Subscript(self, node: ast.Subscript, frame: Frame) -> Value:
+        return items.get_item(self, self.visit(node.value, frame), self.visit(node.slice, frame))
+
+    def on_Slice(self, node: ast.Slice, frame: Frame) -> Value:
+        return slice(
+            *(part and self.visit(part, frame) for part in (node.lower, node.upper, node.step))
+        )
+
+    def on_BinOp(self, node: ast.BinOp, frame: Frame) -> Value:
+        left, right = self.visit(node.left, frame), self.visit(node.right, frame)
+        return operators.binary(self, OPERATOR_NAMES[type(node.op)], left, right)
+
+    def on_UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Value:
+        if isinstance(node.op, ast.Not):
+            return scalar(self.condition(node, frame), bool)
+        return operators.unary(self, OPERATOR_NAMES[type(node.op)], self.visit(node.operand, frame))
+
+    def on_BoolOp(self, node: ast.BoolOp, frame: Frame, position: int = 0) -> Value:
+        value = self.visit(node.values[position], frame)
+        if position == len(node.values) - 1:
+            return value
+        true = operators.truth(self, value)
+        going = true if isinstance(node.op, ast.And) else ir.not_(true)
+        return self.branch(
+            going, lambda: self.on_BoolOp(node, frame, position + 1), lambda: self.resolve(value)
+        )
+
+    def on_IfExp(self, node: ast.IfExp, frame: Frame) -> Value:
+        test = self.condition(node.test, frame)
+        return self.branch(
+            test, lambda: self.visit(node.body, frame), lambda: self.visit(node.orelse, frame)
+        )
+
+    def on_Compare(self, node: ast.Compare, frame: Frame) -> Value:
+        def chain(left: Value, position: int) -> Value:
+            right = self.visit(node.comparators[position], frame)
+            outcome = self._compare(node.ops[position], left, right)
+            if position == len(node.ops) - 1:
+                return outcome
+            holds = operators.truth(self, outcome)
+            return self.branch(holds, lambda: chain(right, position + 1), lambda: outcome)
+
+        return chain(self.visit(node.left, frame), 0)
+
+    def _compare(self, op: ast.cmpop, left: Value, right: Value) -> Value:
+        if isinstance(op, ast.Is | ast.IsNot):
+            holds = operators.identical(self, left, right)
+        elif isinstance(op, ast.In | ast.NotIn):
+            holds = items.contains(self, right, left)
+        else:
+            return operators.binary(self, OPERATOR_NAMES[type(op)], left, right)
+        return scalar(ir.not_(holds) if isinstance(op, ast.IsNot | ast.NotIn) else holds, bool)
+
+    def _display(self, elements: list[ast.expr], frame: Frame) -> sequences.Content:
+        """The items of a list, tuple or set that is written out."""
+        if not any(isinstance(element, ast.Starred) for element in elements):
+            return Slots.of([self.visit(element, frame) for element in elements])
+        content: sequences.Content = Slots.of(())
+        for element in elements:
+            if isinstance(element, ast.Starred):
+                value = self.visit(element.value, frame)
+                more = self.read(self.usable(self.call(list, value)).cell)
+                content = sequences.concatenated(self, content, more)
+            else:
+                content = sequences.appended(self, content, self.visit(element, frame))
+        return content
+
+    def on_Tuple(self, node: ast.Tuple, frame: Frame) -> Value:
+        return self.splitting(lambda: lists.like(self, tuple, self._display(node.elts, frame)))
+
+    def on_List(self, node: ast.List, frame: Frame) -> Value:
+        return self.new_list(self._display(node.elts, frame))
+
+    def on_Set(self, node: ast.Set, frame: Frame) -> Value:
+        return self.call(set, lists.like(self, tuple, self._display(node.elts, frame)))
+
+    def on_Dict(self, node: ast.Dict, frame: Frame) -> Value:
+        mapping = mappings.new_dict(self, ())
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                self.call(dict.update, mapping, self.visit(value, frame))
+            else:
+                items.set_item(self, mapping, self.visit(key, frame), self.visit(value, frame))
+        return mapping
+
+    def _generate(
+        self, node: Comprehension, frame: Frame
+    ) -> Callable[[Callable[[Frame], Any]], None]:
+        """Evaluates the outermost iterable now, and returns what runs a body for each binding."""
+        outermost = self.visit(node.generators[0].iter, frame)
+
+        def run(body: Callable[[Frame], Any]) -> None:
+            inner = frame.nested(targets_of(node.generators), self.path.segment)
+
+            def clause(depth: int) -> None:
+                if depth == len(node.generators):
+                    return body(inner)
+                generator = node.generators[depth]
+                own = targets_of([generator])
+
+                def each(item: Value) -> None:
+                    self.assign(generator.target, item, inner)
+                    passes = (
+                        self.condition(ast.BoolOp(ast.And(), generator.ifs), inner)
+                        if generator.ifs
+                        else ir.const(True)
+                    )
+                    self.when(passes, lambda: clause(depth + 1))
+
+                def is_dead(cell: Any) -> bool:
+                    return not inner.captured and any(inner.cells.get(name) is cell for name in own)
+
+                source = outermost if depth == 0 else self.visit(generator.iter, inner)
+                iteration.for_each(self, source, each, is_dead=is_dead)
+
+            clause(0)
+            self.forget(inner)
+
+        return run
+
+    def forget(self, frame: Frame) -> None:
+        """Drop the variables of a finished frame, so that joins do not merge them."""
+        if not frame.captured and any(cell in self.path.store for cell in frame.cells.values()):
+            store = self.own_store()
+            for cell in frame.cells.values():
+                store.pop(cell, None)
+
+    def on_ListComp(self, node: ast.ListComp, frame: Frame) -> Value:
+        cell = self.cell(Slots.of(()))
+
+        def add(inner: Frame) -> None:
+            value = self.visit(node.elt, inner)
+            self.write(cell, sequences.appended(self, self.read(cell), value))
+
+        self._generate(node, frame)(add)
+        return self.new_list(self.read(cell))
+
+    def on_SetComp(self, node: ast.SetComp, frame: Frame) -> Value:
+        run, made = self._generate(node, frame), mappings.new_dict(self, (), set)
+        run(lambda inner: self.call(set.add, made, self.visit(node.elt, inner)))
+        return made
+
+    def on_DictComp(self, node: ast.DictComp, frame: Frame) -> Value:
+        run, made = self._generate(node, frame), mappings.new_dict(self, ())
+        run(
+            lambda inner: items.set_item(
+                self, made, self.visit(node.key, inner), self.visit(node.value, inner)
+            )
+        )
+        return made
+
+    def on_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
+        frame.capture()
+        run = self._generate(node, frame)
+
+        def drive(consume: Callable[[Value], None]) -> None:
+            consumer = self.calls
+
+            def produce(inner: Frame) -> None:
+                self.hand_over(consumer, consume, self.visit(node.elt, inner))
+
+            self.calls = (
+                consumer if frame.activation in consumer[-1:] else [*consumer, frame.activation]
+            )
+            try:
+                run(produce)
+            finally:
+                self.calls = consumer
+
+        return iteration.Generator(self, drive)
+
+    def hand_over(self, consumer: list, consume: Callable[[Value], None], value: Value) -> None:
+        """Run a generator's consumer on one item, as seen from the consumer's own call stack."""
+        own, self.calls = self.calls, consumer
+        try:
+            consume(value)
+        finally:
+            self.calls = own
+
+    def on_Yield(self, node: ast.Yield, frame: Frame) -> Value:
+        assert frame.consume is not None
+        frame.consume(node.value and self.visit(node.value, frame))
+
+    def on_YieldFrom(self, node: ast.YieldFrom, frame: Frame) -> Value:
+        assert frame.consume is not None
+        iteration.for_each(self, self.visit(node.value, frame), frame.consume)
+        return self.unusable("The value of `yield from` is not compiled.", inert=False)
+
+    def on_Lambda(self, node: FunctionNode, frame: Frame) -> Value:
+        frame.capture()
+        arguments = node.args
+        defaults = tuple(self.visit(default, frame) for default in arguments.defaults)
+        pairs = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        keywords = {arg.arg: self.visit(default, frame) for arg, default in pairs if default}
+        return Closure(node, frame, defaults, keywords, self.path.segment)
+
+    def on_JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Value:
+        return text.concatenate(self, [self.visit(part, frame) for part in node.values])
+
+    def on_FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Value:
+        value = self.visit(node.value, frame)
+        if node.conversion != -1:
+            value = self.call({"s": str, "r": repr, "a": ascii}[chr(node.conversion)], value)
+        return self.call(
+            format, value, self.visit(node.format_spec, frame) if node.format_spec else ""
+        )
+
+    def on_Call(self, node: ast.Call, frame: Frame) -> Value:
+        function = self.visit(node.func, frame)
+        if function is super and not node.args:
+            return self.call(super, self.load("__class__", frame), frame.first_argument)
+        starred = any(isinstance(arg, ast.Starred) for arg in node.args)
+        args = self._display(node.args, frame)
+        keywords = [(keyword.arg, self.visit(keyword.value, frame)) for keyword in node.keywords]
+
+        def spread() -> Value:
+            kwargs: dict[str, Value] = {}
+            for name, value in keywords:
+                for key, item in [(name, value)] if name else self._keywords(value):
+                    if key in kwargs:
+                        self.throw(TypeError, f"got multiple values for keyword argument '{key}'")
+                    kwargs[key] = item
+            return self.call(function, *lists.all_items(self, args), **kwargs)
+
+        return (
+            self.splitting(spread)
+            if starred or any(name is None for name, _ in keywords)
+            else spread()
+        )
+
+    def _keywords(self, mapping: Value) -> list[tuple[str, Value]]:
+        pairs = items.spread(
+            self, self.call(attributes.get_attribute(self, self.usable(mapping), "items"))
+        )
+        return [(self.known(key, "A keyword"), value) for key, value in pairs]

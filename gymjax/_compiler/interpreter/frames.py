@@ -1,0 +1,99 @@
+"""The variables of a running function."""
+
+import ast
+import builtins
+import types
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from gymjax._compiler.heap.memory import Activation, Memory
+from gymjax._compiler.heap.values import MISSING, Cell, Transient, Value
+from gymjax._compiler.interpreter.scopes import Scope
+from gymjax._compiler.interpreter.source import FunctionNode
+
+
+@attrs.define(eq=False)
+class Frame:
+    """`function` is the real function whose globals and closure this code sees."""
+
+    scope: Scope
+    activation: Activation
+    function: types.FunctionType
+    home: int
+    parent: "Frame | None" = None
+    is_comprehension: bool = False
+    cells: dict[str, Cell] = attrs.field(factory=dict)
+    first_argument: Value = MISSING
+    captured: bool = False
+    consume: Callable[[Value], None] | None = None
+    # The targets of `break` and `continue`, and the exceptions being handled, innermost last.
+    loops: list[tuple[object, object]] = attrs.field(factory=list)
+    handling: list[Value] = attrs.field(factory=list)
+
+    def nested(self, names: frozenset[str], home: int) -> "Frame":
+        """The frame of a comprehension."""
+        scope = Scope(names)
+        return Frame(
+            scope,
+            self.activation,
+            self.function,
+            home,
+            self,
+            True,
+            first_argument=self.first_argument,
+        )
+
+    def capture(self) -> None:
+        """Note that a closure or a generator may use the variables after the function returns."""
+        self.captured = True
+        if self.parent is not None:
+            self.parent.capture()
+
+    def cell(self, memory: Memory, name: str) -> tuple[Cell, bool]:
+        """The cell that `name` refers to, and whether it is a local one."""
+        frame = self
+        while frame is not None and name not in frame.scope.globals:
+            if name in frame.scope.locals:
+                if name not in frame.cells:
+                    frame.cells[name] = Cell(MISSING, frame.home)
+                return frame.cells[name], True
+            frame = frame.parent
+        function, world = self.function, memory.world
+        if frame is None and name in function.__code__.co_freevars:
+            real = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+            return world.shared_cell(real, name, function.__name__, lambda: _content(real)), False
+        names = function.__globals__
+        label = names.get("__name__", "")
+        return world.shared_cell(names, name, label, lambda: _global(names, name)), False
+
+
+def _content(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _global(names: dict[str, Any], name: str) -> Any:
+    return names[name] if name in names else getattr(builtins, name, MISSING)
+
+
+class Closure(Transient):
+    """A function that the interpreted code defined."""
+
+    cls = types.FunctionType
+
+    def __init__(
+        self, node: FunctionNode, frame: Frame, defaults: tuple, keyword_defaults: dict, home: int
+    ) -> None:
+        self.node = node
+        self.frame = frame
+        self.defaults = defaults
+        self.keyword_defaults = keyword_defaults
+        self.home = home
+
+
+def name_of(node: FunctionNode) -> str:
+    return node.name if isinstance(node, ast.FunctionDef) else "<lambda>"

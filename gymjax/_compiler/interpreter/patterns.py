@@ -1,0 +1,122 @@
+"""The patterns of `match` statements."""
+
+import ast
+import collections
+import functools
+from collections.abc import Callable, Iterable
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.values import DictObject, Value, node_of, scalar, type_of
+from gymjax._compiler.interpreter.expressions import Expressions
+from gymjax._compiler.interpreter.frames import Frame
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import attributes, items, operators
+
+Test = Callable[[], Node]
+# A class pattern of one of these matches its one argument against the whole subject.
+_SELF_MATCHING = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def matches(ctx: Expressions, case: ast.match_case, subject: Value, frame: Frame) -> Node:
+    """Whether a case applies. Its names are bound only where its whole pattern matches."""
+    matcher = _Matcher(ctx, frame)
+
+    def bind() -> Node:
+        for name, cell in matcher.bindings.items():
+            ctx.store(name, ctx.read(cell), frame)
+        return ctx.condition(case.guard, frame) if case.guard else ir.const(True)
+
+    return matcher.all_of([lambda: matcher.test(case.pattern, subject), bind])
+
+
+class _Matcher:
+    def __init__(self, ctx: Expressions, frame: Frame) -> None:
+        self._ctx = ctx
+        self._frame = frame
+        self.bindings: dict = {}
+
+    def all_of(self, tests: Iterable[Test]) -> Node:
+        result = ir.const(True)
+        for test in tests:
+            result = node_of(
+                self._ctx.branch(result, lambda test=test: scalar(test(), bool), lambda: False)
+            )
+        return result
+
+    def test(self, pattern: ast.pattern, subject: Value) -> Node:
+        return node_of(self._ctx.each(subject, lambda one: scalar(self._test(pattern, one), bool)))
+
+    def _tests(self, patterns: Iterable[ast.pattern], subjects: Iterable[Value]) -> Node:
+        return self.all_of(
+            functools.partial(self.test, *pair) for pair in zip(patterns, subjects, strict=True)
+        )
+
+    def _bind(self, name: str | None, value: Value) -> Node:
+        if name is not None:
+            # A cell made here is seen by no other path, so joins simply keep its value.
+            self._ctx.write(self.bindings.setdefault(name, self._ctx.cell(value)), value)
+        return ir.const(True)
+
+    def _test(self, pattern: ast.pattern, subject: Value) -> Node:
+        ctx = self._ctx
+        match pattern:
+            case ast.MatchValue():
+                return operators.truth(
+                    ctx, operators.binary(ctx, "eq", subject, ctx.visit(pattern.value, self._frame))
+                )
+            case ast.MatchSingleton():
+                return operators.identical(ctx, subject, pattern.value)
+            case ast.MatchStar() | ast.MatchAs(pattern=None):
+                return self._bind(pattern.name, subject)
+            case ast.MatchAs(pattern=ast.pattern() as inner):
+                return self.all_of(
+                    [lambda: self.test(inner, subject), lambda: self._bind(pattern.name, subject)]
+                )
+            case ast.MatchOr():
+                return ir.not_(
+                    self.all_of(
+                        lambda p=p: ir.not_(self.test(p, subject)) for p in pattern.patterns
+                    )
+                )
+            case ast.MatchSequence():
+                return self._sequence(pattern.patterns, ctx.usable(subject))
+            case ast.MatchClass():
+                return self._instance(pattern, ctx.usable(subject))
+            case ast.MatchMapping(rest=None):
+                return self._mapping(pattern, ctx.usable(subject))
+        ctx.refuse("A `**rest` pattern is not compiled.")
+
+    def _sequence(self, patterns: list[ast.pattern], subject: Value) -> Node:
+        if not issubclass(type_of(subject), tuple | list | range | collections.deque):
+            return ir.const(False)
+        count, length = len(patterns), node_of(items.length(self._ctx, subject))
+        star = next((i for i, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None)
+        fits = ir.equal(length, count) if star is None else ir.less_equal(count - 1, length)
+        shape = (count, None) if star is None else (star, count - star - 1)
+        return self.all_of(
+            [lambda: fits, lambda: self._tests(patterns, items.unpack(self._ctx, subject, *shape))]
+        )
+
+    def _mapping(self, pattern: ast.MatchMapping, subject: Value) -> Node:
+        ctx = self._ctx
+        if not isinstance(subject, DictObject) or subject.cls is set:
+            return ir.const(False)
+        keys = [ctx.visit(key, self._frame) for key in pattern.keys]
+        present = [functools.partial(items.contains, ctx, subject, key) for key in keys]
+        values = (items.get_item(ctx, subject, key) for key in keys)
+        return self.all_of([*present, lambda: self._tests(pattern.patterns, list(values))])
+
+    def _instance(self, pattern: ast.MatchClass, subject: Value) -> Node:
+        ctx = self._ctx
+        cls = ctx.known(ctx.visit(pattern.cls, self._frame))
+        if not issubclass(type_of(subject), cls):
+            return ir.const(False)
+        if cls in _SELF_MATCHING and pattern.patterns:
+            return self.test(pattern.patterns[0], subject)
+        names = [*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
+        patterns = [*pattern.patterns, *pattern.kwd_patterns]
+        if len(names) < len(patterns):
+            ctx.throw(TypeError, f"{cls.__name__}() accepts fewer positional sub-patterns")
+        present = [lambda name=name: node_of(ctx.call(hasattr, subject, name)) for name in names]
+        values = (attributes.get_attribute(ctx, subject, name) for name in names)
+        return self.all_of([*present, lambda: self._tests(patterns, list(values))])

@@ -1,0 +1,106 @@
+"""Finding the syntax tree of a function, and making sure that it is the code that runs."""
+
+import ast
+import dis
+import functools
+import inspect
+import types
+import warnings
+from collections.abc import Iterator
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+
+class NoSource(Exception):
+    """Says why a function's source cannot be used."""
+
+
+@functools.lru_cache(maxsize=4096)
+def _definition(code: types.CodeType, file: str) -> FunctionNode:
+    try:
+        lines, _ = inspect.findsource(code)
+        module = _parse(file, "".join(lines))
+    except (OSError, TypeError, SyntaxError, IndexError):
+        raise NoSource("has no source code that can be read") from None
+    candidates = module.definitions.get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) > 1:
+        spots = [(line, column) for line, _, column, end in code.co_positions() if end]
+        candidates = [node for node in candidates if _covers(node, spots)][-1:]
+    if not candidates or not module.produces(code):
+        raise NoSource("has been edited since it was imported")
+    return candidates[0]
+
+
+def definition(code: types.CodeType) -> FunctionNode:
+    """The `def` or `lambda` that `code` was compiled from."""
+    # Code objects compare equal across files.
+    return _definition(code, code.co_filename)
+
+
+def _covers(node: FunctionNode, spots: list) -> bool:
+    body = node.body if isinstance(node, ast.Lambda) else node
+    first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return all(first <= spot <= last for spot in spots)  # pyright: ignore[reportOperatorIssue]
+
+
+class _Module:
+    def __init__(self, file: str, text: str) -> None:
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        with warnings.catch_warnings(action="ignore"):
+            tree = compile(text, file, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+            self._code = compile(text, file, "exec", flags, dont_inherit=True)
+        self._by_place: dict[tuple[str, int], list[types.CodeType]] = {}
+        for code in _nested(self._code):
+            self._by_place.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+        self.definitions: dict[tuple[str, int], list[FunctionNode]] = {}
+        self._index(tree, "")
+
+    def _index(self, node: ast.AST, class_name: str) -> None:
+        if isinstance(node, ast.FunctionDef):
+            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            self.definitions.setdefault((node.name, line), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            self.definitions.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.ClassDef):
+            class_name = node.name.lstrip("_")
+        field = _NAME_FIELDS.get(type(node)) if class_name else None
+        name = getattr(node, field) if field else None
+        if field and name and name.startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{class_name}{name}")
+        for child in ast.iter_child_nodes(node):
+            self._index(child, class_name)
+
+    def produces(self, code: types.CodeType) -> bool:
+        """Whether this source compiles to `code`."""
+        twins = self._by_place.get((code.co_name, code.co_firstlineno), [])
+        if code in twins:
+            return True
+        # pytest rewrites assertions on import, without changing what they do.
+        if any("@pytest_ar" in each.co_names for each in _nested(code)):
+            return bool(twins)
+        return any(_essence(twin) == _essence(code) for twin in twins)
+
+
+# The nodes whose names Python mangles inside a class.
+_NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
+_parse = functools.lru_cache(maxsize=256)(_Module)
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested(constant)
+
+
+def _essence(code: types.CodeType) -> list:
+    """The instructions, less what differs when a notebook compiles one statement at a time."""
+    essence = []
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, types.CodeType):
+            essence.append(_essence(step.argval))
+        elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+            jump = step.opcode in dis.hasjrel
+            name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR")
+            essence.append((name, None if jump else repr(step.argval)))
+    return essence

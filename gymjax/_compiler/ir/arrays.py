@@ -1,0 +1,298 @@
+"""Constructors of nodes that move or combine elements. Indices are flat, in C order."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler.ir import ranges
+from gymjax._compiler.ir.elementwise import (
+    SMALL,
+    add,
+    bounded,
+    cast,
+    element,
+    elements,
+    equal,
+    multiply,
+    not_,
+    pack,
+    select,
+    ufunc,
+    unpacked,
+)
+from gymjax._compiler.ir.node import INT, Node, Shape, const, full, make
+
+# As an index of `put`, this writes nothing.
+NOWHERE = -1
+
+
+def positions(shape: Shape) -> np.ndarray:
+    """The flat index of every element of an array of `shape`."""
+    return np.arange(math.prod(shape), dtype=INT).reshape(shape)
+
+
+def reshape(array: Node, shape: Shape) -> Node:
+    if array.shape == shape:
+        return array
+    if array.is_const:
+        return const(array.attr.reshape(shape))
+    if array.op == "pack" or array.size <= SMALL:
+        return pack(elements(array), shape, array.dtype)
+    if array.op == "reshape":
+        return reshape(array.args[0], shape)
+    return make("reshape", (array,), array.dtype, shape, bounds=ranges.hull([array]))
+
+
+def rearrange(array: Node, move: Callable[[np.ndarray], Any]) -> Node:
+    """Apply a NumPy function that only moves, drops or repeats elements."""
+    if array.is_const:
+        return const(move(array.attr))
+    return take(array, const(move(positions(array.shape))))
+
+
+def broadcast(array: Node, shape: Shape) -> Node:
+    return array if array.shape == shape else rearrange(array, lambda a: np.broadcast_to(a, shape))
+
+
+def take(array: Node, index: Node) -> Node:
+    """The elements at `index`. An index out of range gives some element."""
+    if not array.size or not index.size:
+        return const(np.zeros(index.shape, array.dtype))
+    if index.is_const:
+        return _take_known(array, np.clip(index.attr, 0, array.size - 1))
+    if array.size == 1 or (array.is_const and _is_uniform(array.attr)):
+        return broadcast(element(array, 0), index.shape)
+    if index.shape and index.size <= SMALL:
+        return pack([take(array, item) for item in elements(index)], index.shape, array.dtype)
+    if array.op == "reshape":
+        return take(array.args[0], index)
+    bounds = ranges.hull([array])
+    if (
+        array.is_const
+        and array.dtype == INT
+        and (array.attr.ravel() == np.arange(array.size)).all()
+    ):
+        return bounded(index, 0, array.size - 1)
+    if array.op == "pack" and not index.shape:
+        return _take_from_tables(array, index) or _take_by_selects(array, index)
+    return make("take", (array, index), array.dtype, index.shape, bounds=bounds)
+
+
+def _is_uniform(values: np.ndarray) -> bool:
+    return values.tobytes() == values.ravel()[:1].tobytes() * values.size
+
+
+def _take_known(array: Node, index: np.ndarray) -> Node:
+    index = np.asarray(index)
+    if array.is_const:
+        return const(array.attr.ravel()[index], array.dtype)
+    if index.size <= SMALL:
+        return pack([element(array, int(i)) for i in index.flat], index.shape, array.dtype)
+    if index.size == array.size and (index.ravel() == np.arange(array.size)).all():
+        return reshape(array, index.shape)
+    if array.op == "reshape":
+        return _take_known(array.args[0], index)
+    if array.op == "take" and array.args[1].is_const:
+        return _take_known(array.args[0], array.args[1].attr.ravel()[index])
+    bounds = ranges.hull([array])
+    return make("take", (array, const(index)), array.dtype, index.shape, bounds=bounds)
+
+
+def _take_from_tables(array: Node, index: Node) -> Node | None:
+    """`table[i][j]` as one gather, where every element of `array` looks up the same `i`."""
+    lookups = [item for item in array.args if not item.is_const]
+    if not all(item.op == "take" and item.args[0].is_const for item in lookups):
+        return None
+    rows, row = lookups[0].args[0].size, lookups[0].args[1]
+    if any(item.args[1] is not row or item.args[0].size != rows for item in lookups):
+        return None
+    columns = [item.attr if item.is_const else item.args[0].attr.ravel() for item in array.args]
+    table = np.stack(np.broadcast_arrays(*columns), axis=1)
+    return take(const(table), add(multiply(row, array.size), index))
+
+
+def _take_by_selects(array: Node, index: Node) -> Node:
+    if array.size > SMALL:
+        return make("take", (array, index), array.dtype, (), bounds=ranges.hull([array]))
+    last = max(min(index.high, array.size - 1), 0)
+    result = array.args[last]
+    for position in range(last - 1, max(index.low, 0) - 1, -1):
+        result = select(equal(index, position), array.args[position], result)
+    return result
+
+
+def put(array: Node, index: Node, values: Node) -> Node:
+    """`array` with `values` written at `index`, whose entries differ or are `NOWHERE`."""
+    values = broadcast(values, index.shape)
+    if not index.size or not array.size or index.high < 0:
+        return array
+    if values.op == "take" and values.args == (array, index):
+        return array
+    if index.is_const:
+        return _put_known(array, index, values)
+    if array.size <= SMALL and index.size <= SMALL:
+        items = elements(array)
+        for where, value in zip(elements(index), elements(values), strict=True):
+            items = [select(equal(where, i), value, item) for i, item in enumerate(items)]
+        return pack(items, array.shape, array.dtype)
+    return _put_node(array, index, values)
+
+
+def _put_node(array: Node, index: Node, values: Node) -> Node:
+    bounds = ranges.hull([array, values])
+    return unpacked(make("put", (array, index, values), array.dtype, array.shape, bounds=bounds))
+
+
+def _put_known(array: Node, index: Node, values: Node) -> Node:
+    where = index.attr.ravel()
+    writes = np.flatnonzero((where >= 0) & (where < array.size))
+    if array.is_const and values.is_const:
+        result = array.attr.copy()
+        result.ravel()[where[writes]] = values.attr.ravel()[writes]
+        return const(result)
+    origin = np.full(array.size, -1)
+    origin[where[writes]] = writes
+    if (origin >= 0).all():
+        return take(values, const(origin.reshape(array.shape)))
+    if array.size <= SMALL:
+        picks = [(array, i) if j < 0 else (values, int(j)) for i, j in enumerate(origin)]
+        return pack([element(*pick) for pick in picks], array.shape, array.dtype)
+    if len(np.unique(where[writes])) < index.size:
+        kept = np.flatnonzero(origin >= 0)
+        return put(array, const(kept), take(values, const(origin[kept])))
+    return _put_node(array, index, values)
+
+
+def choose(condition: Node, a: Node, b: Node) -> Node:
+    """`select` on a scalar condition. A few writes to a large array stay a few writes."""
+    if a is b or condition.is_const or (a.op != "put" and b.op != "put"):
+        return select(condition, a, b)
+    history_a, history_b = _write_history(a), _write_history(b)
+    base = next((node for node in history_a if node in history_b), None)
+    if base is None:
+        return select(condition, a, b)
+    result = base
+    for history, taken in ((history_a, condition), (history_b, not_(condition))):
+        for write in reversed(history[: history.index(base)]):
+            _, index, values = write.args
+            if index.is_const:
+                result = put(result, index, select(taken, values, take(result, index)))
+            else:
+                result = put(result, select(taken, index, NOWHERE), values)
+    return result
+
+
+def _write_history(array: Node) -> list[Node]:
+    history = [array]
+    while array.op == "put" and array.args[1].size * 4 <= array.size and len(history) < 32:
+        array = array.args[0]
+        history.append(array)
+    return history
+
+
+def concatenate(arrays: Sequence[Node], axis: int) -> Node:
+    """Join arrays of one dtype."""
+    arrays = [array for array in arrays if array.shape[axis]] or arrays[:1]
+    dtype = arrays[0].dtype
+    if len(arrays) == 1:
+        return arrays[0]
+    if all(array.is_const for array in arrays):
+        return const(np.concatenate([array.attr for array in arrays], axis))
+    starts = np.cumsum([0, *(array.size for array in arrays)])
+    layout = np.concatenate(
+        [positions(array.shape) + start for array, start in zip(arrays, starts, strict=False)], axis
+    )
+    if layout.size <= SMALL or all(array.size == 1 for array in arrays):
+        items = [item for array in arrays for item in elements(array)]
+        return pack([items[position] for position in layout.flat], layout.shape, dtype)
+    return make("concatenate", tuple(arrays), dtype, layout.shape, axis, ranges.hull(arrays))
+
+
+def stack(arrays: Sequence[Node], axis: int = 0) -> Node:
+    shape = arrays[0].shape
+    if not shape:
+        return pack(arrays, (len(arrays),), arrays[0].dtype)
+    if all(array.is_const for array in arrays):
+        return const(np.stack([array.attr for array in arrays], axis))
+    unit = (*shape[:axis], 1, *shape[axis:])
+    return concatenate([reshape(array, unit) for array in arrays], axis)
+
+
+def resize(array: Node, axis: int, size: int) -> Node:
+    """Cut `axis` to `size`, or extend it with elements that mean nothing."""
+    missing = size - array.shape[axis]
+    if missing <= 0:
+        return rearrange(array, lambda a: a[(slice(None),) * axis + (slice(size),)])
+    filler = min(max(0, array.low), array.high) if array.dtype.kind in "biu" else 0
+    shape = (*array.shape[:axis], missing, *array.shape[axis + 1 :])
+    return concatenate([array, full(shape, filler, array.dtype)], axis)
+
+
+def take_row(array: Node, index: Node) -> Node:
+    """`array[index]` along the first axis."""
+    row = positions(array.shape[1:])
+    if not index.shape and 1 < row.size <= SMALL and array.op in ("const", "pack"):
+        columns = const(np.arange(array.shape[0]) * row.size)
+        items = [take(take(array, add(columns, int(i))), index) for i in row.flat]
+        return pack(items, row.shape, array.dtype)
+    start = reshape(multiply(index, row.size), index.shape + (1,) * row.ndim)
+    return take(array, add(start, const(row)))
+
+
+def put_row(array: Node, index: Node, row: Node) -> Node:
+    """`array` with `row` at the scalar `index` of its first axis."""
+    offsets = positions(array.shape[1:])
+    return put(array, add(multiply(index, offsets.size), const(offsets)), row)
+
+
+def reduce(function: np.ufunc, array: Node, axes: tuple[int, ...]) -> Node:
+    """Combine along `axes` with add, multiply, minimum, maximum, logical_and or logical_or."""
+    if array.is_const:
+        with np.errstate(all="ignore"):
+            return const(function.reduce(array.attr, axis=axes, dtype=array.dtype))
+    if not axes:
+        return array
+    shape = tuple(size for axis, size in enumerate(array.shape) if axis not in axes)
+    count = array.size // math.prod(shape)
+    if array.size <= SMALL or count <= 2:
+        layers = np.moveaxis(positions(array.shape), axes, range(len(axes))).reshape(count, *shape)
+        parts = [take(array, const(layer)) for layer in layers]
+        return functools.reduce(functools.partial(ufunc, function), parts)
+    bounds = ranges.hull([array]) if function is not np.multiply else None
+    if bounds is not None and function is np.add:
+        bounds = ranges.within((bounds[0] * count, bounds[1] * count), array.dtype)
+    return unpacked(make("reduce", (array,), array.dtype, shape, (function, axes), bounds))
+
+
+def count(mask: Node) -> Node:
+    """How many elements of `mask` are true."""
+    return reduce(np.add, cast(mask, INT), tuple(range(mask.ndim)))
+
+
+class Kernel(NamedTuple):
+    """An operation that is left to JAX. `numpy` folds it on constants."""
+
+    jax: Callable[..., Any]
+    numpy: Callable[..., Any] | None
+    options: tuple[tuple[str, Any], ...]
+    bounds: tuple[int, int] | None
+
+
+def apply(
+    jax_function: Callable[..., Any],
+    numpy_function: Callable[..., Any] | None,
+    args: Sequence[Node],
+    dtype: Any,
+    shape: Shape,
+    bounds: tuple[int, int] | None = None,
+    **options: Any,
+) -> Node:
+    """`jax_function(*args, **options)`, whose result is converted to `dtype`."""
+    if numpy_function is not None and all(arg.is_const for arg in args):
+        with np.errstate(all="ignore"):
+            return const(numpy_function(*(arg.attr for arg in args), **options), dtype)
+    kernel = Kernel(jax_function, numpy_function, tuple(options.items()), bounds)
+    return unpacked(make("apply", tuple(args), np.dtype(dtype), shape, kernel, bounds))

@@ -1,0 +1,308 @@
+"""Constructors of elementwise nodes. They fold constants, track bounds and simplify.
+
+An array of up to `SMALL` elements is a `pack` of scalars, and operations on it are operations on
+those scalars: XLA vectorises across envs much better than along a short axis.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.ir import ranges
+from gymjax._compiler.ir.node import BOOL, INT, Node, Shape, const, dtype_range, full, make
+
+SMALL = 16
+_COMPARISONS = (np.less, np.less_equal, np.equal)
+_ON_BOOLS = {
+    **dict.fromkeys((np.bitwise_and, np.multiply, np.minimum), np.logical_and),
+    **dict.fromkeys((np.bitwise_or, np.add, np.maximum), np.logical_or),
+    np.invert: np.logical_not,
+}
+
+
+def pack(items: Sequence[Node], shape: Shape, dtype: np.dtype) -> Node:
+    """The array whose elements, in C order, are the scalars `items`."""
+    if not shape:
+        return items[0]
+    if all(item.is_const for item in items):
+        return const(np.array([item.attr for item in items], dtype).reshape(shape))
+    return make("pack", tuple(items), dtype, shape, bounds=ranges.hull(items))
+
+
+def element(array: Node, position: int) -> Node:
+    """The scalar at a flat position."""
+    while array.op == "put" and array.args[1].is_const:
+        base, index, values = array.args
+        hits = np.flatnonzero(index.attr == position)
+        array, position = (values, int(hits[-1])) if hits.size else (base, position)
+    if not array.shape:
+        return array
+    if array.is_const:
+        return const(array.attr.flat[position], array.dtype)
+    if array.op == "pack":
+        return array.args[position]
+    if array.op == "reshape":
+        return element(array.args[0], position)
+    if array.op == "take" and array.args[1].is_const:
+        return element(array.args[0], int(array.args[1].attr.flat[position]))
+    return make("element", (array,), array.dtype, (), position, ranges.hull([array]))
+
+
+def elements(array: Node, shape: Shape | None = None) -> list[Node]:
+    """The scalars of `array` in C order, after broadcasting it to `shape`."""
+    if shape is None or shape == array.shape:
+        return [element(array, position) for position in range(array.size)]
+    positions = np.broadcast_to(np.arange(array.size).reshape(array.shape), shape)
+    return [element(array, int(position)) for position in positions.flat]
+
+
+def unpacked(array: Node) -> Node:
+    """`array`, as a pack if it is small."""
+    if array.shape and array.size <= SMALL and array.op not in ("const", "pack"):
+        return pack(elements(array), array.shape, array.dtype)
+    return array
+
+
+def _shape_of(args: Sequence[Node]) -> Shape:
+    if any(arg.shape for arg in args):
+        return np.broadcast_shapes(*(arg.shape for arg in args))
+    return ()
+
+
+def _scalarwise(build: Callable[..., Node], args: Sequence[Node], shape: Shape) -> Node | None:
+    if not shape or not 0 < np.prod(shape) <= SMALL:
+        return None
+    items = [build(*row) for row in zip(*(elements(arg, shape) for arg in args), strict=True)]
+    return pack(items, shape, items[0].dtype)
+
+
+def _as_nodes(values: Sequence[Any]) -> tuple[Node, ...]:
+    """Python numbers take the dtype of the node beside them."""
+    dtype = next((value.dtype for value in values if type(value) is Node), None)
+    return tuple(value if type(value) is Node else const(value, dtype) for value in values)
+
+
+def ufunc(function: np.ufunc, *values: Any) -> Node:
+    """Apply a NumPy ufunc to arguments that already have the dtypes of its loop."""
+    args = _as_nodes(values)
+    if all(arg.is_const for arg in args):
+        with np.errstate(all="ignore"):
+            if function is np.power and args[1].dtype.kind == "i":
+                return const(function(args[0].attr, np.maximum(args[1].attr, 0)))
+            return const(function(*(arg.attr for arg in args)))
+    if args[0].dtype == BOOL:
+        function = _ON_BOOLS.get(function, function)
+    if function is np.greater or function is np.greater_equal:
+        function, args = np.less if function is np.greater else np.less_equal, args[::-1]
+    if function is np.not_equal:
+        return not_(equal(*args))
+    if function is np.less_equal and args[0].dtype.kind in "biu":
+        return not_(less(args[1], args[0]))
+    shape = _shape_of(args)
+    simpler = _scalarwise(lambda *row: ufunc(function, *row), args, shape)
+    simpler = simpler or _simplify(function, args, shape)
+    if simpler is not None and simpler.shape == shape:
+        return simpler
+    if function in _COMPARISONS:
+        dtype = BOOL
+    else:
+        dtype = function.resolve_dtypes((*(arg.dtype for arg in args), None))[-1]
+    bounds = ranges.of_ufunc(function.__name__, args, dtype)
+    return make(function.__name__, args, dtype, shape, function, bounds)
+
+
+def _is(node: Node, value: float) -> bool:
+    return node.is_const and bool((node.attr == value).all() if node.shape else node.attr == value)
+
+
+def _simplify(function: np.ufunc, args: tuple[Node, ...], shape: Shape) -> Node | None:
+    a, b = args[0], args[-1]
+    exact = a.dtype.kind in "biu"
+    if function is np.logical_not and a.op == "logical_not":
+        return a.args[0]
+    if (function is np.logical_and or function is np.logical_or) and a.dtype == BOOL:
+        return _simplify_logic(function is np.logical_or, a, b, shape)
+    if function is np.multiply and _is(a, 1):
+        return b
+    if (function is np.multiply or function is np.divide or function is np.power) and _is(b, 1):
+        return a
+    if function is np.power and _is(b, 2):
+        return multiply(a, a)
+    if function is np.square:
+        return multiply(a, a)
+    if not exact:
+        return None
+    if function is np.add and _is(a, 0):
+        return b
+    if (function is np.add or function is np.subtract) and _is(b, 0):
+        return a
+    if function is np.minimum or function is np.maximum:
+        if a.high <= b.low or b.high <= a.low:
+            return a if (a.high <= b.low) == (function is np.minimum) else b
+    elif function is np.equal or function is np.less:
+        if a is b:
+            return full(shape, function is np.equal, BOOL)
+        if function is np.equal and b.is_const and not shape:
+            return _equal_to_constant(a, b)
+    return None
+
+
+def _equal_to_constant(a: Node, b: Node) -> Node | None:
+    if a.dtype == BOOL:
+        return a if b.attr else not_(a)
+    if a.op == "select" and a.high - a.low < 64 and (a.args[1].is_const or a.args[2].is_const):
+        return select(a.args[0], equal(a.args[1], b), equal(a.args[2], b))
+    return None
+
+
+def opposite(a: Node, b: Node) -> bool:
+    """Whether one condition is the other's negation."""
+    return (a.op == "logical_not" and a.args[0] is b) or (b.op == "logical_not" and b.args[0] is a)
+
+
+def _simplify_logic(is_or: bool, a: Node, b: Node, shape: Shape) -> Node | None:
+    own, dual = ("logical_or", "logical_and") if is_or else ("logical_and", "logical_or")
+    if a is b:
+        return a
+    if opposite(a, b):
+        return full(shape, is_or, BOOL)
+    for first, second in ((a, b), (b, a)):
+        if _is(first, is_or):
+            return full(shape, is_or, BOOL)
+        if _is(first, not is_or):
+            return second
+        if second.op == own and first in second.args:
+            return second
+        if second.op == own and any(opposite(first, part) for part in second.args):
+            return full(shape, is_or, BOOL)
+        if second.op == dual:
+            if first in second.args:
+                return first
+            for part, rest in (second.args, second.args[::-1]):
+                if opposite(first, part):
+                    return or_(first, rest) if is_or else and_(first, rest)
+    if a.op == b.op == dual and a.args[0] is b.args[0] and opposite(a.args[1], b.args[1]):
+        return a.args[0]
+    return None
+
+
+def _binary(function: np.ufunc) -> Callable[[Any, Any], Node]:
+    return lambda a, b: ufunc(function, a, b)
+
+
+add, subtract, multiply = _binary(np.add), _binary(np.subtract), _binary(np.multiply)
+divide, floor_divide = _binary(np.divide), _binary(np.floor_divide)
+remainder, minimum, maximum = _binary(np.remainder), _binary(np.minimum), _binary(np.maximum)
+less, less_equal, equal = _binary(np.less), _binary(np.less_equal), _binary(np.equal)
+
+
+def not_(condition: Node) -> Node:
+    return ufunc(np.logical_not, condition)
+
+
+def and_(*conditions: Node) -> Node:
+    return _fold(np.logical_and, conditions, True)
+
+
+def or_(*conditions: Node) -> Node:
+    return _fold(np.logical_or, conditions, False)
+
+
+def _fold(function: np.ufunc, conditions: Sequence[Node], empty: bool) -> Node:
+    result = conditions[0] if conditions else const(empty)
+    for condition in conditions[1:]:
+        result = ufunc(function, result, condition)
+    return result
+
+
+def clamp(node: Node, low: Any, high: Any) -> Node:
+    return minimum(maximum(node, low), high)
+
+
+def select(condition: Node, if_true: Any, if_false: Any) -> Node:
+    """`np.where` for two sides of one dtype."""
+    a, b = _as_nodes((if_true, if_false))
+    args = (condition, a, b)
+    shape = _shape_of(args)
+    if a is b and a.shape == shape:
+        return a
+    if condition.is_const:
+        if a.is_const and b.is_const:
+            return const(np.where(condition.attr, a.attr, b.attr))
+        if condition.low == condition.high and (a if condition.low else b).shape == shape:
+            return a if condition.low else b
+    if condition.op == "logical_not":
+        return select(condition.args[0], b, a)
+    scalarwise = _scalarwise(select, args, shape)
+    if scalarwise is not None:
+        return scalarwise
+    if a.op == "select" and a.args[0] is condition and a.args[1].shape == a.shape:
+        return select(condition, a.args[1], b)
+    if b.op == "select" and b.args[0] is condition and b.args[2].shape == b.shape:
+        return select(condition, a, b.args[2])
+    if a.dtype == BOOL and not shape and (a.is_const or b.is_const or condition in (a, b)):
+        if a.is_const or a is condition:
+            return and_(not_(condition), b) if _is(a, 0) else or_(condition, b)
+        return or_(not_(condition), a) if _is(b, 1) else and_(condition, a)
+    return make("select", args, a.dtype, shape, bounds=ranges.of_select(condition, a, b))
+
+
+def cast(node: Node, dtype: Any) -> Node:
+    """`astype`: integers wrap, and floats are truncated."""
+    dtype = np.dtype(dtype)
+    if node.dtype == dtype:
+        return node
+    if node.is_const:
+        with np.errstate(all="ignore"):
+            return const(node.attr.astype(dtype))
+    scalarwise = _scalarwise(lambda item: cast(item, dtype), [node], node.shape)
+    if scalarwise is not None:
+        return scalarwise
+    if node.op == "narrowed" and (dtype.kind == "f" or node.args[0].dtype == dtype):
+        return cast(node.args[0], dtype)
+    if node.op == "cast" and _keeps_every_value(node.args[0], node.dtype):
+        return cast(node.args[0], dtype)
+    if dtype == BOOL:
+        return not_(equal(node, 0))
+    bounds = (node.low, node.high) if dtype.kind in "iu" and fits(node, dtype) else None
+    return make("cast", (node,), dtype, node.shape, bounds=bounds)
+
+
+def fits(node: Node, dtype: np.dtype) -> bool:
+    """Whether `node` is an integer that the integer `dtype` always holds."""
+    low, high = dtype_range(dtype)
+    return node.dtype.kind in "biu" and low <= node.low and node.high <= high
+
+
+def _keeps_every_value(node: Node, dtype: np.dtype) -> bool:
+    if dtype.kind == "f":
+        return node.dtype.kind in "bf" and node.dtype.itemsize <= dtype.itemsize
+    return fits(node, dtype)
+
+
+def narrowed(wide: Node, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Node:
+    """`wide` as `dtype`, for use only where that loses nothing; widening it again is free."""
+    if wide.dtype == dtype or wide.is_const:
+        return cast(wide, dtype)
+    return make("narrowed", (wide,), dtype, wide.shape, bounds, bounds)
+
+
+def bounded(node: Node, low: int, high: int) -> Node:
+    """An integer `node`, for use only where it is known to lie in `[low, high]`."""
+    low, high = max(low, node.low), min(high, node.high)
+    if (low, high) == (node.low, node.high):
+        return node
+    if node.is_const or low > high:
+        return node
+    scalarwise = _scalarwise(lambda item: bounded(item, low, high), [node], node.shape)
+    return scalarwise or make("bounded", (node,), node.dtype, node.shape, (low, high), (low, high))
+
+
+def difference(a: Node, b: Node) -> Node:
+    """`a - b` for integer scalars, with the terms that they share cancelled."""
+    terms, offset = ranges.linear_difference(a, b)
+    total = const(offset, INT)
+    for term, factor in terms.items():
+        total = add(total, multiply(cast(term, INT), factor))
+    return total

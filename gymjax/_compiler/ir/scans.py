@@ -1,0 +1,110 @@
+"""Searching, sorting and accumulating along one axis."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler.ir import ranges
+from gymjax._compiler.ir.arrays import NOWHERE, apply, count, put, rearrange, reduce, stack
+from gymjax._compiler.ir.elementwise import (
+    SMALL,
+    and_,
+    bounded,
+    cast,
+    less,
+    not_,
+    or_,
+    select,
+    subtract,
+    ufunc,
+)
+from gymjax._compiler.ir.node import BOOL, INT, Node, const, full, iota
+
+
+def layers(array: Node, axis: int) -> list[Node]:
+    """The slices of `array` along `axis`."""
+    return [rearrange(array, lambda a, i=i: a.take(i, axis)) for i in range(array.shape[axis])]
+
+
+def along(vector: Node, axis: int, ndim: int) -> Node:
+    """A vector shaped to broadcast along `axis` of an array with `ndim` axes."""
+    return rearrange(vector, lambda a: a.reshape((-1,) + (1,) * (ndim - axis - 1)))
+
+
+def arg_extreme(array: Node, axis: int, largest: bool) -> Node:
+    """`argmax` or `argmin`: the first extreme, or the first NaN."""
+    size = array.shape[axis]
+    shape = array.shape[:axis] + array.shape[axis + 1 :]
+    if array.is_const:
+        return const((np.argmax if largest else np.argmin)(array.attr, axis), INT)
+    if array.dtype == BOOL and array.size > SMALL:
+        # Two plain reductions are much faster on a CPU than XLA's argmax.
+        hits = array if largest else not_(array)
+        ranks = select(hits, along(iota(size), axis, array.ndim), size)
+        first = reduce(np.minimum, ranks, (axis,))
+        return select(less(first, size), first, 0)
+    if array.size > SMALL:
+        function = jnp.argmax if largest else jnp.argmin
+        numpy = np.argmax if largest else np.argmin
+        return apply(function, numpy, [array], INT, shape, (0, size - 1), axis=axis)
+    best, *rest = layers(array, axis)
+    where = full(shape, 0, INT)
+    for index, layer in enumerate(rest, 1):
+        better = less(best, layer) if largest else less(layer, best)
+        if array.dtype.kind == "f":
+            better = or_(better, and_(ufunc(np.isnan, layer), not_(ufunc(np.isnan, best))))
+        best, where = select(better, layer, best), select(better, index, where)
+    return where
+
+
+def _accumulate_in_jax(array: Any, function: np.ufunc, axis: int) -> Any:
+    return getattr(jnp, function.__name__).accumulate(array, axis=axis)
+
+
+def _accumulate_in_numpy(array: np.ndarray, function: np.ufunc, axis: int) -> np.ndarray:
+    return function.accumulate(array, axis=axis, dtype=array.dtype)
+
+
+def accumulate(function: np.ufunc, array: Node, axis: int) -> Node:
+    """Running sums, products or extremes, in the array's dtype."""
+    if array.size <= SMALL and not array.is_const:
+        totals, *rest = layers(array, axis)
+        running = [totals]
+        for layer in rest:
+            running.append(ufunc(function, running[-1], layer))
+        return stack(running, axis)
+    bounds = None
+    if function is np.add and array.dtype.kind in "iu":
+        size = array.shape[axis]
+        bounds = ranges.within((min(array.low * size, 0), max(array.high * size, 0)), array.dtype)
+    return apply(
+        *(_accumulate_in_jax, _accumulate_in_numpy, [array], array.dtype, array.shape, bounds),
+        function=function,
+        axis=axis,
+    )
+
+
+def _lexsort_in_jax(*keys: Any, axis: int) -> Any:
+    return jnp.lexsort(keys[::-1], axis=axis)
+
+
+def _lexsort_in_numpy(*keys: np.ndarray, axis: int) -> np.ndarray:
+    return np.lexsort(keys[::-1], axis=axis)
+
+
+def sort_order(keys: list[Node], axis: int = 0) -> Node:
+    """The stable order that sorts by the first key, then by the next ones."""
+    shape = keys[0].shape
+    bounds = (0, max(shape[axis] - 1, 0))
+    return apply(_lexsort_in_jax, _lexsort_in_numpy, keys, INT, shape, bounds, axis=axis)
+
+
+def true_positions(mask: Node) -> tuple[Node, Node]:
+    """The flat positions at which `mask` is true, padded to its size, and how many there are."""
+    flat = rearrange(mask, np.ravel)
+    if not mask.size:
+        return iota(0), const(0, INT)
+    ranks = subtract(accumulate(np.add, cast(flat, INT), 0), 1)
+    found = put(full((mask.size,), 0, INT), select(flat, ranks, NOWHERE), iota(mask.size))
+    return bounded(found, 0, mask.size - 1), count(flat)

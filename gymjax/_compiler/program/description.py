@@ -1,0 +1,115 @@
+"""A program in words: for `explain`, and to tell whether two programs share their states."""
+
+import enum
+import hashlib
+import re
+from typing import Any
+
+import jax
+import numpy as np
+
+from gymjax._compiler.emit.operations import runtime_dtype
+from gymjax._compiler.heap.layout import path_name
+from gymjax._compiler.heap.trees import Column, Lost, signature
+from gymjax._compiler.heap.values import Array, Cell, HeapObject
+from gymjax._compiler.ir import Node
+from gymjax._compiler.program.discovery import STEP
+from gymjax._compiler.program.program import Program
+
+
+def _portable(part: Any) -> Any:
+    """A part of a layout, in terms that are the same for every compilation of one env."""
+    if isinstance(part, tuple):
+        return _portable(part[2:]) if part[:1] == ("known",) else tuple(map(_portable, part))
+    if isinstance(part, Node):
+        return part.dtype.str, part.shape, part.attr.tobytes() if part.is_const else part.op
+    if isinstance(part, Array):
+        return _portable(part.buffer), part.shape
+    if isinstance(part, Cell | HeapObject):
+        return str(part.place)
+    if isinstance(part, frozenset):
+        return bool(part)
+    if isinstance(part, str | bytes | int | enum.Enum | np.dtype) or part is None:
+        return repr(part)
+    return getattr(part, "__qualname__", None) or getattr(part, "name", type(part).__name__)
+
+
+def state_identity(program: Program) -> str:
+    """Equal for programs whose states, and timesteps, can be used in each other's place."""
+    variables = [(program.storage.variables.index(v), _portable(v)) for v in program.variables]
+    timestep = jax.tree.map(lambda node: f"{node.dtype}{node.shape}", program.graphs[STEP].timestep)
+    parts = (signature(program.layout.tree, _portable), variables, timestep)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _state_lines(program: Program) -> list[str]:
+    """One line per attribute; the elements of a small array are counted together."""
+    groups: dict[tuple[str, str], int] = {}
+    for variable in program.variables:
+        name = re.sub(r"\[\d+(, \d+)*\]", "[*]", program.storage.names[variable])
+        key = (name, f"{runtime_dtype(variable.dtype)}{list(variable.shape) or ''}")
+        groups[key] = groups.get(key, 0) + 1
+    return [
+        f"{name}: {f'{count} x ' * (count > 1)}{kind}" for (name, kind), count in groups.items()
+    ]
+
+
+def _root(name: str, roots: list[str]) -> str:
+    return max((root for root in roots if name.startswith(root)), key=len)
+
+
+def capacities(program: Program) -> dict[str, int]:
+    """The limits that `wrap` can raise, by name."""
+    layout = program.layout
+    sequences = [
+        (path, part) for path, part in layout.parts() if type(part) is Column and part.overflow
+    ]
+    sizes = {path_name(path, layout.cell_name): part.capacity for path, part in sequences}
+    return sizes | {pool.name: pool.size for pool in program.world.pools.values()}
+
+
+def describe(program: Program, params: dict[str, Any], notes: dict[str, str]) -> list[str]:
+    layout, storage = program.layout, program.storage
+    roots = [str(cell.place) for cell in layout.cells]
+    live = {_root(storage.names[variable], roots) for variable in program.variables}
+    varying = {_root(name, roots) for name in storage.names.values()}
+    lost = {
+        str(c.place)
+        for c in layout.cells
+        if any(type(t) is Lost for _, t in layout.parts(layout.tree.children[c]))
+    }
+    sections = {
+        "state": _state_lines(program),
+        "params": [
+            f"{name} = {_brief(value)}{notes.get(name, '')}" for name, value in params.items()
+        ],
+        "fixed, since a shape or the structure of the code depends on them": sorted(
+            name
+            for name in program.knowledge.pinned & program.world.params.keys()
+            if name not in roots
+        ),
+        "capacities": [
+            f"{name}: {size}"
+            for name, size in capacities(program).items()
+            if name.startswith(tuple(live))
+        ],
+        "dropped": [
+            *(
+                f"{name}, which no output needs"
+                for name in roots
+                if name in (varying | lost) - live
+            ),
+            *(f"{name}: {reason}" for name, reason in program.dropped_info.items()),
+            *program.world.notes,
+        ],
+    }
+    return [
+        line
+        for title, lines in sections.items()
+        if lines
+        for line in (f"{title}:", *(f"  {each}" for each in lines))
+    ]
+
+
+def _brief(value: Any) -> str:
+    return f"{value.dtype}{list(value.shape)}" if np.ndim(value) else str(value)

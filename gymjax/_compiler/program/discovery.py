@@ -1,0 +1,203 @@
+"""Finding an env's state: interpret `reset` and `step` until what they write stops widening."""
+
+import ast
+import inspect
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError, PathEnded
+from gymjax._compiler.heap.layout import Layout, Reshaped
+from gymjax._compiler.heap.loops import MAX_PASSES
+from gymjax._compiler.heap.memory import Activation, Knowledge
+from gymjax._compiler.heap.pools import free_unreachable
+from gymjax._compiler.heap.storage import Storage
+from gymjax._compiler.heap.trees import Branch
+from gymjax._compiler.heap.values import OUTSIDE, Place, Value, scalar
+from gymjax._compiler.heap.world import World
+from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._compiler.ir import Node
+from gymjax._compiler.program import outputs
+from gymjax._compiler.program.attempts import reporting
+from gymjax._compiler.program.layers import Layer, layer_places, layers_of, trail
+from gymjax._compiler.rules import attributes, mappings, native
+from gymjax._compiler.rules.random.generators import stand_in
+
+
+class Method(NamedTuple):
+    """One way into the program. A `fresh` reset starts from the env as it was wrapped."""
+
+    name: str
+    fresh: bool = False
+    with_options: bool = False
+
+
+START, STEP, RESET = Method("reset", fresh=True), Method("step"), Method("reset")
+
+
+class Run(NamedTuple):
+    """One interpretation of a method. `actions` mirrors the action space with variables."""
+
+    interpreter: Interpreter
+    storage: Storage | None
+    actions: Any
+    returned: outputs.Returned
+    before: dict
+
+
+class Discovery:
+    """One attempt at compiling an env. Use it while `world.graph` is active.
+
+    `retyped` are params to treat as floats, and `allowed`, unless None, the only ones to have.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        knowledge: Knowledge,
+        options: Mapping[str, Any] | None,
+        retyped: frozenset[str],
+        allowed: frozenset[str] | None,
+    ) -> None:
+        self._layers = layers_of(env)
+        self._options = options
+        self._retyped = retyped
+        self._allowed = allowed
+        self.world = World(knowledge, stand_in, self._param_type)
+        self.layout = Layout(OUTSIDE + 1, lambda node: node.is_const, lambda cell: str(cell.place))
+        self.layout.where = lambda cell: self.world.written_at.get(cell, ())
+        self.runs: dict[Method, Run] = {}
+
+    def _param_type(self, place: Place, default: Any) -> Any:
+        name = str(place)
+        if not isinstance(place.root, Layer) or any(kind != "attribute" for kind, _ in place.steps):
+            return None
+        plumbing = (spaces.Space, gym.envs.registration.EnvSpec)
+        if any(
+            isinstance(each, plumbing) or native.is_library(type(each))
+            for each in trail(self._layers, place)[:-1]
+        ):
+            return None
+        if self._allowed is not None and name not in self._allowed:
+            return None
+        if isinstance(default, np.ndarray):
+            return ir.FLOAT if name in self._retyped else default.dtype
+        return float if name in self._retyped else type(default)
+
+    def find_state(self) -> None:
+        for layer, place in zip(self._layers, layer_places(self._layers), strict=True):
+            self._root = self.world.value(layer, place)
+        extra = (
+            []
+            if self._options is None
+            else [Method("reset", fresh, True) for fresh in (True, False)]
+        )
+        while True:
+            try:
+                # The usual methods settle first, so that options which fit leave the layout as it is.
+                self._settle([START, STEP, RESET])
+                if extra:
+                    self._settle([*extra, STEP, RESET, START])
+                break
+            except Reshaped:
+                self.layout.restart()
+                self.runs.clear()
+        written = {str(cell.place) for cell in self.layout.cells}
+        for name, (_, _, cell) in self.world.params.items():
+            if name in written or cell in self.layout.tree.children:
+                self.world.knowledge.pinned.add(name)
+
+    def _settle(self, methods: list[Method]) -> None:
+        quiet = 0
+        for turn in range(MAX_PASSES * len(methods)):
+            method = methods[turn % len(methods)]
+            if not (method.fresh and method in self.runs):
+                self.runs[method] = self._interpret(method)
+            quiet = 0 if self._absorb(self.runs[method]) else quiet + 1
+            if quiet == len(methods):
+                return
+        raise self.runs[STEP].interpreter.error(
+            "The state of this env never settles on one structure."
+        )
+
+    def _absorb(self, run: Run) -> bool:
+        interpreter = run.interpreter
+        with reporting(interpreter):
+            store = interpreter.path.store
+            changed = [
+                c
+                for c in store
+                if c.home == OUTSIDE and store[c] is not run.before.get(c, c.initial)
+            ]
+            untouched = Interpreter(self.world).path if len(self.runs) > 1 else None
+            added = self.layout.add_cells(interpreter, changed, untouched)
+            return self.layout.widen(self.final_state(run)) or added
+
+    def final_state(self, run: Run) -> Branch:
+        snapshot = self.layout.snapshot(run.interpreter)
+        return free_unreachable(run.interpreter, snapshot, list(self.world.pools.values()))
+
+    def _interpret(self, method: Method) -> Run:
+        interpreter, outermost = Interpreter(self.world), self._layers[-1]
+        here = [_activation(self._layers[0], method.name)]
+        with reporting(interpreter):
+            interpreter.calls = here
+            storage = None if method.fresh else Storage(self.layout)
+            if storage is not None:
+                storage.load(interpreter)
+            before, interpreter.path = interpreter.path.store, interpreter.fork(interpreter.path)
+            actions, args, kwargs = None, (), {}
+            if method is STEP:
+                actions, action = _action(interpreter, outermost.action_space)
+                args = (action,)
+            else:
+                options = self._options if method.with_options else None
+                kwargs = {"seed": None, "options": native.NativeCall(interpreter).value(options)}
+            try:
+                interpreter.calls = []
+                result = interpreter.call(
+                    attributes.get_attribute(interpreter, self._root, method.name), *args, **kwargs
+                )
+                interpreter.calls = here
+                returned = outputs.convert(
+                    interpreter, result, outermost.observation_space, method is STEP
+                )
+            except PathEnded:
+                raise interpreter.always_fails(f"`{method.name}`") from None
+            except CompileError as error:
+                interpreter.calls = here
+                error._chain = error._chain or interpreter.locations()
+                raise
+        return Run(interpreter, storage, actions, returned, before)
+
+
+def _activation(env: gym.Env, name: str) -> Activation:
+    """Where to report what is wrong with a method as a whole."""
+    code = getattr(inspect.unwrap(getattr(type(env), name)), "__code__", None)
+    file, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
+    return Activation(
+        file, f"{type(env).__name__}.{name}", False, ast.Pass(lineno=line, col_offset=0)
+    )
+
+
+def _action(ctx: Interpreter, space: spaces.Space) -> tuple[Any, Value]:
+    """Variables for an action, and the value that the env gets: NumPy values of the space's dtype."""
+    if isinstance(space, spaces.Dict):
+        parts = {key: _action(ctx, sub) for key, sub in space.items()}
+        value = mappings.new_dict(ctx, [(key, part[1]) for key, part in parts.items()])
+        return {key: part[0] for key, part in parts.items()}, value
+    if isinstance(space, spaces.Tuple):
+        parts = [_action(ctx, sub) for sub in space.spaces]
+        return tuple(part[0] for part in parts), tuple(part[1] for part in parts)
+    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
+        ctx.refuse(
+            f"The action space, {type(space).__name__}, does not hold numbers of a fixed shape."
+        )
+    node: Node = ir.variable(space.dtype, tuple(map(int, space.shape)))
+    return node, scalar(node) if isinstance(space, spaces.Discrete) else ctx.new_array(
+        ir.unpacked(node)
+    )

@@ -1,0 +1,291 @@
+"""The `Env` that runs a compiled program."""
+
+import inspect
+import uuid
+import weakref
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import jax
+import jax.core
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler.emit.operations import constant, runtime_dtype
+from gymjax._compiler.program import construction, description
+from gymjax._compiler.program.discovery import RESET, START, STEP, Method
+from gymjax._compiler.program.layers import layers_of
+from gymjax._compiler.program.params import Params, public_names
+from gymjax._compiler.program.program import Entry, Program, Result
+from gymjax._compiler.program.readback import read_state
+from gymjax._core import clone
+from gymjax._core.counts import require_count
+from gymjax._core.env import Env
+from gymjax._core.failure import NO_FAILURE
+from gymjax._core.state import EnvState
+from gymjax._core.static_value import StaticValue
+from gymjax._core.stream import Stream
+from gymjax._core.struct import static, struct
+from gymjax._core.timestep import TimeStep
+
+
+class Variant(NamedTuple):
+    """What a program was compiled for, beyond the env: reset options, and params made floats."""
+
+    options: StaticValue | None = None
+    retyped: frozenset[str] = frozenset()
+
+
+@struct
+class Variables:
+    """The state variables of a program; `options` are those that gave them their layout, if any."""
+
+    leaves: tuple
+    identity: str = static()
+    options: StaticValue | None = static()
+
+
+_ALIVE: "weakref.WeakValueDictionary[str, CompiledEnv]" = weakref.WeakValueDictionary()
+
+
+class CompiledEnv(Env):
+    """A Python env, compiled from its source."""
+
+    def __init__(
+        self, env: gym.Env, capacities: Mapping[str, int] | None = None, token: str | None = None
+    ) -> None:
+        self.original = clone.clone(env)
+        self.observation_space = clone.clone(env.observation_space)
+        self.action_space = clone.clone(env.action_space)
+        self._capacities = {
+            k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
+        }
+        self._token = token or uuid.uuid4().hex
+        self.program = Program(self.original, self._capacities)
+        self._programs = {Variant(): (self.program, description.state_identity(self.program))}
+        self._paths = public_names(
+            {path: place for path, (place, _, _) in self.program.params.items()}
+        )
+        self.params = Params(
+            {name: _frozen(self.program.params[path][1]) for name, path in self._paths.items()}
+        )
+        unused = self._capacities.keys() - self.program.knowledge.used_capacities - {"*"}
+        if unused:
+            known = ", ".join(description.capacities(self.program)) or "none"
+            raise ValueError(f"This env has no capacity named {min(unused)!r}. It has: {known}.")
+        # Tracing now brings errors forward, and JAX keeps the result.
+        jax.eval_shape(self._try_out)
+        _ALIVE[self._token] = self
+
+    def _try_out(self) -> None:
+        state, _ = self._reset(Stream(jnp.uint32(0), jnp.uint32(0)), None, None, None)
+        action = jax.tree.map(
+            lambda node: jnp.zeros(node.shape, runtime_dtype(node.dtype)),
+            self.program.graphs[STEP].actions,
+        )
+        self._reset(state.stream, None, self._step(state, action, None)[0], None)
+
+    def _describe_value(self) -> Hashable:
+        return self._token
+
+    def __deepcopy__(self, memo: dict) -> "CompiledEnv":
+        return self
+
+    def __reduce__(self) -> tuple:
+        return _restore, (clone.dumps(self.original), self._capacities, self._token)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._name}>"
+
+    @property
+    def _name(self) -> str:
+        return (
+            getattr(self.original.unwrapped.spec, "id", None)
+            or type(self.original.unwrapped).__name__
+        )
+
+    def _variant(self, variant: Variant) -> tuple[Program, str]:
+        if variant not in self._programs:
+            options = variant.options and variant.options.get()
+            program = Program(
+                self.original,
+                self._capacities,
+                options,
+                variant.retyped,
+                frozenset(self._paths.values()),
+            )
+            self._programs[variant] = program, description.state_identity(program)
+        return self._programs[variant]
+
+    def _given(self, params: Any) -> tuple[dict[str, Any], frozenset[str]]:
+        """The params that differ from their defaults, by path, and those that became floats."""
+        if params is None or params is self.params:
+            return {}, frozenset()
+        if not isinstance(params, Params) or dir(params) != dir(self.params):
+            raise TypeError(
+                f"Expected this env's params, such as env.params.replace(...), got {params!r}."
+            )
+        given, retyped = {}, set()
+        for name, path in self._paths.items():
+            value, default = getattr(params, name), getattr(self.params, name)
+            if value is default:
+                continue
+            if np.shape(value) != np.shape(default):
+                raise ValueError(
+                    f"Expected the param {name!r} to have shape {np.shape(default)}, got {np.shape(value)}. "
+                    "For a value per env, map over params with jax.vmap."
+                )
+            given[path] = value
+            if (
+                jnp.issubdtype(jnp.result_type(value), jnp.floating)
+                and np.asarray(default).dtype.kind != "f"
+            ):
+                retyped.add(path)
+        return given, frozenset(retyped)
+
+    def prepare(
+        self,
+        method: Method,
+        state: EnvState | None,
+        params: Any,
+        options: Any = None,
+        record: bool = False,
+    ) -> tuple[Entry, dict[str, Any], Variables]:
+        """The function for one call, the params to pass it, and the variables that it starts from."""
+        given, retyped = self._given(params)
+        if state is not None and not isinstance(state.data, Variables):
+            raise TypeError("This state is from another env.")
+        own = None if options is None else _static_options(options)
+        variant = Variant(own or (state and state.data.options), retyped)
+        program, identity = self._variant(variant)
+        if state is not None and state.data.identity != identity:
+            raise ValueError(_MISMATCH[bool(own), bool(retyped)])
+        for path in given.keys() & program.knowledge.pinned:
+            value, default = given.pop(path), self.program.params[path][1]
+            if isinstance(value, jax.core.Tracer) or not np.array_equal(value, default):
+                raise ValueError(
+                    f"With these options or params, `{path}` decides a shape and cannot change."
+                )
+        entry = program.entry(
+            method._replace(with_options=own is not None), frozenset(given), record
+        )
+        usual = identity == self._variant(Variant(None, retyped))[1]
+        return (
+            entry,
+            given,
+            state.data if state else Variables((), identity, None if usual else variant.options),
+        )
+
+    def run(
+        self,
+        state: EnvState | None,
+        stream: Stream,
+        action: Any,
+        params: Any,
+        options: Any = None,
+        record: bool = False,
+    ) -> tuple[EnvState, Result, Entry]:
+        """`step`, or with no action `reset`. With `record`, the result has a log of the draws."""
+        method = STEP if action is not None else START if state is None else RESET
+        entry, given, data = self.prepare(method, state, params, options, record)
+        failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
+        result = entry.call(data.leaves, stream, failure, action, given)
+        leaves = tuple(
+            data.leaves[i] if new is None else new for i, new in enumerate(result.leaves)
+        )
+        after = stream.advance() if method is STEP else stream
+        return EnvState(data.replace(leaves=leaves), after, result.failure), result, entry
+
+    def _reset(
+        self, stream: Stream, params: Any, state: EnvState | None, options: Any
+    ) -> tuple[EnvState, TimeStep]:
+        state, result, _ = self.run(state, stream, None, params, options)
+        return state, result.timestep
+
+    def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
+        state, result, _ = self.run(state, state.stream, action, params)
+        return state, result.timestep
+
+    def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
+        for program, _ in self._programs.values():
+            if code in program.failures:
+                return program.failures[code].exception(lane)
+        return super()._exception(code, lane)
+
+    def state_from(self, gym_env: Any, key: jax.Array) -> EnvState:
+        """Return the state in which the live Python env `gym_env` stands, wrappers included.
+
+        Its generator is not copied: `key` gives the random future. Nor are its params.
+        """
+        return self.read(gym_env, Stream.from_key(key))
+
+    def read(self, gym_env: Any, stream: Stream, like: EnvState | None = None) -> EnvState:
+        """`state_from`, in the layout of the state `like`."""
+        wanted = [type(layer).__name__ for layer in layers_of(self.original)]
+        found = [type(layer).__name__ for layer in layers_of(gym_env)]
+        if found != wanted:
+            raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
+        options = like and like.data.options
+        program, identity = self._variant(Variant(options))
+        values = read_state(program, gym_env)
+        for variable, value in zip(program.variables, values, strict=True):
+            if value.dtype.kind in "iu" and (constant(value) != value).any():
+                raise OverflowError(
+                    f"`{program.storage.names[variable]}` does not fit in 32 bits. Turn on JAX's 64-bit mode."
+                )
+        leaves = tuple(jnp.asarray(constant(value)) for value in values)
+        return EnvState(Variables(leaves, identity, options), stream, jnp.asarray(NO_FAILURE))
+
+    def params_for(self, **arguments: Any) -> Params:
+        """Return the params as the constructor computes them, derived attributes included.
+
+        `arguments` are the constructor's, or attributes that it sets and then derives others from.
+        """
+        return construction.params_for(self.original, self.params, self._paths, arguments)
+
+    def explain(self) -> str:
+        layers = [type(layer).__name__ for layer in layers_of(self.original)]
+        source = inspect.getfile(type(self.original.unwrapped).step)
+        lines = [self._name, f"backend: jax, compiled from {source}"]
+        lines += [f"wrappers: {', '.join(layers[1:])}"] * (len(layers) > 1)
+        params = {name: getattr(self.params, name) for name in self._paths}
+        notes = construction.derivation_notes(self.original, self._paths)
+        return "\n".join(lines + description.describe(self.program, params, notes))
+
+
+_MISMATCH = {
+    (False, False): "This state is from another env, or was made with params of other types.",
+    (True, False): "These options need a state of another structure. Reset without `state=`.",
+    (
+        False,
+        True,
+    ): "A param that was an integer is now a float, which changes the state's structure. Pass the same params to `reset`.",
+    (
+        True,
+        True,
+    ): "These options and params need a state of another structure. Reset without `state=`.",
+}
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.copy()
+        value.flags.writeable = False
+    return value
+
+
+def _static_options(options: Any) -> StaticValue:
+    if not isinstance(options, Mapping):
+        raise TypeError(f"Expected options to be a dict, got {options!r}.")
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(dict(options))):
+        raise TypeError(
+            "Reset options are static, and one of these is traced. Use params for values that vary."
+        )
+    return StaticValue(
+        {k: np.asarray(v) if isinstance(v, jax.Array) else v for k, v in options.items()}
+    )
+
+
+def _restore(pickled: bytes, capacities: dict[str, int], token: str) -> CompiledEnv:
+    return _ALIVE.get(token) or CompiledEnv(clone.loads(pickled), capacities, token)

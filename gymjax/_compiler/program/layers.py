@@ -1,0 +1,50 @@
+"""An env and the wrappers around it, and finding things in them by place."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from gymjax._compiler.heap.values import MISSING, Place
+
+
+class Layer(NamedTuple):
+    """The root of a place: the env itself at depth 0, then its wrappers from the inside out."""
+
+    depth: int
+
+
+def layers_of(env: gym.Env) -> list[gym.Env]:
+    layers = [env]
+    while isinstance(layers[0], gym.Wrapper):
+        layers.insert(0, layers[0].env)
+    return layers
+
+
+def layer_places(layers: list[gym.Env]) -> list[Place]:
+    """The env's attributes go by their own names, and a wrapper's after its class."""
+    names = [type(layer).__name__ for layer in layers]
+    labels = [
+        name + (str(names[1:depth].count(name) + 1) if name in names[1:depth] else "")
+        for depth, name in enumerate(names)
+    ]
+    return [Place(Layer(depth), label if depth else "") for depth, label in enumerate(labels)]
+
+
+def trail(layers: list[gym.Env], place: Place) -> list[Any]:
+    """The objects on the way to `place`, ending with the one there, or with `MISSING`."""
+    found = [layers[place.root.depth] if isinstance(place.root, Layer) else place.root]
+    for position, (kind, key) in enumerate(place.steps):
+        holder = found[-1]
+        try:
+            if not position and type(holder).__name__ == "cell":
+                found.append(holder.cell_contents)
+            elif kind == "item" or (not position and isinstance(holder, dict)):
+                found.append(
+                    holder[key] if not isinstance(holder, dict) or key in holder else MISSING
+                )
+            else:
+                own = getattr(holder, "__dict__", {})
+                found.append(own[key] if key in own else getattr(holder, key))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return [*found, MISSING]
+    return found

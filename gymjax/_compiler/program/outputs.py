@@ -1,0 +1,233 @@
+"""What `reset` and `step` return, as arrays of one structure."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError, PathEnded
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.values import (
+    MISSING,
+    DictObject,
+    Unusable,
+    Value,
+    guard_of,
+    options_of,
+    type_of,
+    without_missing,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import items, operands, operators
+from gymjax._compiler.rules.context import Context, Split
+from gymjax._core.timestep import TimeStep
+
+InfoPath = tuple[str, ...]
+
+
+class Returned(NamedTuple):
+    """One call's results. `info` has, by path, when an entry is present and its node or the
+    reason why it has none; a nested dict has None."""
+
+    obs: Any
+    reward: Node | None
+    terminated: Node
+    truncated: Node
+    info: dict[InfoPath, tuple[Node, Node | str | None]]
+    error: Any
+
+
+def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> Returned:
+    if any(
+        not isinstance(v, tuple) or len(v) != (5 if is_step else 2)
+        for _, v in options_of(ctx.resolve(value))
+    ):
+        wanted = "(obs, reward, terminated, truncated, info)" if is_step else "(obs, info)"
+        ctx.refuse(f"This method must return {wanted}.", "Follow Gymnasium's interface.")
+    obs, *middle, info = items.unpack(ctx, value, 5 if is_step else 2)
+    obs = _observation(ctx, obs, space, "the observation")
+    reward = _array(ctx, middle[0], ir.FLOAT, None, "the reward") if is_step else None
+    flags = [operators.truth(ctx, flag) for flag in middle[1:]] or [ir.const(False)] * 2
+    for node in flags:
+        if node.poison:
+            raise node.poison
+    return Returned(
+        obs, reward, flags[0], flags[1], dict(_info(ctx, info, (), ir.const(True))), ctx.error
+    )
+
+
+def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {
+            k: _observation(ctx, items.get_item(ctx, value, k), sub, f"{what}[{k!r}]")
+            for k, sub in space.items()
+        }
+    if isinstance(space, spaces.Tuple):
+        parts = zip(items.unpack(ctx, value, len(space)), space.spaces, strict=True)
+        return tuple(
+            _observation(ctx, part, sub, f"{what}[{i}]") for i, (part, sub) in enumerate(parts)
+        )
+    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
+        ctx.refuse(
+            f"The space of {what}, {type(space).__name__}, does not hold numbers of a fixed shape.",
+            'Filter it out with a wrapper, or pass backend="host".',
+        )
+    node = _array(ctx, value, None, space.shape, what)
+    # The space's dtype is used wherever that changes no value.
+    lossless = np.can_cast(node.dtype, space.dtype) or (
+        space.dtype.kind in "iu" and ir.fits(node, space.dtype)
+    )
+    return ir.cast(node, space.dtype) if lossless else node
+
+
+def _array(
+    ctx: Context, value: Value, dtype: np.dtype | None, shape: tuple | None, what: str
+) -> Node:
+    """`np.asarray(value)`. Where its length varies it must be `shape`."""
+
+    def one() -> Value:
+        found = operands.operand(ctx, value, dtype)
+        if found.dtype.kind not in "biuf":
+            raise found.node.poison or ctx.error(f"{what.capitalize()} is not made of numbers.")
+        if found.extents and (shape is None or len(shape) != found.ndim):
+            if not all(extent in ctx.world.nominal_lengths for extent in found.extents if extent):
+                ctx.refuse(f"The shape of {what} varies from step to step.")
+        for axis, extent in enumerate(found.extents):
+            if extent is not None:
+                size = shape[axis] if shape and len(shape) == found.ndim else found.shape[axis]
+                ctx.require(
+                    ir.equal(extent, size), f"{what.capitalize()} has another shape than usual."
+                )
+                found = operands.with_length(found, axis, size, ir.const(size, ir.INT))
+        return ctx.new_array(found.node)
+
+    if dtype is None:
+        options = options_of(ctx.splitting(lambda: operands.dtypes_of(ctx, value)))
+        dtype = functools.reduce(
+            np.promote_types, [ir.FLOAT if each is None else each for _, each in options]
+        )
+    try:
+        node = operands.operand(ctx, ctx.splitting(one)).node
+    except Split:
+        ctx.refuse(f"The shape of {what} varies from step to step.")
+    if node.poison:
+        raise node.poison
+    return node
+
+
+def _info(
+    ctx: Context, value: Value, path: InfoPath, present: Node
+) -> Iterator[tuple[InfoPath, tuple]]:
+    options = [(ir.and_(present, g), v) for g, v in options_of(ctx.resolve(value)) if v is not None]
+    if not options:
+        return
+    present = (
+        present
+        if len(options) == len(options_of(ctx.resolve(value)))
+        else ir.or_(*(g for g, _ in options))
+    )
+    if not all(isinstance(v, DictObject) and v.cls is not set for _, v in options):
+        yield path, (present, _info_array(ctx, value, present))
+        return
+    contents = [ctx.read(mapping.cell) for _, mapping in options]
+    if any(
+        mapping.keyed or isinstance(c, Unusable)
+        for (_, mapping), c in zip(options, contents, strict=True)
+    ):
+        yield path, (present, "its keys are only known at run time")
+        return
+    yield path, (present, None)
+    for key in {key: None for content in contents for key in content.items}:
+        entry = merge.first_of(
+            [(g, c.items.get(key, MISSING)) for (g, _), c in zip(options, contents, strict=True)]
+        )
+        there = ir.and_(present, guard_of(entry, lambda each: each is not MISSING))
+        if isinstance(key, str):
+            yield from _info(ctx, without_missing(entry), (*path, key), there)
+        else:
+            yield (*path, repr(key)), (there, "its key is not a string")
+
+
+def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
+    """An entry as a node. Trying must not add failures, since Python would not have any."""
+    path, effects = ctx.path, ctx.effects
+    ctx.path, ctx.effects = ctx.fork(path, present), []
+    try:
+        options = tuple(
+            option
+            for option in options_of(value)
+            if option[1] is not None and option[1] is not MISSING
+        )
+        value = options[0][1] if len(options) == 1 else type(value)(options)
+        if any(isinstance(v, str | bytes) for _, v in options):
+            return "it is text"
+        node = _array(ctx, value, None, None, "it")
+        return (
+            present.poison.cause if present.poison else "its shape varies" if ctx.effects else node
+        )
+    except CompileError as error:
+        return error.cause
+    except PathEnded:
+        return f"a {type_of(options_of(value)[0][1]).__name__} like this is not an array"
+    finally:
+        ctx.path, ctx.effects = path, effects
+
+
+def unite(calls: Sequence[Returned]) -> tuple[list[TimeStep], dict[str, str]]:
+    """A timestep of nodes for each call, all of one structure; and the `info` that is left out."""
+    reward = next(call.reward for call in calls if call.reward is not None)
+    observations = jax.tree.map(
+        lambda *nodes: _promoted(nodes, calls[0].error), *(call.obs for call in calls)
+    )
+    infos, dropped = _unite_infos([call.info for call in calls])
+    timesteps = []
+    for i, call in enumerate(calls):
+        obs = jax.tree.map(
+            lambda nodes, i=i: nodes[i], observations, is_leaf=lambda x: isinstance(x, list)
+        )
+        own = call.reward or ir.full(reward.shape, 0, ir.FLOAT)
+        timesteps.append(TimeStep(obs, own, call.terminated, call.truncated, infos[i]))
+    return timesteps, dropped
+
+
+def _promoted(nodes: Sequence[Node], error: Any) -> list[Node]:
+    if len({node.shape for node in nodes}) > 1:
+        shapes = " and ".join(str(shape) for shape in dict.fromkeys(node.shape for node in nodes))
+        raise error(f"`reset` and `step` return observations of different shapes: {shapes}.")
+    dtype = np.result_type(*(node.dtype for node in nodes))
+    return [ir.cast(node, dtype) for node in nodes]
+
+
+def _unite_infos(flats: list[dict]) -> tuple[list[dict], dict[str, str]]:
+    infos: list[dict] = [{} for _ in flats]
+    parents: dict[InfoPath, list[dict]] = {(): infos}
+    dropped = {}
+    absent = (ir.const(False), MISSING)
+    for path in {path: None for flat in flats for path in flat}:
+        entries = [flat.get(path, absent) for flat in flats]
+        given = [each for _, each in entries if each is not MISSING]
+        nodes = [each for each in given if isinstance(each, Node)]
+        reason = next((each for each in given if isinstance(each, str)), None)
+        reason = reason or next((there.poison.cause for there, _ in entries if there.poison), None)
+        if nodes and (len(nodes) < len(given) or len({node.shape for node in nodes}) > 1):
+            reason = reason or "its shape varies"
+        if reason or not path or path[:-1] not in parents:
+            if reason:
+                dropped["info" + "".join(f"[{key!r}]" for key in path)] = reason
+            continue
+        if nodes:
+            blank = ir.full(nodes[0].shape, 0, np.result_type(*(node.dtype for node in nodes)))
+            values = [
+                blank if each is MISSING else ir.select(there, ir.cast(each, blank.dtype), blank)
+                for there, each in entries
+            ]
+        else:
+            values = parents[path] = [{} for _ in flats]
+        always = all(there.low for there, _ in entries)
+        for parent, value, (there, _) in zip(parents[path[:-1]], values, entries, strict=True):
+            parent.update({path[-1]: value} if always else {path[-1]: value, f"_{path[-1]}": there})
+    return infos, dropped

@@ -1,0 +1,169 @@
+"""A compiled env: one graph for each way in, over one list of state variables."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.emit.evaluate import Effects, Evaluator
+from gymjax._compiler.emit.operations import runtime_dtype
+from gymjax._compiler.emit.recording import Log, Recorder
+from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.heap.memory import Knowledge
+from gymjax._compiler.heap.storage import Storage
+from gymjax._compiler.ir import Node
+from gymjax._compiler.program import outputs
+from gymjax._compiler.program.attempts import exclusively, reporting, with_retries
+from gymjax._compiler.program.discovery import STEP, Discovery, Method
+from gymjax._core.failure import Failure, mark_failed
+from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
+from gymjax._core.timestep import TimeStep
+
+_CHECKS = frozenset({"check"})
+_REPLAYED = frozenset({"check", "record"})
+_EVERYTHING = frozenset({"check", "record", "mark"})
+
+
+class Graph(NamedTuple):
+    """One method. `before` and `after` have a node for each state variable."""
+
+    before: list[Node]
+    actions: Any
+    after: list[Node]
+    timestep: TimeStep
+    effects: list[Node]
+
+
+class Result(NamedTuple):
+    """`leaves` has None for a state variable that the method leaves as it is."""
+
+    leaves: list[Any]
+    failure: Any
+    timestep: TimeStep
+    log: Log | None
+
+
+class Entry(NamedTuple):
+    """`call(leaves, stream, failure, action, params)` is jitted and gives a `Result`."""
+
+    call: Callable[..., Result]
+    recorder: Recorder | None
+    has_loops: bool
+
+
+class Program:
+    """An env compiled for some reset options, and with the `retyped` params as floats."""
+
+    def __init__(
+        self,
+        env: gym.Env,
+        capacities: Mapping[str, int],
+        options: Mapping[str, Any] | None = None,
+        retyped: frozenset[str] = frozenset(),
+        allowed: frozenset[str] | None = None,
+    ) -> None:
+        self.knowledge = Knowledge(capacities)
+        self.failures: dict[int, Failure] = {}
+        self._entries: dict[tuple, Entry] = {}
+
+        def attempt() -> None:
+            discovery = Discovery(env, self.knowledge, options, retyped, allowed)
+            self.world, self.layout = discovery.world, discovery.layout
+            with self.world.graph.active():
+                discovery.find_state()
+                with reporting(discovery.runs[STEP].interpreter):
+                    self._close(discovery)
+
+        def integer_params() -> set[str]:
+            return {
+                k for k, (_, v, _) in self.world.params.items() if np.asarray(v).dtype.kind != "f"
+            }
+
+        with_retries(attempt, self.knowledge, integer_params)
+        self.params = {k: v for k, v in self.world.params.items() if k not in self.knowledge.pinned}
+
+    def _close(self, discovery: Discovery) -> None:
+        runs = discovery.runs
+        timesteps, self.dropped_info = outputs.unite([run.returned for run in runs.values()])
+        self.storage = runs[STEP].storage or Storage(self.layout)
+        graphs = {}
+        for (method, run), timestep in zip(runs.items(), timesteps, strict=True):
+            after = (run.storage or self.storage).values(
+                run.interpreter, discovery.final_state(run)
+            )
+            before = run.storage.variables if run.storage else []
+            graphs[method] = Graph(before, run.actions, after, timestep, run.interpreter.effects)
+        kept = _live_positions(list(graphs.values()))
+        self.variables = [self.storage.variables[i] for i in kept]
+        self.graphs = {
+            method: graph._replace(
+                before=graph.before and [graph.before[i] for i in kept],
+                after=[graph.after[i] for i in kept],
+            )
+            for method, graph in graphs.items()
+        }
+
+    def entry(self, method: Method, given: frozenset[str], record: bool = False) -> Entry:
+        """A method as a function. Params other than those `given` are folded in as constants."""
+        key = (method, given, record)
+        if key not in self._entries:
+            with exclusively(), self.world.graph.active():
+                self._entries[key] = self._build(self.graphs[method], method is STEP, given, record)
+        return self._entries[key]
+
+    def _build(self, graph: Graph, is_step: bool, given: frozenset[str], record: bool) -> Entry:
+        kinds = _EVERYTHING if record else _CHECKS
+        results, structure = jax.tree.flatten((graph.after, graph.timestep))
+        folded = ir.fold_params([*results, *graph.effects], given.__contains__, kinds)
+        after, timestep = structure.unflatten(folded[: len(results)])
+        after = [
+            None if graph.before and new is graph.before[i] else new for i, new in enumerate(after)
+        ]
+        results = jax.tree.leaves((after, timestep))
+        schedule = Schedule([*results, *filter(None, folded[structure.num_leaves :])], kinds)
+        self.failures.update((failure.code, failure) for failure in schedule.failures())
+        recorder = Recorder(schedule.nodes) if record else None
+        inputs = {*graph.before, *jax.tree.leaves(graph.actions)}
+
+        def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Result:
+            if runtime_dtype(ir.INT) != ir.INT:
+                schedule.require_32_bits(results, self.world.graph.wide_constants)
+            values = dict(zip(graph.before, leaves, strict=False))
+            values |= zip(jax.tree.leaves(graph.actions), jax.tree.leaves(action), strict=True)
+            for node in schedule.top:
+                if node.op == "param":
+                    values[node] = jnp.asarray(params[node.attr[0]], runtime_dtype(node.dtype))
+                elif node.op == "variable" and node not in inputs:
+                    # State that was dropped, which only the marks of branches still read.
+                    values[node] = np.zeros(node.shape, runtime_dtype(node.dtype))
+            effects = Effects(failure, recorder and recorder.empty())
+            domain = STEP_DOMAIN if is_step else RESET_DOMAIN
+            effects = Evaluator(schedule, values, stream, domain, effects, recorder).run(
+                schedule.top
+            )
+            new, step = jax.tree.map(lambda node: jnp.asarray(values[node]), (after, timestep))
+            return Result(new, effects.failure, mark_failed(step, effects.failure), effects.log)
+
+        return Entry(jax.jit(call, inline=True), recorder, bool(schedule.bodies))
+
+
+def _live_positions(graphs: list[Graph]) -> list[int]:
+    """The state variables that an output needs, now or after any number of steps."""
+    live: set[int] = set()
+    while True:
+        found = set()
+        for graph in graphs:
+            roots = [
+                *jax.tree.leaves(graph.timestep),
+                *graph.effects,
+                *(graph.after[i] for i in live),
+            ]
+            needed = ir.reachable(roots, _REPLAYED)
+            found.update(i for i, variable in enumerate(graph.before) if variable in needed)
+        if found == live:
+            return sorted(live)
+        live = found

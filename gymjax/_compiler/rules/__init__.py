@@ -1,0 +1,1 @@
+"""What the compiler does for each operator, builtin and library function."""

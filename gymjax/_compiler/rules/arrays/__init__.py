@@ -1,0 +1,1 @@
+"""NumPy functions and array methods, beyond indexing and ufuncs."""

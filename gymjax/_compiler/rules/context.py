@@ -1,0 +1,125 @@
+"""What a rule may ask of the interpreter."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.machine import Machine
+from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.heap.values import (
+    Array,
+    ListObject,
+    Scalar,
+    Slots,
+    Symbolic,
+    Union,
+    Unusable,
+    Value,
+    rebuild_tuple,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.ir import Node
+
+# An integer with at most this many possible values can be compiled once for each.
+MAX_CASES = 16
+
+
+class Split(BaseException):
+    """Asks that the current rule be run again under each of some exclusive conditions."""
+
+    def __init__(self, conditions: list[Node]) -> None:
+        self.conditions = conditions
+
+
+class Context(Machine):
+    """The machine, with calls and with ways to demand that a value be simple."""
+
+    def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+        raise NotImplementedError
+
+    def splitting(self, thunk: Callable[[], Value], tried: tuple[Node, ...] = ()) -> Value:
+        """Run `thunk`, and again for each case whenever it raises `Split`."""
+        path, waiting = self.path, len(self.jumps)
+        try:
+            return thunk()
+        except Split as split:
+            conditions = split.conditions
+        self.path = path
+        del self.jumps[waiting:]
+        self.spend(200)
+        if conditions[0] in tried:
+            self.refuse("A value here is one of several kinds, and they cannot be told apart.")
+        tried += tuple(conditions)
+        return self.cases([(c, lambda: self.splitting(thunk, tried)) for c in conditions])
+
+    def single(self, value: Value) -> Value:
+        """`value` as one option, if it is a union."""
+        value = self.resolve(value)
+        if type(value) is Union:
+            raise Split([guard for guard, _ in value.options])
+        return value
+
+    def usable(self, value: Value) -> Value:
+        """`single`, and not unusable."""
+        value = self.single(value)
+        if isinstance(value, Unusable):
+            raise value.reason
+        return value
+
+    def known_node(self, node: Node, what: str) -> Any:
+        """The NumPy value of `node`; a scalar with few possible values is tried for each."""
+        value = self.static(node)
+        if value is not None:
+            return value
+        if node.poison:
+            raise node.poison
+        if not node.shape and node.dtype.kind in "biu":
+            low, high = self.bounds(node)
+            if low == high:
+                return ir.const(low, node.dtype).attr
+            if high - low < MAX_CASES:
+                raise Split([ir.equal(node, case) for case in range(low, high + 1)])
+        self.refuse(f"{what} is only known at run time, and here it must be known beforehand.")
+
+    def known(self, value: Value, what: str = "This value") -> Any:
+        """`value` as a real Python object. Lists and arrays are copies."""
+        value = self.usable(value)
+        if isinstance(value, tuple):
+            return rebuild_tuple(type(value), [self.known(item, what) for item in value])
+        if isinstance(value, Scalar):
+            return scalar(ir.const(self.known_node(value.node, what)), value.type)
+        if isinstance(value, slice):
+            return slice(*self.known((value.start, value.stop, value.step), what))
+        if isinstance(value, Array) and not value.extents:
+            data = read_array(self, value)
+            if data.op != "pack":
+                return self.known_node(data, what).copy()
+            items = [ir.const(self.known_node(item, what)) for item in data.args]
+            return ir.pack(items, data.shape, data.dtype).attr.copy()
+        if isinstance(value, ListObject):
+            content = self.read(value.cell)
+            if isinstance(content, Slots) and content.length.is_const:
+                return value.cls(self.known(item, what) for item in content.items)
+        if isinstance(value, Symbolic):
+            name = type_of(value).__name__
+            self.refuse(
+                f"{what} is a {name} that is only known at run time; it must be known here."
+            )
+        return value
+
+    def known_int(self, value: Value, what: str) -> int:
+        return self.attempt(operator.index, self.known(value, what))
+
+    def attempt(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call real code on real objects; what it raises, the interpreted program raises."""
+        try:
+            return function(*args, **kwargs)
+        except (MemoryError, RecursionError):
+            raise
+        except Exception as error:
+            kind, message = type(error), str(error)
+        if "read-only" in message:
+            self.refuse("This call changes an array in a way that cannot be compiled.")
+        self.throw(kind, message)

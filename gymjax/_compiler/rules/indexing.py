@@ -1,0 +1,253 @@
+"""Reading and writing `array[index]`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.memory import view_positions
+from gymjax._compiler.heap.values import (
+    NUMBER_DTYPES,
+    Array,
+    Extents,
+    ListObject,
+    Union,
+    Unusable,
+    Value,
+    number_type,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import operands, slices
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.operands import Operand, operand, trimmed
+
+_BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
+
+
+class Selection(NamedTuple):
+    """The buffer positions that an index picks; unless `distinct`, one may come twice."""
+
+    positions: Node
+    extents: Extents
+    distinct: bool = True
+
+
+def get_item(ctx: Context, array: Array, index: Value) -> Value:
+    parts = _parse(ctx, index)
+    if len(parts) == len(array.shape) and all(type(part) is Node for part in parts):
+        data = ctx.read(array.buffer.cell)
+        return operands.item_value(ctx, ir.take(data, _view(ctx, array, parts).offset))
+    if not any(isinstance(part, Operand) for part in parts):
+        return _view(ctx, array, parts)
+    chosen = _advanced(ctx, array, parts)
+    return operands.result(
+        ctx, ir.take(ctx.read(array.buffer.cell), chosen.positions), chosen.extents
+    )
+
+
+def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
+    parts = _parse(ctx, index)
+    values = _values(ctx, value, array.dtype)
+    mask = parts[0] if len(parts) == 1 and isinstance(parts[0], Operand) else None
+    if mask and mask.dtype == ir.BOOL and mask.shape == array.shape and not values.shape:
+        if not array.extents and not mask.extents:
+            return assign(
+                ctx, array, Operand(ir.select(mask.node, values.node, operand(ctx, array).node))
+            )
+    if not any(isinstance(part, Operand) for part in parts):
+        return assign(ctx, _view(ctx, array, parts), values)
+    _write(ctx, array, _advanced(ctx, array, parts), values)
+
+
+def assign(ctx: Context, array: Array, values: Operand) -> None:
+    """`array[...] = values`, for values of the array's dtype."""
+    if any(size > 1 and not step for size, step in zip(array.shape, array.strides, strict=True)):
+        ctx.throw(ValueError, "assignment destination is read-only")
+    _write(ctx, array, Selection(view_positions(array), array.extents), values)
+
+
+def _values(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
+    value = ctx.resolve(value)
+    if isinstance(value, Unusable):
+        return Operand(ir.poison(value.reason, dtype))
+    return operand(ctx, value, dtype)
+
+
+def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> None:
+    positions, extents = target.positions, target.extents
+    while values.ndim > positions.ndim and values.length(0) is ir.const(1, ir.INT):
+        values = Operand(ir.reshape(values.node, values.shape[1:]), values.extents[1:])
+    message = (
+        f"could not broadcast input array from shape {values.shape} into shape {positions.shape}"
+    )
+    if values.ndim > positions.ndim:
+        ctx.throw(
+            ValueError, message if positions.shape else "setting an array element with a sequence."
+        )
+    (positions, node), extents = operands.broadcast(ctx, [Operand(positions, extents), values])
+    if np.broadcast_shapes(positions.shape, node.shape) != positions.shape:
+        ctx.throw(ValueError, message)
+    data = ctx.read(array.buffer.cell)
+    used = operands.valid(positions.shape, extents)
+    if extents and positions.is_const and target.distinct:
+        node = ir.select(used, node, ir.take(data, positions))
+    else:
+        positions = ir.select(used, positions, ir.NOWHERE)
+    if not target.distinct and node.shape and not positions.is_const:
+        positions = _last_only(positions)
+    ctx.write(array.buffer.cell, ir.put(data, positions, node))
+
+
+def _last_only(positions: Node) -> Node:
+    """Where a position is written twice, NumPy keeps the later value."""
+    flat = ir.reshape(positions, (positions.size,))
+    order = ir.sort_order([flat])
+    ordered = ir.take(flat, order)
+    following = ir.take(ordered, ir.minimum(ir.add(ir.iota(flat.size), 1), flat.size - 1))
+    repeated = ir.and_(ir.equal(ordered, following), ir.less(ir.iota(flat.size), flat.size - 1))
+    return ir.reshape(
+        ir.put(flat, order, ir.select(repeated, ir.NOWHERE, ordered)), positions.shape
+    )
+
+
+def _parse(ctx: Context, index: Value) -> list[Any]:
+    """Each part of an index as an integer node, a slice, None, an ellipsis or an `Operand`."""
+    index = ctx.resolve(index)
+    if isinstance(index, Union) and any(isinstance(v, tuple) for _, v in index.options):
+        index = ctx.single(index)
+    if isinstance(index, ListObject) and index.cls is tuple:
+        ctx.refuse("A tuple of run-time length cannot index an array.")
+    return [_parse_part(ctx, part) for part in (index if isinstance(index, tuple) else (index,))]
+
+
+def _is_integer(value: Value) -> bool:
+    kind = number_type(operands.plain_number(value))
+    return kind is not None and NUMBER_DTYPES[kind].kind in "iu"
+
+
+def _parse_part(ctx: Context, part: Value) -> Any:
+    part = ctx.resolve(part)
+    if isinstance(part, Union) and not all(
+        _is_integer(v) or isinstance(v, Array) for _, v in part.options
+    ):
+        part = ctx.single(part)
+    if part is None or part is Ellipsis or isinstance(part, slice):
+        return part
+    if isinstance(part, Unusable) or all(
+        _is_integer(v) for _, v in getattr(part, "options", [(0, part)])
+    ):
+        return operands.index_node(ctx, part)
+    found = operand(ctx, part)
+    if found.dtype == ir.BOOL:
+        if not found.shape:
+            ctx.refuse(
+                "A single boolean cannot index an array in compiled code.", "Convert it with int()."
+            )
+        return found
+    if found.dtype.kind not in "iu" and (found.node.size or isinstance(part, Array)):
+        ctx.throw(IndexError, _BAD_INDEX)
+    node = operands.convert(ctx, found.node, ir.INT, found.extents)
+    return Operand(node, found.extents) if node.shape else node
+
+
+def _expand(ctx: Context, array: Array, parts: list[Any]) -> list[Any]:
+    """`parts` with slices for the ellipsis and for the axes that they leave out."""
+    used = sum(
+        part.ndim
+        if isinstance(part, Operand) and part.dtype == ir.BOOL
+        else part is not None and part is not Ellipsis
+        for part in parts
+    )
+    if used > len(array.shape):
+        ctx.throw(
+            IndexError, f"too many indices for array: array is {len(array.shape)}-dimensional"
+        )
+    at = [i for i, part in enumerate(parts) if part is Ellipsis] or [len(parts)]
+    if len(at) > 1:
+        ctx.throw(IndexError, "an index can only have a single ellipsis ('...')")
+    return [*parts[: at[0]], *[slice(None)] * (len(array.shape) - used), *parts[at[0] + 1 :]]
+
+
+def _length(array: Array, axis: int) -> Node:
+    return (array.extents and array.extents[axis]) or ir.const(array.shape[axis], ir.INT)
+
+
+def _view(ctx: Context, array: Array, parts: list[Any]) -> Array:
+    offset, axis = array.offset, 0
+    axes: list[tuple[int, int, Node | None]] = []
+    for part in _expand(ctx, array, parts):
+        if part is None:
+            axes.append((1, 0, None))
+            continue
+        length, stride = _length(array, axis), array.strides[axis]
+        axis += 1
+        if isinstance(part, slice):
+            start, step, count, capacity = slices.span(ctx, part, length)
+            axes.append((capacity, stride * step, None if count.is_const else count))
+        else:
+            start = slices.checked_index(ctx, part, length, "array index")
+        offset = ir.add(offset, ir.multiply(start, stride))
+    shape, strides, extents = zip(*axes, strict=True) if axes else ((), (), ())
+    return Array(array.buffer, shape, strides, offset, trimmed(extents), array.ordered)
+
+
+def nonzero(ctx: Context, mask: Operand) -> list[Operand]:
+    """`np.nonzero` of a boolean operand."""
+    known = None if mask.extents else ctx.static(mask.node)
+    if known is not None:
+        return [Operand(ir.const(axis, ir.INT)) for axis in np.nonzero(known)]
+    flat, count = ir.true_positions(ir.and_(mask.node, operands.valid(mask.shape, mask.extents)))
+    grids = np.unravel_index(np.arange(mask.node.size), mask.shape)
+    return [Operand(ir.take(ir.const(grid, ir.INT), flat), (count,)) for grid in grids]
+
+
+def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
+    basic: list[Any] = []
+    indices: dict[int, Operand] = {}
+    axis, distinct = 0, True
+    for part in _expand(ctx, array, parts):
+        found = (
+            [Operand(part)] if type(part) is Node else [part] if isinstance(part, Operand) else []
+        )
+        if found and found[0].dtype == ir.BOOL:
+            for own in range(part.ndim):
+                differs = ir.not_(ir.equal(part.length(own), _length(array, axis + own)))
+                ctx.fail_if(differs, IndexError, "boolean index did not match indexed array")
+            found = nonzero(ctx, part)
+        elif found and found[0].shape:
+            distinct = False
+        for index in found:
+            indices[len(basic)] = index
+            basic.append(slice(None))
+        basic += [] if found else [part]
+        axis += len(found) or part is not None
+    view = _view(ctx, array, basic)
+    if not any(index.extents for index in indices.values()):
+        try:
+            np.broadcast_shapes(*(index.shape for index in indices.values()))
+        except ValueError:
+            ctx.throw(IndexError, "shape mismatch: indexing arrays could not be broadcast together")
+    nodes, extents = operands.broadcast(ctx, list(indices.values()))
+    shape = np.broadcast_shapes(*(node.shape for node in nodes))
+    picked = ir.const(0, ir.INT)
+    for at, node in zip(indices, nodes, strict=True):
+        node = ir.broadcast(node, shape) if extents else node
+        node = slices.checked_index(ctx, node, _length(view, at), "array index", extents)
+        picked = ir.add(picked, ir.multiply(node, view.strides[at]))
+    rest = [at for at in range(len(view.shape)) if at not in indices]
+    # The indexed axes stay in place if they are neighbours, and otherwise come first.
+    before = min(indices) if max(indices) - min(indices) < len(indices) else 0
+    others = Array(
+        view.buffer,
+        tuple(view.shape[i] for i in rest),
+        tuple(view.strides[i] for i in rest),
+        view.offset,
+    )
+    spread = (*others.shape[:before], *(1,) * len(shape), *others.shape[before:])
+    positions = ir.add(
+        ir.reshape(view_positions(others), spread),
+        ir.reshape(ir.broadcast(picked, shape), shape + (1,) * (len(rest) - before)),
+    )
+    kept = [view.extents[i] if view.extents else None for i in rest]
+    extents = (*kept[:before], *(extents or (None,) * len(shape)), *kept[before:])
+    return Selection(positions, trimmed(extents), distinct=distinct)

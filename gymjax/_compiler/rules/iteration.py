@@ -1,0 +1,278 @@
+"""Iterators, and running a body once per item."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.loops import LoopParts, run_loop
+from gymjax._compiler.heap.values import (
+    Array,
+    Cell,
+    DictObject,
+    Instance,
+    ListObject,
+    Range,
+    Slots,
+    Symbolic,
+    Transient,
+    Union,
+    Value,
+    node_of,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import attributes, indexing, operands, sequences
+from gymjax._compiler.rules.context import Context
+
+# Beyond this, a length's upper bound says nothing useful.
+_UNBOUNDED = 1_000_000
+
+
+class Iterable(Transient):
+    def iterator(self, ctx: Context) -> "Iterator":
+        raise NotImplementedError
+
+
+class Iterator(Iterable):
+    """An iterator whose position is a cell, so that loops carry it like any variable."""
+
+    cls = type(iter(()))
+    sources: tuple[Cell, ...] = ()
+
+    def iterator(self, ctx: Context) -> "Iterator":
+        return self
+
+    def has_next(self, ctx: Context) -> Node:
+        raise NotImplementedError
+
+    def next(self, ctx: Context) -> Value:
+        raise NotImplementedError
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        """The most items that are left, if known, and whether it is exactly that many."""
+        raise NotImplementedError
+
+
+class Indexed(Iterator):
+    """Gives `get(0)`, `get(1)`... up to a length that is read afresh each time, as Python does."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        length: Callable[[], Node],
+        get: Callable[[Node], Value],
+        sources: tuple[Cell, ...] = (),
+    ) -> None:
+        self.home = ctx.path.segment
+        self.sources = sources
+        self._length = length
+        self._get = get
+        self._position = ctx.cell(0)
+
+    def _index(self, ctx: Context) -> Node:
+        return node_of(ctx.read(self._position))
+
+    def has_next(self, ctx: Context) -> Node:
+        return ir.less(self._index(ctx), self._length())
+
+    def next(self, ctx: Context) -> Value:
+        index = self._index(ctx)
+        ctx.write(self._position, scalar(ir.add(index, 1), int))
+        return self._get(ir.bounded(index, 0, self._length().high - 1))
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        index, length = self._index(ctx), self._length()
+        most = max(ctx.bounds(length)[1] - max(index.low, 0), 0)
+        exact = index.is_const and length.is_const
+        return (most, exact) if exact or most <= _UNBOUNDED else (None, False)
+
+
+class Backwards(Indexed):
+    """`reversed(a_list)`, which stops early if the list shrinks past its position."""
+
+    def __init__(self, ctx: Context, sequence: ListObject) -> None:
+        count = sequences.content_of(ctx, sequence).length
+        self._sequence = sequence
+        self._last = ir.subtract(count, 1)
+
+        def get(index: Node) -> Value:
+            content = sequences.content_of(ctx, sequence)
+            return sequences.item(ctx, content, ir.subtract(self._last, index))
+
+        super().__init__(ctx, lambda: count, get, (sequence.cell,))
+
+    def has_next(self, ctx: Context) -> Node:
+        position = ir.subtract(self._last, self._index(ctx))
+        length = sequences.content_of(ctx, self._sequence).length
+        inside = ir.const(True) if length is self._length() else ir.less(position, length)
+        return ir.and_(super().has_next(ctx), inside)
+
+
+class Zipped(Iterator):
+    cls = zip
+
+    def __init__(self, ctx: Context, parts: Sequence[Iterator]) -> None:
+        self.home = ctx.path.segment
+        self.parts = parts
+        self.sources = tuple(cell for part in parts for cell in part.sources)
+
+    def has_next(self, ctx: Context) -> Node:
+        return (
+            ir.and_(*(part.has_next(ctx) for part in self.parts)) if self.parts else ir.const(False)
+        )
+
+    def next(self, ctx: Context) -> Value:
+        return tuple(part.next(ctx) for part in self.parts)
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        bounds = [part.remaining(ctx) for part in self.parts]
+        known = [most for most, _ in bounds if most is not None]
+        most = min(known, default=None)
+        return (
+            (most, all(exact for _, exact in bounds))
+            if most is None or most < 2**30
+            else (None, False)
+        )
+
+
+class Generator(Transient):
+    """A generator, which runs by handing each of its items to its one consumer."""
+
+    cls = type(item for item in ())
+
+    def __init__(self, ctx: Context, run: Callable[[Callable[[Value], None]], None]) -> None:
+        self.home = ctx.path.segment
+        self._run = run
+        self._state = ctx.cell("new")
+
+    def drive(self, ctx: Context, consume: Callable[[Value], None]) -> None:
+        state = ctx.resolve(ctx.read(self._state))
+        if state == "finished":
+            return
+        if state != "new":
+            ctx.refuse(
+                "A generator cannot be resumed in compiled code.", "Collect it in a list first."
+            )
+        ctx.write(self._state, "started")
+        self._run(consume)
+        ctx.write(self._state, "finished")
+
+
+def count_up(ctx: Context, length: Node) -> Indexed:
+    return Indexed(ctx, lambda: length, lambda index: scalar(index, int))
+
+
+def range_parts(ctx: Context, value: range | Range) -> tuple[Node, Node, Node]:
+    """The start, step and length of a range."""
+    start, stop, step = (operands.index_node(ctx, v) for v in (value.start, value.stop, value.step))
+    reach = ir.multiply(ctx.settled(ir.difference(stop, start)), ir.ufunc(np.sign, step))
+    size = ir.ufunc(np.absolute, step)
+    length = ir.maximum(
+        reach
+        if size.low == size.high == 1
+        else ir.floor_divide(ir.add(reach, ir.subtract(size, 1)), size),
+        0,
+    )
+    return start, step, length
+
+
+def iterate(ctx: Context, value: Value) -> Iterator:
+    """`iter(value)`, for anything but a generator."""
+    value = ctx.resolve(value)
+    if not (isinstance(value, Union) and _arrays_only(value)):
+        value = ctx.usable(value)
+    if isinstance(value, Iterable):
+        return value.iterator(ctx)
+    if isinstance(value, range | Range):
+        start, step, length = range_parts(ctx, value)
+        return Indexed(
+            ctx, lambda: length, lambda i: scalar(ir.add(start, ir.multiply(i, step)), int)
+        )
+    if isinstance(value, ListObject):
+        return Indexed(
+            ctx,
+            lambda: sequences.content_of(ctx, value).length,
+            lambda index: sequences.item(ctx, sequences.content_of(ctx, value), index),
+            (value.cell,),
+        )
+    if isinstance(value, Array | Union):
+        length = node_of(ctx.call(len, value))
+        return Indexed(
+            ctx,
+            lambda: length,
+            lambda i: ctx.each(value, lambda a: indexing.get_item(ctx, a, scalar(i, int))),
+        )
+    if isinstance(value, DictObject):
+        return iterate(ctx, ctx.call(dict.keys, value))
+    if isinstance(value, Generator):
+        ctx.refuse(
+            "A generator cannot be stepped by hand in compiled code.", "Collect it in a list first."
+        )
+    if isinstance(value, Instance):
+        return iterate(ctx, own_iterable(ctx, value))
+    if isinstance(value, Symbolic) or not isinstance(
+        value, tuple | str | bytes | frozenset | enum.EnumMeta
+    ):
+        if hasattr(type_of(value), "__iter__"):
+            ctx.refuse(f"Iterating over a {type_of(value).__name__} is not compiled.")
+        ctx.throw(TypeError, f"'{type_of(value).__name__}' object is not iterable")
+    items = Slots.of(value)
+    return Indexed(ctx, lambda: items.length, lambda index: sequences.item(ctx, items, index))
+
+
+def _one_length(arrays: Union) -> bool:
+    return len({(v.shape[:1], v.extents[:1]) for _, v in arrays.options}) == 1
+
+
+def own_iterable(ctx: Context, instance: Instance) -> Value:
+    """What an object's `__iter__` returns."""
+    if not attributes.has_method(instance, "__iter__") and not attributes.has_method(
+        instance, "__getitem__"
+    ):
+        ctx.throw(TypeError, f"'{instance.cls.__name__}' object is not iterable")
+    found = (
+        attributes.call_method(ctx, instance, "__iter__")
+        if attributes.has_method(instance, "__iter__")
+        else instance
+    )
+    if isinstance(found, Instance):
+        ctx.refuse(
+            f"`{found.cls.__name__}` is iterated by hand, which is not compiled.",
+            "Write __iter__ as a generator.",
+        )
+    return found
+
+
+def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hooks: Any) -> None:
+    """Run `body` on each item. `hooks` are those of `LoopParts`."""
+
+    def over(value: Value) -> None:
+        if isinstance(value, Instance):
+            return for_each(ctx, own_iterable(ctx, value), body, **hooks)
+        if isinstance(value, Generator):
+            return value.drive(ctx, body)
+        items = iterate(ctx, value)
+        loop = LoopParts(
+            lambda: items.has_next(ctx),
+            lambda: body(items.next(ctx)),
+            lambda: items.remaining(ctx),
+            items.sources,
+            **hooks,
+        )
+        run_loop(ctx, loop)
+
+    ctx.splitting(
+        lambda: over(
+            iterable
+            if isinstance(iterable, Union) and _arrays_only(iterable)
+            else ctx.single(iterable)
+        )
+    )
+
+
+def _arrays_only(union: Union) -> bool:
+    return all(isinstance(v, Array) for _, v in union.options) and _one_length(union)

@@ -1,0 +1,355 @@
+"""Lists, deques and tuples: indexing, and the methods that are not plain Python over those."""
+
+import collections
+from collections.abc import Callable
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.loops import LoopParts, run_loop
+from gymjax._compiler.heap.trees import Column, Leaf
+from gymjax._compiler.heap.values import (
+    Array,
+    ListObject,
+    Slots,
+    Unusable,
+    Value,
+    is_immutable,
+    is_known,
+    node_of,
+    number_type,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import iteration, operands, sequences, slices
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.rules.sequences import Content, content_of
+
+deque = collections.deque
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, tuple | ListObject)
+
+
+def comparable(a: Value, b: Value) -> bool:
+    """Whether two values are sequences of one family."""
+    families = [tuple if isinstance(v, tuple) else type_of(v) for v in (a, b)]
+    return is_sequence(a) and is_sequence(b) and families[0] is families[1]
+
+
+def like(ctx: Context, cls: type, content: Content, maxlen: int | None = None) -> Value:
+    """A new sequence of class `cls`."""
+    if not issubclass(cls, tuple):
+        return ctx.new_list(content, cls, maxlen)
+    if content.length.is_const and (isinstance(content, Slots) or content.length.low <= 64):
+        return tuple(all_items(ctx, content))
+    return ctx.new_list(content, tuple)
+
+
+def all_items(ctx: Context, content: Content) -> list[Value]:
+    """The items of a sequence whose length must be known."""
+    count = int(ctx.known_node(content.length, "The length of this sequence"))
+    if isinstance(content, Slots):
+        return list(content.items[:count])
+    return [sequences.item(ctx, content, ir.const(i, ir.INT)) for i in range(count)]
+
+
+def lost_content(ctx: Context, value: Value) -> Unusable | None:
+    content = ctx.read(value.cell) if hasattr(value, "cell") else None
+    return content if isinstance(content, Unusable) else None
+
+
+def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
+    content = content_of(ctx, sequence)
+    cls = type_of(sequence)
+    if isinstance(index, slice):
+        if cls is deque:
+            ctx.throw(TypeError, "sequence index must be integer, not 'slice'")
+        if isinstance(content, Slots) and content.length.is_const and is_known(index):
+            return like(ctx, cls, Slots.of(ctx.attempt(content.items.__getitem__, index)))
+        span = slices.span(ctx, index, content.length)
+        return like(ctx, cls, sequences.gathered(ctx, content, span.positions(), span.length))
+    return sequences.item(ctx, content, _position(ctx, content, index, f"{cls.__name__} index"))
+
+
+def _position(ctx: Context, content: Content, index: Value, what: str) -> Node:
+    return slices.checked_index(ctx, operands.index_node(ctx, index), content.length, what)
+
+
+def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
+    content = content_of(ctx, sequence)
+    if not isinstance(index, slice):
+        position = _position(ctx, content, index, "list assignment index")
+        return ctx.write(sequence.cell, sequences.with_item(ctx, content, position, value))
+    span = slices.span(ctx, index, content.length)
+    new = collect(ctx, value)
+    if span.step != 1:
+        ctx.fail_if(
+            ir.not_(ir.equal(new.length, span.length)), ValueError, "extended slice size differs"
+        )
+        for position, item in zip(ir.elements(span.positions()), all_items(ctx, new), strict=False):
+            content = sequences.with_item(ctx, content, position, item)
+        return ctx.write(sequence.cell, content)
+    end = ir.add(span.start, span.length)
+    rest = slices.span(ctx, slice(scalar(end, int), None), content.length)
+    tail = sequences.gathered(ctx, content, rest.positions(), rest.length)
+    head = sequences.concatenated(ctx, sequences.shortened(content, span.start), new)
+    ctx.write(sequence.cell, sequences.concatenated(ctx, head, tail))
+
+
+def delete_item(ctx: Context, sequence: ListObject, index: Value) -> None:
+    if isinstance(index, slice) and ctx.resolve(index.step) is None:
+        set_item(ctx, sequence, index, ())
+    else:
+        _pop(ctx, sequence, index)
+
+
+def concatenate(ctx: Context, a: Value, b: Value) -> Value:
+    if getattr(a, "maxlen", None) is not None:
+        ctx.refuse("Adding to a bounded deque is not compiled.", "Use extend on a copy.")
+    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    content = lost or sequences.concatenated(ctx, content_of(ctx, a), content_of(ctx, b))
+    return ctx.new_list(lost, type_of(a)) if lost else like(ctx, type_of(a), content)  # pyright: ignore[reportArgumentType]
+
+
+def repeat(ctx: Context, sequence: Value, times: Value) -> Value:
+    count = ctx.settled(operands.index_node(ctx, times))
+    items = all_items(ctx, content_of(ctx, sequence))
+    most = max(ctx.bounds(count)[1], 0)
+    if not count.is_const and most > 4096:
+        most = ctx.known_int(times, "The number of repeats")
+    ctx.spend(len(items) * most // 4)
+    length = ir.bounded(ir.multiply(ir.maximum(count, 0), len(items)), 0, most * len(items))
+    return like(ctx, type_of(sequence), Slots(tuple(items) * most, length))
+
+
+def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
+    """`a == b` for sequences, given the test for two items."""
+    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    if lost:
+        return ir.poison(lost.reason)
+    first, second = content_of(ctx, a), content_of(ctx, b)
+    result = ir.equal(first.length, second.length)
+    count = min(first.length.high, second.length.high, first.capacity, second.capacity)
+    vectors = (
+        [sequences.plain_numbers(ctx, each) for each in (first, second)] if count > 4 else [None]
+    )
+    if vectors[0] and vectors[1] and vectors[0][1] is vectors[1][1]:
+        x, y = (ir.resize(vector[0], 0, count) for vector in vectors if vector)
+        differs = operands.anywhere(ir.not_(ir.equal(x, y)), (first.length,))
+        return ir.and_(result, ir.not_(differs))
+    for position in range(count if result.high else 0):
+        index = ir.const(position, ir.INT)
+        x, y = (sequences.item(ctx, each, index) for each in (first, second))
+        present = ir.less(index, first.length)
+        if number_type(x) and number_type(y):
+            result = ir.and_(result, ir.or_(ir.not_(present), same(x, y)))
+        else:
+            compare = lambda x=x, y=y: scalar(same(x, y), bool)  # noqa: E731
+            result = ir.and_(
+                result, node_of(ctx.branch(ir.and_(result, present), compare, lambda: True))
+            )
+    return result
+
+
+def collect(ctx: Context, iterable: Value) -> Content:
+    """The items of any iterable."""
+    iterable = ctx.usable(iterable)
+    if is_sequence(iterable):
+        return content_of(ctx, iterable)
+    if isinstance(iterable, range) and len(iterable) > 0:
+        ctx.spend(len(iterable) // 4)
+        return Slots.of(iterable)
+    if isinstance(iterable, Array) and len(iterable.shape) == 1 and iterable.dtype.kind in "biuf":
+        found = operands.operand(ctx, iterable)
+        return from_vector(found.node, found.length(0), found.dtype.type)
+    cell = ctx.cell(Slots.of(()))
+    iteration.for_each(
+        ctx, iterable, lambda v: ctx.write(cell, sequences.appended(ctx, ctx.read(cell), v))
+    )
+    return ctx.read(cell)
+
+
+def from_vector(vector: Node, length: Node, kind: type) -> Content:
+    """Numbers of one type as the content of a list."""
+    if vector.is_const or vector.size <= sequences.MAX_SLOTS:
+        return Slots(
+            tuple(scalar(each, kind) for each in ir.elements(vector)[: length.high]), length
+        )
+    return Column(Leaf(vector, kind), length, vector.size)
+
+
+@lowers(list, pure=False)
+def _list(ctx: Context, iterable: Value = ()) -> Value:
+    lost = ctx.resolve(iterable) if isinstance(iterable, Unusable) else lost_content(ctx, iterable)
+    return ctx.new_list(lost or collect(ctx, iterable))
+
+
+@lowers(tuple, pure=False)
+def _tuple(ctx: Context, iterable: Value = ()) -> Value:
+    return iterable if isinstance(iterable, Unusable) else like(ctx, tuple, collect(ctx, iterable))
+
+
+@lowers(deque, pure=False)
+def _deque(ctx: Context, iterable: Value = (), maxlen: Value = None) -> Value:
+    limit = None if ctx.single(maxlen) is None else ctx.known_int(maxlen, "maxlen")
+    return ctx.new_list(_last(ctx, collect(ctx, iterable), limit), deque, limit)
+
+
+def _last(ctx: Context, content: Content, limit: int | None) -> Content:
+    if limit is None or content.length.high <= limit:
+        return content
+    span = slices.span(ctx, slice(-limit, None) if limit else slice(0), content.length)
+    return sequences.gathered(ctx, content, span.positions(), span.length)
+
+
+def changes(function: Callable[..., Value]) -> Callable[..., Value]:
+    """A method that changes a container; on a content that is lost it has nothing to do."""
+
+    def rule(ctx: Context, container: Value, *args: Value, **kwargs: Value) -> Value:
+        lost = lost_content(ctx, container)
+        if lost is None:
+            return function(ctx, container, *args, **kwargs)
+        lost = Unusable(lost.reason, lost.inert and is_immutable(args))
+        ctx.write(container.cell, lost)
+        return lost
+
+    return rule
+
+
+@lowers(list.append, deque.append, pure=False)
+@changes
+def append(ctx: Context, sequence: ListObject, value: Value) -> None:
+    if sequence.maxlen is not None:
+        full = ir.equal(content_of(ctx, sequence).length, sequence.maxlen)
+        if not sequence.maxlen:
+            return
+        ctx.when(full, lambda: _pop(ctx, sequence, 0))
+        content = content_of(ctx, sequence)
+        ctx.write(
+            sequence.cell,
+            sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1)),
+        )
+    ctx.write(sequence.cell, sequences.appended(ctx, content_of(ctx, sequence), value))
+
+
+@lowers(list.extend, deque.extend, pure=False)
+@changes
+def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
+    lost = iterable if isinstance(iterable, Unusable) else lost_content(ctx, iterable)
+    if lost:
+        return ctx.write(sequence.cell, Unusable(lost.reason, inert=False))
+    more = collect(ctx, iterable)
+    joined = sequences.concatenated(ctx, content_of(ctx, sequence), more)
+    ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
+
+
+@lowers(list.insert, deque.insert, pure=False)
+@changes
+def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
+    content = content_of(ctx, sequence)
+    if sequence.maxlen is not None:
+        ctx.fail_if(
+            ir.equal(content.length, sequence.maxlen),
+            IndexError,
+            "deque already at its maximum size",
+        )
+        content = sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1))
+    position = slices.span(ctx, slice(index, None), content.length).start
+    ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
+
+
+@lowers(list.pop, deque.pop, pure=False)
+@changes
+def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
+    content = content_of(ctx, sequence)
+    position = _position(ctx, content, index, "pop index")
+    value = sequences.item(ctx, content, position)
+    ctx.write(sequence.cell, sequences.without(ctx, content, position))
+    return value
+
+
+@lowers(deque.popleft, pure=False)
+def _popleft(ctx: Context, sequence: ListObject) -> Value:
+    return _pop(ctx, sequence, 0)
+
+
+@lowers(list.clear, deque.clear, pure=False)
+def _clear(ctx: Context, sequence: ListObject) -> None:
+    ctx.write(sequence.cell, Slots.of(()))
+
+
+@lowers(list.copy, deque.copy, pure=False)
+def _copy(ctx: Context, sequence: ListObject) -> Value:
+    return ctx.new_list(ctx.read(sequence.cell), sequence.cls, sequence.maxlen)
+
+
+@lowers(list.reverse, deque.reverse, pure=False)
+@changes
+def _reverse(ctx: Context, sequence: ListObject) -> None:
+    ctx.write(sequence.cell, sequences.reversed_content(ctx, content_of(ctx, sequence)))
+
+
+lowers(deque.maxlen, pure=False)(lambda ctx, sequence: sequence.maxlen)
+
+
+@intrinsic
+def reorder(ctx: Context, sequence: ListObject, order: Value) -> None:
+    """Put the items of a list in the order of an array of its indices."""
+    content = content_of(ctx, sequence)
+    positions = operands.operand(ctx, order, ir.INT).node
+    ctx.write(sequence.cell, sequences.gathered(ctx, content, positions, content.length))
+
+
+def find(
+    ctx: Context, content: Content, wanted: Value, same: Callable[[Value, Value], Node]
+) -> tuple[Node, Node]:
+    """Whether an item equals `wanted`, and the position of the first that does."""
+    wanted = ctx.resolve(wanted)
+    hits = _matches(ctx, content, wanted) if content.capacity > 4 else None
+    if hits is not None:
+        hits = ir.and_(hits, sequences.in_use(content))
+        return ir.reduce(np.logical_or, hits, (0,)), ir.arg_extreme(hits, 0, largest=True)
+    found = object()
+    positions = iteration.count_up(ctx, content.length)
+
+    def test() -> None:
+        index = positions.next(ctx)
+        hit = same(sequences.item(ctx, content, node_of(index)), wanted)
+        ctx.when(hit, lambda: ctx.jump(found, (True, index)))
+
+    def search() -> Value:
+        run_loop(
+            ctx, LoopParts(lambda: positions.has_next(ctx), test, lambda: positions.remaining(ctx))
+        )
+        return False, 0
+
+    present, position = ctx.land(found, search)
+    return node_of(present), ir.bounded(node_of(position), 0, content.capacity - 1)
+
+
+def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:
+    """Which items equal `wanted`, all at once, if they are numbers or flat tuples of numbers."""
+    parts = wanted if type(wanted) is tuple else (wanted,)
+    if not all(map(number_type, parts)) or not parts:
+        return None
+    if isinstance(content, Slots) and not all(map(is_immutable, content.items)):
+        return None
+    rows = sequences.column_of(ctx, content).item
+    if type(wanted) is tuple:
+        if getattr(rows, "key", None) != ("tuple", tuple, len(parts)):
+            return None
+        columns = list(rows.children.values())  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
+    else:
+        columns = [rows]
+    hits = []
+    for column, part in zip(columns, parts, strict=True):
+        kinds = {column.node.dtype, node_of(part).dtype} if type(column) is Leaf else None
+        if kinds is None or not (len(kinds) == 1 or kinds <= {ir.BOOL, ir.INT, ir.FLOAT}):
+            return None
+        dtype = np.result_type(*kinds)
+        hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+    return ir.and_(*hits)

@@ -1,0 +1,100 @@
+"""Builtins that combine the items of an iterable."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.rules.aggregates import as_vector, like_items, sorting_order
+from gymjax._compiler.rules.lists import reorder
+from gymjax._compiler.rules.mappings import in_any_order
+from gymjax._compiler.rules.models.iterables import Nothing
+from gymjax._compiler.rules.registry import models
+
+
+@models(sum)
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    vector = as_vector(items)
+    if vector is not None and vector.dtype.itemsize == 8:
+        return start + like_items(vector.sum(), items) if len(vector) else start
+    for item in in_any_order(items):
+        start = start + item
+    return start
+
+
+@models(math.prod)
+def _product(items: Any, /, *, start: Any = 1) -> Any:
+    for item in in_any_order(items):
+        start = start * item
+    return start
+
+
+@models(any)
+def _any(items: Any, /) -> bool:
+    vector = as_vector(items)
+    if vector is not None:
+        return bool(vector.any())
+    for item in in_any_order(items):  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@models(all)
+def _all(items: Any, /) -> bool:
+    vector = as_vector(items)
+    if vector is not None:
+        return bool(vector.all())
+    for item in in_any_order(items):  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _extreme(better: Any, of_vector: Any, args: tuple, key: Any, default: Any) -> Any:
+    items = args[0] if len(args) == 1 else args
+    vector = as_vector(items) if key is None else None
+    if vector is not None and vector.dtype.kind != "f" and (len(vector) or default is Nothing):
+        return like_items(of_vector(vector), items)
+    best = best_score = Nothing
+    for item in in_any_order(items) if key is None else items:
+        score = item if key is None else key(item)
+        if best_score is Nothing or better(score, best_score):
+            best, best_score = item, score
+    if best is not Nothing:
+        return best
+    if default is Nothing:
+        raise ValueError("the iterable is empty")
+    return default
+
+
+@models(min)
+def _min(*args: Any, key: Any = None, default: Any = Nothing) -> Any:
+    if len(args) == 2 and key is None:
+        return args[1] if args[1] < args[0] else args[0]
+    return _extreme(operator.lt, np.min, args, key, default)
+
+
+@models(max)
+def _max(*args: Any, key: Any = None, default: Any = Nothing) -> Any:
+    if len(args) == 2 and key is None:
+        return args[1] if args[1] > args[0] else args[0]
+    return _extreme(operator.gt, np.max, args, key, default)
+
+
+@models(list.sort, pure=False)
+def _sort(items: list, /, *, key: Any = None, reverse: bool = False) -> None:
+    reorder(items, sorting_order(items if key is None else [key(item) for item in items], reverse))
+
+
+@models(sorted)
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list:
+    result = list(in_any_order(items) if key is None else items)
+    result.sort(key=key, reverse=reverse)
+    return result
+
+
+@models(divmod, np.divmod)
+def _divmod(a: Any, b: Any) -> tuple:
+    return a // b, a % b

@@ -1,0 +1,81 @@
+"""Sets, in terms of adding, removing and testing one item."""
+
+from typing import Any
+
+from gymjax._compiler.rules.mappings import empty, in_any_order
+from gymjax._compiler.rules.registry import models
+
+
+@models(set)
+def _set(items: Any = ()) -> set:
+    made = empty(set)
+    made.update(items)
+    return made
+
+
+@models(set.update, pure=False)
+def _update(items: set, *others: Any) -> None:
+    for other in others:
+        for item in in_any_order(other):
+            items.add(item)
+
+
+@models(set.difference_update, pure=False)
+def _difference_update(items: set, *others: Any) -> None:
+    for other in others:
+        for item in list(in_any_order(other)):
+            items.discard(item)
+
+
+@models(set.union)
+def _union(items: Any, *others: Any) -> set:
+    joined = set(items)
+    joined.update(*others)
+    return joined
+
+
+@models(set.intersection)
+def _intersection(items: Any, other: Any) -> set:
+    other = set(other)
+    return {item for item in in_any_order(items) if item in other}
+
+
+@models(set.difference)
+def _difference(items: Any, other: Any) -> set:
+    other = set(other)
+    return {item for item in in_any_order(items) if item not in other}
+
+
+@models(set.symmetric_difference)
+def _symmetric_difference(items: Any, other: Any) -> set:
+    return _union(_difference(items, other), _difference(set(other), items))
+
+
+@models(set.issubset)
+def _is_subset(items: Any, other: Any) -> bool:
+    return len(_difference(items, other)) == 0
+
+
+@models(set.issuperset)
+def _is_superset(items: Any, other: Any) -> bool:
+    return _is_subset(set(other), items)
+
+
+@models(set.isdisjoint)
+def _is_disjoint(items: Any, other: Any) -> bool:
+    return len(_intersection(items, other)) == 0
+
+
+def replace_content(target: Any, source: Any) -> None:
+    target.clear()
+    target.update(source)
+
+
+OPERATORS = {
+    **{"or": _union, "and": _intersection, "sub": _difference, "xor": _symmetric_difference},
+    **{"le": _is_subset, "ge": _is_superset},
+    "eq": lambda a, b: len(a) == len(b) and _is_subset(a, b),
+    "ne": lambda a, b: len(a) != len(b) or not _is_subset(a, b),
+    "lt": lambda a, b: len(a) < len(b) and _is_subset(a, b),
+    "gt": lambda a, b: len(a) > len(b) and _is_subset(b, a),
+}

@@ -1,0 +1,229 @@
+"""Running pure library functions for real, at compile time, when all their arguments are known."""
+
+import builtins
+import collections
+import enum
+import itertools
+import sys
+import types
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.heap.trees import Column, Leaf
+from gymjax._compiler.heap.values import (
+    MISSING,
+    Array,
+    DictObject,
+    Entries,
+    ListObject,
+    Scalar,
+    Slots,
+    Symbolic,
+    Union,
+    Value,
+    is_known,
+    rebuild_tuple,
+    scalar,
+)
+from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
+from gymjax._compiler.rules import iteration, mappings
+from gymjax._compiler.rules.context import Context
+
+_PURE_MODULES = (
+    *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
+    *("scipy.special", "scipy.linalg", "scipy.spatial.distance", "scipy.signal", "scipy.ndimage"),
+    *("itertools", "re", "textwrap", "posixpath", "colorsys"),
+)
+_IMPURE_NAMES = frozenset(
+    [
+        "save",
+        "savez",
+        "savez_compressed",
+        "savetxt",
+        "load",
+        "loadtxt",
+        "genfromtxt",
+        "fromfile",
+        "memmap",
+        "tofile",
+        "dump",
+        "seterr",
+        "seterrcall",
+        "errstate",
+        "set_printoptions",
+        "printoptions",
+        "empty",
+        "ndarray",
+        "nditer",
+        "setflags",
+        "resize",
+        "count",
+        "cycle",
+        "repeat_forever",
+        "setitem",
+        "delitem",
+        "iadd",
+        "isub",
+        "imul",
+        "iconcat",
+        "ior",
+        "iand",
+        "call",
+        "at",
+    ]
+)
+_PURE_BUILTINS = frozenset(
+    getattr(builtins, name)
+    for name in [
+        "ascii",
+        "bin",
+        "bytes",
+        "chr",
+        "complex",
+        "format",
+        "frozenset",
+        "hex",
+        "oct",
+        "ord",
+        "repr",
+        "slice",
+        "str",
+    ]
+)
+_MAX_ITEMS = 1_000_000
+_VIEW = frozenset(["a view that NumPy made"])
+
+
+class NotKnown(Exception):
+    """A value depends on the run."""
+
+
+def is_pure(function: Any) -> bool:
+    """Whether a call changes nothing, and its result depends on its arguments alone."""
+    if isinstance(function, np.ufunc) or function in _PURE_BUILTINS:
+        return True
+    if getattr(function, "__name__", "") in _IMPURE_NAMES:
+        return False
+    receiver = getattr(function, "__self__", None)
+    if receiver is not None and not isinstance(receiver, types.ModuleType):
+        owner = receiver if isinstance(receiver, type) else type(receiver)
+        return function.__name__ not in ("now", "today", "utcnow") and _is_value_type(owner)
+    owner = getattr(function, "__objclass__", None)
+    if owner is not None:
+        return owner is np.ndarray or _is_value_type(owner)
+    module = getattr(function, "__module__", None) or ""
+    inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
+    return inside and not module.startswith(("numpy.random", "numpy.testing"))
+
+
+def _is_value_type(cls: type) -> bool:
+    excluded = (types.FunctionType, types.ModuleType, property, type)
+    plain = issubclass(cls, (*IMMUTABLE, tuple)) and not issubclass(cls, excluded)
+    return plain and not cls.__module__.startswith("pathlib")
+
+
+def is_library(function: Any) -> bool:
+    """Whether a function or class belongs to a library whose source we never interpret."""
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if package in sys.stdlib_module_names:
+        file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
+        return file.startswith((sys.base_prefix, sys.prefix))
+    return package in (
+        *("numpy", "scipy", "pandas", "networkx", "matplotlib", "pygame", "PIL", "cv2", "sympy"),
+        *("torch", "jax", "jaxlib", "tensorflow", "mujoco", "Box2D", "ale_py", "numba", "sklearn"),
+    )
+
+
+class NativeCall:
+    """Converts arguments to real objects, and the result back, keeping identities.
+
+    With `pinning`, params count as known, and are fixed at their defaults.
+    """
+
+    def __init__(self, ctx: Context, pinning: bool = False) -> None:
+        self._ctx = ctx
+        self._pinning = pinning
+        self._originals: dict[int, tuple[Any, Value]] = {}
+
+    def run(self, function: Any, args: tuple, kwargs: Mapping[str, Value]) -> Value:
+        """Raises `NotKnown`, having done nothing, if an argument is not known."""
+        real_args = [self.real(arg) for arg in args]
+        real_kwargs = {name: self.real(arg) for name, arg in kwargs.items()}
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return self.value(self._ctx.attempt(function, *real_args, **real_kwargs))
+
+    def real(self, value: Value) -> Any:
+        if isinstance(value, tuple):
+            return rebuild_tuple(type(value), map(self.real, value))
+        if isinstance(value, slice):
+            return slice(*self.real((value.start, value.stop, value.step)))
+        if isinstance(value, types.FunctionType) and not is_pure(value):
+            raise NotKnown
+        if not isinstance(value, Symbolic):
+            return value
+        if isinstance(value, Scalar):
+            return scalar(ir.const(self._data(value.node)), value.type)
+        if isinstance(value, Union) and not isinstance(self._ctx.resolve(value), Union):
+            return self.real(self._ctx.resolve(value))
+        real = self._container(value)
+        self._originals[id(real)] = (real, value)
+        return real
+
+    def _data(self, node: ir.Node) -> np.ndarray:
+        if node.runtime or not (node.is_const or self._pinning):
+            raise NotKnown
+        return self._ctx.known_node(node, "")
+
+    def _container(self, value: Value) -> Any:
+        if isinstance(value, Array) and not value.extents:
+            return self._data(read_array(self._ctx, value)).view()
+        content = self._ctx.read(value.cell) if isinstance(value, ListObject | DictObject) else None
+        if isinstance(value, ListObject) and value.maxlen is None:
+            if isinstance(content, Slots) and content.length.is_const:
+                return value.cls(map(self.real, content.items))
+            if isinstance(content, Column) and type(content.item) is Leaf and content.item.type:
+                data = self._data(content.item.node)[: int(self._data(content.length))]
+                return value.cls(map(content.item.type, data))
+        if isinstance(content, Entries) and content.ordered and value.cls in (dict, set):
+            items = {
+                self.real(k): self.real(v) for k, v in content.items.items() if v is not MISSING
+            }
+            return value.cls(items)
+        raise NotKnown
+
+    def value(self, real: Any) -> Value:
+        ctx = self._ctx
+        if id(real) in self._originals:
+            return self._originals[id(real)][1]
+        if isinstance(real, tuple):
+            return rebuild_tuple(type(real), map(self.value, real))
+        if type(real) is np.ndarray:
+            return self._array(real)
+        if type(real) in (list, collections.deque):
+            return ctx.new_list(
+                list(map(self.value, real)), type(real), getattr(real, "maxlen", None)
+            )
+        if type(real) is set or type(real) in DICT_TYPES:
+            pairs = real.items() if isinstance(real, dict) else ((key, None) for key in real)
+            return mappings.new_dict(ctx, [(k, self.value(v)) for k, v in pairs], type(real))
+        if isinstance(real, Iterator):
+            items = list(itertools.islice(real, _MAX_ITEMS + 1))
+            if len(items) > _MAX_ITEMS:
+                ctx.refuse(f"This iterator gives more than {_MAX_ITEMS:,} items.")
+            return iteration.iterate(ctx, tuple(map(self.value, items)))
+        if isinstance(real, (*IMMUTABLE, enum.Enum, types.BuiltinFunctionType)) and is_known(real):
+            return real
+        return ctx.unusable(f"A {type(real).__name__} object cannot be compiled.", inert=False)
+
+    def _array(self, real: np.ndarray) -> Array:
+        array = self._ctx.new_array(ir.const(real))
+        for other, value in self._originals.values():
+            if isinstance(value, Array) and np.may_share_memory(real, other):
+                array.buffer.copied |= _VIEW
+                value.buffer.copied |= _VIEW
+        return array

@@ -1,0 +1,349 @@
+"""Values as NumPy sees them: a node with a dtype and a shape, whatever held the numbers."""
+
+import enum
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.heap.trees import Column, Leaf
+from gymjax._compiler.heap.values import (
+    NUMBER_DTYPES,
+    PYTHON_NUMBERS,
+    Array,
+    Extents,
+    ListObject,
+    Place,
+    Symbolic,
+    Union,
+    Unusable,
+    Value,
+    node_of,
+    number_type,
+    options_of,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.rules import sequences
+from gymjax._compiler.rules.context import Context
+
+NEEDS_X64 = (
+    "An integer left the range that JAX is using. Turn on 64-bit mode with "
+    'jax.config.update("jax_enable_x64", True), or pass backend="host".'
+)
+
+
+class Operand(NamedTuple):
+    """`extents` are as in `Array`. `weak` is the type of a Python number, which NumPy adapts."""
+
+    node: Node
+    extents: Extents = ()
+    weak: type | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.node.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.node.ndim
+
+    def length(self, axis: int) -> Node:
+        return (self.extents and self.extents[axis]) or ir.const(self.shape[axis], ir.INT)
+
+
+def trimmed(extents: Sequence[Node | None]) -> Extents:
+    return tuple(extents) if any(extents) else ()
+
+
+def valid(shape: Shape, extents: Extents) -> Node:
+    """Which elements of an array of that capacity are in use; it broadcasts to `shape`."""
+    masks = [
+        ir.along(ir.less(ir.iota(shape[axis]), extent), axis, len(shape))
+        for axis, extent in enumerate(extents)
+        if extent is not None
+    ]
+    return ir.and_(*masks)
+
+
+def anywhere(condition: Node, extents: Extents = ()) -> Node:
+    """Whether an elementwise condition holds for any element in use."""
+    if not condition.high:
+        return ir.const(False)
+    condition = ir.and_(condition, valid(condition.shape, extents))
+    return ir.reduce(np.logical_or, condition, tuple(range(condition.ndim)))
+
+
+def result(ctx: Context, node: Node, extents: Extents = ()) -> Value:
+    """What a NumPy function returns for `node`: a scalar, or a new array."""
+    return ctx.new_array(node, trimmed(extents)) if node.shape else item_value(ctx, node)
+
+
+def item_value(ctx: Context, node: Node) -> Value:
+    """One element of an array. Text and objects from a known array become a union."""
+    if node.dtype.kind in "biuf":
+        return scalar(node)
+    if node.is_const:
+        return ctx.world.value(node.attr[()], Place(node.attr, "array element"))
+    if node.op == "take" and node.args[0].is_const:
+        table = node.args[0].attr.ravel()
+        values = [ctx.world.value(item, Place(table, "array element")) for item in table]
+        return sequences.pick(ctx, values, node.args[1], cache_key=node.args[0])
+    assert node.poison is not None
+    return Unusable(node.poison)
+
+
+def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:
+    """`astype`, with a failure where 32-bit integers could not hold what NumPy would."""
+    dtype = np.dtype(dtype)
+    converted = ir.cast(node, dtype)
+    if dtype.kind in "iu" and dtype.itemsize == 8 and node.dtype != dtype:
+        if node.dtype.kind == "f" or node.dtype in (np.uint32, np.uint64):
+            lost = anywhere(ir.unrepresentable(node), extents)
+            converted = ctx.limited(converted, lost, OverflowError, NEEDS_X64)
+        if dtype.kind == "u" and node.dtype.kind in "if":
+            negative = anywhere(ir.less_equal(node, -1), extents)
+            converted = ctx.limited(converted, negative, OverflowError, NEEDS_X64)
+    return converted
+
+
+def adapt(ctx: Context, node: Node, dtype: np.dtype) -> Node:
+    """Store a number as `dtype`, as NumPy does: one that does not fit is an error."""
+    if dtype.kind in "iu" and node.dtype.kind == "f":
+        ctx.fail_if(ir.ufunc(np.isnan, node), ValueError, "cannot convert float NaN to integer")
+        ctx.fail_if(ir.ufunc(np.isinf, node), OverflowError, "cannot convert infinity to integer")
+        node = convert(ctx, node, ir.INT)
+    if dtype.kind in "iu" and node.dtype.kind in "iu" and not ir.fits(node, dtype):
+        low, high = ir.dtype_range(dtype)
+        below = ir.less(node, low) if low > node.low else ir.const(False)
+        # In 32-bit mode nothing exceeds a 32-bit maximum, and the comparison saturates.
+        above = ir.less(high, node) if high < node.high else ir.const(False)
+        ctx.fail_if(ir.or_(below, above), OverflowError, f"integer out of bounds for {dtype}")
+    return convert(ctx, node, dtype)
+
+
+def plain_number(value: Value) -> Value:
+    """An `IntEnum` member as the integer that arithmetic sees."""
+    return int(value) if isinstance(value, enum.Enum) and isinstance(value, int) else value
+
+
+def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operand:
+    """`np.asarray(value, dtype)`, without making an array."""
+    value = plain_number(ctx.resolve(value))
+    kind = number_type(value)
+    if kind is not None:
+        if dtype is None:
+            return Operand(node_of(value), weak=kind if kind in PYTHON_NUMBERS else None)
+        # NumPy checks its own scalars only on their way into a signed type.
+        strict = kind in PYTHON_NUMBERS or dtype.kind == "i"
+        return Operand((adapt if strict else convert)(ctx, node_of(value), dtype))
+    if isinstance(value, Array):
+        node = read_array(ctx, value)
+        node = node if dtype is None else convert(ctx, node, dtype, value.extents)
+        return Operand(node, value.extents)
+    if isinstance(value, Union):
+        return _union_operand(ctx, value, dtype)
+    if isinstance(value, tuple | ListObject):
+        dtype = ctx.single(dtypes_of(ctx, value)) if dtype is None else dtype
+        return _sequence_operand(ctx, value, ir.FLOAT if dtype is None else dtype)
+    if isinstance(value, Unusable):
+        raise value.reason
+    if isinstance(value, Symbolic):
+        ctx.refuse(f"A {type_of(value).__name__} cannot be used as an array in compiled code.")
+    array = ctx.attempt(np.asarray, value, dtype)
+    if array.dtype == object and isinstance(value, int):
+        ctx.refuse("This integer needs more than 64 bits.")
+    return Operand(ir.const(array))
+
+
+def _union_operand(ctx: Context, union: Union, dtype: np.dtype | None) -> Operand:
+    """Options that NumPy treats alike merge here; others are compiled one by one."""
+    options = [plain_number(option) for _, option in union.options]
+    if all(map(number_type, options)) and dtype is not None:
+        nodes = ctx.each(union, lambda v: scalar(operand(ctx, v, dtype).node))
+        return Operand(node_of(nodes))
+    alike = {
+        (dtype or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
+        for v in options
+    }
+    if len(alike) > 1 or None in alike:
+        return operand(ctx, ctx.single(union), dtype)
+    *firsts, last = [operand(ctx, option, dtype) for option in options]
+    node = last.node
+    for (guard, _), other in zip(union.options, firsts, strict=False):
+        node = ir.choose(guard, other.node, node)
+    return last._replace(node=node)
+
+
+def dtypes_of(ctx: Context, value: Value) -> Value:
+    """The dtype that NumPy finds for nested sequences, or a union of them; None if empty."""
+    value = ctx.resolve(value)
+    if isinstance(value, Union):
+        return merge.first_of([(g, dtypes_of(ctx, v)) for g, v in value.options])
+    if not isinstance(value, tuple | ListObject):
+        kind = number_type(plain_number(value))
+        if isinstance(value, Array) or kind is not None:
+            return value.dtype if kind is None else NUMBER_DTYPES[kind]
+        return operand(ctx, value).dtype
+    content = sequences.content_of(ctx, value)
+    if isinstance(content, Column):
+        items = [sequences.any_item(ctx, content)] if content.capacity else []
+    else:
+        items = content.items
+    return functools.reduce(_promote, (dtypes_of(ctx, item) for item in items), None)
+
+
+def _promote(a: Value, b: Value) -> Value:
+    if a is None or b is None or a is b:
+        return b if a is None else a
+    pairs = [
+        (ir.and_(g, h), y if x is None else x if y is None else np.promote_types(x, y))
+        for g, x in options_of(a)
+        for h, y in options_of(b)
+    ]
+    return merge.first_of(pairs)
+
+
+def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
+    content = sequences.content_of(ctx, value)
+    length = None if content.length.is_const else content.length
+    count = min(content.capacity, content.length.high)
+    if isinstance(content, Column):
+        rows = sequences.numbers_in(content, dtype)
+        if rows is not None:
+            rows = ir.resize(rows, 0, count)
+            extents = trimmed((length, *[None] * (rows.ndim - 1)))
+            if type(content.item) is Leaf and dtype.kind in "iu" and not ir.fits(rows, dtype):
+                _check_range(ctx, rows, dtype, extents)
+            return Operand(convert(ctx, rows, dtype, extents), extents)
+    parts = [
+        operand(ctx, sequences.item(ctx, content, ir.const(i, ir.INT)), dtype) for i in range(count)
+    ]
+    if not parts:
+        return Operand(ir.full((0,), 0, dtype))
+    parts = same_shape(ctx, parts, "setting an array element with a sequence of another shape")
+    inner = parts[0].extents or (None,) * parts[0].ndim
+    return Operand(ir.stack([part.node for part in parts]), trimmed((length, *inner)))
+
+
+def _check_range(ctx: Context, rows: Node, dtype: np.dtype, extents: Extents) -> None:
+    if rows.dtype.kind in "iu":
+        changed = ir.not_(ir.equal(ir.cast(ir.cast(rows, dtype), rows.dtype), rows))
+        ctx.fail_if(anywhere(changed, extents), OverflowError, f"integer out of bounds for {dtype}")
+
+
+def same_shape(
+    ctx: Context, parts: Sequence[Operand], message: str, skip: int | None = None
+) -> list[Operand]:
+    """`parts` with one capacity on every axis but `skip`; ValueError where their shapes differ."""
+    if len({part.ndim for part in parts}) > 1:
+        ctx.throw(ValueError, message)
+    parts = list(parts)
+    for axis in range(parts[0].ndim):
+        lengths = list(dict.fromkeys(part.length(axis) for part in parts))
+        if axis == skip or (len(lengths) == 1 and lengths[0].is_const):
+            continue
+        for other in lengths[1:]:
+            ctx.fail_if(ir.not_(ir.equal(lengths[0], other)), ValueError, message)
+        length = next((each for each in lengths if each.is_const), lengths[0])
+        size = length.low if length.is_const else min(part.shape[axis] for part in parts)
+        parts = [with_length(part, axis, size, length) for part in parts]
+    return parts
+
+
+def with_length(part: Operand, axis: int, capacity: int, length: Node) -> Operand:
+    extents = list(part.extents or (None,) * part.ndim)
+    extents[axis] = None if length.is_const else length
+    return Operand(ir.resize(part.node, axis, capacity), trimmed(extents))
+
+
+def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Extents]:
+    """Nodes that broadcast against each other, and the extents of the result."""
+    if not any(part.extents for part in parts):
+        if any(part.shape for part in parts):
+            ctx.attempt(np.broadcast_shapes, *(part.shape for part in parts))
+        return [part.node for part in parts], ()
+    parts = list(parts)
+    extents: list[Node | None] = [None] * max(part.ndim for part in parts)
+    for axis in range(-len(extents), 0):
+        having = [i for i, part in enumerate(parts) if part.ndim >= -axis]
+        lengths = [parts[i].length(axis) for i in having]
+        having = [i for i, n in zip(having, lengths, strict=True) if not n.low == n.high == 1]
+        lengths = list(dict.fromkeys(parts[i].length(axis) for i in having))
+        if not lengths:
+            continue
+        length = next((each for each in lengths if each.is_const), lengths[0])
+        for other in lengths:
+            differs = ir.not_(ir.equal(length, other))
+            stretches = ir.or_(ir.equal(length, 1), ir.equal(other, 1))
+            ctx.fail_if(ir.and_(differs, ir.not_(stretches)), ValueError, _MISMATCH)
+            ctx.require(ir.not_(differs), _STRETCHED)
+        size = length.low if length.is_const else min(parts[i].shape[axis] for i in having)
+        for i in having:
+            parts[i] = with_length(parts[i], parts[i].ndim + axis, size, length)
+        extents[axis] = None if length.is_const else length
+    return [part.node for part in parts], trimmed(extents)
+
+
+_MISMATCH = "operands could not be broadcast together"
+_STRETCHED = (
+    "An array of run-time length has one element here and NumPy would broadcast it, which compiled "
+    'code cannot do. Index that element, or pass backend="host".'
+)
+
+
+def fixed(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Node:
+    """`value` as a node, for an operation that needs to know its shape."""
+    part = value if isinstance(value, Operand) else operand(ctx, value, dtype)
+    node = part.node
+    for axis, extent in enumerate(part.extents):
+        if extent is not None:
+            node = ir.resize(node, axis, fixed_length(ctx, extent, part.shape[axis]))
+    return node
+
+
+def fixed_length(ctx: Context, extent: Node, capacity: int) -> int:
+    if extent in ctx.world.nominal_lengths and capacity > 4:
+        ctx.require(
+            ir.equal(extent, capacity),
+            "A slice was cut short by the edge of its array, and this operation is compiled for "
+            'the full length. Pad the array, or pass backend="host".',
+        )
+        return capacity
+    return int(ctx.known_node(extent, "The length of this array"))
+
+
+def dtype_of(ctx: Context, value: Value) -> np.dtype | None:
+    """A `dtype=` argument."""
+    value = ctx.known(value, "The dtype")
+    return None if value is None else ctx.attempt(np.dtype, value)
+
+
+def index_node(ctx: Context, value: Value) -> Node:
+    """`operator.index(value)`."""
+    value = ctx.resolve(value)
+    if isinstance(value, Union):
+        return node_of(ctx.each(value, lambda v: scalar(index_node(ctx, v), int)))
+    if isinstance(value, Unusable):
+        return ir.poison(value.reason, ir.INT)
+    value = plain_number(value)
+    kind = number_type(value)
+    if kind is bool or (kind is not None and NUMBER_DTYPES[kind].kind in "iu"):
+        return convert(ctx, node_of(value), ir.INT)
+    if isinstance(value, Array) and not value.shape and value.dtype.kind in "iu":
+        return convert(ctx, read_array(ctx, value), ir.INT)
+    if isinstance(value, int) or (kind is None and "__index__" in dir(type_of(value))):
+        if not isinstance(value, Array):
+            ctx.refuse(
+                f"This {type_of(value).__name__} cannot be used as an index in compiled code."
+            )
+    ctx.throw(TypeError, f"'{type_of(value).__name__}' object cannot be interpreted as an integer")

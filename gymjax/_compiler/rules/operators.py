@@ -1,0 +1,374 @@
+"""Python's operators and truth, dispatched on the kinds of their operands."""
+
+import enum
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.values import (
+    PYTHON_NUMBERS,
+    Array,
+    DictObject,
+    HeapObject,
+    Instance,
+    ListObject,
+    Range,
+    Scalar,
+    Symbolic,
+    Union,
+    Unusable,
+    Value,
+    is_immutable,
+    is_known,
+    node_of,
+    number_type,
+    options_of,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import attributes, lists, native, numbers, operands, ufuncs
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.models import comparisons, sets
+from gymjax._compiler.rules.registry import lowers
+
+
+class Operator(NamedTuple):
+    """`name` is the method's, without underscores; `reflected` is tried on the right operand."""
+
+    name: str
+    ufunc: Any
+    reflected: str
+
+    @property
+    def python(self) -> Callable[..., Any]:
+        return getattr(operator, f"__{self.name}__")
+
+
+_ARITHMETIC = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"lshift": np.left_shift, "rshift": np.right_shift},
+}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+BINARY = {name: Operator(name, ufunc, f"r{name}") for name, ufunc in _ARITHMETIC.items()} | {
+    name: Operator(name, ufunc, _MIRRORED[name])
+    for name, ufunc in zip(_MIRRORED, ufuncs.COMPARISONS, strict=True)
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
+UNARY = {name: Operator(name, ufunc, "") for name, ufunc in _UNARY.items()}
+
+
+def _same_arrays(value: Value) -> bool:
+    """Whether a union is of arrays that `operand` merges without splitting."""
+    options = [option for _, option in value.options]
+    arrays = all(isinstance(each, Array) and not each.extents for each in options)
+    return arrays and len({(each.dtype, each.shape) for each in options}) == 1
+
+
+def _per_option(ctx: Context, value: Value, function: Callable[[Value], Value]) -> Value:
+    value = ctx.resolve(value)
+    if type(value) is Union and not _same_arrays(value):
+        return ctx.each(value, function)
+    return function(value)
+
+
+def binary(ctx: Context, name: str, left: Value, right: Value) -> Value:
+    op = BINARY[name]
+    if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS and name != "pow":
+        return ctx.attempt(op.python, left, right)
+    return _per_option(
+        ctx,
+        left,
+        lambda a: _per_option(ctx, right, lambda b: ctx.splitting(lambda: _binary(ctx, op, a, b))),
+    )
+
+
+def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    for value in (a, b):
+        if isinstance(value, Unusable):
+            return Unusable(value.reason)
+    if _has_own_methods(a) or _has_own_methods(b):
+        return _by_methods(ctx, op, a, b)
+    if is_known((a, b)):
+        if op.name in ("pow", "lshift", "mul"):
+            _refuse_huge(ctx, op, a, b)
+        return native.NativeCall(ctx).run(op.python, (a, b), {})
+    a, b = operands.plain_number(a), operands.plain_number(b)
+    if (
+        number_type(a) in PYTHON_NUMBERS
+        and number_type(b) in PYTHON_NUMBERS
+        and op.name != "matmul"
+    ):
+        return numbers.operate(ctx, op.ufunc, a, b)
+    if _is_numpy(a) or _is_numpy(b):
+        repeats = op.name == "mul" and not any(isinstance(v, Array | Union) for v in (a, b))
+        if not (repeats and (lists.is_sequence(a) or lists.is_sequence(b))):
+            return _numpy_binary(ctx, op, a, b)
+    return _container_binary(ctx, op, a, b)
+
+
+def _refuse_huge(ctx: Context, op: Operator, a: Any, b: Any) -> None:
+    if op.name == "mul":
+        sizes = [len(v) if isinstance(v, tuple | str | bytes) else v for v in (a, b)]
+        if sizes != [a, b] and all(isinstance(size, int) for size in sizes):
+            ctx.spend(max(sizes[0] * sizes[1], 0))
+    elif isinstance(a, int) and isinstance(b, int) and abs(a) > 1:
+        ctx.spend(max(b, 0))
+
+
+def _is_numpy(value: Value) -> bool:
+    return isinstance(value, Array | Union) or number_type(value) not in (None, *PYTHON_NUMBERS)
+
+
+def _numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if op.name == "matmul":
+        return ctx.call(np.matmul, a, b)
+    foreign = [v for v in (a, b) if not (_is_numpy(v) or number_type(v) or lists.is_sequence(v))]
+    textual = any(isinstance(v, Array) and v.dtype.kind not in "biuf" for v in (a, b))
+    if foreign or textual or any(isinstance(v, str | bytes) for v in (a, b)):
+        try:
+            return native.NativeCall(ctx, pinning=True).run(op.python, (a, b), {})
+        except native.NotKnown:
+            return _foreign_binary(ctx, op, a, b, textual)
+    return ufuncs.apply(ctx, op.ufunc, a, b)
+
+
+def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: bool) -> Value:
+    """A NumPy value against something that is not a number."""
+    numpy_side, other = (a, b) if _is_numpy(a) else (b, a)
+    if isinstance(a, str) and op.name == "mod":
+        return ctx.unusable("Text that depends on run-time values cannot be compiled.")
+    if textual or isinstance(other, Symbolic | int | complex):
+        return ctx.unusable(f"This operator is not compiled for a {type_of(other).__name__}.")
+    if op.name not in ("eq", "ne"):
+        return _unsupported(ctx, op, a, b)
+    found = operands.operand(ctx, numpy_side)
+    return operands.result(ctx, ir.full(found.shape, op.name == "ne", ir.BOOL), found.extents)
+
+
+def _is_set(value: Value) -> bool:
+    return isinstance(value, frozenset) or (isinstance(value, DictObject) and value.cls is set)
+
+
+def _container_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if op.name == "mod" and isinstance(a, str | bytes):
+        return ctx.call(type(a).__mod__, a, b)
+    if op.name == "mul" and (lists.is_sequence(a) or lists.is_sequence(b)):
+        return lists.repeat(ctx, *((a, b) if lists.is_sequence(a) else (b, a)))
+    if lists.comparable(a, b):
+        if op.name == "add":
+            return lists.concatenate(ctx, a, b)
+        if op.name in ("eq", "ne"):
+            same = lists.equal(ctx, a, b, lambda x, y: equal(ctx, x, y))
+            return scalar(same if op.name == "eq" else ir.not_(same), bool)
+        if op.name in _MIRRORED:
+            return ctx.call(comparisons.order_sequences, op.python, a, b)
+    if _is_set(a) and _is_set(b) and op.name in sets.OPERATORS:
+        return ctx.call(sets.OPERATORS[op.name], a, b)
+    if isinstance(a, DictObject) and isinstance(b, DictObject) and not (_is_set(a) or _is_set(b)):
+        if op.name in comparisons.DICT_OPERATORS:
+            return ctx.call(comparisons.DICT_OPERATORS[op.name], a, b)
+    plain = all(
+        not isinstance(v, Symbolic | int | complex)
+        or number_type(v)
+        or isinstance(v, ListObject | DictObject)
+        for v in (a, b)
+    )
+    if not plain or not all(
+        type_of(v).__module__ in ("builtins", "collections") or isinstance(v, enum.Enum | tuple)
+        for v in (a, b)
+    ):
+        ctx.refuse(
+            f"This operator is not compiled for {type_of(a).__name__} and {type_of(b).__name__}."
+        )
+    return op.name == "ne" if op.name in ("eq", "ne") else _unsupported(ctx, op, a, b)
+
+
+def _unsupported(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    names = f"'{type_of(a).__name__}' and '{type_of(b).__name__}'"
+    ctx.throw(TypeError, f"unsupported operand types for {op.name}: {names}")
+
+
+def _has_own_methods(value: Value) -> bool:
+    if isinstance(value, Instance):
+        return True
+    return isinstance(value, tuple | enum.Enum) and attributes.defines_operators(type(value))
+
+
+def _by_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    attempts = [(a, op.name, b), (b, op.reflected, a)]
+    if isinstance(a, Union) or isinstance(b, Union) or isinstance(a, Array):
+        ctx.refuse("An operator between an array and an object is not compiled.")
+    if type_of(b) is not type_of(a) and issubclass(type_of(b), type_of(a)):
+        inherited = getattr(type_of(b), f"__{op.reflected}__", 0) is getattr(
+            type_of(a), f"__{op.reflected}__", 0
+        )
+        attempts = attempts if inherited and op.name not in _MIRRORED else attempts[::-1]
+
+    def attempt(remaining: list[tuple[Value, str, Value]]) -> Value:
+        if not remaining:
+            return _without_methods(ctx, op, a, b)
+        (receiver, name, other), *rest = remaining
+        if name == "ne" and not attributes.has_method(receiver, "__ne__"):
+            name = "eq"
+        if not (_has_own_methods(receiver) and attributes.has_method(receiver, f"__{name}__")):
+            return attempt(rest)
+
+        def settle(outcome: Value) -> Value:
+            if outcome is NotImplemented:
+                return attempt(rest)
+            negated = (op.name, name) == ("ne", "eq")
+            return scalar(ir.not_(truth(ctx, outcome)), bool) if negated else outcome
+
+        return ctx.each(attributes.call_method(ctx, receiver, f"__{name}__", other), settle)
+
+    return attempt(attempts)
+
+
+def _without_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if not isinstance(a, Instance) and not isinstance(b, Instance):
+        plain = [tuple(v) if isinstance(v, tuple) else operands.plain_number(v) for v in (a, b)]
+        if not any(map(_has_own_methods, plain)):
+            return _binary(ctx, op, *plain)
+    if op.name not in ("eq", "ne"):
+        return _unsupported(ctx, op, a, b)
+    same = identical(ctx, a, b)
+    return scalar(same if op.name == "eq" else ir.not_(same), bool)
+
+
+def in_place(ctx: Context, name: str, left: Value, right: Value) -> Value:
+    """The value that `left op= right` stores."""
+    left = ctx.resolve(left)
+    if is_immutable(left):
+        return binary(ctx, name, left, right)
+    return ctx.each(left, lambda a: ctx.splitting(lambda: _in_place(ctx, BINARY[name], a, right)))
+
+
+def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if isinstance(a, Unusable) and not a.inert:
+        raise a.reason
+    if isinstance(a, Array):
+        found = binary(ctx, op.name, a, b)
+        if isinstance(found, Unusable):
+            return ufuncs.deliver(ctx, operands.Operand(ir.poison(found.reason, a.dtype)), a)
+        ctx.each(found, lambda each: ufuncs.deliver(ctx, operands.operand(ctx, each), a))
+    elif isinstance(a, ListObject) and a.cls is not tuple and op.name == "add":
+        ctx.call(a.cls.extend, a, b)
+    elif isinstance(a, ListObject) and a.cls is not tuple:
+        ctx.write(a.cell, ctx.read(ctx.usable(binary(ctx, op.name, a, b)).cell))
+    elif isinstance(a, DictObject):
+        ctx.call(sets.replace_content, a, binary(ctx, op.name, a, b))
+    elif isinstance(a, Instance) and attributes.has_method(a, f"__i{op.name}__"):
+        return attributes.call_method(ctx, a, f"__i{op.name}__", b)
+    else:
+        return binary(ctx, op.name, a, b)
+    return a
+
+
+def unary(ctx: Context, name: str, operand: Value) -> Value:
+    op = UNARY[name]
+
+    def one(value: Value) -> Value:
+        if isinstance(value, Unusable):
+            return Unusable(value.reason)
+        if _has_own_methods(value) and attributes.has_method(value, f"__{name}__"):
+            return attributes.call_method(ctx, value, f"__{name}__")
+        if is_known(value):
+            return native.NativeCall(ctx).run(op.python, (value,), {})
+        if number_type(value) in PYTHON_NUMBERS:
+            return numbers.operate(ctx, op.ufunc, value)
+        if _is_numpy(value):
+            return ufuncs.apply(ctx, op.ufunc, value)
+        ctx.throw(TypeError, f"bad operand type for {name}: '{type_of(value).__name__}'")
+
+    return _per_option(ctx, operand, one)
+
+
+def truth(ctx: Context, value: Value) -> Node:
+    """`bool(value)` as a node."""
+    if isinstance(value, Scalar):
+        return ir.cast(value.node, ir.BOOL)
+    if isinstance(value, Union):
+        return node_of(ctx.each(value, lambda option: scalar(truth(ctx, option), bool)))
+    if isinstance(value, Unusable):
+        return ir.poison(value.reason)
+    if isinstance(value, Array):
+        found = operands.operand(ctx, value, ir.BOOL)
+        several = ir.or_(*(ir.not_(ir.equal(found.length(i), 1)) for i in range(found.ndim)))
+        ctx.fail_if(
+            several,
+            ValueError,
+            "The truth value of an array without exactly one element is ambiguous.",
+        )
+        return ir.element(found.node, 0)
+    if _has_own_methods(value) and attributes.has_method(value, "__bool__"):
+        return truth(ctx, attributes.call_method(ctx, value, "__bool__"))
+    sized = isinstance(value, ListObject | DictObject | Range) or hasattr(type(value), "size_of")
+    if sized or (isinstance(value, Instance) and attributes.has_method(value, "__len__")):
+        return truth(ctx, ctx.call(len, value))
+    return ir.const(isinstance(value, Symbolic) or ctx.attempt(bool, value))
+
+
+def equal(ctx: Context, a: Value, b: Value) -> Node:
+    """Equality as containers test it: an object always equals itself."""
+    if a is b and isinstance(a, HeapObject | Array):
+        return ir.const(True)
+    return truth(ctx, binary(ctx, "eq", a, b))
+
+
+def identical(ctx: Context, left: Value, right: Value) -> Node:
+    """`left is right`."""
+    pairs = [
+        (ir.and_(g, h), scalar(_identical(ctx, a, b), bool))
+        for g, a in options_of(ctx.resolve(left))
+        for h, b in options_of(ctx.resolve(right))
+    ]
+    if all(isinstance(same, bool) for _, same in pairs):
+        yes, no = ([guard for guard, same in pairs if same is wanted] for wanted in (True, False))
+        return ir.or_(*yes) if len(yes) <= len(no) else ir.not_(ir.or_(*no))
+    return node_of(merge.first_of(pairs))
+
+
+def _identical(ctx: Context, a: Value, b: Value) -> Node:
+    for value in (a, b):
+        if isinstance(value, Unusable):
+            return ir.poison(value.reason)
+    if type_of(a) is not type_of(b):
+        return ir.const(False)
+    if type_of(a) in (bool, np.bool_):
+        return ir.equal(node_of(a), node_of(b))
+    if a is not b and isinstance(a, HeapObject | Array):
+        holders = [value.buffer if isinstance(value, Array) else value for value in (a, b)]
+        for holder in holders:
+            ctx.need_identity(holder)
+        if holders[0].row and holders[1].row and not isinstance(a, Array):
+            (pool, index), (other_pool, other_index) = holders[0].row, holders[1].row
+            return ir.equal(index, other_index) if pool is other_pool else ir.const(False)
+    if a is not b and (number_type(a) or isinstance(a, tuple)) and not is_known((a, b)):
+        return ir.poison(
+            ctx.error("`is` between numbers or tuples is not compiled.", "Use == instead.")
+        )
+    return ir.const(a is b)
+
+
+def _register_function(name: str, implementation: Callable[..., Value], *targets: Any) -> None:
+    lowers(getattr(operator, f"__{name}__"), *targets, pure=False)(
+        lambda ctx, *values: implementation(ctx, name, *values)
+    )
+
+
+for _name in BINARY:
+    _register_function(_name, binary, *([pow] if _name == "pow" else []))
+for _name in UNARY:
+    _register_function(_name, unary, *([abs] if _name == "abs" else []))
+
+
+@lowers(bool, operator.truth, pure=False)
+def _bool(ctx: Context, value: Value = False) -> Value:
+    return scalar(truth(ctx, value), bool)

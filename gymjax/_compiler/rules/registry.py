@@ -1,0 +1,63 @@
+"""The table from callables to what the compiler does in their place."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    """`function(ctx, *args)` lowers a call; if `interpreted`, `function(*args)` is Python to run.
+
+    A `pure` callable changes nothing and returns no view of its arguments. It runs for real when
+    they are all known, and gives an unusable value when one is unusable.
+    """
+
+    function: Callable[..., Any]
+    pure: bool
+    interpreted: bool
+
+
+_RULES: dict[Any, Rule] = {}
+# Rules for optional libraries, by module and qualified name, so that we never import them.
+_BY_NAME: dict[tuple[str, str], Rule] = {}
+
+
+def _register(callables: tuple, pure: bool, interpreted: bool) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for target in callables:
+            table: dict = _BY_NAME if isinstance(target, tuple) else _RULES
+            assert target not in table, f"two rules for {target}"
+            table[target] = Rule(function, pure, interpreted)
+        return function
+
+    return decorate
+
+
+def lowers(*callables: Any, pure: bool = True) -> Callable[[F], F]:
+    """Register a function that takes a context and the arguments of any of `callables`.
+
+    A target can also be a `(module, qualified name)` pair. Until it first changes something, the
+    function may raise `Split` to be run again for each case of a value.
+    """
+    return _register(callables, pure, interpreted=False)
+
+
+def models(*callables: Any, pure: bool = True) -> Callable[[F], F]:
+    """Register plain Python that is interpreted in place of any of `callables`."""
+    return _register(callables, pure, interpreted=True)
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let models call a rule directly, without its context argument."""
+    _RULES[function] = Rule(function, pure=False, interpreted=False)
+    return function
+
+
+def rule_for(function: Any) -> Rule | None:
+    try:
+        rule = _RULES.get(function)
+    except TypeError:
+        return None
+    name = (getattr(function, "__module__", None), getattr(function, "__qualname__", None))
+    return rule or _BY_NAME.get(name)  # pyright: ignore[reportArgumentType]

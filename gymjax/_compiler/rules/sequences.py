@@ -1,0 +1,261 @@
+"""The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge, unify
+from gymjax._compiler.heap.build import build
+from gymjax._compiler.heap.capture import OWNED_ARRAY, Refer, column_of, copy_of
+from gymjax._compiler.heap.trees import SEQUENCE, Branch, Choice, Column, Leaf
+from gymjax._compiler.heap.values import (
+    OUTSIDE,
+    Array,
+    DictObject,
+    ListObject,
+    Slots,
+    Unusable,
+    Value,
+    is_immutable,
+    number_type,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
+
+Content = Slots | Column
+# Up to here a sequence of run-time length is held item by item, and its objects are not copied.
+MAX_SLOTS = 12
+
+
+def content_of(ctx: Context, value: Value) -> Content:
+    """What a tuple, string, list or keyed dict holds."""
+    if not isinstance(value, ListObject | DictObject):
+        return Slots.of(value)
+    content = ctx.read(value.cell)
+    if isinstance(content, Unusable):
+        raise content.reason
+    return content
+
+
+def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = None) -> Value:
+    """`items[index]`. `cache_key` stands for `items`, if they may be asked for again."""
+    low, high = ctx.bounds(index)
+    low, high = min(max(low, 0), len(items) - 1), min(max(high, 0), len(items) - 1)
+    if low == high:
+        return items[low]
+    table = ctx.world.tables.get(cache_key)
+    if table is not None:
+        return build(ctx, unify.rows_at(table, index))
+    site = ("table", ctx.site)
+    copying = site not in ctx.knowledge.by_reference and _is_table(items)
+    if not copying and high - low < 8 and len(set(map(number_type, items)) - {None}) != 1:
+        return merge.first_of([(ir.equal(index, i), items[i]) for i in range(low, high + 1)])
+    ctx.spend(len(items))
+    if copying or all(map(is_immutable, items)):
+        table = column_of(ctx, Slots.of(items), site).item
+        if cache_key is not None:
+            ctx.world.tables[cache_key] = table
+    else:
+        refer, always = Refer(ctx), ir.const(True)
+        table = unify.stack([refer.tree(each, (), always) for each in items])
+    return build(ctx, unify.rows_at(table, index))
+
+
+def _is_table(items: Sequence[Value]) -> bool:
+    """Whether items are containers that are better copied into one table than told apart."""
+    holders = [each.buffer if isinstance(each, Array) else each for each in items]
+    containers = [
+        h for h in holders if isinstance(h, ListObject | DictObject) or hasattr(h, "dtype")
+    ]
+    containers = [h for h in containers if hasattr(h, "home") and h.row is None]
+    return bool(containers) and (len(items) > 64 or all(h.home == OUTSIDE for h in containers))
+
+
+def item(ctx: Context, content: Content, index: Node) -> Value:
+    if isinstance(content, Slots):
+        return pick(ctx, content.items, index, content)
+    return build(ctx, unify.rows_at(content.item, index))
+
+
+def any_item(ctx: Context, content: Column) -> Value:
+    """A value with every kind that an item can have. Only its kinds mean anything."""
+    return item(ctx, content, ir.bounded(content.length, 0, content.capacity))
+
+
+def numbers_in(column: Column, dtype: np.dtype | None = None) -> Node | None:
+    """A column as one array, if its items are numbers or equal nests of them.
+
+    Numbers of several types are cast to `dtype`; without one they must have a single type.
+    """
+    return _numbers(column.item, 1, dtype)
+
+
+def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
+    if type(tree) is Leaf:
+        return tree.node if tree.node.dtype.kind in "biuf" else None
+    if type(tree) is Column:
+        whole = tree.length.is_const and tree.length.low == tree.length.high == tree.capacity
+        return _numbers(tree.item, rank + 1, dtype) if whole else None
+    if type(tree) is Branch and tree.key[0] in (ListObject, OWNED_ARRAY):
+        return _numbers(tree.children["content"], rank, dtype)
+    is_sequence = type(tree) is Branch and (tree.key == SEQUENCE or tree.key[0] == "tuple")
+    if dtype is None or not (is_sequence or type(tree) is Choice):
+        return None
+    found = [
+        _numbers(part, rank, dtype)
+        for part in (tree.children if is_sequence else tree.options).values()
+    ]
+    parts = [ir.cast(part, dtype) for part in found if part is not None]
+    if len(parts) < len(found) or len({part.shape for part in parts}) != 1:
+        return None
+    if is_sequence:
+        return ir.stack(parts, rank)
+    tag = ir.reshape(tree.tag, tree.tag.shape + (1,) * (parts[0].ndim - rank))
+    merged = parts[0]
+    for position, part in enumerate(parts[1:], 1):
+        merged = ir.select(ir.equal(tag, position), part, merged)
+    return merged
+
+
+def plain_numbers(ctx: Context, content: Any) -> tuple[Node, type] | None:
+    """The items as a vector and their type, if all are numbers of one type."""
+    if isinstance(content, Slots) and len(set(map(number_type, content.items)) - {None}) == 1:
+        content = column_of(ctx, content) if all(map(number_type, content.items)) else content
+    if isinstance(content, Column) and type(content.item) is Leaf and content.item.type:
+        return content.item.node, content.item.type
+    return None
+
+
+def in_use(content: Content) -> Node:
+    """Which positions hold an item."""
+    return ir.less(ir.iota(content.capacity), content.length)
+
+
+def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Content:
+    low, high = ctx.bounds(index)
+    if isinstance(content, Slots):
+        many = min(high, content.capacity - 1) - max(low, 0) >= ir.SMALL
+        if not (many and is_immutable(value) and all(map(is_immutable, content.items))):
+            items = list(content.items)
+            for i in range(max(low, 0), min(high + 1, len(items))):
+                items[i] = (
+                    value if low == high else merge.merge(ir.equal(index, i), value, items[i])
+                )
+            return Slots(tuple(items), content.length)
+    column = column_of(ctx, content)
+    rows = unify.with_row(column.item, column.capacity, index, copy_of(ctx, value))
+    return Column(rows, column.length, column.capacity, column.overflow)
+
+
+def appended(ctx: Context, content: Content, value: Value) -> Content:
+    end = ir.bounded(content.length, *ctx.bounds(content.length))
+    length = ir.add(end, 1)
+    if isinstance(content, Slots) and (end.is_const or end.high < MAX_SLOTS):
+        items = content.items[: end.high]
+        kept = (
+            merge.merge(ir.equal(end, i), value, old)
+            for i, old in enumerate(items[end.low :], end.low)
+        )
+        return Slots((*items[: end.low], *kept, value), length)
+    column = with_room(ctx, column_of(ctx, content), length)
+    rows = unify.with_row(column.item, column.capacity, end, copy_of(ctx, value))
+    return Column(rows, column.length, column.capacity, column.overflow)
+
+
+def with_room(ctx: Context, column: Column, length: Node) -> Column:
+    """`column` with a new length, grown to hold it unless its capacity is final."""
+    if length.high > column.capacity and column.overflow is None:
+        column = unify.resized(column, 0, length.high)
+    elif length.high > column.capacity and column.overflow is not None:
+        exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
+        length = ir.bounded(ir.checked(length, exceeded, column.overflow), 0, column.capacity)
+    return Column(column.item, length, column.capacity, column.overflow)
+
+
+def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> Content:
+    """The first `length` of the items at `positions`."""
+    length = ir.bounded(length, 0, positions.size)
+    size = min(positions.size, length.high)
+    if isinstance(content, Slots) and (positions.is_const or size <= MAX_SLOTS):
+        if not content.items:
+            return Slots.of(())
+        return Slots(tuple(item(ctx, content, at) for at in ir.elements(positions)[:size]), length)
+    if isinstance(content, Slots) and length.is_const and not all(map(is_immutable, content.items)):
+        return Slots.of(item(ctx, content, at) for at in ir.elements(positions)[:size])
+    column = column_of(ctx, content)
+    if column.item is None or not size:
+        return Slots.of(())
+    if positions.size == column.capacity and column.overflow:
+        return Column(
+            unify.rows_at(column.item, positions), length, positions.size, column.overflow
+        )
+    return Column(unify.rows_at(column.item, ir.resize(positions, 0, size)), length, size)
+
+
+def without(ctx: Context, content: Content, index: Node) -> Content:
+    length = ir.bounded(ir.subtract(content.length, 1), 0, content.capacity)
+    if isinstance(content, Slots) and index.is_const:
+        return Slots(content.items[: index.low] + content.items[index.low + 1 :], length)
+    if ir.difference(content.length, index) is ir.const(1, ir.INT):
+        return shortened(content, length)
+    places = ir.iota(content.capacity)
+    following = ir.minimum(ir.add(places, 1), content.capacity - 1)
+    return gathered(ctx, content, ir.select(ir.less(places, index), places, following), length)
+
+
+def shortened(content: Content, length: Node) -> Content:
+    if isinstance(content, Slots):
+        return Slots(content.items[: length.high], length)
+    return Column(content.item, length, content.capacity, content.overflow)
+
+
+def inserted(ctx: Context, content: Content, index: Node, value: Value) -> Content:
+    if isinstance(content, Slots) and index.is_const:
+        items = (*content.items[: index.low], value, *content.items[index.low :])
+        return Slots(items, ir.add(content.length, 1))
+    longer = appended(ctx, content, value)
+    places = ir.iota(longer.capacity)
+    later = ir.select(
+        ir.equal(places, index), content.length, ir.maximum(ir.subtract(places, 1), 0)
+    )
+    return gathered(ctx, longer, ir.select(ir.less(places, index), places, later), longer.length)
+
+
+def concatenated(ctx: Context, first: Content, second: Content) -> Content:
+    length = ir.add(first.length, second.length)
+    if isinstance(first, Slots) and isinstance(second, Slots) and first.length.is_const:
+        return Slots(first.items + second.items, length)
+    count = min(second.capacity, second.length.high)
+    if count <= 4:
+        for position in range(count):
+            index = ir.const(position, ir.INT)
+            longer = (
+                appended
+                if position < second.length.low
+                else _append_if(ir.less(index, second.length))
+            )
+            first = longer(ctx, first, item(ctx, second, index))
+        return first
+    head = with_room(ctx, column_of(ctx, first), length)
+    places = ir.iota(head.capacity)
+    tail = unify.rows_at(column_of(ctx, second).item, ir.subtract(places, first.length))
+    rows = unify.select(ir.less(places, first.length), head.item, tail, (head.capacity,))
+    return Column(rows, head.length, head.capacity, head.overflow)
+
+
+def _append_if(condition: Node) -> Any:
+    def append(ctx: Context, content: Content, value: Value) -> Content:
+        cell = ctx.cell(content)
+        ctx.when(condition, lambda: ctx.write(cell, appended(ctx, content, value)))
+        return ctx.read(cell)
+
+    return append
+
+
+def reversed_content(ctx: Context, content: Content) -> Content:
+    last = ir.subtract(content.length, 1)
+    return gathered(
+        ctx, content, ir.maximum(ir.subtract(last, ir.iota(content.capacity)), 0), content.length
+    )

@@ -1,0 +1,59 @@
+"""Output, clocks and waiting: what a compiled env leaves out, and says so in `explain`."""
+
+import datetime
+import logging
+import pprint
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.heap.values import Place, Value
+from gymjax._compiler.rules.attributes import NO_CONTEXT
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import lowers
+
+_LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
+_ROOT_LOGGER = Place(logging.root, "logger")
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+
+
+def leave_out(what: str, *callables: Any) -> None:
+    """Compile calls of `callables` to nothing."""
+
+    @lowers(*callables, pure=False)
+    def rule(ctx: Context, *args: Value, **kwargs: Value) -> None:
+        ctx.world.notes[f"{what} at {ctx.locations()[-1]}"] = None
+
+
+leave_out("printing", print, pprint.pprint)
+leave_out("a warning", warnings.warn, warnings.simplefilter, warnings.filterwarnings)
+leave_out(
+    "logging", *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)
+)
+leave_out("waiting", time.sleep)
+lowers(logging.getLogger, pure=False)(
+    lambda ctx, name=None: ctx.world.value(logging.root, _ROOT_LOGGER)
+)
+lowers(warnings.catch_warnings, pure=False)(lambda ctx, **options: NO_CONTEXT)
+
+
+@lowers(np.errstate, pure=False)
+def _errstate(ctx: Context, **modes: Value) -> Value:
+    if {"raise", "call"} & {ctx.known(mode) for mode in modes.values()}:
+        ctx.refuse(
+            "Floating-point errors cannot raise in compiled code.", "Test the values instead."
+        )
+    return NO_CONTEXT
+
+
+@lowers(
+    *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
+    *(datetime.datetime.now, datetime.datetime.today, datetime.date.today),
+    pure=False,
+)
+def _clock(ctx: Context, *args: Value) -> Value:
+    return ctx.unusable(
+        "Compiled code has no clock.", hint='Count steps instead, or pass backend="host".'
+    )

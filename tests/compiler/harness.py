@@ -1,0 +1,215 @@
+"""Runs a plain function in CPython and through the compiler, and compares the two."""
+
+import collections
+import copy
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.emit.evaluate import Effects, Evaluator
+from gymjax._compiler.emit.operations import constant
+from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.errors import PathEnded
+from gymjax._compiler.heap import trees, unify
+from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, Capture
+from gymjax._compiler.heap.memory import Knowledge, read_array
+from gymjax._compiler.heap.values import (
+    MISSING,
+    Array,
+    DictObject,
+    Instance,
+    ListObject,
+    Scalar,
+    node_of,
+    number_type,
+    rebuild_tuple,
+)
+from gymjax._compiler.heap.world import World
+from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._compiler.program.attempts import reporting, with_retries
+from gymjax._compiler.rules import classes, mappings, sequences
+from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._core.stream import Stream
+
+
+def assert_matches_python(function, *cases, x64=True):
+    """Each case is a tuple of arguments, or one argument. All must have the same structure.
+
+    Numbers and numeric arrays, also inside tuples, lists and dicts, are only known at run time.
+    Results must agree in value, type and dtype; exceptions must agree in type.
+    """
+    cases = [case if type(case) is tuple else (case,) for case in cases]
+    for case, got in zip(cases, run_compiled(function, *cases, x64=x64), strict=True):
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                expected = function(*copy.deepcopy(case))
+        except Exception as error:
+            assert type(got) is type(error), f"{case}: Python raises {error!r}, got {got!r}"
+        else:
+            _assert_same(got, expected, f"{function.__name__}{case}", x64)
+
+
+def run_compiled(function, *cases, x64=True, capacities=None):
+    """The result, or the exception, of each case: one compilation, run under jit and vmap."""
+    cases = [case if type(case) is tuple else (case,) for case in cases]
+    knowledge = Knowledge(capacities or {})
+    variables, tree, effects = with_retries(
+        lambda: _compile(function, cases[0], knowledge), knowledge
+    )
+    nodes = []
+    trees.map_nodes(tree, lambda node: nodes.append(node) or node)
+    for node in nodes:
+        if node.poison:
+            raise node.poison
+    schedule = Schedule([*nodes, *effects], frozenset({"check"}))
+
+    def lane(number, inputs):
+        values = dict(zip(variables, inputs, strict=True))
+        stream, start = Stream(number, number), Effects(jnp.int32(0), None)
+        failure = Evaluator(schedule, values, stream, 0, start, None).run(schedule.top).failure
+        return failure, [values[node] for node in nodes]
+
+    with jax.enable_x64(x64):
+        columns = zip(*map(_numbers, cases), strict=True)
+        inputs = [constant(np.array(c, v.dtype)) for c, v in zip(columns, variables, strict=True)]
+        codes, arrays = jax.jit(jax.vmap(lane))(np.arange(len(cases), dtype=np.uint32), inputs)
+    data = {n: np.asarray(a).astype(n.dtype) for n, a in zip(nodes, arrays, strict=True)}
+    failures = {failure.code: failure for failure in schedule.failures()}
+    return [
+        failures[code].exception() if code else _real(tree, data, (i,))
+        for i, code in enumerate(np.asarray(codes).tolist())
+    ]
+
+
+def _is_input(value):
+    return number_type(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
+
+
+def _numbers(value):
+    if isinstance(value, tuple | list | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return [number for part in parts for number in _numbers(part)]
+    return [value] if _is_input(value) else []
+
+
+def _compile(function, case, knowledge):
+    world, variables = World(knowledge, stand_in), []
+
+    def symbolic(value):
+        if isinstance(value, tuple):
+            return rebuild_tuple(type(value), map(symbolic, value))
+        if isinstance(value, list):
+            return ctx.new_list([symbolic(item) for item in value])
+        if isinstance(value, dict):
+            return mappings.new_dict(ctx, [(key, symbolic(item)) for key, item in value.items()])
+        if not _is_input(value):
+            return value
+        if isinstance(value, np.ndarray):
+            variables.append(ir.variable(value.dtype, value.shape))
+            return ctx.new_array(ir.unpacked(variables[-1]))
+        variables.append(ir.variable(node_of(value).dtype))
+        return Scalar(variables[-1], type(value))
+
+    with world.graph.active():
+        ctx = Interpreter(world)
+        with reporting(ctx):
+            try:
+                result = ctx.call(function, *symbolic(case))
+            except PathEnded:
+                result = None
+            return variables, _Inline(ctx).tree(result, (), ir.const(True)), ctx.effects
+
+
+class _Inline(Capture):
+    """A tree that holds everything that a result refers to."""
+
+    def tree(self, value, path, guard):
+        if isinstance(value, trees.Column) and any(
+            type(part) is trees.Branch and part.key[0] == ROW for part in trees.subtrees(value)
+        ):
+            places = [ir.const(i, ir.INT) for i in range(value.capacity)]
+            rows = [self.tree(sequences.item(self.memory, value, i), path, guard) for i in places]
+            return trees.Column(unify.stack(rows), value.length, value.capacity)
+        return super().tree(value, path, guard)
+
+    def mutable(self, obj, path, guard):
+        if isinstance(obj, Array) and any(obj.extents[1:]):
+            data = trees.Leaf(read_array(self.memory, obj))
+            lengths = [e or ir.const(n) for e, n in zip(obj.extents, obj.shape, strict=True)]
+            return trees.Branch(("ragged",), dict(enumerate([data, *map(trees.Leaf, lengths)])))
+        if isinstance(obj, Array):
+            return self.owned_array(obj)
+        if isinstance(obj, Instance):
+            for name in classes.attribute_names(self.memory, obj):
+                self.memory.attribute_cell(obj, name)
+        return self.contents(obj, path, guard)
+
+
+def _real(tree, data, index):
+    match tree:
+        case trees.Leaf():
+            value = data[tree.node][index]
+            return value if tree.type is None else tree.type(value)
+        case trees.Known():
+            return tree.value
+        case trees.Lost():
+            raise tree.value.reason
+        case trees.Choice():
+            return _real(list(tree.options.values())[data[tree.tag][index]], data, index)
+        case trees.Column():
+            return [_real(tree.item, data, (*index, i)) for i in range(data[tree.length][index])]
+    kind, *options = tree.key
+    parts = {label: _real(child, data, index) for label, child in tree.children.items()}
+    parts = {label: part for label, part in parts.items() if part is not MISSING}
+    if kind == "tuple":
+        return rebuild_tuple(options[0], parts.values())
+    if kind == "ragged":
+        array, *lengths = parts.values()
+        return array[tuple(map(slice, lengths))]
+    if kind == OWNED_ARRAY:
+        array = np.array(parts["content"], options[0])
+        return array if options[1] is None else array.reshape(len(array), *options[1])
+    if kind is ListObject:
+        return options[0](parts["content"])
+    if kind is DictObject:
+        entries = dict(parts["content"])
+        return (
+            options[0](None, entries)
+            if options[0] is collections.defaultdict
+            else options[0](entries)
+        )
+    if kind is Instance:
+        made = options[0].__new__(options[0])
+        for name, part in parts.items():
+            object.__setattr__(made, name, part)
+        return made
+    if kind == "steps":
+        return (slice if options[0] is slice else range)(*parts.values())
+    return parts if tree.key == trees.ENTRIES else list(parts.values())
+
+
+def _assert_same(got, expected, where, x64):
+    assert type(got) is type(expected), f"{where}: expected {expected!r}, got {got!r}"
+    if isinstance(expected, np.ndarray | np.generic | int | float) and _is_input(expected):
+        got, expected = np.asarray(got), np.asarray(expected)
+        assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{where}: {got!r}"
+        if expected.dtype.kind == "f":
+            limit = 1e-12 if x64 and expected.dtype == np.float64 else 1e-5
+            np.testing.assert_allclose(got, expected, rtol=limit, atol=limit, err_msg=where)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=where)
+    elif isinstance(expected, tuple | list | collections.deque):
+        assert len(got) == len(expected), f"{where}: expected {expected!r}, got {got!r}"
+        for position, pair in enumerate(zip(got, expected, strict=True)):
+            _assert_same(*pair, f"{where}[{position}]", x64)
+    elif isinstance(expected, dict):
+        assert got.keys() == expected.keys(), f"{where}: expected {expected!r}, got {got!r}"
+        for key in expected:
+            _assert_same(got[key], expected[key], f"{where}[{key!r}]", x64)
+    elif type(expected).__eq__ is object.__eq__ and got is not expected:
+        _assert_same(vars(got), vars(expected), where, x64)
+    else:
+        assert np.all(got == expected), f"{where}: expected {expected!r}, got {got!r}"
