@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gymjax._compiler.errors import CompileError
+from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax._host.env import HostEnv
@@ -70,8 +71,6 @@ def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instance
     _require_single_env(env, "the function to return" if is_factory else "")
     refusal = None
     if backend != "host":
-        from gymjax._compiler.program.env import CompiledEnv
-
         try:
             return CompiledEnv(env, capacities=capacities)
         except CompileError as error:

@@ -94,6 +94,10 @@ class Cloner:
         self._originals.append(original)
         return twin
 
+    def has_reached(self, value: Any) -> bool:
+        """Whether `value` is part of what has been copied so far."""
+        return id(value) in self._copies
+
     def _copy_collection(self, value: Any) -> Any:
         items = [self.copy(item) for item in value]
         if id(value) in self._copies:  # It was part of a cycle.

@@ -1,6 +1,7 @@
 """Run-time failures: what a lane records where Python would raise."""
 
 import linecache
+import types
 import zlib
 from typing import Any
 
@@ -39,7 +40,12 @@ class Failure:
         if lane:
             lines.append(f"The env failed in lane {lane[0] if len(lane) == 1 else lane}.")
         # A user's exception class may take any arguments, so its constructor is bypassed.
-        error = self.kind.__new__(self.kind)
+        kind: Any = self.kind
+        if isinstance(kind.__str__, types.FunctionType) or issubclass(kind, UnicodeError):
+            # Its own `__str__` would look for attributes that the constructor sets.
+            names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+            kind = type(kind.__name__, (kind,), names | {"__str__": BaseException.__str__})
+        error = kind.__new__(kind)
         error.args = (_Verbatim("\n".join(lines)),)
         return error
 

@@ -98,9 +98,10 @@ def _under_xla(function: Callable, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except KeyboardInterrupt:
-        if in_main_thread():
-            raise Interrupted("KeyboardInterrupt") from None
-        raise
+        if not in_main_thread():
+            raise
+    # Outside the handler, so that no finaliser of the interrupted frames can swallow the signal.
+    raise Interrupted("KeyboardInterrupt")
 
 
 def _through_buffers(*arrays: Any, function: HostFunction) -> Any:

@@ -16,7 +16,7 @@ class Field:
     ) -> None:
         self.root, self.path, self.shape, self.text = root, path, shape, text
         self.dtype = np.dtype(dtype)
-        # The array dtypes and scalar types that NumPy's own assignment stores exactly, rounds, or refuses.
+        # The dtypes and scalar types that a plain assignment stores exactly, rounds, or refuses.
         floats = self.dtype.kind == "f"
         self.dtypes = {self.dtype, np.dtype(float)} if floats else {self.dtype}
         scalars = _FLOAT_SCALARS if floats else {self.dtype.type, bool, np.bool_}

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from gymnasium.utils import EzPickle
 
 from gymjax._core.clone import Cloner
 from gymjax._core.value_key import value_key
+from gymjax._host.fields import as_numbers
 from gymjax._host.generators import GlobalGenerators
 from gymjax._host.recipe import CopyRecipe, EnginePart, FactoryRecipe, Recipe, Shell, copy_surface
 
@@ -68,25 +70,57 @@ def _shell_for(core: gym.Env, cloner: Cloner) -> Shell:
         for name in engine:
             if _holds_engine(vars(fresh).get(name), fresh):
                 cloner.record(vars(core)[name], EnginePart(name))
+                shell.settings += _changed_settings(name, vars(core)[name], vars(fresh)[name])
         # What is unchanged stays the constructor's, since the engine may refer to it.
         for name, value in vars(core).items():
             if name not in engine and not _same_attribute(core, fresh, name):
                 shell.changed[name] = cloner.copy(value)
-        _require_made_by_env(fresh, engine)
+        _require_unconnected(fresh, engine, shell.changed)
+        _require_made_by_env(core, fresh, engine)
         fresh.close()
     return shell
 
 
-def _require_made_by_env(fresh: gym.Env, engine: tuple[str, ...]) -> None:
-    """An object that neither the constructor nor an episode makes was put there by the user."""
+def _changed_settings(name: str, part: Any, fresh_part: Any) -> Iterator[tuple[str, str, Any]]:
+    """The numeric properties, such as a world's gravity, that were set on an engine object."""
+    if type(part) is not type(fresh_part):
+        raise _NotCopyable(f"its attribute {name!r} was replaced and cannot be copied")
+    for setting, member in inspect.getmembers_static(type(part)):
+        if isinstance(member, property) and member.fset and not setting.startswith("this"):
+            value = _setting_of(part, setting)
+            if value is not None and value != _setting_of(fresh_part, setting):
+                yield name, setting, value
+
+
+def _setting_of(part: Any, setting: str) -> Any:
+    try:
+        value = getattr(part, setting)
+        array = as_numbers(list(value) if hasattr(value, "__len__") else value)
+    except Exception:  # A property that cannot be read is not one that we can carry over.
+        return None
+    return None if array is None else array.tolist()
+
+
+def _require_unconnected(fresh: gym.Env, engine: tuple[str, ...], changed: dict) -> None:
+    """The engine must not go on using an object whose place a changed one takes."""
+    cloner = _survey([vars(fresh).get(name) for name in engine], fresh)
+    for name in changed:
+        value = vars(fresh).get(name)
+        may_own_views = hasattr(value, "__deepcopy__") and as_numbers(value) is None
+        if cloner.has_reached(value) or (cloner.detached and may_own_views):
+            raise _NotCopyable(f"its attribute {name!r} has changed and is tied to the engine")
+
+
+def _require_made_by_env(core: gym.Env, fresh: gym.Env, engine: tuple[str, ...]) -> None:
+    """An object that neither the constructor nor a reset makes was put there by the user."""
     missing = [name for name in engine if not _holds_engine(vars(fresh).get(name), fresh)]
     if not missing:
         return
     with contextlib.suppress(Exception):  # What a failed reset did not make counts as missing.
         fresh.reset(seed=0)
     for name in missing:
-        # A list of bodies, or a viewer, starts as an empty list or None and is filled later.
-        if name not in vars(fresh):
+        # A list of bodies may only fill up during an episode.
+        if type(vars(fresh).get(name)) is not type(vars(core)[name]):
             raise _NotCopyable(f"its attribute {name!r} was set later and cannot be copied")
 
 
@@ -106,10 +140,15 @@ def _same_attribute(core: gym.Env, fresh: gym.Env, name: str) -> bool:
 
 
 def _holds_engine(value: Any, owner: gym.Env) -> bool:
+    return bool(_engine_objects(_survey(value, owner)))
+
+
+def _survey(value: Any, owner: gym.Env) -> Cloner:
+    """A cloner that has been over `value`, without following references back to `owner`."""
     cloner = Cloner(owner)
     cloner.record(owner, owner)
     cloner.copy(value)
-    return bool(_engine_objects(cloner))
+    return cloner
 
 
 def _engine_objects(cloner: Cloner) -> list[Any]:

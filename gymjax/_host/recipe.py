@@ -25,12 +25,18 @@ class FactoryRecipe:
 
 
 class Shell:
-    """Stands in a template for an env on a C engine, with the attributes that were changed."""
+    """Stands in a template for an env on a C engine.
+
+    `engine` names the attributes that only `construct` can make. `changed` has the others that
+    differ from its result, and `settings` has an (attribute, property, value) for each number
+    that differs inside the engine.
+    """
 
     def __init__(self, construct: Callable[[], gym.Env], engine: tuple[str, ...]) -> None:
         self.construct = construct
         self.engine = engine
         self.changed: dict[str, Any] = {}
+        self.settings: list[tuple[str, str, Any]] = []
 
 
 @attrs.frozen(eq=False)
@@ -66,6 +72,8 @@ class CopyRecipe:
         cloner = Cloner(self.template, replace)
         if self.shell:
             set_state(cloner.record(self.shell, core), cloner.copy(self.shell.changed))
+            for name, setting, value in self.shell.settings:
+                setattr(getattr(core, name), setting, value)
         env = cloner.copy(self.template)
         seed_all([cloner.copy(value) for value in unseeded], seed)
         return env

@@ -1,0 +1,101 @@
+"""Whole programs for test_processes.py. Each prints what the test needs to know."""
+
+import os
+import signal
+import sys
+import threading
+
+import gymnasium as gym
+import numpy as np
+
+
+class Frames(gym.Env):
+    """Large observations make XLA move the callbacks to its own threads."""
+
+    observation_space = gym.spaces.Box(0, 1, (300, 300))
+    action_space = gym.spaces.Box(-1, 1, (300, 300))
+
+    def reset(self, *, seed=None, options=None):
+        self.steps, self.options = 0, options or {}
+        return np.zeros((300, 300), np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == self.options.get("interrupt_at"):
+            os.kill(self.options["parent"], self.options["signal"])
+            if self.options["hang"]:
+                threading.Event().wait()
+        return action, 1.0, False, True, {"pid": os.getpid()}
+
+
+def endless_run(workers, policy, signal_number=signal.SIGINT):
+    """Ctrl-C comes in the middle of a jitted loop. A worker then also hangs."""
+    env = gymjax.wrap(Frames(), backend="host", workers=workers)
+    options = {"interrupt_at": 9, "parent": os.getpid(), "signal": signal_number, "hang": workers}
+
+    def body(_, carry):
+        return env.step(carry[0], policy(carry[1].obs))
+
+    run = jax.jit(lambda key: jax.lax.fori_loop(0, 10**9, body, env.reset(key, options=options)))
+    print("worker", env.step(*first_move(env))[1].info["pid"], flush=True)
+    try:
+        jax.block_until_ready(run(jax.random.key(0)))
+    except KeyboardInterrupt:
+        print("interrupted, then", env.step(*first_move(env))[1].reward)
+
+
+def first_move(env):
+    state, first = env.reset(jax.random.key(0))
+    return state, first.obs
+
+
+def interrupts():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for workers in (0, 1):
+        for policy in (lambda obs: obs, lambda obs: obs @ obs):
+            endless_run(workers, policy)
+    # One that Python has dealt with must not stop a later run.
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        queued_steps()
+
+
+def killed_parent():
+    endless_run(1, lambda obs: obs, signal.SIGKILL)
+
+
+def queued_steps():
+    for _ in ("buffer_callback", "io_callback"):
+        env = gymjax.wrap(Frames(), backend="host")
+        state, timestep = env.reset(jax.random.key(0))
+        step = jax.jit(lambda state, obs, env=env: env.step(state, jax.numpy.tanh(obs @ obs)))
+        for _ in range(100):
+            state, timestep = step(state, timestep.obs)
+        print("reward", timestep.reward)
+        callback._buffer_callback = None
+
+
+def sharded():
+    env = gymjax.make("CartPole-v1", backend="host", workers=2)
+    keys = jax.random.split(jax.random.key(0), 4)
+    run = jax.vmap(lambda key: env.step(env.reset(key)[0], 1)[1].obs)
+    mesh, lanes = jax.sharding.Mesh(np.array(jax.devices()), "x"), jax.sharding.PartitionSpec("x")
+    spread = jax.device_put(keys, jax.sharding.NamedSharding(mesh, lanes))
+    mapped = jax.shard_map(run, mesh=mesh, in_specs=lanes, out_specs=lanes)
+    expected = jax.jit(run)(keys)
+    print("equal", [np.array_equal(jax.jit(f)(spread), expected) for f in (run, mapped)])
+    for child in psutil.Process().children():
+        print("worker", child.pid)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 2:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[2])])
+    import jax
+    import psutil
+
+    import gymjax
+    from gymjax._host import callback
+
+    globals()[sys.argv[1]]()
