@@ -1,6 +1,6 @@
 """The host backend's speed beside Gymnasium's vector envs and EnvPool, and its use of memory.
 
-    pip install -r tests/benchmarks/host-requirements.txt
+    pip install -r tests/benchmarks/host.requirements.txt
     python tests/benchmarks/host.py speed
     python tests/benchmarks/host.py memory
 
