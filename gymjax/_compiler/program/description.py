@@ -81,7 +81,8 @@ def describe(program: Program, params: dict[str, Any], notes: dict[str, str]) ->
     sections = {
         "state": _state_lines(program),
         "params": [
-            f"{name} = {_brief(value)}{notes.get(name, '')}" for name, value in params.items()
+            f"{name} = {_brief(value)}" + (f"  ({notes[name]})" if name in notes else "")
+            for name, value in params.items()
         ],
         "fixed, since a shape or the structure of the code depends on them": sorted(
             name

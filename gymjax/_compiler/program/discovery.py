@@ -17,7 +17,7 @@ from gymjax._compiler.heap.memory import Activation, Knowledge
 from gymjax._compiler.heap.pools import free_unreachable
 from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.trees import Branch
-from gymjax._compiler.heap.values import OUTSIDE, Place, Value, scalar
+from gymjax._compiler.heap.values import OUTSIDE, Place, Unusable, Value, scalar
 from gymjax._compiler.heap.world import World
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.ir import Node
@@ -37,6 +37,12 @@ class Method(NamedTuple):
 
 
 START, STEP, RESET = Method("reset", fresh=True), Method("step"), Method("reset")
+
+
+class Withheld(NamedTuple):
+    """Put in an attribute's place, this makes compiling fail if an output depends on it."""
+
+    name: str
 
 
 class Run(NamedTuple):
@@ -67,7 +73,7 @@ class Discovery:
         self._options = options
         self._retyped = retyped
         self._allowed = allowed
-        self.world = World(knowledge, stand_in, self._param_type)
+        self.world = World(knowledge, _stand_in, self._param_type)
         self.layout = Layout(OUTSIDE + 1, lambda node: node.is_const, lambda cell: str(cell.place))
         self.layout.where = lambda cell: self.world.written_at.get(cell, ())
         self.runs: dict[Method, Run] = {}
@@ -173,6 +179,10 @@ class Discovery:
                 error._chain = error._chain or interpreter.locations()
                 raise
         return Run(interpreter, storage, actions, returned, before)
+
+
+def _stand_in(obj: Any) -> Any:
+    return Unusable(CompileError(obj.name)) if isinstance(obj, Withheld) else stand_in(obj)
 
 
 def _activation(env: gym.Env, name: str) -> Activation:

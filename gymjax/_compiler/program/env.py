@@ -4,6 +4,7 @@ import inspect
 import uuid
 import weakref
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
-from gymjax._compiler.program import construction, description
+from gymjax._compiler.program import description
+from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method
 from gymjax._compiler.program.layers import layers_of
 from gymjax._compiler.program.params import Params, public_names
@@ -242,7 +244,18 @@ class CompiledEnv(Env):
 
         `arguments` are the constructor's, or attributes that it sets and then derives others from.
         """
-        return construction.params_for(self.original, self.params, self._paths, arguments)
+        return self._construction.params_for(self.params, arguments)
+
+    @cached_property
+    def _construction(self) -> Construction:
+        places = {name: self.program.params[path][0] for name, path in self._paths.items()}
+        allowed = frozenset(self._paths.values())
+        return Construction(
+            self.original,
+            self.program,
+            places,
+            lambda env: Program(env, self._capacities, allowed=allowed),
+        )
 
     def explain(self) -> str:
         layers = [type(layer).__name__ for layer in layers_of(self.original)]
@@ -250,7 +263,7 @@ class CompiledEnv(Env):
         lines = [self._name, f"backend: jax, compiled from {source}"]
         lines += [f"wrappers: {', '.join(layers[1:])}"] * (len(layers) > 1)
         params = {name: getattr(self.params, name) for name in self._paths}
-        notes = construction.derivation_notes(self.original, self._paths)
+        notes = self._construction.notes()
         return "\n".join(lines + description.describe(self.program, params, notes))
 
 

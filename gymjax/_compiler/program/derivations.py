@@ -1,0 +1,155 @@
+"""What a constructor computes from what, as far as its source shows."""
+
+import ast
+import collections
+import types
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gymjax._compiler.interpreter import source
+
+
+class Assignment(NamedTuple):
+    """A statement of `function` that changes `targets`, reading `sources`.
+
+    An attribute of the env goes by its name, and a variable by `function:name`.
+    """
+
+    function: source.FunctionNode
+    targets: frozenset[str]
+    sources: frozenset[str]
+    # The variable that is stored as it is, if that is all that the statement does.
+    stored: str | None
+
+
+class Derivations:
+    """The assignments in the constructors of a class, and in the methods that they call."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+        self._read: set[str] = set()
+        self._assignments: list[Assignment] = []
+        self._follow("__init__")
+
+    def derived_from(self, attribute: str) -> list[str]:
+        """The attributes that depend on `attribute`, or on the variable that it is a copy of."""
+        reached = {attribute, *self._copied(attribute)}
+        while True:
+            found = {
+                t for each in self._assignments if each.sources & reached for t in each.targets
+            }
+            if found <= reached:
+                return sorted(name for name in reached - {attribute} if ":" not in name)
+            reached |= found
+
+    def bypassed_by(self, attribute: str) -> str | None:
+        """A variable that gives `attribute` its value, and that is also used without it."""
+        own = [each for each in self._assignments if attribute in each.targets]
+        others = [each for each in self._assignments if attribute not in each.targets]
+        for each in own:
+            if len(each.targets) > 1:
+                return _plain(min(each.targets - {attribute}))
+            variables = {name for name in each.sources if ":" in name}
+            for name in sorted(variables & {*_locals(each.function), each.stored}):
+                if any(name in other.sources for other in others):
+                    return _plain(name)
+        return None
+
+    def holder_of(self, argument: str) -> str | None:
+        """The attribute that holds a constructor's argument unchanged, if there is one."""
+        counts = collections.Counter(t for each in self._assignments for t in each.targets)
+        for each in self._assignments:
+            if each.stored == f"{self._label('__init__')}:{argument}" and not counts[each.stored]:
+                attribute = min(each.targets)
+                if ":" not in attribute and counts[attribute] == 1:
+                    return attribute
+        return None
+
+    def _copied(self, attribute: str) -> list[str]:
+        return [e.stored for e in self._assignments if e.stored and attribute in e.targets]
+
+    def _label(self, method: str) -> str | None:
+        return next(map(_label, self._definitions(method)), None)
+
+    def _definitions(self, name: str) -> Iterator[ast.FunctionDef]:
+        for base in self._cls.__mro__:
+            member = vars(base).get(name)
+            member = member.fget if isinstance(member, property) else member
+            while hasattr(member, "__wrapped__"):
+                member = getattr(member, "__wrapped__", None)
+            if isinstance(member, types.FunctionType):
+                try:
+                    node = source.definition(member.__code__)
+                except source.NoSource:
+                    continue
+                if isinstance(node, ast.FunctionDef) and _parameters(node):
+                    yield node
+
+    def _follow(self, method: str) -> None:
+        if method not in self._read:
+            self._read.add(method)
+            for function in self._definitions(method):
+                self._block(function, function.body, frozenset())
+
+    def _block(self, function: ast.FunctionDef, body: list, conditions: frozenset[str]) -> None:
+        for statement in body:
+            parts = list(ast.iter_child_nodes(statement))
+            blocks = [part for part in parts if isinstance(part, ast.stmt | ast.ExceptHandler)]
+            targets, sources = self._names(function, [p for p in parts if p not in blocks])
+            if isinstance(statement, ast.AugAssign):
+                sources |= targets
+            if isinstance(statement, ast.Return):
+                targets |= {f"result:{function.name}"}
+            stored = None
+            if isinstance(statement, ast.Assign | ast.AnnAssign):
+                whole = isinstance(statement.value, ast.Name) and len(sources) == 1
+                stored = min(sources) if whole and not conditions else None
+            self._assignments.append(Assignment(function, targets, sources | conditions, stored))
+            self._block(function, blocks, sources | conditions)
+
+    def _names(
+        self, function: ast.FunctionDef, parts: Iterable[ast.AST]
+    ) -> tuple[frozenset[str], frozenset[str]]:
+        """What some expressions write and what they read."""
+        written, read = set(), set()
+        receiver = _parameters(function)[0]
+        pending = [(part, False) for part in parts]
+        while pending:
+            node, changed = pending.pop()
+            changed = changed or isinstance(getattr(node, "ctx", None), ast.Store)
+            match node:
+                case ast.Attribute(ast.Name(name), attribute) if name == receiver:
+                    if any(self._definitions(attribute)):
+                        self._follow(attribute)
+                        attribute = f"result:{attribute}"
+                    (written if changed else read).add(attribute)
+                case ast.Name(name):
+                    if name != receiver:
+                        (written if changed else read).add(f"{_label(function)}:{name}")
+                case ast.Subscript(value, index):
+                    pending += [(value, changed), (index, False)]
+                case ast.Attribute(value):
+                    pending.append((value, changed))
+                case _:
+                    pending += [(child, False) for child in ast.iter_child_nodes(node)]
+        return frozenset(written), frozenset(read)
+
+
+def _label(function: source.FunctionNode) -> str:
+    return str(id(function))
+
+
+def _plain(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def _parameters(function: source.FunctionNode) -> list[str]:
+    return [arg.arg for arg in (*function.args.posonlyargs, *function.args.args)]
+
+
+def _locals(function: source.FunctionNode) -> Iterator[str]:
+    for node in ast.walk(function):
+        if isinstance(node, ast.arg):
+            yield f"{_label(function)}:{node.arg}"
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield f"{_label(function)}:{node.id}"
