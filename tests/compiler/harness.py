@@ -34,6 +34,21 @@ from gymjax._compiler.rules import classes, mappings, sequences
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._core.stream import Stream
 
+PAIRS = ((0, 0), (1, 2), (2, 1), (3, 3), (4, 0), (5, 2), (-1, 1), (2, 7), (9, -2))
+
+
+def agrees(*cases):
+    """Turns a function into a test that it matches Python, by default on pairs of integers."""
+
+    def decorate(program):
+        def test():
+            results = assert_matches_python(program, *(cases or PAIRS))
+            assert not all(isinstance(each, Exception) for each in results), results
+
+        return test
+
+    return decorate
+
 
 def assert_matches_python(function, *cases, x64=True):
     """Each case is a tuple of arguments, or one argument. All must have the same structure.
@@ -42,7 +57,8 @@ def assert_matches_python(function, *cases, x64=True):
     Results must agree in value, type and dtype; exceptions must agree in type.
     """
     cases = [case if type(case) is tuple else (case,) for case in cases]
-    for case, got in zip(cases, run_compiled(function, *cases, x64=x64), strict=True):
+    results = run_compiled(function, *cases, x64=x64)
+    for case, got in zip(cases, results, strict=True):
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 expected = function(*copy.deepcopy(case))
@@ -50,6 +66,7 @@ def assert_matches_python(function, *cases, x64=True):
             assert type(got) is type(error), f"{case}: Python raises {error!r}, got {got!r}"
         else:
             _assert_same(got, expected, f"{function.__name__}{case}", x64)
+    return results
 
 
 def run_compiled(function, *cases, x64=True, capacities=None):
