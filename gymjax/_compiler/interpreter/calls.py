@@ -23,7 +23,7 @@ from gymjax._compiler.interpreter import source
 from gymjax._compiler.interpreter.exceptions import Exceptions
 from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
-from gymjax._compiler.rules import attributes, classes, iteration, mappings, native
+from gymjax._compiler.rules import attributes, classes, dispatching, iteration, mappings, native
 from gymjax._compiler.rules.registry import Rule, rule_for
 
 MAX_CALL_DEPTH = 100
@@ -51,6 +51,8 @@ class Interpreter(Exceptions):
             return self._apply(function, rule, args, kwargs)
         if rule is not None or native.is_pure(function):
             return self._call_pure(function, rule, args, kwargs)
+        if dispatching.is_generic(function):
+            return self.splitting(lambda: dispatching.call_generic(self, function, args, kwargs))
         if isinstance(function, type):
             return self.splitting(lambda: classes.construct(self, function, args, kwargs))
         if isinstance(function, types.FunctionType) and (
