@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.emit import loops, operations
+from gymjax._compiler.emit import loops, operations, platform
 from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
 from gymjax._compiler.heap.loops import MAX_ITERATIONS
@@ -53,7 +53,16 @@ class Evaluator:
         for node in nodes:
             if node not in values:
                 values[node] = self._compute(node)
+                if node in self._schedule.stored:
+                    values[node] = self._stored(values[node])
         return self._settle()
+
+    def _stored(self, value: Any) -> Any:
+        if ("stored", id(value)) not in self._shared:
+            stored = platform.materialised(value)
+            self._shared["stored", id(value)] = self._shared["stored", id(stored)] = stored
+            self._shared["original", id(value)] = value
+        return self._shared["stored", id(value)]
 
     def _settle(self) -> Effects:
         """The effects so far. Of several failures, the earliest counts."""

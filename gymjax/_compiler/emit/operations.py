@@ -105,8 +105,6 @@ def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
         return (
             quotient if node.args[1].low > 0 else jnp.where(args[1] == 0, dtype.type(0), quotient)
         )
-    if name == "remainder":
-        return trigonometry.remainder(*args)
     if name == "power" and isinstance(args[1], np.ndarray) and not args[1].shape:
         if float(args[1]).is_integer() and abs(args[1]) <= 64 and (kind == "f" or args[1] >= 0):
             return lax.integer_pow(args[0], int(args[1]))

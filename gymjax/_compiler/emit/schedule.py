@@ -1,5 +1,6 @@
 """The nodes that a program needs, in order, with those of each loop set apart."""
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,13 @@ from gymjax._compiler.errors import CompileError, Location
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import Failure
 
+_NOT_COMPUTED = ("variable", "check", "record", "mark", "loop", "result")
+_WORTH_A_LOOP = 30
+# Rough counts of machine operations; any other node counts as one.
+_COSTS = {
+    **{"sin": 50, "cos": 50, "random": 70, "remainder": 20, "exp": 20, "log": 20, "apply": 30},
+    **dict.fromkeys(("cast", "narrowed", "bounded", "checked"), 0),
+}
 _COMPARISONS = ("less", "equal", "minimum", "maximum", "record")
 
 
@@ -31,6 +39,7 @@ class Schedule:
                 self.bodies[node] = self._body(node.attr, inner, live)
             pending.setdefault(node.loops.bit_length(), []).append(node)
         self.top = pending.get(0, [])
+        self.stored = _worth_storing(self.nodes, roots)
 
     def _body(self, loop: ir.Loop, nodes: list[Node], live: set[Node]) -> Body:
         carried = [i for i, variable in enumerate(loop.variables) if variable in live]
@@ -62,7 +71,35 @@ class Schedule:
                 and (node.dtype.kind == "i" or node.high >= 2**32)
             ):
                 raise CompileError(
-                    f"The integer {max(node.low, node.high, key=abs)} does not fit in the 32 bits that JAX is using.",
-                    'Turn on 64-bit mode with jax.config.update("jax_enable_x64", True), or pass backend="host".',
+                    f"The integer {max(node.low, node.high, key=abs)} does not fit in the 32 bits "
+                    "that JAX is using.",
+                    'Turn on 64-bit mode with jax.config.update("jax_enable_x64", True), '
+                    'or pass backend="host".',
                     origins[node],
                 )
+
+
+def _worth_storing(nodes: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
+    """Costly scalars that several results share, or that go into an array.
+
+    XLA's CPU fusion would compute the former once per result, and the latter without vectors.
+    """
+    uses = collections.Counter(arg for node in nodes for arg in set(node.args))
+    uses.update(roots)
+    packed = {arg for node in nodes if node.op == "pack" for arg in node.args}
+    stored: set[Node] = set()
+    behind: dict[Node, frozenset[Node]] = {}
+    for node in nodes:
+        if node.shape or not node.runtime or node.op in _NOT_COMPUTED:
+            continue
+        own = frozenset([node]).union(*(behind.get(arg, ()) for arg in node.args))
+        cost = sum(_COSTS.get(each.op, 1) for each in own)
+        if (
+            (cost >= _WORTH_A_LOOP and uses[node] > 1)
+            or (cost >= 4 and node in packed)
+            or len(own) > 200
+        ):
+            stored.add(node)
+        else:
+            behind[node] = own
+    return stored
