@@ -15,6 +15,7 @@ from gymjax._wrap import make, wrap
 
 if TYPE_CHECKING:
     from gymjax import config
+    from gymjax._run.run import run
 
 __all__ = [
     "CompileError",
@@ -25,6 +26,7 @@ __all__ = [
     "make",
     "map_up_to",
     "rollout",
+    "run",
     "spaces",
     "static",
     "struct",
@@ -35,7 +37,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    # `config` brings pydantic and a YAML parser, so it is imported on first use.
+    # These bring pydantic and a YAML parser, so they are imported on first use.
     if name == "config":
         return _importlib.import_module("gymjax.config")
+    if name == "run":
+        return _importlib.import_module("gymjax._run.run").run
     raise AttributeError(f"module 'gymjax' has no attribute {name!r}")

@@ -33,8 +33,13 @@ def apply_overrides(
     return as_config(build(inputs, annotation))
 
 
+def place_of_argument(argument: str) -> str:
+    """How errors name `argument`. A `Scalar` brings a name, such as the option it stands for."""
+    return argument.place if isinstance(argument, Scalar) else f"argument {argument!r}"
+
+
 def _parse_argument(argument: str) -> dict[Scalar, Any]:
-    place = f"argument {argument!r}"
+    place = place_of_argument(argument)
     key, equals, text = (part.strip() for part in argument.partition("="))
     if not equals or not key:
         raise ConfigError(f"{place}: expected key=value, such as rollout.num_envs=64.")

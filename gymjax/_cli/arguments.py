@@ -1,0 +1,144 @@
+"""The commands' options and help, and the settings that they stand for."""
+
+import argparse
+import importlib.metadata
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from gymjax._run.settings import Settings
+from gymjax.config._parse import Scalar
+
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
+
+_ENV_FORMS = """\
+ENV is one of:
+  CartPole-v1          a registered id
+  ale_py:ALE/Pong-v5   an id that importing a module registers
+  maze.py:Maze         an env class in a file
+  run.yaml             a run config
+"""
+
+_COMMANDS = {
+    "run": (
+        "play random actions; print episode statistics and the speed-up",
+        [
+            "gymjax run CartPole-v1",
+            "gymjax run Pendulum-v1 --param g=1.62 --num-envs 256 --json",
+            "gymjax run FrozenLake-v1 --arg map_name=8x8 --arg is_slippery=false",
+            "gymjax run LunarLander-v3 --backend host --workers 2",
+            "gymjax run run.yaml rollout.num_envs=64",
+        ],
+    ),
+    "check": (
+        "compare with the original env; exit with 1 if they differ",
+        ["gymjax check Acrobot-v1", "gymjax check maze.py:Maze --backend jax --num-steps 1000"],
+    ),
+    "explain": (
+        "show the backend and why, the state, the params and what was dropped",
+        ["gymjax explain Taxi-v4", "gymjax explain maze.py:Maze --arg size=12"],
+    ),
+}
+
+
+class _Setting(argparse.Action):
+    """An option that is short for an override. `const` is the text that goes before its value."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        if self.const.endswith(".") and not re.match(r"[^=]+=", values):
+            parser.error(f"argument {option_string}: expected {self.metavar}, got {values!r}")
+        text = values or ""
+        override = Scalar(self.const + text, f"{option_string} {text}".strip())
+        namespace.options = [*namespace.options, override]
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    """Read the command line. Help and a usage error end in `SystemExit`, as argparse has it."""
+    parser = _parser()
+    # Only this form lets overrides follow options, in a parser with subcommands.
+    namespace, rest = parser.parse_known_args(arguments)
+    if namespace.command is None and not rest:
+        parser.print_help()
+        parser.exit(2)
+    if unknown := [word for word in rest if word.startswith("-")]:
+        command = f"gymjax {namespace.command or ''}".strip()
+        parser.exit(2, f"gymjax: error: unknown option {unknown[0]}. See `{command} --help`.\n")
+    namespace.overrides += rest
+    return namespace
+
+
+def settings_of(namespace: argparse.Namespace) -> Settings:
+    """The config that the command line describes: ENV, then options, then overrides."""
+    is_config = namespace.env.lower().endswith(_CONFIG_SUFFIXES)
+    source = namespace.env if is_config else {"env": namespace.env}
+    return Settings(source, [*namespace.options, *namespace.overrides])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gymjax",
+        description="Run Gymnasium envs in JAX.",
+        epilog=_examples([examples[0] for _, examples in _COMMANDS.values()]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"gymjax {_version()}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    for name, (summary, examples) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"gymjax {name} ENV [KEY=VALUE ...] [options]",
+            description=f"{summary[0].upper()}{summary[1:]}.\n\n{_ENV_FORMS}",
+            epilog=_examples(examples),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        _add_options(command, name)
+    return parser
+
+
+def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
+    def setting(flag: str, prefix: str, metavar: str | None, help: str, **more: Any) -> None:
+        parser.add_argument(flag, action=_Setting, const=prefix, metavar=metavar, help=help, **more)
+
+    parser.set_defaults(options=[])
+    parser.add_argument("env", metavar="ENV", help="the env, or a run config")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="set a key of the run config"
+    )
+    if command == "run":
+        setting("--num-envs", "rollout.num_envs=", "N", "envs at once (4096; on the host, 16)")
+        setting("--num-steps", "rollout.num_steps=", "N", "steps in each env (1000)")
+    if command == "check":
+        parser.add_argument("--num-envs", type=_count, metavar="N", help="envs to compare")
+        parser.add_argument("--num-steps", type=_count, metavar="N", help="steps in each env")
+    if command != "explain":
+        setting("--seed", "seed=", "N", "seeds the envs and the actions (0)")
+    setting("--backend", "backend=", "NAME", "jax, host, or auto: jax if the env compiles (auto)")
+    setting("--arg", "kwargs.", "NAME=VALUE", "an argument of the env's constructor; repeatable")
+    if command == "run":
+        setting("--param", "params.", "NAME=VALUE", "a param, as explain lists them; repeatable")
+    setting("--capacity", "capacities.", "NAME=N", "a container's greatest length; repeatable")
+    setting("--workers", "workers=", "N", "processes that step a host env (0: this one)")
+    if command == "run":
+        setting("--no-baseline", "baseline=false", None, "do not time Gymnasium", nargs=0)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--traceback", action="store_true", help="show an error's traceback")
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9](_?[0-9])*", text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
+    return int(text)
+
+
+def _examples(commands: list[str]) -> str:
+    return "\n  ".join(["examples:", *commands])
+
+
+def _version() -> str:
+    try:
+        return importlib.metadata.version("gymjax")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"

@@ -1,0 +1,76 @@
+"""From a command line to printed output and an exit code."""
+
+import argparse
+import contextlib
+import json
+import math
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from gymjax._cli.arguments import parse, settings_of
+from gymjax._cli.commands import COMMANDS, Output
+from gymjax._cli.terminal import Terminal
+from gymjax._run.exceptions import describe_with_type
+from gymjax.config import ConfigError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the `gymjax` command, and return its exit code."""
+    try:
+        namespace = parse(arguments)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    # `python -m gymjax` finds modules in the working directory, so the script should too.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    terminal = Terminal(sys.stderr)
+    try:
+        output = _perform(namespace, terminal)
+    except KeyboardInterrupt:
+        terminal.say("error", "interrupted")
+        return INTERRUPTED
+    except Exception as error:
+        if namespace.traceback:
+            traceback.print_exc()
+        is_input = isinstance(error, ConfigError)
+        terminal.say("error", str(error) if is_input else describe_with_type(error))
+        return BAD_INPUT if is_input else FAILED
+    _print(json.dumps(_finite(output.data), indent=2) if namespace.json else output.text)
+    return 0 if output.ok else FAILED
+
+
+def _perform(namespace: argparse.Namespace, terminal: Terminal) -> Output:
+    # What an env prints must not mix with the result, which a program may be reading.
+    with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
+        warnings.showwarning = terminal.show_warning
+        try:
+            settings = settings_of(namespace)
+        except OSError as error:
+            raise ConfigError(f"{namespace.env}: {error.strerror}.") from error
+        try:
+            return COMMANDS[namespace.command](settings, namespace, terminal.progress)
+        finally:
+            terminal.clear()
+
+
+def _finite(data: Any) -> Any:
+    """JSON has neither NaN nor infinity."""
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_finite(item) for item in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,55 @@
+"""What the command says on standard error while it works."""
+
+import time
+from typing import Any, TextIO
+
+_BAR_WIDTH = 24
+_REDRAW_SECONDS = 0.1
+
+
+class Terminal:
+    """Messages, below which a terminal also shows one line of progress."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._shown = ""
+        self._activity: str | None = None
+        self._began = self._drawn = self._first_fraction = 0.0
+        self._warned: set[str] = set()
+
+    def progress(self, activity: str, fraction: float | None = None) -> None:
+        now = time.monotonic()
+        if activity != self._activity:
+            self._activity, self._began, self._first_fraction = activity, now, fraction or 0
+        elif now - self._drawn < _REDRAW_SECONDS:
+            return
+        self._drawn = now
+        if fraction is None:
+            self._draw(f"{activity}...")
+            return
+        text = f"{activity} [{'#' * int(fraction * _BAR_WIDTH):<{_BAR_WIDTH}}] {fraction:4.0%}"
+        if fraction > self._first_fraction:
+            left = (now - self._began) / (fraction - self._first_fraction) * (1 - fraction)
+            text += f", {left:,.0f} s left"
+        self._draw(text)
+
+    def clear(self) -> None:
+        self._draw("")
+
+    def say(self, kind: str, message: str) -> None:
+        shown = self._shown
+        self.clear()
+        print(f"gymjax: {kind}: {message}", file=self._stream)
+        self._draw(shown)
+
+    def show_warning(self, message: Any, *_: Any, **__: Any) -> None:
+        """In the place of `warnings.showwarning`: each text once, without a line of our source."""
+        if str(message) not in self._warned:
+            self._warned.add(str(message))
+            self.say("warning", str(message))
+
+    def _draw(self, text: str) -> None:
+        if self._stream.isatty() and text != self._shown:
+            self._stream.write(f"\r{' ' * len(self._shown)}\r{text}")
+            self._stream.flush()
+            self._shown = text

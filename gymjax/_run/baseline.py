@@ -1,0 +1,45 @@
+"""How fast Gymnasium itself steps the same env."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Callable
+
+import gymnasium as gym
+import numpy as np
+
+# `SyncVectorEnv` steps its envs in turn, so a larger batch is hardly faster for each step.
+MOST_ENVS = 32
+_SECONDS = 0.4
+
+
+def gymnasium_rate(
+    make_env: Callable[[], gym.Env], num_envs: int, seed: int, vector_reward: bool
+) -> float:
+    """Steps a second of a `SyncVectorEnv`, leaving out construction and the drawing of actions."""
+
+    def make_one() -> gym.Env:
+        # `SyncVectorEnv` has room for one number as each env's reward.
+        return _SummedReward(make_env()) if vector_reward else make_env()
+
+    mode = gym.vector.AutoresetMode.SAME_STEP
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Every copy would repeat the env's warnings.
+        envs = gym.vector.SyncVectorEnv([make_one] * num_envs, autoreset_mode=mode)
+        with contextlib.closing(envs):
+            envs.action_space.seed(seed)
+            envs.reset(seed=seed)
+            for _ in range(2):  # Gymnasium's checker inspects the first steps.
+                envs.step(envs.action_space.sample())
+            steps, seconds, deadline = 0, 0.0, time.perf_counter() + _SECONDS
+            while not seconds or time.perf_counter() < deadline:
+                actions = envs.action_space.sample()
+                started = time.perf_counter()
+                envs.step(actions)
+                steps, seconds = steps + num_envs, seconds + time.perf_counter() - started
+    return steps / seconds
+
+
+class _SummedReward(gym.RewardWrapper):
+    def reward(self, reward: object) -> float:
+        return float(np.asarray(reward).sum())

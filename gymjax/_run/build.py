@@ -1,0 +1,180 @@
+"""From the settings of a run to its env and params."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import gymnasium as gym
+import jax
+
+from gymjax import wrappers
+from gymjax._core.env import Env
+from gymjax._run.factory import Factory, Part, as_declared, constructor_of
+from gymjax._run.lookup import anchored, classes_in, import_source
+from gymjax._run.settings import Settings
+from gymjax._wrap import _Registered, wrap
+from gymjax.config._errors import KeyPath, suggest
+
+# Arguments that `gym.make` keeps for itself.
+_MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
+
+
+@attrs.frozen
+class Built:
+    """`original` makes the Gymnasium env behind `env`. A native env has none."""
+
+    env: Env
+    original: Factory | None
+
+
+def build_env(settings: Settings) -> Built:
+    """Construct, wrap and compile. A bad setting is a `ConfigError` that says where it stands."""
+    part = _env_part(settings)
+    with settings.blaming("kwargs" if part.kwargs else "env"):
+        env = part()
+    original = None
+    if isinstance(env, Env):
+        _require_native_settings(settings)
+    elif isinstance(env, gym.Env):
+        original = Factory(part, _gymnasium_wrappers(settings, env))
+        env = _on_backend(settings, original)
+    else:
+        raise settings.error(("env",), f"expected it to make an env, got {type(env).__name__}.")
+    for index, wrapper in enumerate(settings.values["wrappers"] or ()):
+        env = _in_gymjax_wrapper(settings, ("wrappers", index), wrapper, env)
+    return Built(env, original)
+
+
+def build_params(settings: Settings, env: Env) -> Any:
+    """The env's params with the settings' changes, or None if there are none."""
+    params = None
+    for name, value in settings.values["params"].items():
+        if not hasattr(env.params, "replace"):
+            raise settings.error(("params", name), "this env has no params that can be replaced.")
+        with settings.blaming("params", name):
+            params = (env.params if params is None else params).replace(**{name: value})
+            # A wrong shape shows only when the env is traced.
+            jax.eval_shape(lambda params=params: env.reset(jax.random.key(0), params))
+    return params
+
+
+def _env_part(settings: Settings) -> Part:
+    with settings.blaming("env"):
+        target = anchored(settings.values["env"], settings.folder_of(("env",)))
+        constructor, is_id = _find_env(target)
+    kwargs = settings.values["kwargs"]
+    own = [name for name in kwargs if not (is_id and name in _MAKE_ARGUMENTS)]
+    _require_accepted(settings, ("kwargs",), own, constructor)
+    return Part(target, as_declared(constructor, kwargs), is_id)
+
+
+def _find_env(target: str) -> tuple[Callable | None, bool]:
+    """The env's constructor, if it is known, and whether `target` ends in a registered id."""
+    if target.endswith(".py"):
+        raise ValueError(f"Name the env's class too, as in {target}:MyEnv.")
+    source, _, name = target.rpartition(":")
+    if source:
+        module = import_source(source)
+        classes = classes_in(module, (gym.Env, Env))
+        is_file = source.endswith(".py")
+        if name in classes or (is_file and inspect.isfunction(getattr(module, name, None))):
+            return getattr(module, name), False
+        if classes and not _is_registered(name):
+            raise ValueError(f"{source} has no env named {name!r}. {suggest(name, classes)}")
+    if not _is_registered(name):
+        _Registered(name, {})()  # It raises, with advice.
+    return constructor_of(name), True
+
+
+def _is_registered(id: str) -> bool:
+    return id in gym.registry or any(known.rpartition("-v")[0] == id for known in gym.registry)
+
+
+def _gymnasium_wrappers(settings: Settings, env: gym.Env) -> tuple[Part, ...]:
+    """The wrappers, each tried once around `env`, which is then closed."""
+    parts = []
+    try:
+        for index, wrapper in enumerate(settings.values["gymnasium_wrappers"] or ()):
+            path = "gymnasium_wrappers", index
+            with settings.blaming(*path, "name"):
+                target = anchored(wrapper["name"], settings.folder_of((*path, "name")))
+                target, cls = _find_gymnasium_wrapper(target)
+            _require_accepted(settings, (*path, "kwargs"), list(wrapper["kwargs"]), cls, skip=1)
+            parts.append(Part(target, as_declared(cls, wrapper["kwargs"])))
+            with settings.blaming(*path):
+                env = parts[-1](env)
+    finally:
+        env.close()
+    return tuple(parts)
+
+
+def _find_gymnasium_wrapper(target: str) -> tuple[str, type]:
+    source, _, name = target.rpartition(":")
+    source = source or "gymnasium.wrappers"
+    module = import_source(source)
+    classes = classes_in(module, gym.Wrapper)
+    if name not in classes:
+        raise ValueError(f"{source} has no wrapper named {name!r}. {suggest(name, classes)}")
+    return f"{source}:{name}", getattr(module, name)
+
+
+def _on_backend(settings: Settings, original: Factory) -> Env:
+    backend, capacities, workers = (
+        settings.values[name] for name in ("backend", "capacities", "workers")
+    )
+    if workers and backend == "jax":
+        raise settings.error(("workers",), "only host envs have workers, and the backend is jax.")
+    if capacities and backend == "host":
+        raise settings.error(
+            ("capacities",), "only compiled envs have any, and the backend is host."
+        )
+    try:
+        return wrap(original, backend=backend, capacities=capacities or None, workers=workers)
+    except ValueError as error:
+        if any(repr(name) in str(error) for name in capacities):
+            raise settings.error(("capacities",), str(error)) from error
+        raise
+
+
+def _require_native_settings(settings: Settings) -> None:
+    for name in ("gymnasium_wrappers", "capacities", "workers"):
+        if settings.values[name]:
+            raise settings.error(
+                (name,), "this is for Gymnasium envs, and the env is a native one."
+            )
+    if settings.values["backend"] == "host":
+        raise settings.error(("backend",), "a native env cannot run on the host.")
+
+
+def _in_gymjax_wrapper(settings: Settings, path: KeyPath, wrapper: dict, env: Env) -> Env:
+    name, names = wrapper["name"], [name for name in wrappers.__all__ if name != "AutoReset"]
+    if name not in names:
+        if name == "AutoReset":
+            advice = "A run resets its episodes by itself: leave AutoReset out."
+        elif name in gym.wrappers.__all__ or ":" in name:
+            advice = "A Gymnasium wrapper goes under gymnasium_wrappers."
+        else:
+            advice = suggest(name, names)
+        raise settings.error((*path, "name"), f"{name!r} is not one of the choices. {advice}")
+    cls = getattr(wrappers, name)
+    _require_accepted(settings, (*path, "kwargs"), list(wrapper["kwargs"]), cls, skip=1)
+    with settings.blaming(*path):
+        return cls(env, **as_declared(cls, wrapper["kwargs"]))
+
+
+def _require_accepted(
+    settings: Settings, path: KeyPath, names: list[str], constructor: Callable | None, skip: int = 0
+) -> None:
+    """Refuse an argument that `constructor` does not take, after its first `skip` parameters."""
+    if constructor is None:
+        return
+    parameters = list(inspect.signature(constructor).parameters.values())[skip:]
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return
+    accepted = [parameter.name for parameter in parameters]
+    for name in names:
+        if name not in accepted:
+            owner = getattr(constructor, "__name__", "The constructor")
+            cause = f"{owner} takes no such argument. {suggest(name, accepted)}"
+            raise settings.error((*path, name), cause)

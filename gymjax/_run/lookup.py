@@ -1,0 +1,59 @@
+"""Finding what a name such as `module:Name` or `file.py:Name` stands for."""
+
+import importlib
+import importlib.util
+import sys
+import zlib
+from pathlib import Path
+from types import ModuleType
+
+
+def anchored(name: str, folder: Path) -> str:
+    """`name`, with its file, if it has one, as an absolute path."""
+    source, _, attribute = name.rpartition(":")
+    if not source.endswith(".py"):
+        return name
+    return f"{(folder / Path(source).expanduser()).resolve()}:{attribute}"
+
+
+def import_source(source: str) -> ModuleType:
+    """Import a module by its name, or a file by its absolute path."""
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    path = Path(source)
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    name = path.stem
+    if "." in name or (name in sys.modules and not _is_from(sys.modules[name], path)):
+        name = f"{name.replace('.', '_')}_{zlib.crc32(bytes(path)):x}"
+    if name not in sys.modules:
+        _execute(path, name)
+    return sys.modules[name]
+
+
+def classes_in(module: ModuleType, base: type | tuple[type, ...]) -> list[str]:
+    """The names of the subclasses of `base` that `module` offers."""
+    bases = base if isinstance(base, tuple) else (base,)
+    return [
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, bases) and value not in bases
+    ]
+
+
+def _is_from(module: ModuleType, path: Path) -> bool:
+    return Path(getattr(module, "__file__", None) or "").resolve() == path
+
+
+def _execute(path: Path, name: str) -> None:
+    # As when the file is run, it can import its neighbours. They come last, to shadow nothing.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise

@@ -1,0 +1,123 @@
+"""The timed loop: random actions in every lane, keeping only statistics."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._core.env import Env
+from gymjax._core.stream import Stream
+from gymjax._core.struct import struct
+from gymjax._run.statistics import Episode, Tally, record_step
+from gymjax.spaces import sample
+from gymjax.wrappers import AutoReset
+
+# How many numbers of actions one call draws. Between calls come progress, failures and Ctrl-C.
+_STRETCH_SIZE = {"jax": 2**19, "host": 2**11}
+_LONGEST_STRETCH = 4096
+
+
+@struct
+class _Lanes:
+    """Carrying the observations to the end keeps XLA from skipping the work of making them."""
+
+    states: Any
+    obs: Any
+    episodes: Episode
+    action_streams: Stream
+
+
+@attrs.frozen
+class Outcome:
+    tally: Tally
+    compile_seconds: float
+    run_seconds: float
+
+
+def play_randomly(
+    env: Env,
+    params: Any,
+    seed: int,
+    num_envs: int,
+    num_steps: int,
+    on_progress: Callable[[int], None],
+) -> Outcome:
+    """The statistics of `rollout(env, None, key(seed), ...)`. A lane's failure is raised."""
+    env, started = AutoReset(env), time.perf_counter()
+    stretch = _stretch_length(env, num_envs, num_steps)
+    lanes = jax.jit(lambda seed: _begin(env, params, seed, num_envs))(np.uint32(seed))
+    env.raise_if_failed(lanes.states)
+    advance = jax.jit(lambda *args: _advance(env, params, stretch, *args))
+    # No steps: this compiles, and gives the empty tally.
+    total = advance(lanes, np.uint32(0), np.int32(0))[1].pooled()
+    compiled = time.perf_counter()
+    for first in range(0, num_steps, stretch):
+        count = min(stretch, num_steps - first)
+        lanes, tally = advance(lanes, np.uint32(first), np.int32(count))
+        env.raise_if_failed(lanes.states)
+        total = total.merged(tally.pooled())
+        on_progress(first + count)
+    return Outcome(total, compiled - started, time.perf_counter() - compiled)
+
+
+def _stretch_length(env: Env, num_envs: int, num_steps: int) -> int:
+    action = jax.eval_shape(lambda: sample(env.action_space, jax.random.key(0)))
+    size = num_envs * max(sum(leaf.size for leaf in jax.tree.leaves(action)), 1)
+    longest = min(max(_STRETCH_SIZE[env.backend] // size, 16), _LONGEST_STRETCH)
+    return math.ceil(num_steps / math.ceil(num_steps / longest))
+
+
+def _begin(env: Env, params: Any, seed: jax.Array, num_envs: int) -> _Lanes:
+    def begin_lane(index: jax.Array) -> _Lanes:
+        key = jax.random.fold_in(jax.random.key(seed), index)
+        state, first = env.reset(key, params)
+        episode = Episode(jnp.zeros_like(first.reward), jnp.int32(0))
+        return _Lanes(state, first.obs, episode, Stream.from_key(jax.random.fold_in(key, 0)))
+
+    return jax.vmap(begin_lane)(jnp.arange(num_envs, dtype=np.uint32))
+
+
+def _advance(
+    env: Env, params: Any, stretch: int, lanes: _Lanes, first: jax.Array, count: jax.Array
+) -> tuple[_Lanes, Tally]:
+    """Take `count` steps, at most `stretch`; one program serves every count.
+
+    Drawing, stepping and counting are apart, or XLA would repeat each inside the next.
+    """
+
+    def draw(number: jax.Array) -> Any:
+        keys = jax.vmap(lambda stream: stream.key(number))(lanes.action_streams)
+        return jax.vmap(lambda key: sample(env.action_space, key))(keys)
+
+    actions = jax.vmap(draw)(first + jnp.arange(stretch, dtype=np.uint32))
+
+    def step(index: jax.Array, carry: tuple) -> tuple:
+        states, _, rows = carry
+        action = jax.tree.map(lambda column: _row(column, index), actions)
+        states, ts = jax.vmap(lambda *pair: env.step(*pair, params))(states, action)
+        rows = tuple(
+            jax.lax.dynamic_update_index_in_dim(column, value, index, 0)
+            for column, value in zip(rows, (ts.reward, ts.terminated, ts.done), strict=True)
+        )
+        return states, ts.obs, rows
+
+    rewards = jnp.zeros((stretch, *lanes.episodes.total.shape), lanes.episodes.total.dtype)
+    flags = jnp.zeros(rewards.shape[:2], bool)
+    start = lanes.states, lanes.obs, (rewards, flags, flags)
+    states, obs, rows = jax.lax.fori_loop(0, count, step, start)
+
+    def record(index: jax.Array, carry: tuple) -> tuple:
+        return jax.vmap(record_step)(*carry, *(_row(column, index) for column in rows))
+
+    start = Tally.empty(lanes.episodes), lanes.episodes
+    tally, episodes = jax.lax.fori_loop(0, count, record, start)
+    return _Lanes(states, obs, episodes, lanes.action_streams), tally
+
+
+def _row(column: jax.Array, index: jax.Array) -> jax.Array:
+    return jax.lax.dynamic_index_in_dim(column, index, keepdims=False)

@@ -1,0 +1,87 @@
+"""A run from start to finish."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Callable, Iterable
+
+import jax
+import numpy as np
+
+from gymjax._run import baseline
+from gymjax._run.build import build_env, build_params
+from gymjax._run.exceptions import describe
+from gymjax._run.factory import Factory
+from gymjax._run.loop import play_randomly
+from gymjax._run.result import RunResult
+from gymjax._run.settings import Settings, Source
+from gymjax._run.statistics import summarize
+
+_DEFAULT_NUM_ENVS = {"jax": 4096, "host": 16}
+
+# It is told what is under way, and what fraction of that is done, if that is known.
+Progress = Callable[[str, float | None], None]
+
+
+def run(config: Source, overrides: Iterable[str] = ()) -> RunResult:
+    """Do what `gymjax run` does: play random actions, and return statistics and timings.
+
+    The result prints as the command's report, and its attributes are the keys of `--json`. A bad
+    setting raises `gymjax.config.ConfigError`, and a lane's failure the original exception.
+
+    Args:
+        config: The path of a run config, or its settings, such as `{"env": "CartPole-v1"}`.
+        overrides: Changes as on the command line, such as `["rollout.num_envs=64"]`.
+    """
+    return execute(Settings(config, overrides), lambda activity, fraction: None)
+
+
+def execute(settings: Settings, progress: Progress) -> RunResult:
+    """The run that `settings` describe."""
+    values, started = settings.values, time.perf_counter()
+    progress("compiling", None)
+    built = build_env(settings)
+    with contextlib.closing(built.env) as env:
+        params = build_params(settings, env)
+        seed, num_steps = values["seed"], values["rollout"]["num_steps"]
+        num_envs = values["rollout"]["num_envs"] or _DEFAULT_NUM_ENVS[env.backend]
+        build_seconds = time.perf_counter() - started
+        outcome = play_randomly(
+            env, params, seed, num_envs, num_steps, lambda n: progress("running", n / num_steps)
+        )
+    tally, steps = outcome.tally, num_envs * num_steps
+    rate, gymnasium_rate = steps / outcome.run_seconds, None
+    if values["baseline"] and built.original is not None:
+        progress("timing Gymnasium", None)
+        gymnasium_rate = _try_baseline(built.original, num_envs, seed, np.ndim(tally.reward) > 0)
+    episodes, terminated = int(tally.episodes), int(tally.terminated)
+    return RunResult(
+        env=values["env"],
+        backend=env.backend,
+        device=jax.devices()[0].device_kind,
+        seed=seed,
+        num_envs=num_envs,
+        num_steps=num_steps,
+        episodes=episodes,
+        terminated=terminated,
+        truncated=episodes - terminated,
+        episode_return=summarize(tally.returns, episodes),
+        episode_length=summarize(tally.lengths, episodes),
+        reward_per_step=(tally.reward / steps).tolist(),
+        compile_seconds=build_seconds + outcome.compile_seconds,
+        run_seconds=outcome.run_seconds,
+        steps_per_second=rate,
+        gymnasium_steps_per_second=gymnasium_rate,
+        speedup=None if gymnasium_rate is None else rate / gymnasium_rate,
+    )
+
+
+def _try_baseline(original: Factory, num_envs: int, seed: int, vector_reward: bool) -> float | None:
+    count = min(num_envs, baseline.MOST_ENVS)
+    try:
+        return baseline.gymnasium_rate(original, count, seed, vector_reward)
+    except Exception as error:
+        # `SyncVectorEnv` cannot batch every env, and the run's own results still stand.
+        message = f"No speed-up is given, because SyncVectorEnv fails: {describe(error)}"
+        warnings.warn(message, stacklevel=4)
+        return None
