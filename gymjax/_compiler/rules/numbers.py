@@ -165,6 +165,13 @@ def rounded(ctx: Context, node: Node, digits: int) -> Node:
     )
 
 
+@lowers(np.round, np.around, np.ndarray.round)
+def _round_array(ctx: Context, a: Value, decimals: Value = 0) -> Value:
+    found, digits = operands.operand(ctx, a), ctx.known_int(decimals, "The number of decimals")
+    dtype = ctx.attempt(np.round, np.zeros(1, found.dtype), digits).dtype
+    return operands.result(ctx, rounded(ctx, ir.cast(found.node, dtype), digits), found.extents)
+
+
 def _numpy_scalar(kind: type) -> None:
     @lowers(kind)
     def rule(ctx: Context, value: Value) -> Value:

@@ -36,6 +36,7 @@ NEEDS_X64 = (
     "An integer left the range that JAX is using. Turn on 64-bit mode with "
     'jax.config.update("jax_enable_x64", True), or pass backend="host".'
 )
+_MAYBE_VIEW = frozenset(["an array that may be a view"])
 
 
 class Operand(NamedTuple):
@@ -86,6 +87,14 @@ def anywhere(condition: Node, extents: Extents = ()) -> Node:
 def result(ctx: Context, node: Node, extents: Extents = ()) -> Value:
     """What a NumPy function returns for `node`: a scalar, or a new array."""
     return ctx.new_array(node, trimmed(extents)) if node.shape else item_value(ctx, node)
+
+
+def may_share_memory(ctx: Context, *arrays: Value) -> None:
+    """Refuse later writes to arrays that are copies here, but may be views in NumPy."""
+    for array in map(ctx.resolve, arrays):
+        for _, option in options_of(array):
+            if isinstance(option, Array):
+                option.buffer.copied |= _MAYBE_VIEW
 
 
 def item_value(ctx: Context, node: Node) -> Value:

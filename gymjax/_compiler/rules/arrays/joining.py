@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Value
+from gymjax._compiler.heap.values import Value, c_strides
 from gymjax._compiler.rules import items, operands
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
@@ -62,12 +62,12 @@ def _close_gaps(node: ir.Node, axis: int, lengths: list[ir.Node], capacities: li
 
 
 def take_along(node: ir.Node, axis: int, indices: ir.Node) -> ir.Node:
-    """`node.take(indices, axis)` for a vector of indices that are in range."""
-    starts = ir.positions(node.shape).take([0], axis)
-    stride = int(np.prod(node.shape[axis + 1 :]))
-    return ir.take(
-        node, ir.add(ir.const(starts), ir.multiply(ir.along(indices, axis, node.ndim), stride))
-    )
+    """Elements along `axis`, at indices in range: a vector, or an array with all of the axes."""
+    if not node.size:
+        return node
+    starts = ir.const(ir.positions(node.shape).take([0], axis))
+    indices = ir.along(indices, axis, node.ndim) if indices.ndim == 1 else indices
+    return ir.take(node, ir.add(starts, ir.multiply(indices, c_strides(node.shape)[axis])))
 
 
 def _parts(ctx: Context, arrays: Value, ndim: int = 0) -> list[Operand]:
