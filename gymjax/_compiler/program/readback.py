@@ -1,7 +1,7 @@
 """Reading the state variables off a live Python env."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -38,114 +38,153 @@ from gymjax._compiler.program.program import Program
 from gymjax._compiler.rules.random.generators import stand_in
 
 Index = tuple[int, ...]
+_SEQUENCES = (list, tuple, np.ndarray)
+_NUMBERS = (int, float, np.number, np.bool_)
 
 
 def read_state(program: Program, env: gym.Env) -> list[np.ndarray]:
     """The value of each state variable in `env`, in NumPy's precision."""
-    reader = _Reader(program, env)
-    for cell, tree in program.storage.tree.children.items():
-        if not isinstance(cell.place.root, Pool) and not reader.read_cell(cell, tree):
-            found = trail(layers_of(env), cell.place)[-1]
-            shown = "nothing" if found is MISSING else f"{found!r:.200}"
-            raise ValueError(
-                f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold: its own "
-                "`reset` and `step` never put such a value there, or it is over its capacity. "
-                "Reset the Python env first, and make it with the same arguments."
-            )
-    values = {variable: np.zeros(variable.shape, variable.dtype) for variable in program.variables}
-    for node, index, value in reader.writes:
-        variables = program.storage.backing[node]
-        if variables[0].shape == node.shape:
-            values.get(variables[0], np.zeros(node.shape))[index] = value
-            continue
-        positions = np.arange(node.size).reshape(node.shape)[index]
-        for position, each in zip(np.ravel(positions), np.ravel(value), strict=True):
-            values.get(variables[position], np.zeros(()))[()] = each
-    return list(values.values())
+    values, misfits = StateReader(program).read(env)
+    if misfits:
+        raise ValueError(
+            f"{misfits[0]}: its own `reset` and `step` never put such a value there, or it is over "
+            "its capacity. Reset the Python env first, and make it with the same arguments."
+        )
+    return values
 
 
-class _Reader:
-    """Walks the layout beside real objects. With `exact` off, equal numbers of other types match."""
+class StateReader:
+    """Reads the states of one program."""
 
-    def __init__(self, program: Program, env: gym.Env) -> None:
-        self._program = program
-        self._layers = layers_of(env)
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self._live = set(program.variables)
-        self._cells = program.storage.tree.children
+        self._liveness: dict[Any, bool] = {}
+
+    def read(
+        self, env: gym.Env, own: Sequence[np.ndarray] | None = None
+    ) -> tuple[list[np.ndarray], list[str]]:
+        """The value of each variable, and an account of each attribute that did not fit.
+
+        One state has many encodings. With `own`, the result is the encoding nearest to those
+        values, so it differs from them only where `env` stands in another state.
+        """
+        variables = self.program.variables
+        start = [np.zeros(v.shape) for v in variables] if own is None else own
+        values = {v: np.array(value, v.dtype) for v, value in zip(variables, start, strict=True)}
+        walk, misfits = _Walk(self, env, None if own is None else values), []
+        for cell, tree in self.program.storage.tree.children.items():
+            if not isinstance(cell.place.root, Pool) and not walk.read_cell(cell, tree):
+                found = trail(layers_of(env), cell.place)[-1]
+                shown = "nothing" if found is MISSING else f"{found!r:.200}"
+                misfits.append(
+                    f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold"
+                )
+        for write in walk.writes:
+            for variable, index, value in self.pieces(*write):
+                values[variable][index] = value
+        return list(values.values()), misfits
+
+    def pieces(self, node: Node, index: Index, value: Any) -> Iterator[tuple[Node, Index, Any]]:
+        """Where `node[index] = value` lands among the variables that are kept."""
+        variables = self.program.storage.backing.get(node, ())
+        if variables and variables[0].shape == node.shape:
+            found = [(variables[0], index, value)]
+        elif variables:
+            positions = np.arange(node.size).reshape(node.shape)[index].ravel()
+            found = [(variables[p], (), x) for p, x in zip(positions, np.ravel(value), strict=True)]
+        else:
+            found = []
+        return (piece for piece in found if piece[0] in self._live)
+
+    def is_live(self, tree: Any) -> bool:
+        """Whether an output needs any number in `tree`."""
+        if tree not in self._liveness:
+            backing: dict[Any, list[Node]] = self.program.storage.backing
+            fields = ("node", "tag", "length")
+            nodes = (getattr(part, name, None) for part in subtrees(tree) for name in fields)
+            self._liveness[tree] = any(self._live.intersection(backing.get(n, ())) for n in nodes)
+        return self._liveness[tree]
+
+
+class _Members(list):
+    """The items of a set, whose order means nothing."""
+
+
+class _Walk:
+    """Walks the layout beside real objects, and lists the `writes` that would make them equal."""
+
+    def __init__(self, reader: StateReader, env: gym.Env, own: dict[Node, Any] | None) -> None:
+        self._reader = reader
+        self._world = reader.program.world
+        self._cells = reader.program.storage.tree.children
+        self._layers = layers_of(env)
+        self._own = own
         self._objects: dict[tuple, Any] = {}
         self._rows: dict[Pool, dict[int, int]] = collections.defaultdict(dict)
+        # When off, equal numbers of other types match.
         self._exact = True
         self.writes: list[tuple[Node, Index, Any]] = []
 
     def read_cell(self, cell: Cell, tree: Any) -> bool:
         assert cell.place is not None
-        *_, holder, found = [None, *trail(self._layers, cell.place)]
-        is_content = cell.owner is not None and cell is cell.owner.cell
+        *holders, found = trail(self._layers, cell.place)
+        is_content = False
         if isinstance(cell.owner, Instance):
-            name = cell.place.steps[-1][1]
-            if cell not in self._program.world.read:
+            if cell not in self._world.read:
                 return True
-            found = (
-                vars(holder).get(name, MISSING)
-                if name in getattr(type(holder), "__dict__", ()) and hasattr(holder, "__dict__")
-                else found
-            )
-        path = (("cells",), cell)
+            found = _own_attribute(holders[-1], cell.place.steps[-1][1], found)
+        elif cell.owner is not None:
+            is_content, found = True, _content(cell.owner.kind, found)
         for self._exact in (True, False):
-            content = _content(cell.owner.kind, found) if is_content and cell.owner else found
-            if self._attempt(lambda content=content: self.match(tree, content, (), path)):
+            if self._attempt(self._match, tree, found, (), (("cells",), cell)):
                 return True
         # The object may have been replaced since, and then nothing refers to it any more.
-        return is_content and any(
-            other.place == cell.place for other in self._cells if other is not cell
-        )
+        return is_content and any(c.place == cell.place for c in self._cells if c is not cell)
 
-    def _attempt(self, action: Callable[[], bool]) -> bool:
-        count = len(self.writes)
-        if action():
+    def _attempt(self, match: Callable[..., bool], *args: Any) -> bool:
+        """`match(*args)`, which leaves no trace if it fails."""
+        count, rows = len(self.writes), {pool: len(rows) for pool, rows in self._rows.items()}
+        if match(*args):
             return True
         del self.writes[count:]
+        for pool, taken in self._rows.items():
+            while len(taken) > rows.get(pool, 0):
+                taken.popitem()
         return False
 
-    def _is_live(self, tree: Any) -> bool:
-        backing = self._program.storage.backing
-        nodes = (
-            getattr(part, name, None)
-            for part in subtrees(tree)
-            for name in ("node", "tag", "length")
-        )
-        return any(variable in self._live for node in nodes for variable in backing.get(node, ()))  # pyright: ignore
+    def _own_value(self, node: Node, index: Index) -> int | None:
+        """The integer that the state being followed has at `node[index]`, if it keeps one."""
+        if self._own is None or node.poison:
+            return None
+        if node.is_const:
+            return int(node.attr[index])
+        pieces = self._reader.pieces(node, index, 0)
+        return next((int(self._own[variable][at]) for variable, at, _ in pieces), None)
 
     def _set(self, node: Node, index: Index, value: Any) -> bool:
-        value = np.asarray(value)
         if node.poison:
             return True
-        if value.shape != node.shape[len(index) :] or (value.dtype.kind not in "biuf") != (
-            node.dtype.kind not in "biuf"
-        ):
+        value = np.asarray(value)
+        is_numeric = node.dtype.kind in "biuf"
+        if value.shape != node.shape[len(index) :] or (value.dtype.kind in "biuf") != is_numeric:
             return False
         if node.is_const:
             return np.array_equal(node.attr[index], value, equal_nan=node.dtype.kind == "f")
-        if (
-            node.dtype.kind != "f"
-            and not ((node.low <= value) & (value <= node.high) & (value == np.floor(value))).all()
-        ):
+        if node.dtype.kind in "biu" and not _are_integers_within(value, node.low, node.high):
             return False
         self.writes.append((node, index, value))
         return True
 
-    def match(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
+    def _match(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
         match tree:
             case Lost():
                 return True
             case Leaf(type=None):
-                return isinstance(obj, np.ndarray | np.generic | int) and self._set(
-                    tree.node, index, obj
-                )
+                is_data = isinstance(obj, np.ndarray | np.generic | int)
+                return is_data and self._set(tree.node, index, obj)
             case Leaf():
-                alike = type(obj) is tree.type or (
-                    not self._exact and isinstance(obj, int | float | np.number | np.bool_)
-                )
+                alike = type(obj) is tree.type or (not self._exact and isinstance(obj, _NUMBERS))
                 return alike and self._set(tree.node, index, obj)
             case Known():
                 return self._is_known(tree.value, obj)
@@ -159,121 +198,152 @@ class _Reader:
 
     def _is_known(self, value: Any, obj: Any) -> bool:
         if isinstance(value, HeapObject | Array):
-            place = self._program.world.place_of(value)
-            found = trail(self._layers, place)[-1]
-            return (
-                memory_of(found)[0] is memory_of(obj)[0]
-                if isinstance(value, Buffer) and isinstance(found, np.ndarray)
-                else found is obj
-            )
-        return (
-            value is obj
-            or value is stand_in(obj) is not None
-            or (isinstance(obj, str | bytes | frozenset | range) and value == obj)
-        )
+            found = trail(self._layers, self._world.place_of(value))[-1]
+            if isinstance(value, Buffer) and isinstance(found, np.ndarray):
+                return isinstance(obj, np.ndarray) and memory_of(found)[0] is memory_of(obj)[0]
+            return found is obj
+        if value is obj or (value is not None and value is stand_in(obj)):
+            return True
+        return isinstance(obj, str | bytes | frozenset | range) and value == obj
 
     def _choice(self, tree: Choice, obj: Any, index: Index, path: tuple) -> bool:
-        def rank(option: Any) -> int:
-            # An outside object is found by its place, which says nothing if that is this very place.
-            outside = type(option) is Known and isinstance(option.value, HeapObject | Array)
-            suspect = outside and self._program.world.place_of(option.value) == path[1].place
-            return (
-                2
-                if suspect or type(option) is Lost
-                else int(not (outside or type(option) is Alias))
-            )
-
-        for position, option in sorted(
-            enumerate(tree.options.values()), key=lambda pair: rank(pair[1])
-        ):
-            if self._attempt(lambda option=option: self.match(option, obj, index, path)):
+        options, own = list(tree.options.values()), self._own_value(tree.tag, index)
+        order = sorted(range(len(options)), key=lambda i: (i != own, self._rank(options[i], path)))
+        for position in order:
+            if self._attempt(self._match, options[position], obj, index, path):
                 return self._set(tree.tag, index, position)
         return False
+
+    def _rank(self, option: Any, path: tuple) -> int:
+        """Options that match by identity come first, and those that match anything last."""
+        if type(option) is Known and isinstance(option.value, HeapObject | Array):
+            # An outside object is found by its place, which says nothing at this very place.
+            return 2 if self._world.place_of(option.value) == path[1].place else 0
+        return {Alias: 0, Lost: 2}.get(type(option), 1)
 
     def _column(self, tree: Column, items: Any, index: Index, path: tuple) -> bool:
         if not isinstance(items, list | np.ndarray):
             return False
-        if tree.overflow is not None and not self._is_live(tree):
+        if tree.overflow is not None and not self._reader.is_live(tree):
             return True
         if len(items) > tree.capacity or not self._set(tree.length, index, len(items)):
             return False
-        return all(
-            self.match(tree.item, item, (*index, i), (*path, "item"))
-            for i, item in enumerate(items)
+        path = (*path, "item")
+        if type(items) is _Members and self._own is not None:
+            items = self._in_own_order(tree, items, index, path)
+        return all(self._match(tree.item, item, (*index, i), path) for i, item in enumerate(items))
+
+    def _in_own_order(self, tree: Column, members: list, index: Index, path: tuple) -> list:
+        rest, ordered = list(members), []
+        for i in range(len(members)):
+            held = (k for k, x in enumerate(rest) if self._holds(tree.item, x, (*index, i), path))
+            ordered.append(rest.pop(next(held, 0)))
+        return ordered
+
+    def _holds(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
+        """Whether the state being followed has `obj` there already."""
+        assert self._own is not None
+        count = len(self.writes)
+        held = self._match(tree, obj, index, path) and all(
+            np.allclose(self._own[variable][at], value, rtol=1e-6, atol=0)
+            for write in self.writes[count:]
+            for variable, at, value in self._reader.pieces(*write)
         )
+        del self.writes[count:]
+        return held
 
     def _branch(self, tree: Branch, obj: Any, index: Index, path: tuple) -> bool:
-        kind = tree.key[0]
-        if kind == ROW:
+        if tree.key[0] == ROW:
             return self._row(tree, obj, index)
-        parts = self._parts(tree, obj)
-        if parts is None or (
-            tree.key != ENTRIES and kind is not Instance and len(parts) != len(tree.children)
-        ):
+        parts = _parts(tree, obj, self._exact)
+        if parts is None:
             return False
-        if tree.key == ENTRIES and parts.keys() - tree.children.keys():
+        if tree.key == ENTRIES:
+            if parts.keys() - tree.children.keys():
+                return False
+        elif tree.key[0] is not Instance and len(parts) != len(tree.children):
             return False
         self._objects[path] = obj
         return all(
-            self.match(child, parts.get(label, MISSING), index, (*path, label))
+            self._match(child, parts.get(label, MISSING), index, (*path, label))
             for label, child in tree.children.items()
         )
 
-    def _parts(self, tree: Branch, obj: Any) -> dict | None:
-        """The parts of `obj` under the labels of `tree`; None if it is not of that kind."""
-        kind, *options = tree.key
-        sequences = (list, tuple, np.ndarray)
-        if tree.key == SEQUENCE:
-            return dict(enumerate(obj)) if isinstance(obj, list) else None
-        if tree.key == ENTRIES:
-            return obj if isinstance(obj, dict) else None
-        if kind == "tuple":
-            alike = type(obj) is options[0] or (
-                not self._exact and isinstance(obj, sequences) and np.ndim(obj)
-            )
-            return dict(enumerate(obj)) if alike else None
-        if kind == OWNED_ARRAY:
-            exact = isinstance(obj, np.ndarray) and obj.dtype == options[0]
-            if not exact and (self._exact or not isinstance(obj, sequences)):
-                return None
-            return (
-                {"content": np.asarray(obj)}
-                if bool(np.ndim(obj)) == (options[1] is not None)
-                else None
-            )
-        if kind == VIEW and isinstance(obj, np.ndarray):
-            _, offset, strides = memory_of(obj)
-            varying = {axis: obj.shape[axis] for axis, varies in enumerate(options[2]) if varies}
-            alike = varying or (obj.shape, strides) == tuple(options[:2])
-            return {"buffer": memory_of(obj)[0], "offset": offset, **varying} if alike else None
-        if kind == "method" and hasattr(obj, "__func__"):
-            return {0: obj.__func__, 1: obj.__self__}
-        if kind == "steps" and isinstance(obj, slice | range):
-            return dict(enumerate((obj.start, obj.stop, obj.step)))
-        if not isinstance(kind, type) or type(obj) is not options[0]:
-            return None
-        if kind is Instance:
-            own = getattr(obj, "__dict__", None)
-            return (
-                own
-                if own is not None and not hasattr(obj, "__slots__")
-                else {k: getattr(obj, k, MISSING) for k in tree.children}
-            )
-        return {"content": _content(tree.key, obj)}
-
     def _row(self, tree: Branch, obj: Any, index: Index) -> bool:
         pool: Pool = tree.key[1]
-        rows = self._rows[pool]
-        if type(obj) is not pool.kind[1] or (id(obj) not in rows and len(rows) == pool.size):
+        rows, pointer = self._rows[pool], tree.children["index"].node
+        if type(obj) is not pool.kind[1]:
             return False
         if id(obj) not in rows:
-            row = rows[id(obj)] = len(rows)
+            row = self._own_value(pointer, index)
+            if row is None and self._own is not None:
+                return True  # No output follows this reference.
+            if row is None or row in rows.values() or not 0 <= row < pool.size:
+                row = min(set(range(pool.size)).difference(rows.values()), default=None)
+            if row is None:
+                return False
+            rows[id(obj)] = row
             table = self._cells[pool.table].children["rows"].item
-            if not self.match(table, obj, (row,), (("cells",), pool.table)):
-                del rows[id(obj)]
+            if not self._match(table, obj, (row,), (("cells",), pool.table)):
                 return False
             self._set(self._cells[pool.used].node, (row,), True)
-        return self._set(tree.children["index"].node, index, rows[id(obj)])
+        return self._set(pointer, index, rows[id(obj)])
+
+
+def _are_integers_within(value: np.ndarray, low: int, high: int) -> bool:
+    if value.dtype.kind == "f" and (value != np.floor(value)).any():
+        return False
+    return not value.size or (low <= value.min().item() and value.max().item() <= high)
+
+
+def _own_attribute(holder: Any, name: str, found: Any) -> Any:
+    """`found`, unless `holder` only has it from its class."""
+    inherited = name not in getattr(holder, "__dict__", (name,))
+    is_slot = hasattr(getattr(type(holder), name, None), "__set__")
+    return MISSING if inherited and not is_slot else found
+
+
+def _parts(tree: Branch, obj: Any, exact: bool) -> dict | None:
+    """The parts of `obj` under the labels of `tree`; None if it is not of that kind."""
+    kind, *options = tree.key
+    convertible = not exact and isinstance(obj, _SEQUENCES) and getattr(obj, "ndim", 1) > 0
+    if tree.key == SEQUENCE:
+        return dict(enumerate(obj)) if isinstance(obj, list) else None
+    if tree.key == ENTRIES:
+        return obj if isinstance(obj, dict) else None
+    if kind == "tuple":
+        return dict(enumerate(obj)) if convertible or type(obj) is options[0] else None
+    if kind == OWNED_ARRAY:
+        if convertible or (isinstance(obj, np.ndarray) and obj.dtype == options[0]):
+            return _array_parts(obj, has_axes=options[1] is not None)
+        return None
+    if kind == VIEW and isinstance(obj, np.ndarray):
+        base, offset, strides = memory_of(obj)
+        varying = {axis: obj.shape[axis] for axis, varies in enumerate(options[2]) if varies}
+        alike = varying or (obj.shape, strides) == tuple(options[:2])
+        return {"buffer": base, "offset": offset, **varying} if alike else None
+    if kind == "method" and hasattr(obj, "__func__"):
+        return {0: obj.__func__, 1: obj.__self__}
+    if kind == "steps" and isinstance(obj, slice | range):
+        return dict(enumerate((obj.start, obj.stop, obj.step)))
+    if not isinstance(kind, type) or type(obj) is not options[0]:
+        return None
+    if kind is Instance:
+        return {k: _own_attribute(obj, k, _stored_attribute(obj, k)) for k in tree.children}
+    return {"content": _content(tree.key, obj)}
+
+
+def _stored_attribute(obj: Any, name: str) -> Any:
+    own = getattr(obj, "__dict__", {})
+    return own[name] if name in own else getattr(obj, name, MISSING)
+
+
+def _array_parts(obj: Any, has_axes: bool) -> dict | None:
+    try:
+        content = np.asarray(obj)
+    except ValueError:  # A ragged list.
+        return None
+    return {"content": content} if bool(content.ndim) == has_axes else None
 
 
 def _content(kind: tuple, obj: Any) -> Any:
@@ -283,8 +353,9 @@ def _content(kind: tuple, obj: Any) -> Any:
     if kind[0] is ListObject:
         return list(obj)
     if kind[0] is DictObject:
-        entries = dict.fromkeys(obj) if kind[1] is set else dict(obj)
-        return list(entries.items()) if kind[3] else entries
+        is_set, is_keyed = kind[1] is set, kind[3]
+        entries = dict.fromkeys(obj) if is_set else dict(obj)
+        return (_Members if is_set else list)(entries.items()) if is_keyed else entries
     base = memory_of(obj)[0]
     data = base if base.flags.c_contiguous else base.T
     return data.reshape(kind[3]) if data.size == np.prod(kind[3]) else None

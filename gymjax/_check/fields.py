@@ -1,0 +1,130 @@
+"""Results as flat dicts of named arrays, and the differences between two of them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._core.info import is_mask
+
+Fields = dict[str, np.ndarray]
+
+
+class Difference(NamedTuple):
+    """One way in which the compiled env departs from its reference.
+
+    `error` is relative to the field's magnitude, and infinite unless the field holds floats.
+    """
+
+    field: str
+    text: str
+    error: float = np.inf
+
+
+def output_fields(space: spaces.Space, results: tuple, dropped: Collection[str] = ()) -> Fields:
+    """Copies of what Gymnasium's `reset` or `step` returns, less the `dropped` info."""
+    obs, *middle, info = results
+    fields = dict(_observation(space, obs, "obs"))
+    if middle:
+        reward, terminated, truncated = middle
+        fields |= {"reward": reward, "terminated": bool(terminated), "truncated": bool(truncated)}
+    fields |= _info(info, "info", dropped)
+    return {name: _copy(value) for name, value in fields.items()}
+
+
+def unmasked(info: Mapping[str, Any]) -> dict[str, Any]:
+    """A compiled env's `info` with only the entries that are present."""
+    masks = {key for key in info if is_mask(info, key) and _is_flag(info[key])}
+    return {
+        key: unmasked(value) if isinstance(value, Mapping) else value
+        for key, value in info.items()
+        if key not in masks and (f"_{key}" not in masks or info[f"_{key}"])
+    }
+
+
+def _is_flag(value: Any) -> bool:
+    return not isinstance(value, Mapping) and value.dtype == np.bool_ and not value.shape
+
+
+def _copy(value: Any) -> np.ndarray:
+    try:
+        return np.array(value)
+    except ValueError:  # A ragged list.
+        return np.array(repr(value))
+
+
+def _observation(space: spaces.Space, obs: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            yield from _observation(part, obs[key], f"{path}[{key!r}]")
+    elif isinstance(space, spaces.Tuple):
+        for position, part in enumerate(space.spaces):
+            yield from _observation(part, obs[position], f"{path}[{position}]")
+    else:
+        yield path, obs
+
+
+def _info(value: Any, path: str, dropped: Collection[str]) -> Iterator[tuple[str, Any]]:
+    if value is None or path in dropped:
+        return
+    if not isinstance(value, Mapping):
+        yield path, value
+        return
+    for key, entry in value.items():
+        name = key if isinstance(key, str) else repr(key)
+        yield from _info(entry, f"{path}[{name!r}]", dropped)
+
+
+def differences(
+    found: Fields, expected: Fields, tolerance: float, reference: str = "the original"
+) -> list[Difference]:
+    """Where `found` is unlike `expected`. Floats may differ by `tolerance`, relatively."""
+    listed = []
+    for name in {**expected, **found}:
+        if name not in found or name not in expected:
+            ours, theirs = (_show(fields.get(name)) for fields in (found, expected))
+            listed.append(Difference(name, f"{name} is {ours}, but {reference} has {theirs}."))
+        elif unlike := difference(name, found[name], expected[name], tolerance, reference):
+            listed.append(unlike)
+    return listed
+
+
+def difference(
+    name: str, found: np.ndarray, expected: np.ndarray, tolerance: float, reference: str
+) -> Difference | None:
+    """The element in which two arrays differ most, if they do."""
+    if found.shape != expected.shape or expected.dtype.kind not in "biufO":
+        return Difference(name, f"{name} is {_show(found)}, but {reference} has {_show(expected)}.")
+    if (found == expected).all():
+        return None
+    errors = _errors(found, expected)
+    coarsest = max(_resolution(found), _resolution(expected))
+    if errors.max() <= max(tolerance, 8 * coarsest):
+        return None
+    index = np.unravel_index(errors.argmax(), errors.shape)
+    where = name + (str([int(i) for i in index]) if index else "")
+    text = f"{where} is {found[index]!s}, but {reference} has {expected[index]!s}."
+    return Difference(name, text, float(errors.max()))
+
+
+def _resolution(value: np.ndarray) -> float:
+    return float(np.finfo(value.dtype).eps) if value.dtype.kind == "f" else 0.0
+
+
+def _errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    if found.dtype.kind != "f" or expected.dtype.kind == "O":
+        return np.where(found == expected, 0.0, np.inf)
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    same = (found == expected) | (np.isnan(found) & np.isnan(expected))
+    # A number near zero is often a difference of larger ones, and keeps their rounding error.
+    with np.errstate(invalid="ignore"):
+        errors = np.abs(found - expected) / np.maximum(np.abs(expected), 1.0)
+    return np.where(same, 0.0, np.where(np.isnan(errors), np.inf, errors))
+
+
+def _show(value: np.ndarray | None) -> str:
+    if value is None:
+        return "no such entry"
+    text = np.array2string(value, threshold=12, separator=", ")
+    return f"{text} of shape {value.shape}" if value.ndim else text

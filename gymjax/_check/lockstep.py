@@ -1,0 +1,173 @@
+"""Running the compiled env and the original side by side.
+
+The compiled env goes on from its own state, as in a free run, so whatever it loses stays lost. After
+each call that state is compared with the original's, and the floats that agree take the original's
+last digits. Each transition therefore starts from a shared state, and chaos never builds up.
+"""
+
+import enum
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._check.fields import Difference, Fields, differences
+from gymjax._check.original import Original
+from gymjax._check.recorded import Call, Outcome, Recorded
+from gymjax._check.replay import Replay, WrongDraw
+from gymjax._check.rounding import DRAWS, FAILURE, course, is_tie
+from gymjax._compiler.program.readback import StateReader
+from gymjax._core.failure import Failure
+from gymjax._core.stream import Stream
+
+# Each lane ends with a reset in mid-episode and these steps, in case no episode ends by itself.
+LAST_STEPS = 2
+
+
+class Kind(enum.Enum):
+    """What a finding means."""
+
+    DIFFERENCE = enum.auto()
+    TIE = enum.auto()  # The last digits of the inputs decide it.
+    PRECISION = enum.auto()  # The same call agrees in 64-bit mode.
+    LIMIT = enum.auto()  # The compiled env fails, with a clear error, where the original goes on.
+    UNREAD = enum.auto()  # An attribute of the original does not fit the state.
+    UNRECORDED = enum.auto()
+    SAME_EXCEPTION = enum.auto()
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    moment: str
+    text: str
+    error: float = 0.0
+
+
+class Lockstep:
+    """Compares `recorded` with the original. `precise` is the same env in 64-bit mode, if it isn't."""
+
+    def __init__(self, recorded: Recorded, precise: Recorded | None) -> None:
+        self.recorded = recorded
+        self._precise = precise
+        self._reader = StateReader(recorded.program)
+        self.findings: list[Finding] = []
+        self.calls: list[Call] = []
+        self.endings: list[Call] = []
+
+    @property
+    def differs(self) -> bool:
+        """Whether a real difference was found."""
+        return any(finding.kind is Kind.DIFFERENCE for finding in self.findings[-1:])
+
+    def run_lane(self, lane: int, actions: Sequence[Any], generator: np.random.Generator) -> None:
+        """Take `actions` in turn. After an exception, start again from the env as it was wrapped."""
+        streams = (
+            Stream(*generator.integers(2**32, size=2, dtype=np.uint32)) for _ in iter(int, 1)
+        )
+        step = 0
+        while step < len(actions) and not self.differs:
+            step = self._run_from(lane, step, actions, streams)
+
+    def _run_from(self, lane: int, start: int, actions: Sequence, streams: Iterator[Stream]) -> int:
+        """Run a new copy of the original while it can be followed. Returns the next step."""
+        original, values, resets = Original(self.recorded), None, 0
+        has_options, must_reset = self.recorded.options is not None, True
+        for step in range(start, len(actions)):
+            if must_reset or step == len(actions) - LAST_STEPS:
+                # Automatic resets pass no options, so every other reset goes without.
+                call = Call(values, next(streams), None, has_options and resets % 3 != 2)
+                moment = f"the reset before step {step + 1} of lane {lane}"
+                values, _ = self._compare(original, call, moment)
+                if values is None:
+                    return step + 1
+                resets += 1
+            call = Call(values, next(streams), actions[step])
+            moment = f"step {step + 1} of lane {lane}, with action {actions[step]}"
+            values, must_reset = self._compare(original, call, moment)
+            if values is None:
+                return step + 1
+            self.endings += [call] * must_reset
+        return len(actions)
+
+    def _compare(self, original: Original, call: Call, moment: str) -> tuple[list | None, bool]:
+        """Make one call on both sides. Returns the state to go on from, and if the episode ended."""
+        self.calls.append(call)
+        outcome = self.recorded(call)
+        if outcome.failure and _never_ends(outcome.failure):
+            self.findings.append(Finding(Kind.LIMIT, moment, _describe_failure(outcome.failure)))
+            return None, False
+        if outcome.draws is None:
+            self.findings.append(Finding(Kind.UNRECORDED, moment, "it makes too many draws."))
+            return None, False
+        try:
+            result = original(call, Replay(outcome.draws, outcome.failure, self.recorded.tolerance))
+        except WrongDraw as wrong:
+            result = wrong
+        if outcome.failure or isinstance(result, BaseException):
+            self.findings.append(self._judge_abrupt_end(call, outcome, result, moment))
+            return None, False
+        values, misfits = self._reader.read(original.env, outcome.values)
+        self.findings += [Finding(Kind.UNREAD, moment, f"{misfit}.") for misfit in misfits]
+        expected = result | self.recorded.state_fields(values)
+        if unlike := self._differences(self.recorded, outcome, expected):
+            self.findings.append(self._judge(call, expected, unlike, moment))
+            # Attributes that could not be read would stay on the other side of a tie.
+            if self.differs or misfits:
+                return None, False
+        return values, bool(result.get("terminated") or result.get("truncated"))
+
+    def _differences(self, side: Recorded, outcome: Outcome, expected: Fields) -> list[Difference]:
+        found = outcome.outputs | side.state_fields(outcome.values)
+        return differences(found, expected, self.recorded.tolerance)
+
+    def _judge(
+        self, call: Call, expected: Fields, unlike: list[Difference], moment: str
+    ) -> Finding:
+        text = "\n".join(each.text for each in unlike[:4])
+        text += f"\n{len(unlike) - 4} more fields differ." if len(unlike) > 4 else ""
+        if is_tie(self.recorded, call, expected, unlike):
+            kind = Kind.TIE
+        elif self._agrees_in_64_bits(call, expected, unlike[0].field):
+            kind = Kind.PRECISION
+        else:
+            kind = Kind.DIFFERENCE
+        return Finding(kind, moment, text, max(each.error for each in unlike))
+
+    def _agrees_in_64_bits(self, call: Call, expected: Fields, field: str) -> bool:
+        # Integers alone have no rounding to blame: beyond their range they must fail.
+        if self._precise is None or not self.recorded.rounding_types:
+            return False
+        precise = self._precise(call)
+        if field in (DRAWS, FAILURE):
+            return course(precise) != course(self.recorded(call))
+        return not precise.failure and not self._differences(self._precise, precise, expected)
+
+    def _judge_abrupt_end(self, call: Call, outcome: Outcome, result: Any, moment: str) -> Finding:
+        """Judge a call in which a side failed, or the draws went wrong."""
+        failure = outcome.failure
+        if failure and isinstance(result, Exception) and isinstance(result, failure.kind):
+            return Finding(Kind.SAME_EXCEPTION, moment, _describe_exception(result))
+        if failure and failure.kind in (OverflowError, NotImplementedError):
+            return Finding(Kind.LIMIT, moment, _describe_failure(failure))
+        if isinstance(result, WrongDraw) and not failure:
+            return self._judge(call, {}, [Difference(DRAWS, str(result))], moment)
+        ours = f"fails with {_describe_failure(failure)}" if failure else "does not fail,"
+        raised = isinstance(result, Exception)
+        theirs = f"raises {_describe_exception(result)}" if raised else "raises nothing there."
+        text = f"the compiled env {ours}\nbut the original {theirs}"
+        return self._judge(call, {}, [Difference(FAILURE, text)], moment)
+
+
+def _never_ends(failure: Failure) -> bool:
+    """Whether a loop ran into its cap, so that the original might hang."""
+    return failure.kind is RuntimeError and "iterations" in failure.message
+
+
+def _describe_failure(failure: Failure) -> str:
+    return f"{failure.kind.__name__}: {failure.exception()}"
+
+
+def _describe_exception(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error}\n{frame.filename}:{frame.lineno}, in {frame.name}"

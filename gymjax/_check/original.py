@@ -1,0 +1,85 @@
+"""The original env, run in plain Python on recorded draws."""
+
+import contextlib
+import copy
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gymjax._check.fields import Fields, output_fields
+from gymjax._check.recorded import Call, Recorded
+from gymjax._check.replay import Replay
+from gymjax._compiler.program.layers import layers_of, trail
+from gymjax._compiler.rules.random import draws
+from gymjax._compiler.rules.random.generators import GENERATOR, stand_in
+from gymjax._core.clone import clone
+
+
+@contextlib.contextmanager
+def standing_in(env):
+    for layer in layers_of(env)[:1]:
+        layer._np_random = layer._np_random or GENERATOR
+    yield
+
+
+class Original:
+    """A copy of the env as it was wrapped, with the params of the check as its attributes."""
+
+    def __init__(self, recorded: Recorded) -> None:
+        self._recorded = recorded
+        self.env: gym.Env = clone(recorded.env.original, stand_in)
+        if recorded.params is not None:
+            self._set_params()
+
+    def _set_params(self) -> None:
+        compiled = self._recorded.env
+        for name, path in compiled._paths.items():
+            value = np.asarray(getattr(self._recorded.params, name))
+            place, default, _ = compiled.program.params[path]
+            if not np.array_equal(value, default):
+                holder = trail(layers_of(self.env), place)[-2]
+                object.__setattr__(holder, place.steps[-1][1], _like(default, value))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Within this, the env draws from the stand-ins, and neither prints nor warns."""
+        with (
+            standing_in(self.env),
+            contextlib.redirect_stdout(io.StringIO()),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            yield
+
+    def __call__(self, call: Call, replay: Replay) -> Fields | Exception:
+        """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
+        token = draws.replay.set(replay)
+        try:
+            with self.running():
+                results = self._results(call)
+            dropped = self._recorded.program.dropped_info
+            outputs = output_fields(self._recorded.env.observation_space, results, dropped)
+        except Exception as error:  # The compiled env must have failed in the same way.
+            return error
+        finally:
+            draws.replay.reset(token)
+        replay.finish()
+        return outputs
+
+    def _results(self, call: Call) -> tuple:
+        # The env may write to what it is given.
+        if call.action is not None:
+            return self.env.step(copy.deepcopy(call.action))
+        options = copy.deepcopy(self._recorded.options) if call.with_options else None
+        return self.env.reset(options=options)
+
+
+def _like(default: Any, value: np.ndarray) -> Any:
+    """`value` in the type of `default`, unless it makes a float of an integer."""
+    retyped = value.dtype.kind == "f" and np.asarray(default).dtype.kind != "f"
+    if isinstance(default, np.ndarray):
+        return value.astype(float if retyped else default.dtype)
+    return (float if retyped else type(default))(value)

@@ -1,0 +1,145 @@
+"""The compiled env, run one call at a time, with a log of its draws."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from gymjax._check.fields import Fields, output_fields, unmasked
+from gymjax._compiler import ir
+from gymjax._compiler.emit.operations import constant
+from gymjax._compiler.emit.recording import Draw, Recorder
+from gymjax._compiler.errors import Location
+from gymjax._compiler.program.env import CompiledEnv
+from gymjax._compiler.program.program import Program
+from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.state import EnvState
+from gymjax._core.stream import Stream
+from gymjax._core.timestep import TimeStep
+
+# Operations that pass numbers on without rounding errors of their own.
+_MOVES = frozenset(
+    {"const", "variable", "param", "cast", "select", "pack", "element", "reshape", "take", "put"}
+    | {"concatenate", "checked", "result", "minimum", "maximum", "negative", "absolute"}
+)
+_TOLERANCE_64, _TOLERANCE_MIXED, _TOLERANCE_32 = 1e-9, 1e-5, 1e-4
+
+
+class Call(NamedTuple):
+    """A step, or without an action a reset. `values` are None for the first reset.
+
+    Numbers are in NumPy's precision, so that one call can be made in either of JAX's.
+    """
+
+    values: Sequence[np.ndarray] | None
+    stream: Stream
+    action: Any = None
+    with_options: bool = False
+
+
+class Outcome(NamedTuple):
+    """What a call gave. `draws` are None if there were too many to record."""
+
+    values: list[np.ndarray]
+    outputs: Fields
+    failure: Failure | None
+    draws: list[Draw] | None = None
+
+
+class Recorded:
+    """`env` in 64-bit or 32-bit mode. `branches` says of each branch whether a call took it."""
+
+    def __init__(self, env: CompiledEnv, params: Any, options: Any, x64: bool) -> None:
+        self.env, self.params, self.options, self.x64 = env, params, options, x64
+        self.branches: dict[Location, bool] = {}
+        self._recorders: dict[tuple, Recorder] = {}
+        self._run = jax.jit(self._trace, static_argnums=0)
+        with jax.enable_x64(x64):
+            self._layout, _ = jax.eval_shape(
+                lambda: env.reset(jax.random.key(0), params, options=options)
+            )
+        identity = self._layout.data.identity
+        self.program: Program = next(p for p, own in env._programs.values() if own == identity)
+        self.names = _distinct([self.program.storage.names[v] for v in self.program.variables])
+
+    def __call__(self, call: Call) -> Outcome:
+        kind = (call.values is None, call.action is None, call.with_options)
+        state = None if call.values is None else self.state_for(call)
+        with jax.enable_x64(self.x64):
+            results = self._run(kind, state, call.stream, self.narrowed(call.action))
+        state, timestep, log = jax.tree.map(np.asarray, results)
+        recorder = self._recorders[kind]
+        for where, reached in zip(recorder.branches, log.reached.tolist(), strict=True):
+            self.branches[where] = reached or self.branches.get(where, False)
+        outcome = self.outcome(state, timestep, is_step=call.action is not None)
+        with jax.enable_x64(self.x64):
+            return outcome._replace(draws=recorder.read(log))
+
+    def _trace(self, kind: tuple, state: EnvState | None, stream: Stream, action: Any) -> tuple:
+        options = self.options if kind[2] else None
+        state, result, entry = self.env.run(state, stream, action, self.params, options, True)
+        assert entry.recorder is not None
+        self._recorders[kind] = entry.recorder
+        return state, result.timestep, result.log
+
+    def narrowed(self, tree: Any) -> Any:
+        """A tree of NumPy values in this precision."""
+        with jax.enable_x64(self.x64):
+            return jax.tree.map(lambda value: constant(np.asarray(value)), tree)
+
+    def state_for(self, call: Call) -> EnvState:
+        """The state from which `call` starts."""
+        data = self._layout.data.replace(leaves=self.narrowed(tuple(call.values or ())))
+        return EnvState(data, call.stream, np.asarray(NO_FAILURE))  # pyright: ignore[reportArgumentType]
+
+    def outcome(self, state: EnvState, timestep: TimeStep, is_step: bool) -> Outcome:
+        """The outcome of a call that returned these NumPy values."""
+        middle = (timestep.reward, timestep.terminated, timestep.truncated) if is_step else ()
+        results = (timestep.obs, *middle, unmasked(timestep.info))
+        outputs = output_fields(self.env.observation_space, results)
+        return Outcome(list(state.data.leaves), outputs, self._failure(int(state.failure)))
+
+    def _failure(self, code: int) -> Failure | None:
+        if code == NO_FAILURE:
+            return None
+        programs = (program for program, _ in self.env._programs.values())
+        return next(program.failures[code] for program in programs if code in program.failures)
+
+    def state_fields(self, values: Sequence[np.ndarray]) -> Fields:
+        """The state variables under the names of their attributes."""
+        return dict(zip(self.names, values, strict=True))
+
+    @functools.cached_property
+    def rounding_types(self) -> set[np.dtype]:
+        """The float types in which the original does arithmetic."""
+        graphs = self.program.graphs.values()
+        roots = jax.tree.leaves([(graph.after, graph.timestep, graph.effects) for graph in graphs])
+        nodes = ir.reachable(roots, frozenset({"check", "record"}))
+        return {node.dtype for node in nodes if node.dtype.kind == "f" and node.op not in _MOVES}
+
+    @functools.cached_property
+    def resolution(self) -> float:
+        """The relative spacing of the coarsest floats that take part in arithmetic."""
+        own = np.dtype(np.float64 if self.x64 else np.float32)
+        return max(float(np.finfo(dtype).eps) for dtype in (own, *self.rounding_types))
+
+    @functools.cached_property
+    def tolerance(self) -> float:
+        """By how much rounding may change a float in one call."""
+        if not self.x64:
+            return _TOLERANCE_32
+        return _TOLERANCE_64 if self.resolution < _TOLERANCE_64 else _TOLERANCE_MIXED
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Labels for the state variables, of which one attribute can have several."""
+    labels: dict[str, None] = {}
+    for name in names:
+        label, count = f"the attribute `{name}`", 1
+        while label in labels:
+            count += 1
+            label = f"part {count} of the attribute `{name}`"
+        labels[label] = None
+    return list(labels)
