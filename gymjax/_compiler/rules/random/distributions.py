@@ -1,70 +1,189 @@
-"""The primitive distributions."""
+"""Models of the methods that NumPy's `Generator` and `RandomState` have in common."""
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gymjax._compiler import ir
-from gymjax._compiler.ir import FLOAT, INT, Node, Shape
-from gymjax._compiler.rules.random.draws import DISTRIBUTIONS, Distribution, Entropy
-
-# Up to here, the bias of a 32-bit word modulo the range is below one part in 65,000.
-_MAX_MODULUS = 2**16
+from gymjax._compiler.rules.random.arguments import is_about_one, refuse, reject
+from gymjax._compiler.rules.random.draws import draw
 
 
-def _uniform(entropy: Entropy, shape: Shape, low: Node, high: Node) -> Node:
-    return ir.add(low, ir.multiply(ir.subtract(high, low), entropy.unit(shape)))
+def plain(drawn: Any, size: Any) -> Any:
+    """One draw is a Python number."""
+    return drawn.item() if size is None and drawn.ndim == 0 else drawn
 
 
-def _standard_normal(unit: Any) -> Any:
-    # Half a step moves the grid of [0, 1) to the inside of (-1, 1), symmetrically.
-    return jnp.sqrt(2.0) * jax.lax.erf_inv(2 * unit - 1 + jnp.finfo(unit.dtype).eps)
+def sample(name: str, size: Any, *parameters: Any) -> Any:
+    return plain(draw(name, size, *parameters), size)
 
 
-def _normal(entropy: Entropy, shape: Shape, loc: Node, scale: Node) -> Node:
-    standard = ir.apply(_standard_normal, None, [entropy.unit(shape)], FLOAT, shape)
-    return ir.add(loc, ir.multiply(scale, standard))
+def _not_negative(value: Any, message: str) -> None:
+    reject(np.less(value, 0), message)
 
 
-def key_from(words: Any) -> Any:
-    """A `jax.random` key from two random words."""
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+def _positive(value: Any, message: str) -> None:
+    reject(np.less_equal(value, 0), message)
 
 
-def _wide_integers(words: Any, low: Any, high: Any, size: Shape) -> Any:
-    return jax.random.randint(key_from(words), size, low, high, low.dtype)
+def _probability(p: Any) -> None:
+    reject(~(np.greater_equal(p, 0) & np.less_equal(p, 1)), "p < 0, p > 1 or p is NaN")
 
 
-def _integers(entropy: Entropy, shape: Shape, low: Node, high: Node) -> Node:
-    span = ir.subtract(high, low)
-    bounds = (low.low, max(high.high - 1, low.low))
-    if (span.runtime and span.high <= _MAX_MODULUS) or (
-        span.is_const and span.high <= _MAX_MODULUS
-    ):
-        modulus = ir.cast(ir.bounded(ir.maximum(span, 1), 1, _MAX_MODULUS), ir.WORD)
-        return ir.bounded(
-            ir.add(low, ir.cast(ir.remainder(entropy.words(shape), modulus), INT)), *bounds
-        )
-    return ir.apply(
-        _wide_integers, None, [entropy.words((2,)), low, high], INT, shape, bounds, size=shape
-    )
+def _with_last_axis(size: Any, length: int) -> tuple:
+    if size is None:
+        return (length,)
+    return (size, length) if isinstance(size, (int, np.integer)) else (*size, length)
 
 
-def _categorical(entropy: Entropy, shape: Shape, weights: Node) -> Node:
-    """The index of a weight. One that is zero is never drawn."""
-    totals = ir.accumulate(np.add, weights, 0)
-    target = ir.multiply(entropy.unit(shape), ir.element(totals, totals.size - 1))
-    passed = ir.less_equal(totals, ir.reshape(target, (*shape, 1)))
-    last = ir.reduce(np.maximum, ir.select(ir.less(0, weights), ir.iota(weights.size), 0), (0,))
-    return ir.minimum(ir.reduce(np.add, ir.cast(passed, INT), (len(shape),)), last)
+class Distributions:
+    """The arguments, errors and result types are NumPy's."""
 
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        width = np.asarray(high, float) - np.asarray(low, float)
+        reject(~np.isfinite(width), "high - low range exceeds valid bounds", OverflowError)
+        if isinstance(self, np.random.Generator):
+            _not_negative(width, "high - low < 0")
+        return sample("uniform", size, low, high)
 
-DISTRIBUTIONS.update(
-    random=Distribution((), lambda entropy, shape: entropy.unit(shape)),
-    uniform=Distribution((FLOAT, FLOAT), _uniform),
-    normal=Distribution((FLOAT, FLOAT), _normal, lambda loc, scale: ir.less(scale, 0)),
-    integers=Distribution((INT, INT), _integers, lambda low, high: ir.less_equal(high, low)),
-    categorical=Distribution((FLOAT,), _categorical, lambda weights: ir.less(weights, 0), 1),
-)
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("normal", size, loc, scale)
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("exponential", size, scale)
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(sigma, "sigma < 0")
+        return sample("lognormal", size, mean, sigma)
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("laplace", size, loc, scale)
+
+    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("logistic", size, loc, scale)
+
+    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("gumbel", size, loc, scale)
+
+    def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(scale, "scale < 0")
+        return sample("rayleigh", size, scale)
+
+    def weibull(self, a: Any, size: Any = None) -> Any:
+        _not_negative(a, "a < 0")
+        return sample("weibull", size, a)
+
+    def pareto(self, a: Any, size: Any = None) -> Any:
+        _positive(a, "a <= 0")
+        return sample("pareto", size, a)
+
+    def power(self, a: Any, size: Any = None) -> Any:
+        _positive(a, "a <= 0")
+        return sample("power", size, a)
+
+    def standard_cauchy(self, size: Any = None) -> Any:
+        return sample("cauchy", size)
+
+    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+        reject(np.greater(left, mode), "left > mode")
+        reject(np.greater(mode, right), "mode > right")
+        reject(np.equal(left, right), "left == right")
+        return sample("triangular", size, left, mode, right)
+
+    def wald(self, mean: Any, scale: Any, size: Any = None) -> Any:
+        _positive(mean, "mean <= 0")
+        _positive(scale, "scale <= 0")
+        return sample("wald", size, mean, scale)
+
+    def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
+        _not_negative(kappa, "kappa < 0")
+        return sample("vonmises", size, mu, kappa)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+        _not_negative(shape, "shape < 0")
+        _not_negative(scale, "scale < 0")
+        return sample("gamma", size, shape, scale)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        _positive(a, "a <= 0")
+        _positive(b, "b <= 0")
+        return sample("beta", size, a, b)
+
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        _positive(df, "df <= 0")
+        return sample("gamma", size, np.asarray(df, float) / 2, 2.0)
+
+    def standard_t(self, df: Any, size: Any = None) -> Any:
+        spread = np.sqrt(np.asarray(df, float) / self.chisquare(df, size))
+        return sample("normal", size, 0.0, spread)
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
+        reject(~np.greater_equal(lam, 0), "lam < 0 or lam is NaN")
+        reject(np.greater(lam, 9.2e18), "lam value too large")
+        return sample("poisson", size, lam)
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        _probability(p)
+        _not_negative(n, "n < 0")
+        return sample("binomial", size, n, p)
+
+    def geometric(self, p: Any, size: Any = None) -> Any:
+        _probability(p)
+        _positive(p, "p <= 0")
+        return sample("geometric", size, p)
+
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        _probability(p)
+        _positive(p, "p <= 0")
+        _positive(n, "n <= 0")
+        return sample("poisson", size, draw("gamma", size, n, 1 / np.asarray(p, float) - 1))
+
+    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
+        alpha = np.asarray(alpha, float)
+        reject(alpha.ndim != 1, "alpha must be 1-dimensional")
+        reject(alpha < 0 if isinstance(self, np.random.Generator) else alpha <= 0, "alpha <= 0")
+        logs = draw("log_gamma", _with_last_axis(size, len(alpha)), alpha)
+        if not np.any(alpha):
+            return np.zeros_like(logs)
+        weights = np.exp(logs - np.max(logs, axis=-1, keepdims=True))
+        return weights / np.sum(weights, axis=-1, keepdims=True)
+
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
+        pvals = np.asarray(pvals, float)
+        if pvals.ndim != 1 or np.asarray(n).ndim != 0:
+            refuse("`multinomial` is compiled for one `n` and one vector of probabilities.")
+        _not_negative(n, "n < 0")
+        _probability(pvals)
+        before_last = np.sum(pvals[:-1])
+        reject(before_last > 1 and not is_about_one(before_last), "sum(pvals[:-1]) > 1.0")
+        counts = np.zeros(_with_last_axis(size, len(pvals)), np.int64)
+        counts[..., -1] = n
+        # The mass from each outcome on. The last one takes whatever the others leave.
+        left = np.cumsum(pvals[:-1][::-1])[::-1] + np.maximum(1 - before_last, 0.0)
+        for i in range(len(pvals) - 1):
+            share = pvals[i] / left[i] if left[i] > 0 else pvals[i]
+            drawn = draw("binomial", size, counts[..., -1], share)
+            counts[..., i] = drawn
+            counts[..., -1] -= drawn
+        return counts
+
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Any = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Any:
+        if check_valid == "raise" or method == "cholesky":
+            refuse("`multivariate_normal` is not compiled with a test of its covariance.")
+        mean, cov = np.asarray(mean, float), np.asarray(cov, float)
+        reject(mean.ndim != 1, "mean must be 1 dimensional")
+        reject(cov.shape != (len(mean), len(mean)), "cov must be square, and as long as mean")
+        return mean + draw("multivariate_normal", _with_last_axis(size, len(mean)), cov)

@@ -1,5 +1,6 @@
 """The one way in which compiled code gets random numbers: `draw(name, size, *parameters)`."""
 
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -8,47 +9,25 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import Location
-from gymjax._compiler.heap.values import Value
-from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.heap.values import Scalar, Value
+from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.creation import shape_argument
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand
+from gymjax._compiler.rules.random import continuous, counts, discrete
+from gymjax._compiler.rules.random.entropy import Entropy
 from gymjax._compiler.rules.registry import lowers
 
+DISTRIBUTIONS = continuous.DISTRIBUTIONS | discrete.DISTRIBUTIONS | counts.DISTRIBUTIONS
+# A seed with fewer possible values picks one of a set of levels, which a new stream would not.
+MIN_SEED_RANGE = 10**9
 
-class Entropy:
-    """Hands a sampler fresh random numbers."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-
-    def _take(self, dtype: np.dtype, shape: Shape) -> Node:
-        ctx = self._ctx
-        # Outside loops each draw has slots of its own, so it does not need the tick.
-        tick = ctx.read(ctx.tick) if ctx.loop_depth else ir.const(0, ir.WORD)
-        first, ctx.random_slots = ctx.random_slots, ctx.random_slots + int(np.prod(shape))
-        return ir.random(first, tick, dtype, shape)
-
-    def unit(self, shape: Shape) -> Node:
-        """Floats in [0, 1)."""
-        return self._take(ir.FLOAT, shape)
-
-    def words(self, shape: Shape) -> Node:
-        return self._take(ir.WORD, shape)
-
-
-class Distribution(NamedTuple):
-    """`sample(entropy, shape, *parameters)` gives a node of `shape`.
-
-    `parameters` are their dtypes. `invalid(*parameters)` says where NumPy raises ValueError. The
-    last `event_ndim` axes of each parameter belong to one draw, as for a vector of weights.
-    """
-
-    parameters: tuple[np.dtype, ...]
-    sample: Callable[..., Node]
-    invalid: Callable[..., Node] | None = None
-    event_ndim: int = 0
+# While `check` replays, this gives the draws that the compiled env made.
+replay: ContextVar[Callable[..., Any]] = ContextVar("gymjax_replay")
+# Wide integers that were drawn: as numbers while replaying, and with their loop depth in a run.
+replayed_seeds: ContextVar[set[int]] = ContextVar("gymjax_replayed_seeds")
+_unspent_seeds: weakref.WeakKeyDictionary[Context, dict[Node, int]] = weakref.WeakKeyDictionary()
 
 
 class DrawSite(NamedTuple):
@@ -59,57 +38,76 @@ class DrawSite(NamedTuple):
     ndims: tuple[int, ...]
 
 
-DISTRIBUTIONS: dict[str, Distribution] = {}
-# While `check` replays, this gives the draws that the compiled env made.
-replay: ContextVar[Callable[..., Any]] = ContextVar("gymjax_replay")
-
-
 def draw(name: str, size: Any, *parameters: Any) -> np.ndarray:
-    """An array of draws from a named distribution; 0-d if `size` is None and parameters are scalars."""
-    return replay.get()(name, size, *parameters)
+    """An array of draws from a distribution; 0-d if `size` is None and parameters are scalars."""
+    drawn = replay.get()(name, size, *parameters)
+    if name == "integers" and _is_wide(*parameters):
+        replayed_seeds.get(set()).update(drawn.ravel().tolist())
+    return drawn
+
+
+def _is_wide(low: Any, high: Any) -> bool:
+    return np.size(low) == np.size(high) == 1 and bool(
+        np.subtract(high, low, dtype=float) + 1 >= MIN_SEED_RANGE
+    )
 
 
 @lowers(draw, pure=False)
 def _draw(ctx: Context, name: str, size: Value, *values: Value) -> Value:
     distribution = DISTRIBUTIONS[name]
-    given = [
-        operands.operand(ctx, v, dtype)
-        for v, dtype in zip(values, distribution.parameters, strict=True)
-    ]
-    sized = [] if ctx.single(size) is None else [shape_argument(ctx, size)]
-    if distribution.event_ndim:
-        nodes, extents = (
-            [_padded_with_zeros(part) for part in given],
-            sized[0].extents if sized else (),
-        )
-        shape = sized[0].shape if sized else ()
+    typed = zip(values, distribution.parameters, strict=True)
+    given = [operands.operand(ctx, value, dtype) for value, dtype in typed]
+    sized = None if ctx.single(size) is None else shape_argument(ctx, size)
+    if distribution.takes_whole_arrays:
+        nodes = [ir.select(operands.valid(p.shape, p.extents), p.node, 0) for p in given]
+        blank = sized or Operand(ir.const(False))
     else:
-        nodes, extents = operands.broadcast(ctx, [*given, *sized])
-        shape = np.broadcast_shapes(*(node.shape for node in nodes))
-        if sized and shape != nodes.pop().shape:
-            ctx.throw(ValueError, "shape mismatch: the parameters cannot be broadcast to `size`")
-    for node in nodes:
+        nodes, blank = _broadcast(ctx, given, sized)
+    for node in (*nodes, ctx.guard):
         if node.poison:
             raise node.poison
-    if ctx.guard.poison:
-        raise ctx.guard.poison
-    if distribution.invalid is not None:
-        invalid = distribution.invalid(*nodes)
-        own_extents = () if distribution.event_ndim or invalid.ndim < len(extents) else extents
-        ctx.fail_if(
-            operands.anywhere(invalid, own_extents),
-            ValueError,
-            f"invalid parameters for a {name} draw",
-        )
-    result = Operand(ir.broadcast(distribution.sample(Entropy(ctx), shape, *nodes), shape), extents)
+    if blank.node.size and all(node.size for node in nodes):
+        sample = distribution.sample(Entropy(ctx, blank.shape), *nodes)
+    else:
+        sample = ir.const(0, distribution.dtype)
+    result = Operand(ir.broadcast(sample, blank.shape), blank.extents)
     parts = [*(Operand(n, g.extents) for n, g in zip(nodes, given, strict=True)), result]
     site = DrawSite(name, ctx.locations()[-1], tuple(part.ndim for part in parts))
     lengths = [part.length(axis) for part in parts for axis in range(part.ndim)]
     ctx.effects.append(
         ir.effect("record", [ctx.guard, *(part.node for part in parts), *lengths], site)
     )
-    return ctx.new_array(result.node, extents)
+    if name == "integers" and result.node.size <= ir.SMALL and all(n.is_const for n in nodes):
+        seeds = ir.elements(result.node) if _is_wide(*(node.attr for node in nodes)) else []
+        _unspent_seeds.setdefault(ctx, {}).update(dict.fromkeys(seeds, ctx.loop_depth))
+    return ctx.new_array(result.node, result.extents)
 
 
-def _padded_with_zeros(part: Operand) -> Node:
-    return ir.select(operands.valid(part.shape, part.extents), part.node, 0)
+def _broadcast(
+    ctx: Context, given: list[Operand], sized: Operand | None
+) -> tuple[list[Node], Operand]:
+    """The parameters, and an array with the shape of the result."""
+    nodes, extents = operands.broadcast(ctx, [*given, sized] if sized else given)
+    shape = np.broadcast_shapes(*(node.shape for node in nodes))
+    if sized and shape != nodes.pop().shape:
+        ctx.throw(ValueError, "shape mismatch: the parameters cannot be broadcast to `size`")
+    return nodes, Operand(ir.full(shape, False, ir.BOOL), extents)
+
+
+def is_fresh(seed: Any) -> bool:
+    """Whether a seed asks for an unpredictable stream: None, or a wide draw on its first use."""
+    return seed is None or (isinstance(seed, int | np.integer) and seed in replayed_seeds.get(()))
+
+
+@lowers(is_fresh, pure=False)
+def _is_fresh(ctx: Context, seed: Value) -> bool:
+    seed = ctx.single(seed)
+    if not isinstance(seed, Scalar) or seed.node.dtype.kind not in "iu":
+        return seed is None
+    node, unspent = seed.node, _unspent_seeds.get(ctx, {})
+    while node not in unspent and node.op in ("cast", "checked"):
+        if node.dtype.kind not in "iu" or node.dtype.itemsize < 4:
+            return False
+        node = node.args[0]
+    # A second generator from the same seed would have to repeat the first.
+    return unspent.pop(node, None) == ctx.loop_depth

@@ -1,45 +1,168 @@
 """Models of the generators. The compiler interprets them, and `check` runs them for real."""
 
+# The models take any value where NumPy's stubs list overloads.
+# pyright: reportIncompatibleMethodOverride=false
+
+import random
 from typing import Any
 
 import numpy as np
 
+from gymjax._compiler.rules.random import selection
+from gymjax._compiler.rules.random.arguments import refuse, refuse_other_methods, reject
+from gymjax._compiler.rules.random.distributions import Distributions, plain, sample
 from gymjax._compiler.rules.random.draws import draw
+from gymjax._compiler.rules.random.stateless import Stateless, reseed
+from gymjax._compiler.rules.random.stdlib import Random
 
 
-def _plain(drawn: np.ndarray, size: Any) -> Any:
-    """One draw is a Python number."""
-    return drawn.item() if size is None and drawn.ndim == 0 else drawn
+def _integer_range(dtype: Any) -> tuple[int, int]:
+    dtype = np.dtype(dtype)
+    reject(dtype.kind not in "biu", "unsupported dtype for integers", TypeError)
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-class Generator(np.random.Generator):
+def _integers(low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
+    if high is None:
+        low, high = 0, low
+    low = low if isinstance(low, int) else np.asarray(low, np.int64)
+    high = high if isinstance(high, int) else np.asarray(high, np.int64)
+    high = high if endpoint else high - 1
+    least, most = _integer_range(dtype)
+    if size is None or np.prod(size) != 0:
+        reject(low > high, "low >= high")
+        if least > -(2**63):
+            reject((low < least) | (high > most), "low or high is out of bounds for the dtype")
+    drawn = draw("integers", size, low, high).astype(dtype)
+    return plain(drawn, size) if dtype is int or dtype is bool else _scalar(drawn, size)
+
+
+def _scalar(drawn: np.ndarray, size: Any) -> Any:
+    return drawn[()] if size is None and drawn.ndim == 0 else drawn
+
+
+def _floats(drawn: np.ndarray, size: Any, dtype: Any, out: Any) -> Any:
+    reject(np.dtype(dtype).name not in ("float32", "float64"), "unsupported dtype", TypeError)
+    if out is not None:
+        refuse("A random draw is not compiled with `out=`.", "Assign it: `out[...] = ...`.")
+    return plain(drawn.astype(dtype), size)
+
+
+class Generator(Stateless, Distributions, np.random.Generator):
     """Stands in for every `np.random.Generator` that was not given a fixed seed in the episode."""
 
-    def __init__(self) -> None:
-        super().__init__(np.random.PCG64(0))
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        name = "random_float32" if np.dtype(dtype).name == "float32" else "random"
+        return _floats(draw(name, size), size, dtype, out)
 
-    def random(self, size: Any = None) -> Any:  # pyright: ignore
-        return _plain(draw("random", size), size)
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        return _floats(draw("normal", size, 0.0, 1.0), size, dtype, out)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:  # pyright: ignore
-        return _plain(draw("uniform", size, low, high), size)
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
+    ) -> Any:
+        return _floats(draw("exponential", size, 1.0), size, dtype, out)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:  # pyright: ignore
-        return _plain(draw("normal", size, loc, scale), size)
+    def standard_gamma(
+        self, shape: Any, size: Any = None, dtype: Any = np.float64, out: Any = None
+    ) -> Any:
+        return _floats(np.asarray(self.gamma(shape, 1.0, size)), size, dtype, out)
 
-    def integers(self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64) -> Any:  # pyright: ignore
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: Any = False,
+    ) -> Any:
+        return _integers(low, high, size, dtype, endpoint)
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: Any = True,
+        p: Any = None,
+        axis: Any = 0,
+        shuffle: Any = True,
+    ) -> Any:
+        if not shuffle and not replace and size is not None:
+            refuse("`choice` is not compiled with shuffle=False.", "Leave that argument out.")
+        return selection.choice(a, size, replace, p, axis)
+
+    def shuffle(self, x: Any, axis: Any = 0) -> None:
+        selection.shuffle(x, axis)
+
+    def permutation(self, x: Any, axis: Any = 0) -> Any:
+        return selection.permutation(x, axis)
+
+
+class RandomState(Stateless, Distributions, np.random.RandomState):
+    """The same for `np.random.RandomState`, and for the functions of `np.random`."""
+
+    def seed(self, seed: Any = None) -> None:
+        reseed(seed)
+
+    def random_sample(self, size: Any = None) -> Any:
+        return sample("random", size)
+
+    def random(self, size: Any = None) -> Any:
+        return sample("random", size)
+
+    def rand(self, *shape: Any) -> Any:
+        return sample("random", shape or None)
+
+    def randn(self, *shape: Any) -> Any:
+        return sample("normal", shape or None, 0.0, 1.0)
+
+    def standard_normal(self, size: Any = None) -> Any:
+        return sample("normal", size, 0.0, 1.0)
+
+    def standard_exponential(self, size: Any = None) -> Any:
+        return sample("exponential", size, 1.0)
+
+    def standard_gamma(self, shape: Any, size: Any = None) -> Any:
+        return self.gamma(shape, 1.0, size)
+
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+        return _integers(low, high, size, dtype, False)
+
+    def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
         if high is None:
-            low, high = 0, low
-        return draw("integers", size, low, high).astype(dtype)[()]
+            low, high = 1, low
+        return _integers(low, high, size, np.int64, True)
 
-    def choice(self, a: Any, size: Any = None) -> Any:  # pyright: ignore
-        a = np.asarray(a)
-        return a[draw("integers", size, 0, len(a))[()]]
+    def choice(self, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        if isinstance(a, np.ndarray):
+            reject(a.ndim > 1, "a must be 1-dimensional")
+        elif isinstance(a, (list, tuple)) and len(a) > 0:
+            nested = isinstance(a[0], (list, tuple, range, np.ndarray))
+            reject(nested and np.asarray(a[0]).ndim > 0, "a must be 1-dimensional")
+        return selection.choice(a, size, replace, p)
+
+    def shuffle(self, x: Any) -> None:
+        selection.shuffle(x)
+
+    def permutation(self, x: Any) -> Any:
+        return selection.permutation(x)
 
 
-GENERATOR = Generator()
+GENERATOR = Generator(np.random.PCG64(0))
+RANDOM_STATE = RandomState(0)
+RANDOM = Random()
+refuse_other_methods(Generator, np.random.Generator)
+refuse_other_methods(RandomState, np.random.RandomState)
+refuse_other_methods(Random, random.Random)
+
+# By exact type: a subclass may draw in its own way.
+_STAND_INS: dict[type, Any] = {
+    **dict.fromkeys((np.random.Generator, Generator), GENERATOR),
+    **dict.fromkeys((np.random.RandomState, RandomState), RANDOM_STATE),
+    **dict.fromkeys((random.Random, random.SystemRandom, Random), RANDOM),
+}
 
 
 def stand_in(obj: Any) -> Any:
     """The model for a real generator; None for any other object."""
-    return GENERATOR if isinstance(obj, np.random.Generator) else None
+    return _STAND_INS.get(type(obj))

@@ -1,0 +1,70 @@
+"""How the models of generators turn arguments down, both when compiled and when run for real."""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import HOST_HINT, CompileError
+from gymjax._compiler.heap.values import Value, scalar
+from gymjax._compiler.rules import operands
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import lowers
+
+
+def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> None:
+    """Raise what the real generator raises if any element of `invalid` is true."""
+    if np.any(invalid):
+        raise kind(message)
+
+
+@lowers(reject, pure=False)
+def _reject(ctx: Context, invalid: Value, message: str, kind: type = ValueError) -> None:
+    found = operands.operand(ctx, invalid, ir.BOOL)
+    ctx.fail_if(operands.anywhere(found.node, found.extents), kind, message)
+
+
+def refuse(cause: str, hint: str = HOST_HINT) -> NoReturn:
+    """Stop compiling: Python can do this and we cannot."""
+    raise CompileError(cause, hint)
+
+
+lowers(refuse, pure=False)(lambda ctx, cause, hint=HOST_HINT: ctx.refuse(cause, hint))
+
+
+def is_about_one(total: Any) -> bool:
+    """NumPy's test of a sum of probabilities, at the precision that JAX is using."""
+    return bool(_within_rounding(total, jax.dtypes.canonicalize_dtype(total.dtype)))
+
+
+def _within_rounding(total: Any, dtype: Any = None) -> Any:
+    return abs(total - 1) <= np.sqrt(np.finfo(dtype or total.dtype).eps)
+
+
+@lowers(is_about_one, pure=False)
+def _is_about_one(ctx: Context, total: Value) -> Value:
+    node = operands.operand(ctx, total).node
+    return scalar(ir.apply(_within_rounding, _within_rounding, [node], ir.BOOL, ()), bool)
+
+
+def public_methods(cls: type) -> Iterable[str]:
+    return [name for name in dir(cls) if not name.startswith("_") and callable(getattr(cls, name))]
+
+
+def refuse_other_methods(model: type, real: type) -> None:
+    """Keep a method that `model` does not define from reaching the real generator."""
+
+    def refusing(name: str) -> Any:
+        cause = f"`{real.__name__}.{name}` is not compiled."
+
+        def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
+            refuse(cause)
+
+        method.__name__ = name
+        return method
+
+    for name in public_methods(real):
+        if getattr(model, name) is getattr(real, name):
+            setattr(model, name, refusing(name))

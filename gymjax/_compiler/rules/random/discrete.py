@@ -1,0 +1,138 @@
+"""Samplers of integers in a range, and of positions in a population."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import FLOAT, INT, Node
+from gymjax._compiler.rules.arrays.creation import MAX_ELEMENTS
+from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
+
+# Up to this many values, one word makes them equally likely to one part in 65,000.
+_ONE_WORD = 2**16
+# Beyond this many weights, bisection beats comparing with each.
+_MAX_COMPARED = 256
+
+
+def _in_short_range(word: Any, low: Any, high: Any) -> Any:
+    """`low + (word * count >> 32)`. Unlike a remainder, this vectorises."""
+    count = (high - low + 1).astype(np.uint32)
+    scaled = ((word >> 16) * count + ((word & 0xFFFF) * count >> 16)) >> 16
+    return low + scaled.astype(low.dtype)
+
+
+def _upper_product(a: Any, b: Any) -> Any:
+    """The upper half of the product of two unsigned integers."""
+    half = 4 * a.dtype.itemsize
+    mask = a.dtype.type((1 << half) - 1)
+    middle = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
+    carry = ((a & mask) * (b >> half) + (middle & mask)) >> half
+    return (a >> half) * (b >> half) + (middle >> half) + carry
+
+
+def _in_any_range(first: Any, second: Any, low: Any, high: Any) -> Any:
+    """The same with 64 random bits."""
+    unsigned = np.dtype(f"u{low.dtype.itemsize}")
+    count = lax.bitcast_convert_type(high - low + 1, unsigned)
+    if unsigned == np.uint64:
+        first = first.astype(unsigned) << 32 | second.astype(unsigned)
+        scaled = _upper_product(first, count)
+    else:
+        lower = first * count
+        scaled = _upper_product(first, count) + (lower + _upper_product(second, count) < lower)
+    # The count of all integers wraps to zero.
+    return low + lax.bitcast_convert_type(jnp.where(count == 0, first, scaled), low.dtype)
+
+
+def _limits(entropy: Entropy, node: Node) -> tuple[int, int]:
+    return (node.low, node.high) if node.shape else entropy.ctx.bounds(node)
+
+
+def _integers(entropy: Entropy, low: Node, high: Node) -> Node:
+    """Both ends are included, so that 32 bits hold the arguments of `integers(2**31)`."""
+    least, most = _limits(entropy, low)[0], _limits(entropy, high)[1]
+    widest = most - least
+    if not low.shape and not high.shape:
+        widest = min(widest, ir.difference(high, low).high)
+    if widest < _ONE_WORD:
+        value = entropy.elementwise(_in_short_range, [entropy.words(), low, high], INT)
+    else:
+        args = [entropy.words(), entropy.words(), low, high]
+        value = entropy.elementwise(_in_any_range, args, INT)
+    return ir.bounded(value, least, max(most, least))
+
+
+def _bisect(totals: Any, target: Any) -> Any:
+    return jnp.searchsorted(totals, target, side="right")
+
+
+def _categorical(entropy: Entropy, weights: Node) -> Node:
+    """The index of a weight. One that is zero is never drawn."""
+    shape, count = entropy.shape, weights.size
+    totals = ir.accumulate(np.add, weights, 0)
+    target = ir.multiply(entropy.unit(), ir.element(totals, count - 1))
+    if count > _MAX_COMPARED:
+        index = ir.apply(_bisect, None, [totals, target], INT, shape, (0, count))
+    elif count > ir.SMALL:
+        passed = ir.less_equal(totals, ir.reshape(target, (*shape, 1)))
+        index = ir.reduce(np.add, ir.cast(passed, INT), (len(shape),))
+    else:
+        index = ir.const(0, INT)
+        for total in ir.elements(totals)[:-1]:
+            index = ir.add(index, ir.cast(ir.less_equal(total, target), INT))
+    last = ir.reduce(np.maximum, ir.select(ir.less(0, weights), ir.iota(count), 0), (0,))
+    return ir.minimum(index, last)
+
+
+def _distinct(entropy: Entropy, population: Node) -> Node:
+    """Different integers below `population`, in random order."""
+    ctx, count = entropy.ctx, math.prod(entropy.shape)
+    if count <= ir.SMALL:
+        return ir.pack(_few_distinct(entropy, population, count), entropy.shape, INT)
+    population = ctx.settled(population)
+    capacity = max(ctx.bounds(population)[1], count)
+    if capacity > MAX_ELEMENTS:
+        ctx.refuse(
+            f"More than {ir.SMALL} draws without replacement need a population whose size has a "
+            f"known limit, of at most {MAX_ELEMENTS:,}."
+        )
+    # The sort is stable, so a tie never puts padding first.
+    keys = ir.select(ir.less(ir.iota(capacity), population), entropy.words((capacity,)), 2**32 - 1)
+    return ir.reshape(ir.resize(ir.sort_order([keys]), 0, count), entropy.shape)
+
+
+def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
+    """Each is drawn as a rank among those that are left, then steps over the earlier ones."""
+    one, zero = Entropy(entropy.ctx, ()), ir.const(0, INT)
+    highs = [ir.maximum(ir.subtract(population, taken + 1), 0) for taken in range(count)]
+    ranks = [_integers(one, zero, high) for high in highs]
+    for earlier in reversed(range(count)):
+        for later in range(earlier + 1, count):
+            step = ir.cast(ir.less_equal(ranks[earlier], ranks[later]), INT)
+            ranks[later] = ir.add(ranks[later], step)
+    most = max(_limits(entropy, population)[1], count) - 1
+    return [ir.bounded(rank, 0, most) for rank in ranks]
+
+
+def _arrival(unit: Any, weight: Any) -> Any:
+    time = jnp.log(standard_exponential(unit)) - jnp.log(weight)
+    return lax.stop_gradient(jnp.where(weight > 0, time, np.inf))
+
+
+def _weighted_distinct(entropy: Entropy, weights: Node) -> Node:
+    """Exponential clocks ring in the order of successive draws without replacement."""
+    clocks = Entropy(entropy.ctx, weights.shape)
+    order = ir.sort_order([clocks.elementwise(_arrival, [clocks.unit(), weights], FLOAT)])
+    return ir.reshape(ir.resize(order, 0, math.prod(entropy.shape)), entropy.shape)
+
+
+DISTRIBUTIONS = {
+    "integers": Distribution(_integers, (INT, INT), INT),
+    "categorical": Distribution(_categorical, (FLOAT,), INT, takes_whole_arrays=True),
+    "distinct": Distribution(_distinct, (INT,), INT),
+    "weighted_distinct": Distribution(_weighted_distinct, (FLOAT,), INT, takes_whole_arrays=True),
+}

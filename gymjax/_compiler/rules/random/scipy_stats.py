@@ -1,0 +1,146 @@
+"""Models of `rvs` in `scipy.stats`. They are registered by name, so SciPy is never imported."""
+
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.rules.random.arguments import refuse, reject
+from gymjax._compiler.rules.random.draws import draw, is_fresh
+from gymjax._compiler.rules.random.generators import GENERATOR
+from gymjax._compiler.rules.random.stateless import Stateless
+from gymjax._compiler.rules.registry import models
+
+MODULE = "scipy.stats._distn_infrastructure"
+_DOMAIN = "Domain error in arguments."
+
+
+def _positive(value: Any) -> np.ndarray:
+    reject(~np.greater(value, 0), _DOMAIN)
+    return np.asarray(value, float)
+
+
+def _whole(value: Any) -> Any:
+    reject(np.not_equal(np.floor(value), value), _DOMAIN)
+    return value
+
+
+def _truncnorm(size: Any, a: Any, b: Any) -> Any:
+    reject(~np.less(a, b), _DOMAIN)
+    return draw("truncated_normal", size, a, b)
+
+
+# For each distribution: the names of its shape parameters, and a draw at `loc=0, scale=1`.
+_CONTINUOUS = {
+    "norm": ((), lambda size: GENERATOR.normal(0.0, 1.0, size)),
+    "uniform": ((), lambda size: GENERATOR.random(size)),
+    "expon": ((), lambda size: GENERATOR.exponential(1.0, size)),
+    "laplace": ((), lambda size: GENERATOR.laplace(0.0, 1.0, size)),
+    "logistic": ((), lambda size: GENERATOR.logistic(0.0, 1.0, size)),
+    "gumbel_r": ((), lambda size: GENERATOR.gumbel(0.0, 1.0, size)),
+    "cauchy": ((), lambda size: GENERATOR.standard_cauchy(size)),
+    "rayleigh": ((), lambda size: GENERATOR.rayleigh(1.0, size)),
+    "halfnorm": ((), lambda size: abs(GENERATOR.normal(0.0, 1.0, size))),
+    "truncnorm": (("a", "b"), _truncnorm),
+    "lognorm": (("s",), lambda size, s: GENERATOR.lognormal(0.0, _positive(s), size)),
+    "gamma": (("a",), lambda size, a: GENERATOR.gamma(_positive(a), 1.0, size)),
+    "beta": (("a", "b"), lambda size, a, b: GENERATOR.beta(a, b, size)),
+    "chi2": (("df",), lambda size, df: GENERATOR.chisquare(df, size)),
+    "t": (("df",), lambda size, df: GENERATOR.standard_t(df, size)),
+    "triang": (("c",), lambda size, c: GENERATOR.triangular(0.0, c, 1.0, size)),
+    "weibull_min": (("c",), lambda size, c: GENERATOR.weibull(_positive(c), size)),
+    "pareto": (("b",), lambda size, b: 1 + GENERATOR.pareto(b, size)),
+}
+_DISCRETE = {
+    "poisson": (("mu",), lambda size, mu: GENERATOR.poisson(mu, size)),
+    "bernoulli": (("p",), lambda size, p: GENERATOR.binomial(1, p, size)),
+    "binom": (("n", "p"), lambda size, n, p: GENERATOR.binomial(_whole(n), p, size)),
+    "nbinom": (("n", "p"), lambda size, n, p: GENERATOR.negative_binomial(n, p, size)),
+    "geom": (("p",), lambda size, p: GENERATOR.geometric(p, size)),
+    "randint": (("low", "high"), lambda size, a, b: GENERATOR.integers(_whole(a), _whole(b), size)),
+}
+
+
+def _require_unseeded(random_state: Any) -> None:
+    if not isinstance(random_state, Stateless) and not is_fresh(random_state):
+        refuse(
+            "`rvs` is not compiled with a fixed seed.",
+            'Pass `random_state=self.np_random`, or draw in __init__, or pass backend="host".',
+        )
+
+
+def _bind(names: tuple, args: tuple, kwargs: dict) -> dict:
+    reject(len(args) > len(names), "rvs() got too many arguments", TypeError)
+    bound = {names[i]: args[i] for i in range(len(args))}
+    for name, value in kwargs.items():
+        reject(name not in names or name in bound, "rvs() got an unexpected argument", TypeError)
+        bound[name] = value
+    return bound
+
+
+def _rvs(self: Any, /, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
+    _require_unseeded(random_state)
+    # A subclass, or a distribution from a table, may draw in its own way.
+    name = type(self).__name__.removesuffix("_gen")
+    discrete = name in _DISCRETE
+    if not type(self).__module__.startswith("scipy.") or not (discrete or name in _CONTINUOUS):
+        refuse(f"`rvs` is not compiled for the distribution `{name}`.")
+    names, standard = _DISCRETE[name] if discrete else _CONTINUOUS[name]
+    others = ("loc", "size") if discrete else ("loc", "scale", "size")
+    bound = _bind(names + others, args, kwargs)
+    reject(not all(each in bound for each in names), "rvs() is missing an argument", TypeError)
+    shapes = [bound[each] for each in names]
+    loc, scale = np.asarray(bound.get("loc", 0)), np.asarray(bound.get("scale", 1))
+    reject(~(scale >= 0), _DOMAIN)
+    size = _size(bound.get("size"), [loc, scale, *shapes])
+    drawn = np.asarray(standard(size, *shapes)) * scale + loc
+    if not discrete:
+        return drawn
+    return int(drawn) if drawn.ndim == 0 else drawn.astype(np.int64)
+
+
+def _size(size: Any, parameters: list) -> Any:
+    """The shape of the result, which `loc` and `scale` have a say in too."""
+    blank = np.zeros(() if size is None else size)
+    widened = blank
+    for parameter in parameters:
+        widened = widened + np.zeros(np.asarray(parameter).shape)
+    if size is None:
+        return widened.shape or None
+    reject(widened.size != blank.size, "size does not match the shape of the parameters")
+    if widened.ndim != blank.ndim:
+        refuse("`rvs` is not compiled for parameters with more axes than `size`.")
+    return blank.shape
+
+
+def _frozen_rvs(self: Any, size: Any = None, random_state: Any = None) -> Any:
+    return _rvs(self.dist, *self.args, **self.kwds, size=size, random_state=random_state)
+
+
+class Frozen:
+    """A distribution that is frozen during an episode. It can only be drawn from."""
+
+    def __init__(self, dist: Any, args: tuple, kwds: dict) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return _frozen_rvs(self, size, random_state)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        refuse(f"`{name}` of a distribution is not compiled.")
+
+
+def _freeze(self: Any, /, *args: Any, **kwds: Any) -> Frozen:
+    return Frozen(self, args, kwds)
+
+
+MODELS = {
+    ("rv_generic", "rvs"): _rvs,
+    ("rv_discrete", "rvs"): _rvs,
+    ("rv_frozen", "rvs"): _frozen_rvs,
+    ("rv_generic", "freeze"): _freeze,
+    ("rv_generic", "__call__"): _freeze,
+}
+for _path, _model in MODELS.items():
+    models((MODULE, ".".join(_path)), pure=False)(_model)

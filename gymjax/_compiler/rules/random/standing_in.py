@@ -1,0 +1,195 @@
+"""Running an env for real with the models in place of every generator that it can reach."""
+
+import collections
+import contextlib
+import functools
+import random
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+
+from gymjax._compiler.rules import native
+from gymjax._compiler.rules.random import constructors, draws, scipy_stats
+from gymjax._compiler.rules.random.generators import stand_in
+
+
+def _class_like(real: type, model: Callable[..., Any]) -> type:
+    """A class that `model` constructs, and that is `real` to `isinstance`."""
+
+    class Meta(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+            return model(*args, **kwargs)
+
+        def __instancecheck__(cls, obj: Any) -> bool:
+            return isinstance(obj, real)
+
+        def __subclasscheck__(cls, other: type) -> bool:
+            return issubclass(other, real)
+
+    return Meta(real.__name__, (), {})
+
+
+_MODELS = {
+    id(real): _class_like(real, model) if isinstance(real, type) else model
+    for real, model in constructors.MODELS.items()
+}
+_LEAVES = frozenset([int, float, bool, str, bytes, type(None)])
+
+
+@contextlib.contextmanager
+def standing_in(env: Any) -> Iterator[None]:
+    """Send all of `env`'s randomness through `draws.draw`, which reads `draws.replay`.
+
+    The modules `random` and `np.random` are changed meanwhile, for every thread. No real
+    generator is drawn from, and every name gets its own value back.
+    """
+    with contextlib.ExitStack() as undo:
+        undo.callback(draws.replayed_seeds.reset, draws.replayed_seeds.set(set()))
+        swapper = _Swapper(undo)
+        swapper.search(env)
+        for module in (random, np.random, seeding):
+            swapper.replace_public_names(module)
+        if scipy_stats.MODULE in sys.modules:
+            for (owner, name), model in scipy_stats.MODELS.items():
+                cls = getattr(sys.modules[scipy_stats.MODULE], owner)
+                swapper.set(functools.partial(setattr, cls, name), vars(cls)[name], model)
+        yield
+
+
+def _replacement(value: Any) -> Any:
+    """What stands in for `value`, which may be itself."""
+    if type(value) is tuple:
+        items = tuple(map(_replacement, value))
+        return value if all(a is b for a, b in zip(items, value, strict=True)) else items
+    if isinstance(value, types.MethodType | types.BuiltinMethodType):
+        model = stand_in(value.__self__)
+        if model is not None:
+            return getattr(model, value.__name__)
+    elif isinstance(value, staticmethod | functools.partial):
+        inner = value.__func__ if isinstance(value, staticmethod) else value.func
+        if isinstance(value, staticmethod):
+            return value if _replacement(inner) is inner else staticmethod(_replacement(inner))
+        parts = (inner, value.args, tuple(value.keywords.values()))
+        function, args, named = replaced = _replacement(parts)
+        if replaced is not parts:
+            keywords = dict(zip(value.keywords, named, strict=True))
+            return functools.partial(function, *args, **keywords)
+    return stand_in(value) or _MODELS.get(id(value), value)
+
+
+def _is_foreign(obj: Any) -> bool:
+    """Whether a class or a function is a library's, or our own."""
+    return native.is_library(obj) or (obj.__module__ or "").startswith("gymjax.")
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+class _Swapper:
+    """Finds generators as the compiler does: through attributes, items, closures and globals."""
+
+    def __init__(self, undo: contextlib.ExitStack) -> None:
+        self._undo = undo
+        self._waiting: list[Any] = []
+
+    def set(self, store: Callable[[Any], None], old: Any, new: Any) -> None:
+        if new is not old:
+            store(new)
+            self._undo.callback(store, old)
+
+    def replace_public_names(self, module: types.ModuleType) -> None:
+        for name, value in list(vars(module).items()):
+            if not name.startswith("_"):
+                self.set(functools.partial(setattr, module, name), value, _replacement(value))
+
+    def search(self, root: Any) -> None:
+        seen: dict[int, Any] = {}
+        self._waiting.append(root)
+        while self._waiting:
+            obj = self._waiting.pop()
+            if type(obj) not in _LEAVES and id(obj) not in seen:
+                seen[id(obj)] = obj
+                self._visit(obj)
+
+    def _slot(self, value: Any, store: Callable[..., None], *where: Any) -> None:
+        if type(value) not in _LEAVES:
+            self.set(functools.partial(store, *where), value, _replacement(value))
+            self._waiting.append(value)
+
+    def _visit(self, obj: Any) -> None:
+        if isinstance(obj, dict | list | collections.deque):
+            for key, value in list(obj.items() if isinstance(obj, dict) else enumerate(obj)):
+                self._slot(value, _store_if_present, obj, key)
+        elif isinstance(obj, tuple | set | frozenset):
+            self._waiting += obj
+        elif isinstance(obj, np.ndarray) and obj.dtype == object:
+            for index, value in np.ndenumerate(obj):
+                self._slot(value, obj.__setitem__, index)
+        elif isinstance(obj, types.FunctionType):
+            self._visit_function(obj)
+        elif isinstance(obj, types.MethodType):
+            self._waiting += (obj.__self__, obj.__func__)
+        elif isinstance(obj, staticmethod | classmethod):
+            self._waiting.append(obj.__func__)
+        elif isinstance(obj, property):
+            self._waiting += (obj.fget, obj.fset)
+        elif isinstance(obj, functools.partial):
+            self._waiting += (obj.func, obj.args, tuple(obj.keywords.values()))
+        elif isinstance(obj, type):
+            self._visit_class(obj)
+        if isinstance(obj, types.SimpleNamespace | functools.cached_property):
+            self._waiting.append(vars(obj))
+        elif not isinstance(obj, type) and not _is_foreign(type(obj)):
+            self._visit_instance(obj)
+
+    def _visit_class(self, cls: type) -> None:
+        if not _is_foreign(cls):
+            self._waiting += cls.__bases__
+            for name, value in list(vars(cls).items()):
+                self._slot(value, setattr, cls, name)
+
+    def _visit_instance(self, obj: Any) -> None:
+        self._waiting.append(type(obj))
+        if type(obj).__dictoffset__:
+            self._waiting.append(vars(obj))
+        for base in type(obj).__mro__:
+            for member in vars(base).values() if "__slots__" in vars(base) else ():
+                if isinstance(member, types.MemberDescriptorType):
+                    with contextlib.suppress(AttributeError):
+                        self._slot(member.__get__(obj), member.__set__, obj)
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        if _is_foreign(function):
+            return
+        self._slot(function.__defaults__, setattr, function, "__defaults__")
+        self._waiting.append(function.__kwdefaults__)
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):
+                self._slot(cell.cell_contents, setattr, cell, "cell_contents")
+        # A name may be a global, a module that is imported here, or an attribute of a module.
+        names = _names_in(function.__code__)
+        modules = [sys.modules.get(name) for name in names]
+        scopes, entered = [function.__globals__], set()
+        while scopes:
+            scope = scopes.pop()
+            for name in names & scope.keys():
+                modules.append(scope[name])
+                self._slot(scope[name], _store_if_present, scope, name)
+            while modules:
+                module = modules.pop()
+                if isinstance(module, types.ModuleType) and module not in entered:
+                    entered.add(module)
+                    if not _is_foreign(types.SimpleNamespace(__module__=module.__name__)):
+                        scopes.append(vars(module))
+
+
+def _store_if_present(container: Any, key: Any, value: Any) -> None:
+    """The env may have shortened a container by the time that it is restored."""
+    if key in container if isinstance(container, dict) else key < len(container):
+        container[key] = value
