@@ -66,12 +66,22 @@ class Lockstep:
             Stream(*generator.integers(2**32, size=2, dtype=np.uint32)) for _ in iter(int, 1)
         )
         step = 0
+        self.recorded.compile(actions[0])
         while step < len(actions) and not self.differs:
-            step = self._run_from(lane, step, actions, streams)
+            original = Original(self.recorded)
+            with original.running():
+                step = self._run_from(original, lane, step, actions, streams)
 
-    def _run_from(self, lane: int, start: int, actions: Sequence, streams: Iterator[Stream]) -> int:
-        """Run a new copy of the original while it can be followed. Returns the next step."""
-        original, values, resets = Original(self.recorded), None, 0
+    def _run_from(
+        self,
+        original: Original,
+        lane: int,
+        start: int,
+        actions: Sequence,
+        streams: Iterator[Stream],
+    ) -> int:
+        """Run a new `original` for as long as it can be followed. Returns the next step."""
+        values, resets = None, 0
         has_options, must_reset = self.recorded.options is not None, True
         for step in range(start, len(actions)):
             if must_reset or step == len(actions) - LAST_STEPS:
@@ -101,7 +111,7 @@ class Lockstep:
             self.findings.append(Finding(Kind.UNRECORDED, moment, "it makes too many draws."))
             return None, False
         try:
-            result = original(call, Replay(outcome.draws, outcome.failure, self.recorded.tolerance))
+            result = original(call, Replay(outcome.draws, self.recorded.tolerance))
         except WrongDraw as wrong:
             result = wrong
         if outcome.failure or isinstance(result, BaseException):

@@ -13,17 +13,12 @@ import numpy as np
 from gymjax._check.fields import Fields, output_fields
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
+from gymjax._check.shared import restoring_shared
 from gymjax._compiler.program.layers import layers_of, trail
 from gymjax._compiler.rules.random import draws
-from gymjax._compiler.rules.random.generators import GENERATOR, stand_in
+from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._compiler.rules.random.standing_in import standing_in
 from gymjax._core.clone import clone
-
-
-@contextlib.contextmanager
-def standing_in(env):
-    for layer in layers_of(env)[:1]:
-        layer._np_random = layer._np_random or GENERATOR
-    yield
 
 
 class Original:
@@ -46,19 +41,18 @@ class Original:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """Within this, the env draws from the stand-ins, and neither prints nor warns."""
-        with (
-            standing_in(self.env),
-            contextlib.redirect_stdout(io.StringIO()),
-            warnings.catch_warnings(action="ignore"),
-        ):
+        """Call the env within this. Afterwards, whatever it shares with others is as it was."""
+        with restoring_shared(self._recorded.program), standing_in(self.env):
             yield
 
     def __call__(self, call: Call, replay: Replay) -> Fields | Exception:
         """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
         token = draws.replay.set(replay)
         try:
-            with self.running():
+            with (
+                contextlib.redirect_stdout(io.StringIO()),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)

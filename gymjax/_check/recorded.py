@@ -24,6 +24,8 @@ _MOVES = frozenset(
     {"const", "variable", "param", "cast", "select", "pack", "element", "reshape", "take", "put"}
     | {"concatenate", "checked", "result", "minimum", "maximum", "negative", "absolute"}
 )
+# These programs run too briefly for optimising them to pay.
+_QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 _TOLERANCE_64, _TOLERANCE_MIXED, _TOLERANCE_32 = 1e-9, 1e-5, 1e-4
 
 
@@ -55,7 +57,7 @@ class Recorded:
         self.env, self.params, self.options, self.x64 = env, params, options, x64
         self.branches: dict[Location, bool] = {}
         self._recorders: dict[tuple, Recorder] = {}
-        self._run = jax.jit(self._trace, static_argnums=0)
+        self._run = jax.jit(self._trace, static_argnums=0, compiler_options=_QUICK_COMPILE)
         with jax.enable_x64(x64):
             self._layout, _ = jax.eval_shape(
                 lambda: env.reset(jax.random.key(0), params, options=options)
@@ -63,6 +65,16 @@ class Recorded:
         identity = self._layout.data.identity
         self.program: Program = next(p for p, own in env._programs.values() if own == identity)
         self.names = _distinct([self.program.storage.names[v] for v in self.program.variables])
+
+    def compile(self, action: Any) -> None:
+        """Compile every kind of call now, so that JAX need not work beside the stand-ins."""
+        if self._recorders:
+            return
+        stream, has_options = Stream(np.uint32(0), np.uint32(0)), self.options is not None
+        values = self(Call(None, stream, None, has_options)).values
+        for own, with_options in ((action, False), (None, False), (None, has_options)):
+            self(Call(values, stream, own, with_options))
+        self.branches = dict.fromkeys(self.branches, False)
 
     def __call__(self, call: Call) -> Outcome:
         kind = (call.values is None, call.action is None, call.with_options)
@@ -91,7 +103,10 @@ class Recorded:
 
     def state_for(self, call: Call) -> EnvState:
         """The state from which `call` starts."""
-        data = self._layout.data.replace(leaves=self.narrowed(tuple(call.values or ())))
+        pairs = zip(call.values or (), self._layout.data.leaves, strict=True)
+        with np.errstate(over="ignore"):
+            leaves = tuple(np.asarray(value, leaf.dtype) for value, leaf in pairs)
+        data = self._layout.data.replace(leaves=leaves)
         return EnvState(data, call.stream, np.asarray(NO_FAILURE))  # pyright: ignore[reportArgumentType]
 
     def outcome(self, state: EnvState, timestep: TimeStep, is_step: bool) -> Outcome:

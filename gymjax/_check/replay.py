@@ -8,7 +8,6 @@ import numpy as np
 from gymjax._check.fields import difference
 from gymjax._compiler.emit.recording import Draw
 from gymjax._compiler.rules.random.draws import DISTRIBUTIONS
-from gymjax._core.failure import Failure
 
 
 class WrongDraw(BaseException):
@@ -16,11 +15,10 @@ class WrongDraw(BaseException):
 
 
 class Replay:
-    """The draws of one call, which ended in `failure` unless that is None."""
+    """Gives out the draws of one call in turn, each only for the same request."""
 
-    def __init__(self, draws: Sequence[Draw], failure: Failure | None, tolerance: float) -> None:
+    def __init__(self, draws: Sequence[Draw], tolerance: float) -> None:
         self._draws = draws
-        self._failure = failure
         self._tolerance = tolerance
         self._used = 0
 
@@ -39,8 +37,6 @@ class Replay:
                 f"draw {self._used} is {describe(draw)}, but the original draws "
                 f"{_describe(name, given, shape)}.\n{draw.where}"
             )
-        if self._failure and self._rejects(self._failure, draw):
-            raise ValueError(self._failure.message)
         return draw.result
 
     def finish(self) -> None:
@@ -62,12 +58,6 @@ class Replay:
                 return False
         return True
 
-    @staticmethod
-    def _rejects(failure: Failure, draw: Draw) -> bool:
-        """Whether the failure is the sampler's own refusal of these parameters."""
-        is_there = (failure.file, failure.line) == draw.where[:2]
-        return is_there and failure.kind is ValueError and f"{draw.name} draw" in failure.message
-
 
 def describe(draw: Draw) -> str:
     """A draw as a call, without its result."""
@@ -87,6 +77,6 @@ def _count(draws: int) -> str:
 def _shape(name: str, size: Any, parameters: list[np.ndarray]) -> tuple[int, ...]:
     if size is not None:
         return tuple(np.atleast_1d(size).astype(int).tolist())
-    if DISTRIBUTIONS[name].event_ndim:
+    if DISTRIBUTIONS[name].takes_whole_arrays:
         return ()
     return np.broadcast_shapes(*(parameter.shape for parameter in parameters))

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.random import default_rng  # The original's stand-ins must not replace this one.
 
 from gymjax._check.fields import Difference, Fields, difference
 from gymjax._check.recorded import Call, Outcome, Recorded
@@ -63,7 +64,7 @@ def _reaches(before: Any, after: Any, expected: Any, recorded: Recorded) -> bool
 
 
 def _nudged(call: Call, resolution: float) -> Iterator[Call]:
-    generator = np.random.default_rng(0)
+    generator = default_rng(0)
 
     def nudge(value: Any, size: float) -> Any:
         if value.dtype.kind != "f":
