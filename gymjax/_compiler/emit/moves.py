@@ -125,9 +125,12 @@ def put(array: Any, index: Any, values: Any) -> Any:
 
 def _with_block(array: Any, block: Any, corner: list[int]) -> Any:
     """Under vmap a dynamic_update_slice turns into a scatter, so this pads and selects."""
+    partial = [part for part, whole in zip(block.shape, array.shape, strict=True) if part < whole]
     padding = [
         (start, whole - start - part, 0)
         for start, whole, part in zip(corner, array.shape, block.shape, strict=True)
     ]
     inside = np.pad(np.ones(block.shape, bool), [pad[:2] for pad in padding])
+    if set(partial) <= {1}:
+        return lax.select(inside, jnp.broadcast_to(block, array.shape), array)
     return lax.select(inside, lax.pad(block, np.zeros((), block.dtype), padding), array)

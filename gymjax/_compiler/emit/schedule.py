@@ -11,6 +11,7 @@ from gymjax._core.failure import Failure
 
 _NOT_COMPUTED = ("variable", "check", "record", "mark", "loop", "result")
 _WORTH_A_LOOP = 30
+_LOOP_COST = 1000
 # Rough counts of machine operations; any other node counts as one.
 _COSTS = {
     **{"sin": 50, "cos": 50, "random": 70, "remainder": 20, "exp": 20, "log": 20, "apply": 30},
@@ -54,6 +55,11 @@ class Schedule:
             return list(node.args)
         body = self.bodies[node]
         return [*(node.attr.starts[i] for i in body.carried), *body.free]
+
+    def cost(self) -> int:
+        """A rough count of machine operations per lane."""
+        work = (node for node in self.nodes if node.runtime and node.op not in _NOT_COMPUTED)
+        return sum(n.size * _COSTS.get(n.op, 1) for n in work) + _LOOP_COST * len(self.bodies)
 
     def failures(self) -> list[Failure]:
         loops = [node.attr.runaway for node in self.bodies]

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
+from gymjax._compiler.emit.platform import is_cpu
+from gymjax._compiler.emit.sparse import where_needed
 from gymjax._compiler.program import description
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method
@@ -47,7 +49,14 @@ class Variables:
     identity: str = static()
     options: StaticValue | None = static()
 
+    def updated(self, leaves: list[Any]) -> "Variables":
+        """With new leaves, of which None stands for an unchanged one."""
+        merged = tuple(self.leaves[i] if new is None else new for i, new in enumerate(leaves))
+        return Variables(merged, self.identity, self.options)
 
+
+# From this many operations on, finding the lanes that ended is cheaper than resetting them all.
+_COSTLY_RESET = 600
 _ALIVE: "weakref.WeakValueDictionary[str, CompiledEnv]" = weakref.WeakValueDictionary()
 
 
@@ -193,17 +202,30 @@ class CompiledEnv(Env):
         entry, given, data = self.prepare(method, state, params, options, record)
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
         result = entry.call(data.leaves, stream, failure, action, given)
-        leaves = tuple(
-            data.leaves[i] if new is None else new for i, new in enumerate(result.leaves)
-        )
         after = stream.advance() if method is STEP else stream
-        return EnvState(data.replace(leaves=leaves), after, result.failure), result, entry
+        return EnvState(data.updated(result.leaves), after, result.failure), result, entry
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
         state, result, _ = self.run(state, stream, None, params, options)
         return state, result.timestep
+
+    def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
+        entry, given, data = self.prepare(RESET, state, params)
+        if entry.cost < _COSTLY_RESET or not is_cpu():
+            return super()._reset_where(mask, state, params)
+
+        def reset(inputs: tuple) -> Result:
+            leaves, stream, failure, given = inputs
+            return entry.call(leaves, stream, failure, None, given)
+
+        inputs = (data.leaves, state.stream, state.failure, jax.tree.map(jnp.asarray, given))
+        shapes = jax.eval_shape(reset, inputs)
+        kept = [None if new is None else data.leaves[i] for i, new in enumerate(shapes.leaves)]
+        blank = jax.tree.map(jnp.zeros_like, shapes.timestep)
+        result = where_needed(reset, mask, inputs, Result(kept, state.failure, blank, None))
+        return EnvState(data.updated(result.leaves), state.stream, result.failure), result.timestep
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         state, result, _ = self.run(state, state.stream, action, params)

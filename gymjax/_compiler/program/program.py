@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
     call: Callable[..., Result]
     recorder: Recorder | None
-    has_loops: bool
+    cost: int
 
 
 class Program:
@@ -148,7 +148,7 @@ class Program:
             new, step = jax.tree.map(lambda node: jnp.asarray(values[node]), (after, timestep))
             return Result(new, effects.failure, mark_failed(step, effects.failure), effects.log)
 
-        return Entry(jax.jit(call, inline=True), recorder, bool(schedule.bodies))
+        return Entry(jax.jit(call, inline=True), recorder, schedule.cost())
 
 
 def _live_positions(graphs: list[Graph]) -> list[int]:
