@@ -37,6 +37,8 @@ class Env(Immutable):
     # The mode of the AutoReset among this env's wrappers, and the length of `EnvState.wrappers`.
     _autoreset_mode: str | None = None
     _wrapper_slots: int = 0
+    # Whether, in lanes that go on, `_step_then_reset` repeats the step's timestep as the reset's.
+    _repeats_last: bool = False
 
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         """Return a native env's first `(state, timestep)`.

@@ -39,9 +39,9 @@ def step(
         timestep = mark_failed(timestep, state.failure)
         return state.push(timestep.done), timestep
     state, last, first = env._step_then_reset(state, action, params)
-    done = last.done
-    obs, info = select(done, (first.obs, first.info), (last.obs, last.info))
-    return state, attrs.evolve(last, obs=obs, info=info | _final_entries(last, done))
+    following = first if env._repeats_last else select(last.done, first, last)
+    info = following.info | _final_entries(last, last.done)
+    return state, attrs.evolve(last, obs=following.obs, info=info)
 
 
 def cycling_state(mode: str | None, state: EnvState) -> EnvState:

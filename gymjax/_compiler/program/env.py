@@ -1,6 +1,5 @@
 """The `Env` that runs a compiled program."""
 
-import inspect
 import uuid
 import weakref
 from collections.abc import Hashable, Mapping
@@ -18,15 +17,16 @@ from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.emit.sparse import where_needed
 from gymjax._compiler.program import description
 from gymjax._compiler.program.construction import Construction
-from gymjax._compiler.program.discovery import RESET, START, STEP, Method
+from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
 from gymjax._compiler.program.layers import layers_of
-from gymjax._compiler.program.params import Params, public_names
+from gymjax._compiler.program.params import Params, changed_values, is_float, public_names
 from gymjax._compiler.program.program import Entry, Program, Result
 from gymjax._compiler.program.readback import read_state
 from gymjax._core import clone
 from gymjax._core.counts import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
 from gymjax._core.stream import Stream
@@ -62,6 +62,8 @@ _ALIVE: "weakref.WeakValueDictionary[str, CompiledEnv]" = weakref.WeakValueDicti
 
 class CompiledEnv(Env):
     """A Python env, compiled from its source."""
+
+    _repeats_last = True
 
     def __init__(
         self, env: gym.Env, capacities: Mapping[str, int] | None = None, token: str | None = None
@@ -117,76 +119,56 @@ class CompiledEnv(Env):
         )
 
     def _variant(self, variant: Variant) -> tuple[Program, str]:
+        """The program for `variant`, and the identity of its states."""
         if variant not in self._programs:
-            options = variant.options and variant.options.get()
-            program = Program(
-                self.original,
-                self._capacities,
-                options,
-                variant.retyped,
-                frozenset(self._paths.values()),
-            )
+            options = None if variant.options is None else variant.options.get()
+            program = self._compile(self.original, options, variant.retyped)
             self._programs[variant] = program, description.state_identity(program)
         return self._programs[variant]
 
+    def _compile(
+        self, env: gym.Env, options: Any = None, retyped: frozenset[str] = frozenset()
+    ) -> Program:
+        """Another program with the same params."""
+        return Program(env, self._capacities, options, retyped, frozenset(self._paths.values()))
+
     def _given(self, params: Any) -> tuple[dict[str, Any], frozenset[str]]:
         """The params that differ from their defaults, by path, and those that became floats."""
-        if params is None or params is self.params:
-            return {}, frozenset()
-        if not isinstance(params, Params) or dir(params) != dir(self.params):
-            raise TypeError(
-                f"Expected this env's params, such as env.params.replace(...), got {params!r}."
-            )
-        given, retyped = {}, set()
-        for name, path in self._paths.items():
-            value, default = getattr(params, name), getattr(self.params, name)
-            if value is default:
-                continue
-            if np.shape(value) != np.shape(default):
-                raise ValueError(
-                    f"Expected the param {name!r} to have shape {np.shape(default)}, got {np.shape(value)}. "
-                    "For a value per env, map over params with jax.vmap."
-                )
-            given[path] = value
-            if (
-                jnp.issubdtype(jnp.result_type(value), jnp.floating)
-                and np.asarray(default).dtype.kind != "f"
-            ):
-                retyped.add(path)
-        return given, frozenset(retyped)
+        changed = changed_values(params, self.params)
+        retyped = frozenset(
+            self._paths[name]
+            for name, value in changed.items()
+            if is_float(value) and not is_float(getattr(self.params, name))
+        )
+        return {self._paths[name]: value for name, value in changed.items()}, retyped
 
-    def prepare(
-        self,
-        method: Method,
-        state: EnvState | None,
-        params: Any,
-        options: Any = None,
-        record: bool = False,
+    def _prepare(
+        self, method: Method, state: EnvState | None, params: Any, options: Any, record: bool
     ) -> tuple[Entry, dict[str, Any], Variables]:
-        """The function for one call, the params to pass it, and the variables that it starts from."""
+        """The function for one call, the params to pass it, and the variables it starts from."""
         given, retyped = self._given(params)
-        if state is not None and not isinstance(state.data, Variables):
-            raise TypeError("This state is from another env.")
         own = None if options is None else _static_options(options)
-        variant = Variant(own or (state and state.data.options), retyped)
-        program, identity = self._variant(variant)
-        if state is not None and state.data.identity != identity:
-            raise ValueError(_MISMATCH[bool(own), bool(retyped)])
+        if state is None:
+            program, identity = self._variant(Variant(own, retyped))
+            usual = identity == self._variant(Variant(None, retyped))[1]
+            data = Variables((), identity, None if usual else own)
+        else:
+            data = state.data
+            if not isinstance(data, Variables):
+                raise TypeError("This state is from another env.")
+            program, identity = self._variant(
+                Variant(data.options if own is None else own, retyped)
+            )
+            if data.identity != identity:
+                raise ValueError(_mismatch(own is not None, bool(retyped)))
         for path in given.keys() & program.knowledge.pinned:
             value, default = given.pop(path), self.program.params[path][1]
             if isinstance(value, jax.core.Tracer) or not np.array_equal(value, default):
                 raise ValueError(
                     f"With these options or params, `{path}` decides a shape and cannot change."
                 )
-        entry = program.entry(
-            method._replace(with_options=own is not None), frozenset(given), record
-        )
-        usual = identity == self._variant(Variant(None, retyped))[1]
-        return (
-            entry,
-            given,
-            state.data if state else Variables((), identity, None if usual else variant.options),
-        )
+        method = method._replace(with_options=own is not None)
+        return program.entry(method, frozenset(given), record), given, data
 
     def run(
         self,
@@ -199,7 +181,7 @@ class CompiledEnv(Env):
     ) -> tuple[EnvState, Result, Entry]:
         """`step`, or with no action `reset`. With `record`, the result has a log of the draws."""
         method = STEP if action is not None else START if state is None else RESET
-        entry, given, data = self.prepare(method, state, params, options, record)
+        entry, given, data = self._prepare(method, state, params, options, record)
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
         result = entry.call(data.leaves, stream, failure, action, given)
         after = stream.advance() if method is STEP else stream
@@ -211,21 +193,27 @@ class CompiledEnv(Env):
         state, result, _ = self.run(state, stream, None, params, options)
         return state, result.timestep
 
-    def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
+    def _step_then_reset(
+        self, state: EnvState, action: Any, params: Any, ending: Any = None
+    ) -> tuple[EnvState, TimeStep, TimeStep]:
+        state, last = self._step(state, action, params)
+        mask = either(last.done, ending)
         entry, given, data = self.prepare(RESET, state, params)
-        if entry.cost < _COSTLY_RESET or not is_cpu():
-            return super()._reset_where(mask, state, params)
 
         def reset(inputs: tuple) -> Result:
             leaves, stream, failure, given = inputs
             return entry.call(leaves, stream, failure, None, given)
 
         inputs = (data.leaves, state.stream, state.failure, jax.tree.map(jnp.asarray, given))
-        shapes = jax.eval_shape(reset, inputs)
-        kept = [None if new is None else data.leaves[i] for i, new in enumerate(shapes.leaves)]
-        blank = jax.tree.map(jnp.zeros_like, shapes.timestep)
-        result = where_needed(reset, mask, inputs, Result(kept, state.failure, blank, None))
-        return EnvState(data.updated(result.leaves), state.stream, result.failure), result.timestep
+        written = jax.eval_shape(reset, inputs).leaves
+        kept = [None if new is None else data.leaves[i] for i, new in enumerate(written)]
+        going_on = Result(kept, state.failure, last, None)
+        if entry.cost >= _COSTLY_RESET and is_cpu():
+            result = where_needed(reset, mask, inputs, going_on)
+        else:
+            result = select(mask, reset(inputs), going_on)
+        after = EnvState(data.updated(result.leaves), state.stream, result.failure)
+        return after, last, result.timestep
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         state, result, _ = self.run(state, state.stream, action, params)
@@ -250,13 +238,14 @@ class CompiledEnv(Env):
         found = [type(layer).__name__ for layer in layers_of(gym_env)]
         if found != wanted:
             raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
-        options = like and like.data.options
+        options = None if like is None else like.data.options
         program, identity = self._variant(Variant(options))
         values = read_state(program, gym_env)
         for variable, value in zip(program.variables, values, strict=True):
             if value.dtype.kind in "iu" and (constant(value) != value).any():
                 raise OverflowError(
-                    f"`{program.storage.names[variable]}` does not fit in 32 bits. Turn on JAX's 64-bit mode."
+                    f"`{program.storage.names[variable]}` does not fit in 32 bits. "
+                    "Turn on JAX's 64-bit mode."
                 )
         leaves = tuple(jnp.asarray(constant(value)) for value in values)
         return EnvState(Variables(leaves, identity, options), stream, jnp.asarray(NO_FAILURE))
@@ -271,36 +260,29 @@ class CompiledEnv(Env):
     @cached_property
     def _construction(self) -> Construction:
         places = {name: self.program.params[path][0] for name, path in self._paths.items()}
-        allowed = frozenset(self._paths.values())
-        return Construction(
-            self.original,
-            self.program,
-            places,
-            lambda env: Program(env, self._capacities, allowed=allowed),
-        )
+        return Construction(self.original, self.program, places, self._compile)
 
     def explain(self) -> str:
         layers = [type(layer).__name__ for layer in layers_of(self.original)]
-        source = inspect.getfile(type(self.original.unwrapped).step)
+        source = activation_of(self.original.unwrapped, "step").file
         lines = [self._name, f"backend: jax, compiled from {source}"]
-        lines += [f"wrappers: {', '.join(layers[1:])}"] * (len(layers) > 1)
+        if len(layers) > 1:
+            lines.append(f"wrappers: {', '.join(layers[1:])}")
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
         return "\n".join(lines + description.describe(self.program, params, notes))
 
 
-_MISMATCH = {
-    (False, False): "This state is from another env, or was made with params of other types.",
-    (True, False): "These options need a state of another structure. Reset without `state=`.",
-    (
-        False,
-        True,
-    ): "A param that was an integer is now a float, which changes the state's structure. Pass the same params to `reset`.",
-    (
-        True,
-        True,
-    ): "These options and params need a state of another structure. Reset without `state=`.",
-}
+def _mismatch(has_options: bool, has_new_floats: bool) -> str:
+    if has_options:
+        what = "options and params" if has_new_floats else "options"
+        return f"These {what} need a state of another structure. Reset without `state=`."
+    if has_new_floats:
+        return (
+            "A param that was an integer is now a float, which changes the state's structure. "
+            "Pass the same params to `reset`."
+        )
+    return "This state is from another env, or was made with params of other types."
 
 
 def _frozen(value: Any) -> Any:
@@ -317,9 +299,13 @@ def _static_options(options: Any) -> StaticValue:
         raise TypeError(
             "Reset options are static, and one of these is traced. Use params for values that vary."
         )
-    return StaticValue(
-        {k: np.asarray(v) if isinstance(v, jax.Array) else v for k, v in options.items()}
-    )
+    return StaticValue({name: _on_host(value) for name, value in options.items()})
+
+
+def _on_host(value: Any) -> Any:
+    if not isinstance(value, jax.Array):
+        return value
+    return np.asarray(value)[()]
 
 
 def _restore(pickled: bytes, capacities: dict[str, int], token: str) -> CompiledEnv:
