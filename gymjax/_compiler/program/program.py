@@ -66,6 +66,7 @@ class Program:
         retyped: frozenset[str] = frozenset(),
         allowed: frozenset[str] | None = None,
     ) -> None:
+        self.env = env
         self.knowledge = Knowledge(capacities)
         self.failures: dict[int, Failure] = {}
         self._entries: dict[tuple, Entry] = {}
