@@ -15,9 +15,10 @@ from gymjax._compiler.heap.values import (
     Unusable,
     Value,
     number_type,
+    options_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import operands, slices
+from gymjax._compiler.rules import memory_order, operands, slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, operand, trimmed
 
@@ -40,20 +41,22 @@ def get_item(ctx: Context, array: Array, index: Value) -> Value:
     if not any(isinstance(part, Operand) for part in parts):
         return _view(ctx, array, parts)
     chosen = _advanced(ctx, array, parts)
-    return operands.result(
-        ctx, ir.take(ctx.read(array.buffer.cell), chosen.positions), chosen.extents
-    )
+    node = ir.take(ctx.read(array.buffer.cell), chosen.positions)
+    made = operands.result(ctx, node, chosen.extents)
+    # NumPy gathers with the indexed axes outermost in memory, wherever they end up.
+    leading = isinstance(parts[0], Operand) or type(parts[0]) is Node
+    sources = (array, index)
+    return memory_order.inherited(ctx, made, sources) if leading else memory_order.unordered(made)
 
 
 def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
     parts = _parse(ctx, index)
     values = _values(ctx, value, array.dtype)
     mask = parts[0] if len(parts) == 1 and isinstance(parts[0], Operand) else None
-    if mask and mask.dtype == ir.BOOL and mask.shape == array.shape and not values.shape:
-        if not array.extents and not mask.extents:
-            return assign(
-                ctx, array, Operand(ir.select(mask.node, values.node, operand(ctx, array).node))
-            )
+    whole_mask = mask and mask.dtype == ir.BOOL and mask.shape == array.shape
+    if mask and whole_mask and not (values.shape or array.extents or mask.extents):
+        node = ir.select(mask.node, values.node, operand(ctx, array).node)
+        return assign(ctx, array, Operand(node))
     if not any(isinstance(part, Operand) for part in parts):
         return assign(ctx, _view(ctx, array, parts), values)
     _write(ctx, array, _advanced(ctx, array, parts), values)
@@ -133,9 +136,7 @@ def _parse_part(ctx: Context, part: Value) -> Any:
         part = ctx.single(part)
     if part is None or part is Ellipsis or isinstance(part, slice):
         return part
-    if isinstance(part, Unusable) or all(
-        _is_integer(v) for _, v in getattr(part, "options", [(0, part)])
-    ):
+    if isinstance(part, Unusable) or all(_is_integer(v) for _, v in options_of(part)):
         return operands.index_node(ctx, part)
     found = operand(ctx, part)
     if found.dtype == ir.BOOL:

@@ -146,3 +146,15 @@ def _bit_count(n: Any) -> int:
 @composite(int.bit_length)
 def _bit_length(n: Any) -> int:
     return int(np.count_nonzero(abs(n) >> np.arange(63)))
+
+
+@models(math.fsum)
+def _fsum(seq: Any, /) -> float:
+    """Keeps what each addition rounds away, which is as good as twice the precision."""
+    total = lost = 0.0
+    for item in seq:
+        term = _real(item)
+        larger, smaller = (total, term) if abs(total) >= abs(term) else (term, total)
+        total += term
+        lost += (larger - total) + smaller
+    return total + lost if math.isfinite(total) else total

@@ -103,8 +103,14 @@ def _quietly_float(array: np.ndarray) -> None:
 
 
 def real(ctx: Context, value: Value) -> Node:
-    """`float(value)` as a node."""
-    return node_of(ctx.each(value, lambda v: _float(ctx, v)))
+    """An argument of a `math` function, as a float."""
+
+    def one(option: Value) -> Value:
+        if isinstance(option, str | bytes):
+            ctx.throw(TypeError, f"must be a real number, not {type(option).__name__}")
+        return _float(ctx, option)
+
+    return node_of(ctx.each(value, one))
 
 
 @lowers(float)
@@ -115,11 +121,8 @@ def _float(ctx: Context, value: Value) -> Value:
 def integer(ctx: Context, value: Value, rounding: np.ufunc = np.trunc) -> Value:
     def one(option: Value) -> Value:
         node = node_of(as_number(ctx, option, "__int__"))
-        node = (
-            ir.ufunc(rounding, node)
-            if node.dtype.kind == "f" and rounding is not np.trunc
-            else node
-        )
+        if node.dtype.kind == "f" and rounding is not np.trunc:
+            node = ufuncs.compute(ctx, rounding, [node])
         return scalar(operands.adapt(ctx, node, ir.INT), int)
 
     return ctx.each(value, one)
@@ -128,48 +131,6 @@ def integer(ctx: Context, value: Value, rounding: np.ufunc = np.trunc) -> Value:
 lowers(int, math.trunc)(lambda ctx, value: integer(ctx, value))
 lowers(math.floor)(lambda ctx, value: integer(ctx, value, np.floor))
 lowers(math.ceil)(lambda ctx, value: integer(ctx, value, np.ceil))
-
-
-@lowers(round)
-def _round(ctx: Context, number: Value, ndigits: Value = None) -> Value:
-    if ctx.single(ndigits) is None:
-        return integer(ctx, number, np.rint)
-    digits = ctx.known_int(ndigits, "The number of digits")
-
-    def one(option: Value) -> Value:
-        kind = number_type(as_number(ctx, option))
-        assert kind is not None
-        return scalar(rounded(ctx, node_of(option), digits), int if kind is bool else kind)
-
-    return ctx.each(number, one)
-
-
-def rounded(ctx: Context, node: Node, digits: int) -> Node:
-    """`np.round`: ties go to the even neighbour."""
-    if node.dtype.kind != "f":
-        node = ir.cast(node, ir.INT) if node.dtype == ir.BOOL else node
-        if digits >= 0:
-            return node
-        unit = 10**-digits
-        below, rest = ir.floor_divide(node, unit), ir.multiply(ir.remainder(node, unit), 2)
-        odd = ir.equal(ir.remainder(below, 2), 1)
-        up = ir.or_(ir.less(unit, rest), ir.and_(ir.equal(rest, unit), odd))
-        return ufuncs.compute(
-            ctx, np.multiply, [ir.add(below, ir.cast(up, node.dtype)), ir.const(unit, node.dtype)]
-        )
-    if digits < 0:
-        return ir.multiply(ir.ufunc(np.rint, ir.divide(node, 10.0**-digits)), 10.0**-digits)
-    scaled = ir.multiply(node, 10.0**digits)
-    return ir.select(
-        ir.ufunc(np.isfinite, scaled), ir.divide(ir.ufunc(np.rint, scaled), 10.0**digits), node
-    )
-
-
-@lowers(np.round, np.around, np.ndarray.round)
-def _round_array(ctx: Context, a: Value, decimals: Value = 0) -> Value:
-    found, digits = operands.operand(ctx, a), ctx.known_int(decimals, "The number of decimals")
-    dtype = ctx.attempt(np.round, np.zeros(1, found.dtype), digits).dtype
-    return operands.result(ctx, rounded(ctx, ir.cast(found.node, dtype), digits), found.extents)
 
 
 def _numpy_scalar(kind: type) -> None:
@@ -195,6 +156,14 @@ def _infinite(x: Node) -> Node:
     return ir.ufunc(np.isinf, x)
 
 
+def _without_remainder(x: Node, y: Node) -> Node:
+    return ir.and_(ir.or_(_infinite(x), ir.equal(y, 0)), ir.equal(x, x), ir.equal(y, y))
+
+
+_ALWAYS_DEFINED = (
+    *("tanh", "fabs", "cbrt", "copysign", "degrees", "radians"),
+    *("isnan", "isinf", "isfinite", "nextafter"),
+)
 # Each function's ufunc, and where it raises ValueError.
 _MATH: dict[Any, tuple[np.ufunc, Any]] = {
     math.sqrt: (np.sqrt, lambda x: ir.less(x, 0)),
@@ -208,22 +177,8 @@ _MATH: dict[Any, tuple[np.ufunc, Any]] = {
     math.acos: (np.arccos, _outside_unit),
     math.acosh: (np.arccosh, lambda x: ir.less(x, 1)),
     math.atanh: (np.arctanh, lambda x: ir.less_equal(1, ir.ufunc(np.absolute, x))),
-    math.fmod: (np.fmod, lambda x, y: ir.or_(_infinite(x), ir.equal(y, 0))),
-    **{
-        getattr(math, name): (getattr(np, name), None)
-        for name in [
-            "tanh",
-            "fabs",
-            "cbrt",
-            "copysign",
-            "degrees",
-            "radians",
-            "isnan",
-            "isinf",
-            "isfinite",
-            "nextafter",
-        ]
-    },
+    math.fmod: (np.fmod, _without_remainder),
+    **{getattr(math, name): (getattr(np, name), None) for name in _ALWAYS_DEFINED},
     math.atan: (np.arctan, None),
     math.atan2: (np.arctan2, None),
     math.asinh: (np.arcsinh, None),
@@ -236,6 +191,8 @@ _OVERFLOWING = {
 def _math(target: Any, function: np.ufunc, undefined: Any) -> None:
     @lowers(target)
     def rule(ctx: Context, *values: Value) -> Value:
+        if len(values) != function.nin:
+            ctx.refuse(f"`math.{target.__name__}` is not compiled with {len(values)} arguments.")
         nodes = [real(ctx, value) for value in values]
         if undefined is not None:
             ctx.fail_if(undefined(*nodes), ValueError, "math domain error")

@@ -111,9 +111,24 @@ def item_value(ctx: Context, node: Node) -> Value:
     return Unusable(node.poison)
 
 
+def exact_quotients(node: Node) -> Node:
+    """`node`, correctly rounded where it is a quotient.
+
+    XLA multiplies by the reciprocal of a constant divisor, which makes `int(49 / 49)` zero. It
+    cannot when the divisor seems to depend on the numerator.
+    """
+    if node.op == "pack":
+        return ir.pack([exact_quotients(item) for item in node.args], node.shape, node.dtype)
+    if node.op != "divide" or node.args[1].runtime:
+        return node
+    numerator, divisor = node.args
+    return ir.divide(numerator, ir.select(ir.ufunc(np.isnan, numerator), numerator, divisor))
+
+
 def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:
     """`astype`, with a failure where 32-bit integers could not hold what NumPy would."""
     dtype = np.dtype(dtype)
+    node = exact_quotients(node) if dtype.kind in "iu" else node
     converted = ir.cast(node, dtype)
     if dtype.kind in "iu" and dtype.itemsize == 8 and node.dtype != dtype:
         if node.dtype.kind == "f" or node.dtype in (np.uint32, np.uint64):
@@ -350,9 +365,6 @@ def index_node(ctx: Context, value: Value) -> Node:
         return convert(ctx, node_of(value), ir.INT)
     if isinstance(value, Array) and not value.shape and value.dtype.kind in "iu":
         return convert(ctx, read_array(ctx, value), ir.INT)
-    if isinstance(value, int) or (kind is None and "__index__" in dir(type_of(value))):
-        if not isinstance(value, Array):
-            ctx.refuse(
-                f"This {type_of(value).__name__} cannot be used as an index in compiled code."
-            )
+    if kind is None and not isinstance(value, Array) and hasattr(type_of(value), "__index__"):
+        ctx.refuse(f"This {type_of(value).__name__} cannot be used as an index in compiled code.")
     ctx.throw(TypeError, f"'{type_of(value).__name__}' object cannot be interpreted as an integer")

@@ -9,13 +9,14 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Extents, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import indexing, operands
+from gymjax._compiler.rules import indexing, memory_order, operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, anywhere, operand
 from gymjax._compiler.rules.registry import lowers
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint)
 _CAN_OVERFLOW = (
     np.add,
     np.subtract,
@@ -44,13 +45,24 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     if function in _HARMLESS and not (polynomial and nodes[1].attr in (0, 1, 2, 3, 4)):
         pairs = zip(nodes, _HARMLESS[function], strict=True)
         nodes = [n if safe is None else _shield(ctx, n, safe, extents) for n, safe in pairs]
+    if function in _ROUNDINGS:
+        nodes = [operands.exact_quotients(nodes[0])]
     node = ir.ufunc(function, *nodes)
+    if function is np.divide and _is_whole(nodes[0]):
+        node = operands.exact_quotients(node)
     if function in _CAN_OVERFLOW and node.dtype.kind in "iu" and node.dtype.itemsize == 8:
         if not node.is_const:
             known = [ctx.bounds(each) for each in nodes]
             lost = anywhere(ir.overflows(function, nodes, known), extents)
             node = ctx.limited(node, lost, OverflowError, operands.NEEDS_X64)
     return node
+
+
+def _is_whole(node: Node) -> bool:
+    """Whether floats were made from integers."""
+    if node.op == "pack":
+        return any(map(_is_whole, node.args))
+    return node.op == "cast" and node.args[0].dtype.kind in "biu"
 
 
 def _shield(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
@@ -69,11 +81,12 @@ def evaluate(
     types = [part.weak if part.weak in (int, float) else part.dtype for part in parts]
     if all(isinstance(each, type) for each in types):
         types = [part.dtype for part in parts]
-    if function in _LOGICAL:
+    if function in _LOGICAL and dtype is None:
         loop = [ir.BOOL] * len(parts)
     elif function in COMPARISONS and all(part.dtype.kind in "biu" for part in parts):
         same = parts[0].dtype == parts[1].dtype
         loop = [parts[0].dtype if same else ir.INT] * 2
+        parts = [part._replace(weak=None) for part in parts]
     else:
         signature = (*[None] * len(parts), dtype)
         loop = ctx.attempt(function.resolve_dtypes, (*types, None), signature=signature)
@@ -90,15 +103,52 @@ def evaluate(
     return Operand(compute(ctx, function, nodes, extents), extents)
 
 
+def with_named_output(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+    """The arguments of a call, with an output array that was passed by position as `out=`."""
+    if isinstance(function, np.ufunc):
+        inputs = function.nin
+    elif function is np.clip or function is np.ndarray.clip:
+        inputs = 3
+    else:
+        return args, kwargs
+    if len(args) != inputs + 1 or "out" in kwargs:
+        return args, kwargs
+    return args[:-1], {**kwargs, "out": args[-1]}
+
+
 def apply(
-    ctx: Context, function: np.ufunc, *values: Value, out: Value = None, dtype: Value = None
+    ctx: Context,
+    function: np.ufunc,
+    *values: Value,
+    out: Value = None,
+    dtype: Value = None,
+    where: Value = True,
 ) -> Value:
     """A call of a ufunc with one result."""
-    if len(values) == function.nin + 1:
-        *values, out = values  # pyright: ignore[reportAssignmentType]
+    if len(values) != function.nin:
+        ctx.throw(TypeError, f"{function.__name__}() takes {function.nin} positional arguments")
+    out = ctx.usable(out[0] if isinstance(out, tuple) else out)
     parts = [operand(ctx, value) for value in values]
+    if ctx.single(where) is not True:
+        return _apply_where(ctx, function, parts, out, dtype, operand(ctx, where, ir.BOOL))
+    made = deliver(ctx, evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype)), out)
+    return made if out is not None else memory_order.inherited(ctx, made, values)
+
+
+def _apply_where(
+    ctx: Context, function: np.ufunc, parts: list[Operand], out: Value, dtype: Value, mask: Operand
+) -> Value:
+    if not isinstance(out, Array):
+        ctx.refuse("Without `out=`, the elements that `where=` leaves out have no defined value.")
+    (used, old, *nodes), extents = operands.broadcast(ctx, [mask, operand(ctx, out), *parts])
+    # Ones stand in for what is left out, such as zero divisors, to keep NaN out of gradients.
+    parts = [
+        Operand(ir.select(used, node, 1), extents) if node.shape else part
+        for part, node in zip(parts, nodes, strict=True)
+    ]
     found = evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype))
-    return deliver(ctx, found, out)
+    node = ir.select(used, _for_output(ctx, found, out), old)
+    return deliver(ctx, Operand(node, extents), out)
 
 
 def deliver(ctx: Context, found: Operand, out: Value) -> Value:
@@ -108,16 +158,24 @@ def deliver(ctx: Context, found: Operand, out: Value) -> Value:
         return operands.result(ctx, found.node, found.extents)
     if not isinstance(out, Array):
         ctx.throw(TypeError, "return arrays must be of ArrayType")
-    if not np.can_cast(found.dtype, out.dtype, "same_kind"):
-        ctx.throw(TypeError, f"Cannot cast ufunc output from {found.dtype} to {out.dtype}")
-    node = operands.convert(ctx, found.node, out.dtype, found.extents)
-    indexing.assign(ctx, out, Operand(node, found.extents))
+    if found.ndim > len(out.shape):
+        ctx.throw(ValueError, "non-broadcastable output operand")
+    indexing.assign(ctx, out, Operand(_for_output(ctx, found, out), found.extents))
     return out
 
 
+def _for_output(ctx: Context, found: Operand, out: Array) -> Node:
+    if not np.can_cast(found.dtype, out.dtype, "same_kind"):
+        # NumPy raises a private subclass of TypeError.
+        ctx.attempt(np.maximum, *np.zeros((2, 1), found.dtype), out=np.zeros(1, out.dtype))
+    return operands.convert(ctx, found.node, out.dtype, found.extents)
+
+
 def _register(function: np.ufunc) -> None:
-    def rule(ctx: Context, *values: Value, **options: Any) -> Value:
-        return apply(ctx, function, *values, **options)
+    def rule(
+        ctx: Context, *values: Value, out: Value = None, dtype: Value = None, where: Value = True
+    ) -> Value:
+        return apply(ctx, function, *values, out=out, dtype=dtype, where=where)
 
     lowers(function)(rule)
 
@@ -146,12 +204,10 @@ def _clip(
             if limit.weak is int and found.dtype.kind in "iu":
                 # NumPy ignores a Python bound that lies beyond the dtype.
                 low, high = ir.dtype_range(found.dtype)
-                edge = (
-                    max(low, limit.node.low)
-                    if function is np.maximum
-                    else min(high, limit.node.high)
-                )
-                limit = limit._replace(node=ir.ufunc(function, limit.node, edge))
+                edge = low if function is np.maximum else min(high, 2**63 - 1)
+                if (limit.node.low < low) if function is np.maximum else (limit.node.high > high):
+                    node = ir.ufunc(function, limit.node, ir.saturated(edge, ir.INT))
+                    limit = limit._replace(node=node)
             found = evaluate(ctx, function, [found, limit])
     return deliver(ctx, found, out)
 
@@ -166,6 +222,8 @@ def _where(ctx: Context, condition: Value, *choices: Value) -> Value:
     mask = operand(ctx, condition, ir.BOOL)
     if not choices:
         return nonzero(ctx, condition)
+    if len(choices) != 2:
+        ctx.throw(ValueError, "either both or neither of x and y should be given")
     parts = [operand(ctx, choice) for choice in choices]
     dtype = common_dtype(parts)
     parts = [Operand(operands.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]

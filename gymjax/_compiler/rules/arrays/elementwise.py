@@ -44,11 +44,10 @@ def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.array(x)
     if x.dtype.kind == "f":
-        most = _largest_like(x)
-        above, below = np.isposinf(x), np.isneginf(x)
-        x[np.isnan(x)] = nan
-        x[above] = most if posinf is None else posinf
-        x[below] = -most if neginf is None else neginf
+        above = _largest_like(x) if posinf is None else posinf
+        below = -_largest_like(x) if neginf is None else neginf
+        stand_ins = [np.asarray(each, x.dtype) for each in (nan, above, below)]
+        x = np.select([np.isnan(x), np.isposinf(x), np.isneginf(x)], stand_ins, x)
     return x[()]
 
 

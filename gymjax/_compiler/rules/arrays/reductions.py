@@ -21,22 +21,27 @@ def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None else tuple(sorted(ctx.attempt(normalise, axis, ndim)))
 
 
-def neutral(function: np.ufunc, dtype: np.dtype) -> Any:
+def neutral(function: np.ufunc, dtype: np.dtype) -> ir.Node:
     """The element that `function` ignores."""
     if function not in (np.minimum, np.maximum):
-        return function.identity
-    low, high = (-np.inf, np.inf) if dtype.kind == "f" else ir.dtype_range(dtype)
-    return high if function is np.minimum else low
+        return ir.const(function.identity, dtype)
+    if dtype.kind == "f":
+        return ir.const(np.inf if function is np.minimum else -np.inf, dtype)
+    return ir.saturated(ir.dtype_range(dtype)[function is np.minimum], dtype)
 
 
-def masked(found: Operand, function: np.ufunc) -> ir.Node:
-    """The operand with the elements that are not in use made neutral."""
+def masked(found: Operand, function: np.ufunc, exact: bool = False) -> ir.Node:
+    """The operand with the elements that are not in use made neutral.
+
+    Unless `exact`, an extreme's filler is only neutral among the operand's own values, which
+    keeps the bounds of the result tight.
+    """
     node = found.node
     if not found.extents:
         return node
-    filler: Any = neutral(function, node.dtype)
-    if function in (np.minimum, np.maximum) and node.dtype.kind != "f":
-        filler = ir.saturated(min(max(filler, node.low), node.high), node.dtype)
+    filler = neutral(function, node.dtype)
+    if function in (np.minimum, np.maximum) and node.dtype.kind != "f" and not exact:
+        filler = ir.saturated(node.high if function is np.minimum else node.low, node.dtype)
     return ir.select(operands.valid(node.shape, found.extents), node, filler)
 
 
@@ -45,13 +50,24 @@ def _require_elements(ctx: Context, found: Operand, axes: tuple[int, ...]) -> No
     ctx.fail_if(empty, ValueError, "a reduction without an identity got an empty array")
 
 
-def reduced(ctx: Context, function: np.ufunc, found: Operand, axes: tuple[int, ...]) -> Operand:
+def reduced(
+    ctx: Context,
+    function: np.ufunc,
+    found: Operand,
+    axes: tuple[int, ...],
+    may_be_empty: bool = False,
+) -> Operand:
     """Reduce in the operand's own dtype."""
-    if function.identity is None:
+    if found.dtype.kind not in "biuf":
+        ctx.refuse("Reductions are only compiled for real numbers.")
+    if function.identity is None and not may_be_empty:
         _require_elements(ctx, found, axes)
-    node = masked(found, function)
-    total = ir.reduce(function, node, axes)
     extents = operands.trimmed([e for axis, e in enumerate(found.extents) if axis not in axes])
+    if not found.node.size:
+        shape = tuple(size for axis, size in enumerate(found.shape) if axis not in axes)
+        return Operand(ir.broadcast(neutral(function, found.dtype), shape), extents)
+    node = masked(found, function, exact=may_be_empty)
+    total = ir.reduce(function, node, axes)
     if function in (np.add, np.multiply):
         total = _checked_total(
             ctx, total, lambda wide: ir.reduce(function, wide, axes), node, extents
@@ -87,14 +103,42 @@ def _total_operand(ctx: Context, a: Value, dtype: Value) -> Operand:
     return Operand(operands.convert(ctx, found.node, wanted, found.extents), found.extents)
 
 
+def _reduction_value(
+    ctx: Context,
+    function: np.ufunc,
+    found: Operand,
+    axis: Value,
+    keepdims: Value,
+    initial: Value,
+    where: Value,
+) -> Value:
+    axes, dtype = axes_argument(ctx, axis, found.ndim), found.dtype
+    initial = ctx.single(initial)
+    if ctx.single(where) is not True:
+        if initial is None and function.identity is None:
+            ctx.throw(ValueError, "to use a where mask one has to specify 'initial'")
+        (node, mask), extents = operands.broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        found = Operand(ir.select(mask, node, neutral(function, dtype)), extents)
+    total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
+    if initial is not None:
+        total = ufuncs.evaluate(ctx, function, [total, operand(ctx, initial, dtype)])
+    return finish(ctx, total, axes, keepdims)
+
+
 def _arithmetic(function: np.ufunc, total: str, running: str) -> None:
     @lowers(getattr(np, total), getattr(np.ndarray, total))
     def reduce(
-        ctx: Context, a: Value, axis: Value = None, dtype: Value = None, *, keepdims: Value = False
+        ctx: Context,
+        a: Value,
+        axis: Value = None,
+        dtype: Value = None,
+        *,
+        keepdims: Value = False,
+        initial: Value = None,
+        where: Value = True,
     ) -> Value:
         found = _total_operand(ctx, a, dtype)
-        axes = axes_argument(ctx, axis, found.ndim)
-        return finish(ctx, reduced(ctx, function, found, axes), axes, keepdims)
+        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
 
     @lowers(getattr(np, running), getattr(np.ndarray, running))
     def accumulate(ctx: Context, a: Value, axis: Value = None, dtype: Value = None) -> Value:
@@ -119,10 +163,17 @@ def along_one_axis(ctx: Context, found: Operand, axis: Value) -> tuple[Operand, 
 
 def _reduction(function: np.ufunc, dtype: np.dtype | None, *targets: Any) -> None:
     @lowers(*targets)
-    def rule(ctx: Context, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+    def rule(
+        ctx: Context,
+        a: Value,
+        axis: Value = None,
+        *,
+        keepdims: Value = False,
+        initial: Value = None,
+        where: Value = True,
+    ) -> Value:
         found = operand(ctx, a, dtype)
-        axes = axes_argument(ctx, axis, found.ndim)
-        return finish(ctx, reduced(ctx, function, found, axes), axes, keepdims)
+        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
 
 
 _reduction(np.maximum, None, np.max, np.amax, np.ndarray.max)
@@ -144,11 +195,13 @@ def _count_nonzero(ctx: Context, a: Value, axis: Value = None, *, keepdims: Valu
 
 def _arg_extreme(largest: bool, *targets: Any) -> None:
     @lowers(*targets)
-    def rule(ctx: Context, a: Value, axis: Value = None) -> Value:
-        found, at = along_one_axis(ctx, operand(ctx, a), axis)
+    def rule(ctx: Context, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+        whole = operand(ctx, a)
+        found, at = along_one_axis(ctx, whole, axis)
         _require_elements(ctx, found, (at,))
         node = ir.arg_extreme(masked(found, np.maximum if largest else np.minimum), at, largest)
-        return operands.result(ctx, node, found.extents[:at] + found.extents[at + 1 :])
+        places = Operand(node, operands.trimmed(found.extents[:at] + found.extents[at + 1 :]))
+        return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
 
 
 _arg_extreme(True, np.argmax, np.ndarray.argmax)
@@ -157,12 +210,27 @@ _arg_extreme(False, np.argmin, np.ndarray.argmin)
 
 @lowers(np.mean, np.ndarray.mean)
 def _mean(
-    ctx: Context, a: Value, axis: Value = None, dtype: Value = None, *, keepdims: Value = False
+    ctx: Context,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    *,
+    keepdims: Value = False,
+    where: Value = True,
 ) -> Value:
     found = operand(ctx, a)
     wanted = operands.dtype_of(ctx, dtype) or (found.dtype if found.dtype.kind == "f" else ir.FLOAT)
+    if wanted.kind != "f":
+        ctx.refuse("A mean with an integer dtype is not compiled.")
+    working = np.promote_types(wanted, np.float32)
     axes = axes_argument(ctx, axis, found.ndim)
-    total = reduced(ctx, np.add, Operand(ir.cast(found.node, wanted), found.extents), axes)
+    found = Operand(ir.cast(found.node, working), found.extents)
     count = functools.reduce(ir.multiply, map(found.length, axes), ir.const(1, ir.INT))
-    mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, wanted)])
-    return finish(ctx, Operand(mean, total.extents), axes, keepdims)
+    if ctx.single(where) is not True:
+        (node, mask), extents = operands.broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        found = Operand(ir.select(mask, node, 0), extents)
+        counted = Operand(ir.cast(ir.broadcast(mask, found.shape), ir.INT), extents)
+        count = reduced(ctx, np.add, counted, axes).node
+    total = reduced(ctx, np.add, found, axes)
+    mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, working)], total.extents)
+    return finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)

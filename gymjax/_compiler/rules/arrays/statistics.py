@@ -87,10 +87,12 @@ def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
     place = np.asarray(q, float) * last
     below = np.floor(place).astype(int)
     low, high = ordered[below], ordered[np.minimum(below + 1, last)]
-    dtype = ordered.dtype if type(q) in (int, float) else np.result_type(ordered, np.asarray(q))
-    share = np.asarray(place - below, dtype)[(..., *(None,) * (ordered.ndim - 1))]
+    share = np.asarray(place - below)[(..., *(None,) * (ordered.ndim - 1))]
     between = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-    return np.where(np.isnan(ordered[-1]), np.nan, between)[()]
+    # Which dtype this has differs between versions of NumPy.
+    like = type(q)(0) if type(q) in (int, float) else np.zeros(1, np.asarray(q).dtype)
+    dtype = np.quantile(np.zeros(1, np.asarray(a).dtype), like).dtype
+    return np.where(np.isnan(ordered[-1]), np.nan, between).astype(dtype)[()]
 
 
 @composite(np.percentile)

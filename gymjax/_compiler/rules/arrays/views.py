@@ -9,13 +9,13 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Array, Unusable, Value, c_strides, scalar
+from gymjax._compiler.heap.values import PYTHON_NUMBERS, Array, Unusable, Value, c_strides, number_type, scalar
+from gymjax._compiler.ir import Shape
 from gymjax._compiler.rules import operands
+from gymjax._compiler.rules.arrays.composing import composite
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, operand
 from gymjax._compiler.rules.registry import lowers
-
-_MAYBE_VIEW = frozenset(["an array that may be a view"])
 
 
 def _lengths(ctx: Context, a: Value) -> list[ir.Node]:
@@ -49,7 +49,10 @@ def _shape(ctx: Context, a: Value) -> Value:
 
 
 @_about(np.ndarray.size, np.size)
-def _size(ctx: Context, a: Value) -> Value:
+def _size(ctx: Context, a: Value, axis: Value = None) -> Value:
+    if ctx.single(axis) is not None:
+        lengths = _lengths(ctx, a)
+        return scalar(ctx.attempt(lengths.__getitem__, ctx.known_int(axis, "The axis")), int)
     return scalar(functools.reduce(ir.multiply, _lengths(ctx, a), ir.const(1, ir.INT)), int)
 
 
@@ -102,51 +105,70 @@ def moved(ctx: Context, a: Value, move: Callable[[np.ndarray], Any]) -> Value:
             ctx.new_array(data) if isinstance(part, np.ndarray) else operands.item_value(ctx, data)
         )
 
-    return convert(ctx.attempt(move, stand_in))
+    is_scalar = number_type(ctx.resolve(a)) not in (None, *PYTHON_NUMBERS)
+    return convert(ctx.attempt(move, stand_in[()] if is_scalar else stand_in))
 
 
-def mover(function: Callable[..., Any], *targets: Any) -> None:
+def _mover(function: Callable[..., Any]) -> None:
     """Register a function whose other arguments must be known, and that only moves elements."""
 
-    @lowers(*(targets or [function]), pure=False)
+    @lowers(function, pure=False)
     def rule(ctx: Context, a: Value, /, *args: Value, **kwargs: Value) -> Value:
-        if isinstance(ctx.resolve(a), Unusable):
-            return ctx.resolve(a)
-        args, options = ctx.known(args), {name: ctx.known(value) for name, value in kwargs.items()}
-        return ctx.each(
-            a,
-            lambda one: ctx.splitting(
-                lambda: moved(ctx, one, lambda x: function(x, *args, **options))
-            ),
-        )
+        def one(option: Value) -> Value:
+            if isinstance(option, Unusable):
+                return option
+            if isinstance(option, Array) and option.extents and function in _ANY_LENGTH:
+                return ctx.call(_ANY_LENGTH[function], option, *args, **kwargs)
+            known, options = ctx.known(args), {k: ctx.known(v) for k, v in kwargs.items()}
+            return moved(ctx, option, lambda x: function(x, *known, **options))
+
+        return ctx.each(a, lambda option: ctx.splitting(lambda: one(option)))
 
 
-for _name in [
-    "swapaxes",
-    "moveaxis",
-    "rollaxis",
-    "squeeze",
-    "expand_dims",
-    "flip",
-    "flipud",
-    "fliplr",
-    "rot90",
-    "atleast_1d",
-    "atleast_2d",
-    "atleast_3d",
-    "broadcast_to",
-    "diagonal",
-    "split",
-    "array_split",
-    "hsplit",
-    "vsplit",
-    "dsplit",
-    "tile",
-    "resize",
-]:
-    mover(getattr(np, _name))
-for _name in ("swapaxes", "squeeze", "diagonal"):
-    mover(getattr(np.ndarray, _name))
+def _flipped(m: Any, axis: Any = None) -> Any:
+    axes = np.lib.array_utils.normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
+
+
+def _expanded(a: Any, axis: Any) -> Any:
+    ndim = a.ndim + np.size(axis)
+    axes = np.lib.array_utils.normalize_axis_tuple(axis, ndim)
+    return a[tuple(None if each in axes else slice(None) for each in range(ndim))]
+
+
+def _swapped(a: Any, axis1: int, axis2: int) -> Any:
+    return a.transpose(np.zeros(tuple(range(a.ndim))).swapaxes(axis1, axis2).shape)
+
+
+def _with_moved_axis(a: Any, source: Any, destination: Any) -> Any:
+    return a.transpose(np.moveaxis(np.zeros(tuple(range(a.ndim))), source, destination).shape)
+
+
+# The same functions for arrays of run-time length, which indexing can keep.
+_ANY_LENGTH: dict[Any, Callable[..., Any]] = {
+    np.flip: _flipped,
+    np.flipud: lambda m: _flipped(m, 0),
+    np.expand_dims: _expanded,
+    np.swapaxes: _swapped,
+    np.ndarray.swapaxes: _swapped,
+    np.moveaxis: _with_moved_axis,
+    np.atleast_1d: lambda a: a,
+    np.atleast_2d: lambda a: a[None] if a.ndim == 1 else a,
+}
+for _function in (
+    *_ANY_LENGTH,
+    *(np.rollaxis, np.squeeze, np.ndarray.squeeze, np.fliplr, np.rot90, np.atleast_3d),
+    *(np.broadcast_to, np.diagonal, np.ndarray.diagonal, np.tile, np.resize),
+    *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
+    np.lib.stride_tricks.sliding_window_view,
+):
+    _mover(_function)
+
+
+@composite(np.broadcast_arrays, pure=False)
+def _broadcast_arrays(*args: Any) -> tuple:
+    shape = np.broadcast_shapes(*[np.shape(each) for each in args])
+    return tuple(np.broadcast_to(each, shape) for each in args)
 
 
 @lowers(np.transpose, np.ndarray.transpose, np.ndarray.T, pure=False)
@@ -174,9 +196,37 @@ def flattened(found: Operand) -> Operand:
     return Operand(ir.take(found.node, ir.true_positions(used)[0]), (count,))
 
 
+def _order_argument(ctx: Context, array: Array, order: Value) -> Any:
+    order = ctx.known(order, "The order")
+    if order in ("A", "K") and not array.ordered:
+        ctx.refuse(f"order={order!r} is not compiled for the result of a transposed array.")
+    return order
+
+
 @lowers(np.ndarray.flatten)
-def _flatten(ctx: Context, a: Value) -> Value:
-    return ctx.new_array(*flattened(operand(ctx, a))[:2])
+def _flatten(ctx: Context, a: Value, order: Value = "C") -> Value:
+    if ctx.known(order, "The order") != "C":
+        return ctx.call(np.copy, _ravel(ctx, a, order))
+    found = flattened(operand(ctx, a))
+    return ctx.new_array(found.node, found.extents)
+
+
+def _regrouped(ctx: Context, array: Array, row: Shape) -> Array:
+    """`array.reshape(-1, *row)`, for an array of run-time length."""
+    is_vector = len(array.shape) == 1
+    if is_vector and not row:
+        return array
+    if not is_vector and not (array.contiguous and array.ordered and not any(array.extents[1:])):
+        array = _flatten(ctx, array)
+        operands.may_share_memory(ctx, array)
+    count = ir.multiply(array.extents[0], math.prod(array.shape[1:]))
+    size, step = math.prod(row), array.strides[0] if is_vector else 1
+    uneven = ir.not_(ir.equal(ir.remainder(count, size), 0)) if size > 1 else ir.const(size < 1)
+    ctx.fail_if(uneven, ValueError, "cannot reshape this array into that shape")
+    shape = (math.prod(array.shape) // size, *row)
+    strides = tuple(stride * step for stride in c_strides(shape))
+    extents = (ir.floor_divide(count, size) if size > 1 else count, *(None,) * len(row))
+    return Array(array.buffer, shape, strides, array.offset, extents)
 
 
 @lowers(np.reshape, np.ndarray.reshape, pure=False)
@@ -186,27 +236,31 @@ def _reshape(
     array = ctx.single(ctx.call(np.asarray, a))
     if isinstance(array, Unusable):
         return array
-    wanted, order = (
-        ctx.known(sizes[0] if len(sizes) == 1 else sizes or shape, "The shape"),
-        ctx.known(order),
-    )
-    if array.extents and np.ravel(wanted).tolist() == [-1] and order == "C":
-        if len(array.shape) == 1:
-            return array
-        made = _flatten(ctx, array)
-    else:
-        made = moved(ctx, array, lambda x: x.reshape(wanted, order=order))
-        if array.ordered:
-            return made
-    # We cannot tell whether NumPy shares memory here, so the result must not be written to.
-    made = ctx.call(np.copy, made)
-    made.buffer.copied |= _MAYBE_VIEW
-    return made
+    wanted = ctx.known(sizes[0] if len(sizes) == 1 else sizes or shape, "The shape")
+    order, listed = _order_argument(ctx, array, order), np.ravel(wanted).tolist()
+    if array.extents and order == "C" and listed[:1] == [-1] and min(listed[1:], default=0) >= 0:
+        return _regrouped(ctx, array, tuple(listed[1:]))
+    return _perhaps_a_view(ctx, array, lambda x: x.reshape(wanted, order=order))
 
 
 @lowers(np.ravel, np.ndarray.ravel, pure=False)
 def _ravel(ctx: Context, a: Value, order: Value = "C") -> Value:
     array = ctx.single(ctx.call(np.asarray, a))
-    if isinstance(array, Array) and not array.extents and array.ordered:
-        return moved(ctx, array, lambda x, order=ctx.known(order): x.ravel(order))
-    return _reshape(ctx, array, -1, order=order)
+    if isinstance(array, Unusable):
+        return array
+    order = _order_argument(ctx, array, order)
+    if not array.extents or order != "C":
+        return _perhaps_a_view(ctx, array, lambda x: x.ravel(order))
+    if len(array.shape) == 1 and not array.contiguous:
+        return _flatten(ctx, array)
+    return _regrouped(ctx, array, ())
+
+
+def _perhaps_a_view(ctx: Context, array: Array, move: Callable[[np.ndarray], Any]) -> Value:
+    """`moved`, for a function that gives a view or a copy depending on the order in memory."""
+    made = moved(ctx, array, move)
+    if array.ordered or sum(size > 1 for size in array.shape) < 2:
+        return made
+    made = ctx.call(np.ndarray.copy, made)
+    operands.may_share_memory(ctx, made, array)
+    return made
