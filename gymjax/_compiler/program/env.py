@@ -198,7 +198,7 @@ class CompiledEnv(Env):
     ) -> tuple[EnvState, TimeStep, TimeStep]:
         state, last = self._step(state, action, params)
         mask = either(last.done, ending)
-        entry, given, data = self._prepare(RESET, state, params)
+        entry, given, data = self._prepare(RESET, state, params, None, record=False)
 
         def reset(inputs: tuple) -> Result:
             leaves, stream, failure, given = inputs
