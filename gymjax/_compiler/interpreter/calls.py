@@ -1,6 +1,7 @@
 """Calls: by a rule, for real at compile time, or by interpreting the function's source."""
 
 import ast
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -23,12 +24,22 @@ from gymjax._compiler.interpreter import source
 from gymjax._compiler.interpreter.exceptions import Exceptions
 from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
-from gymjax._compiler.rules import attributes, classes, dispatching, iteration, mappings, native
+from gymjax._compiler.rules import (
+    attributes,
+    classes,
+    dispatching,
+    iteration,
+    mappings,
+    native,
+    records,
+)
 from gymjax._compiler.rules.registry import Rule, rule_for
 
 MAX_CALL_DEPTH = 100
 # Errors and failures in these modules are reported at the line that called them.
 _PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.")
+# Whoever gets one of these may call it or use it up.
+_RUNNING = (Closure, BoundMethod, types.FunctionType, iteration.Generator, iteration.Iterator)
 _NO_RULE_HINT = 'Precompute its results as a table in __init__, or pass backend="host".'
 
 
@@ -38,6 +49,17 @@ def describe(function: Any) -> str:
     return ".".join(
         part for part in (module.replace("builtins", ""), name or repr(function)) if part
     )
+
+
+@functools.cache
+def _mismatch(rule: Rule, count: int, names: tuple[str, ...]) -> str | None:
+    """Why a rule does not take that many arguments and those keywords, if it does not."""
+    count += not rule.interpreted
+    try:
+        inspect.signature(rule.function).bind(*range(count), **dict.fromkeys(names))
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 class Interpreter(Exceptions):
@@ -56,7 +78,7 @@ class Interpreter(Exceptions):
         if isinstance(function, type):
             return self.splitting(lambda: classes.construct(self, function, args, kwargs))
         if isinstance(function, types.FunctionType) and (
-            not native.is_library(function) or classes.generated_method(function, args)
+            not native.is_library(function) or records.generated_method(function, args)
         ):
             return self.interpret(function, args, kwargs)
         if not callable(function):
@@ -107,9 +129,10 @@ class Interpreter(Exceptions):
                 return self._apply(function, rule, args, kwargs)
             return self.splitting(lambda: self._call_case_by_case(function, args, kwargs))
         except CompileError as error:
-            if kwargs.get("out") is not None or self.exhausted:
+            calls_back = rule is None and any(isinstance(v, _RUNNING) for v in values)
+            if kwargs.get("out") is not None or self.exhausted or self.handlers or calls_back:
                 raise
-            # The call changes nothing, so it only matters if its result is needed.
+            # The call changes nothing and no handler waits, so only its result can matter.
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
             return Unusable(
@@ -127,23 +150,24 @@ class Interpreter(Exceptions):
                 {k: self.known(v) for k, v in kwargs.items()},
             )
         except (CompileError, native.NotKnown):
-            cause = f"`{describe(function)}` gets a value that is only known at run time, and cannot be compiled."
-            self.refuse(cause, _NO_RULE_HINT)
+            self.refuse(
+                f"`{describe(function)}` gets a value that is only known at run time, "
+                "and cannot be compiled.",
+                _NO_RULE_HINT,
+            )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
-        try:
-            inspect.signature(rule.function).bind(
-                *(() if rule.interpreted else (self,)), *args, **kwargs
-            )
-        except TypeError as error:
-            self.refuse(f"`{describe(function)}` is not compiled with these arguments: {error}.")
+        mismatch = _mismatch(rule, len(args), tuple(kwargs))
+        if mismatch:
+            self.refuse(f"`{describe(function)}` is not compiled with these arguments: {mismatch}.")
         if rule.interpreted:
-            return self.interpret(rule.function, args, kwargs)  # pyright: ignore[reportArgumentType]
+            assert isinstance(rule.function, types.FunctionType)
+            return self.interpret(rule.function, args, kwargs)
         return self.splitting(lambda: rule.function(self, *args, **kwargs))
 
     def interpret(self, function: types.FunctionType, args: tuple, kwargs: dict) -> Value:
         """Run a real function from its source."""
-        generated = classes.generated_method(function, args)
+        generated = records.generated_method(function, args)
         if generated is not None:
             return self.splitting(lambda: generated(self, *args, **kwargs))
         try:
@@ -151,7 +175,8 @@ class Interpreter(Exceptions):
         except source.NoSource as reason:
             self.refuse(
                 f"`{function.__qualname__}` {reason}.",
-                'Define it in a file or a notebook cell, and import it afresh; or pass backend="host".',
+                "Define it with `def` in a file or a notebook cell, and import it afresh; "
+                'or pass backend="host".',
             )
         place = Place(function, function.__name__)
         positional = self.world.value(function.__defaults__ or (), place.attribute("__defaults__"))
@@ -172,8 +197,8 @@ class Interpreter(Exceptions):
     ) -> Value:
         if len(self.calls) >= MAX_CALL_DEPTH:
             self.refuse(
-                f"Calls nest more than {MAX_CALL_DEPTH} deep: this recursion does not end on values "
-                "that are known before the run.",
+                f"Calls nest more than {MAX_CALL_DEPTH} deep: this recursion does not end on "
+                "values that are known before the run.",
                 'Write it as a loop, or pass backend="host".',
             )
         plumbing = function.__globals__.get("__name__", "").startswith(_PLUMBING)
@@ -218,7 +243,7 @@ class Interpreter(Exceptions):
         elif len(args) > len(positional):
             self.throw(TypeError, f"{name}() takes {len(positional)} positional arguments")
         extra = [(key, value) for key, value in kwargs.items() if key not in named]
-        for key in kwargs.keys() & named:
+        for key in [key for key in named if key in kwargs]:
             if key in bound:
                 self.throw(TypeError, f"{name}() got multiple values for argument '{key}'")
             bound[key] = kwargs[key]
@@ -235,5 +260,4 @@ class Interpreter(Exceptions):
 
 def _may_act(value: Value) -> bool:
     """Whether using an argument can run the env's own code, which may change things."""
-    acting = (Closure, BoundMethod, Instance, iteration.Generator, iteration.Iterator, Union)
-    return isinstance(value, (*acting, types.FunctionType))
+    return isinstance(value, (*_RUNNING, Instance, Union))

@@ -6,6 +6,7 @@ not exceptions of the interpreted program, so no handler can swallow them.
 
 import ast
 from collections.abc import Callable
+from typing import NoReturn
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import PathEnded
@@ -16,8 +17,20 @@ from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.statements import Statements
 from gymjax._compiler.rules import attributes, operators
 
+# Where an exception that we made in Python's place keeps our own wording of it.
+_WORDING = "<wording>"
+
 
 class Exceptions(Statements):
+    def raise_(self, raised: Raised, exception: Value) -> NoReturn:
+        if self.handlers and not raised.explicit and isinstance(exception, Instance):
+            unknown = self.unusable(
+                "The arguments of an exception that Python raises are not kept."
+            )
+            self.attribute_cell(exception, "args").initial = unknown
+            self.attribute_cell(exception, _WORDING).initial = raised.failure.message
+        super().raise_(raised, exception)
+
     def on_Raise(self, node: ast.Raise, frame: Frame) -> None:
         if node.exc is None and not frame.handling:
             self.refuse("A bare `raise` outside its handler is not compiled.")
@@ -28,7 +41,10 @@ class Exceptions(Statements):
         if not isinstance(exception, Instance) or not issubclass(exception.cls, BaseException):
             self.throw(TypeError, "exceptions must derive from BaseException")
         args = self.read(self.attribute_cell(exception, "args"))
-        message = ", ".join(map(str, args)) if isinstance(args, tuple) and is_known(args) else ""
+        message = self.read(self.attribute_cell(exception, _WORDING))
+        if not isinstance(message, str):
+            known = isinstance(args, tuple) and is_known(args)
+            message = ", ".join(map(str, args)) if known else ""
         self.raise_(Raised(self.failure(exception.cls, message), explicit=True), exception)
 
     def on_Assert(self, node: ast.Assert, frame: Frame) -> None:
@@ -56,11 +72,14 @@ class Exceptions(Statements):
             self.handlers -= catch
         return outcomes
 
+    def _refuse_yield_in(self, node: ast.Try | ast.With, frame: Frame, word: str) -> None:
+        # The consumer runs inside the `yield`, so its exceptions would seem to be the generator's.
+        yields = (isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+        if frame.scope.is_generator and any(yields):
+            self.refuse(f"`yield` inside `{word}` is not compiled.", "Build a list instead.")
+
     def on_Try(self, node: ast.Try, frame: Frame) -> None:
-        if frame.scope.is_generator and any(
-            isinstance(n, ast.Yield | ast.YieldFrom) for n in ast.walk(node)
-        ):
-            self.refuse("`yield` inside `try` is not compiled.")
+        self._refuse_yield_in(node, frame, "try")
         if not node.finalbody:
             return self._try_except(node, frame)
         exits = (ast.Return, ast.Break, ast.Continue)
@@ -92,9 +111,8 @@ class Exceptions(Statements):
     ) -> None:
         self.path = jumps[0].path
         for handler in node.handlers:
-            if handler.type is None or issubclass(
-                kind, self.known(self.visit(handler.type, frame))
-            ):
+            caught = self.known(self.visit(handler.type, frame)) if handler.type else BaseException
+            if issubclass(kind, caught):
                 break
         else:
             for jump in jumps:
@@ -150,6 +168,7 @@ class Exceptions(Statements):
         manager = self.visit(item.context_expr, frame)
         if manager is attributes.NO_CONTEXT:
             return self.on_With(node, frame, position + 1)
+        self._refuse_yield_in(node, frame, "with")
         entered = self.call(attributes.get_attribute(self, manager, "__enter__"))
         if item.optional_vars is not None:
             self.assign(item.optional_vars, entered, frame)

@@ -7,14 +7,17 @@ from typing import Any
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
     MISSING,
+    DictObject,
     Slots,
     Union,
     Value,
     guard_of,
+    is_known,
     node_of,
     scalar,
     without_missing,
 )
+from gymjax._compiler.interpreter import source
 from gymjax._compiler.interpreter.frames import Closure, Frame
 from gymjax._compiler.interpreter.scopes import targets_of
 from gymjax._compiler.interpreter.source import FunctionNode
@@ -51,7 +54,7 @@ class Expressions(Context):
         try:
             if method is None:
                 self.refuse(f"This kind of code ({type(node).__name__}) is not compiled.")
-            return method(node, frame)
+            return self.splitting(lambda: method(node, frame))
         except Exception as fault:
             # The stack of interpreted calls unwinds with ours, so note the place now.
             vars(fault).setdefault("_gymjax_chain", self.locations())
@@ -72,7 +75,10 @@ class Expressions(Context):
         result = self.condition(node.values[0], frame)
         for part in node.values[1:]:
             going = result if is_and else ir.not_(result)
-            later = lambda part=part: scalar(self.condition(part, frame), bool)  # noqa: E731
+
+            def later(part: ast.expr = part) -> Value:
+                return scalar(self.condition(part, frame), bool)
+
             result = node_of(self.branch(going, later, lambda: not is_and))
         return result
 
@@ -162,20 +168,27 @@ class Expressions(Context):
         for element in elements:
             if isinstance(element, ast.Starred):
                 value = self.visit(element.value, frame)
-                more = self.read(self.usable(self.call(list, value)).cell)
+                more = sequences.content_of(self, self.usable(self.call(list, value)))
                 content = sequences.concatenated(self, content, more)
             else:
                 content = sequences.appended(self, content, self.visit(element, frame))
         return content
 
     def on_Tuple(self, node: ast.Tuple, frame: Frame) -> Value:
-        return self.splitting(lambda: lists.like(self, tuple, self._display(node.elts, frame)))
+        return lists.like(self, tuple, self._display(node.elts, frame))
 
     def on_List(self, node: ast.List, frame: Frame) -> Value:
         return self.new_list(self._display(node.elts, frame))
 
     def on_Set(self, node: ast.Set, frame: Frame) -> Value:
-        return self.call(set, lists.like(self, tuple, self._display(node.elts, frame)))
+        members = lists.like(self, tuple, self._display(node.elts, frame))
+        if len(node.elts) > 2 and is_known(members):
+            # Python builds a display of constants from a frozen set, which decides its order.
+            wanted = self.attempt(frozenset, members)
+            for frozen in source.constant_sets(frame.function):
+                if frozen == wanted and set(map(repr, frozen)) == set(map(repr, wanted)):
+                    return mappings.new_set(self, frozen, list(frozen) == list({*frozen}))
+        return self.call(set, members)
 
     def on_Dict(self, node: ast.Dict, frame: Frame) -> Value:
         mapping = mappings.new_dict(self, ())
@@ -213,8 +226,8 @@ class Expressions(Context):
                 def is_dead(cell: Any) -> bool:
                     return not inner.captured and any(inner.cells.get(name) is cell for name in own)
 
-                source = outermost if depth == 0 else self.visit(generator.iter, inner)
-                iteration.for_each(self, source, each, is_dead=is_dead)
+                iterable = outermost if depth == 0 else self.visit(generator.iter, inner)
+                iteration.for_each(self, iterable, each, is_dead=is_dead)
 
             clause(0)
             self.forget(inner)
@@ -290,6 +303,10 @@ class Expressions(Context):
         return self.unusable("The value of `yield from` is not compiled.", inert=False)
 
     def on_Lambda(self, node: FunctionNode, frame: Frame) -> Value:
+        # A real function can be kept from one step to the next, unlike a closure.
+        real = source.free_standing(node, frame.function) if isinstance(node, ast.Lambda) else None
+        if real is not None:
+            return real
         frame.capture()
         arguments = node.args
         defaults = tuple(self.visit(default, frame) for default in arguments.defaults)
@@ -312,27 +329,19 @@ class Expressions(Context):
         function = self.visit(node.func, frame)
         if function is super and not node.args:
             return self.call(super, self.load("__class__", frame), frame.first_argument)
-        starred = any(isinstance(arg, ast.Starred) for arg in node.args)
         args = self._display(node.args, frame)
-        keywords = [(keyword.arg, self.visit(keyword.value, frame)) for keyword in node.keywords]
-
-        def spread() -> Value:
-            kwargs: dict[str, Value] = {}
-            for name, value in keywords:
-                for key, item in [(name, value)] if name else self._keywords(value):
-                    if key in kwargs:
-                        self.throw(TypeError, f"got multiple values for keyword argument '{key}'")
-                    kwargs[key] = item
-            return self.call(function, *lists.all_items(self, args), **kwargs)
-
-        return (
-            self.splitting(spread)
-            if starred or any(name is None for name, _ in keywords)
-            else spread()
-        )
+        kwargs: dict[str, Value] = {}
+        for keyword in node.keywords:
+            value = self.visit(keyword.value, frame)
+            for key, item in [(keyword.arg, value)] if keyword.arg else self._keywords(value):
+                if key in kwargs:
+                    self.throw(TypeError, f"got multiple values for keyword argument '{key}'")
+                kwargs[key] = item
+        return self.call(function, *lists.all_items(self, args), **kwargs)
 
     def _keywords(self, mapping: Value) -> list[tuple[str, Value]]:
-        pairs = items.spread(
-            self, self.call(attributes.get_attribute(self, self.usable(mapping), "items"))
-        )
+        mapping = self.usable(mapping)
+        if isinstance(mapping, DictObject) and not mapping.keyed:
+            return mappings.certain_pairs(self, mapping)
+        pairs = items.spread(self, self.call(attributes.get_attribute(self, mapping, "items")))
         return [(self.known(key, "A keyword"), value) for key, value in pairs]

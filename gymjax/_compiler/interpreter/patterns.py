@@ -1,12 +1,11 @@
 """The patterns of `match` statements."""
 
 import ast
-import collections
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import DictObject, Value, node_of, scalar, type_of
+from gymjax._compiler.heap.values import Value, node_of, scalar, type_of
 from gymjax._compiler.interpreter.expressions import Expressions
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.ir import Node
@@ -82,12 +81,13 @@ class _Matcher:
                 return self._sequence(pattern.patterns, ctx.usable(subject))
             case ast.MatchClass():
                 return self._instance(pattern, ctx.usable(subject))
-            case ast.MatchMapping(rest=None):
+            case ast.MatchMapping():
                 return self._mapping(pattern, ctx.usable(subject))
-        ctx.refuse("A `**rest` pattern is not compiled.")
+        ctx.refuse(f"This kind of pattern ({type(pattern).__name__}) is not compiled.")
 
     def _sequence(self, patterns: list[ast.pattern], subject: Value) -> Node:
-        if not issubclass(type_of(subject), tuple | list | range | collections.deque):
+        cls = type_of(subject)
+        if not issubclass(cls, Sequence) or issubclass(cls, str | bytes | bytearray):
             return ir.const(False)
         count, length = len(patterns), node_of(items.length(self._ctx, subject))
         star = next((i for i, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None)
@@ -99,12 +99,21 @@ class _Matcher:
 
     def _mapping(self, pattern: ast.MatchMapping, subject: Value) -> Node:
         ctx = self._ctx
-        if not isinstance(subject, DictObject) or subject.cls is set:
+        if not issubclass(type_of(subject), Mapping):
             return ir.const(False)
         keys = [ctx.visit(key, self._frame) for key in pattern.keys]
         present = [functools.partial(items.contains, ctx, subject, key) for key in keys]
         values = (items.get_item(ctx, subject, key) for key in keys)
-        return self.all_of([*present, lambda: self._tests(pattern.patterns, list(values))])
+
+        def bind_rest() -> Node:
+            rest = pattern.rest and ctx.call(dict, subject)
+            for key in keys if pattern.rest else ():
+                items.delete_item(ctx, rest, key)
+            return self._bind(pattern.rest, rest)
+
+        return self.all_of(
+            [*present, lambda: self._tests(pattern.patterns, list(values)), bind_rest]
+        )
 
     def _instance(self, pattern: ast.MatchClass, subject: Value) -> Node:
         ctx = self._ctx

@@ -23,7 +23,7 @@ class Scope(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def scope_of(function: FunctionNode) -> Scope:
     body = function.body if isinstance(function.body, list) else [function.body]
-    bound = {arg.arg for arg in ast.walk(function.args) if isinstance(arg, ast.arg)}
+    bound = {arg.arg for arg in ast.iter_child_nodes(function.args) if isinstance(arg, ast.arg)}
     declared: dict[type, set[str]] = {ast.Global: set(), ast.Nonlocal: set()}
     is_generator = False
     for node in _own_nodes(body):

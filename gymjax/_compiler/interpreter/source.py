@@ -1,12 +1,14 @@
 """Finding the syntax tree of a function, and making sure that it is the code that runs."""
 
 import ast
+import contextlib
 import dis
 import functools
 import inspect
 import types
-import warnings
 from collections.abc import Iterator
+
+from gymjax._compiler.quiet import quietly
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -17,6 +19,8 @@ class NoSource(Exception):
 
 @functools.lru_cache(maxsize=4096)
 def _definition(code: types.CodeType, file: str) -> FunctionNode:
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise NoSource("is an async function, which is not compiled")
     try:
         lines, _ = inspect.findsource(code)
         module = _parse(file, "".join(lines))
@@ -37,6 +41,25 @@ def definition(code: types.CodeType) -> FunctionNode:
     return _definition(code, code.co_filename)
 
 
+@functools.lru_cache(maxsize=4096)
+def free_standing(node: ast.Lambda, outer: types.FunctionType) -> types.FunctionType | None:
+    """The real function for a lambda inside `outer`, if it needs nothing from a running call."""
+    if node.args.defaults or node.args.kwonlyargs:
+        return None
+    for code in _nested(outer.__code__):
+        if code.co_name == "<lambda>" and not code.co_freevars:
+            with contextlib.suppress(NoSource):
+                if definition(code) is node:
+                    return types.FunctionType(code, outer.__globals__)
+    return None
+
+
+def constant_sets(function: types.FunctionType) -> Iterator[frozenset]:
+    """The frozen sets from which Python builds the set displays of a function."""
+    for code in _nested(function.__code__):
+        yield from (constant for constant in code.co_consts if isinstance(constant, frozenset))
+
+
 def _covers(node: FunctionNode, spots: list) -> bool:
     body = node.body if isinstance(node, ast.Lambda) else node
     first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
@@ -46,7 +69,7 @@ def _covers(node: FunctionNode, spots: list) -> bool:
 class _Module:
     def __init__(self, file: str, text: str) -> None:
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             tree = compile(text, file, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
             self._code = compile(text, file, "exec", flags, dont_inherit=True)
         self._by_place: dict[tuple[str, int], list[types.CodeType]] = {}

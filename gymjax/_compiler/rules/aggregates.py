@@ -1,4 +1,4 @@
-"""Shortcuts that let `sum`, `min`, `max`, `any`, `all` and `sorted` work on a whole list at once."""
+"""Shortcuts that let `sum`, `max`, `any`, `sorted` and the like take a whole list at once."""
 
 import numpy as np
 
@@ -7,10 +7,12 @@ from gymjax._compiler.heap.capture import column_of
 from gymjax._compiler.heap.trees import Branch, Choice, Known, Leaf
 from gymjax._compiler.heap.values import (
     Array,
+    Instance,
     ListObject,
     Value,
+    guard_of,
 )
-from gymjax._compiler.rules import lists, operands, sequences
+from gymjax._compiler.rules import attributes, lists, operands, sequences
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic
 
@@ -20,45 +22,41 @@ def as_vector(ctx: Context, items: Value) -> Value:
     """A long or varying list of numbers of one type as an array; None for anything else."""
     items = ctx.resolve(items)
     if isinstance(items, Array):
-        return (
-            items
-            if len(items.shape) == 1 and items.shape[0] > 8 and items.dtype.kind in "biuf"
-            else None
-        )
+        is_long = len(items.shape) == 1 and items.shape[0] > 8
+        return items if is_long and items.dtype.kind in "biuf" else None
     if not lists.is_sequence(items) or lists.lost_content(ctx, items):
         return None
     content = sequences.content_of(ctx, items)
     found = sequences.plain_numbers(ctx, content) if content.capacity > 8 else None
-    return found and ctx.new_array(
-        *operands.with_length(
-            operands.Operand(found[0]),
-            0,
-            min(content.capacity, content.length.high),
-            content.length,
-        )[:2]
-    )
+    if found is None:
+        return None
+    capacity = min(content.capacity, content.length.high)
+    vector = operands.with_length(operands.Operand(found[0]), 0, capacity, content.length)
+    return ctx.new_array(vector.node, vector.extents)
 
 
 @intrinsic
 def like_items(ctx: Context, number: Value, items: Value) -> Value:
     """A NumPy scalar as the kind of number that `items` holds: Python's or NumPy's."""
     items = ctx.resolve(items)
-    found = (
-        None
-        if isinstance(items, Array)
-        else sequences.plain_numbers(ctx, sequences.content_of(ctx, items))
-    )
+    if isinstance(items, Array):
+        return number
+    found = sequences.plain_numbers(ctx, sequences.content_of(ctx, items))
     return ctx.call(np.ndarray.item, number) if found and found[1] in (bool, int, float) else number
 
 
 @intrinsic
 def sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
-    """The stable order that sorts numbers, known strings, or tuples of those."""
+    """The stable order that sorts numbers, known strings, or tuples of those; else None."""
     content = sequences.content_of(ctx, keys)
     if not content.capacity:
         return ()
-    column = column_of(ctx, content)
-    parts = _sort_keys(ctx, column.item)
+    if not all(_is_plain(each) for each in getattr(content, "items", ())):
+        return None
+    try:
+        parts = _sort_keys(ctx, column_of(ctx, content).item)
+    except _NeedsComparing:
+        return None
     for part in parts:
         if part.dtype.kind == "f":
             unordered = operands.anywhere(ir.ufunc(np.isnan, part), (content.length,))
@@ -71,25 +69,32 @@ def sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
     return ctx.new_array(ir.sort_order([*unused, *parts] or [ir.iota(content.capacity)]))
 
 
+class _NeedsComparing(Exception):
+    """The keys cannot be turned into columns of numbers."""
+
+
+def _is_plain(value: Value) -> bool:
+    """Whether a value holds no object, whose identity would be lost in a column."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return not guard_of(value, lambda each: isinstance(each, Instance)).high
+
+
 def _sort_keys(ctx: Context, tree: object) -> list[ir.Node]:
     if isinstance(tree, Known) and isinstance(tree.value, str | bytes):
         return []
     if isinstance(tree, Leaf):
         return [tree.node]
-    if isinstance(tree, Branch) and (
-        tree.key[0] in ("tuple", "sequence") or tree.key[0] is ListObject
-    ):
+    if isinstance(tree, Branch) and tree.key[0] in ("tuple", "sequence", ListObject):
+        if tree.key[0] == "tuple" and attributes.defines_operators(tree.key[1]):
+            raise _NeedsComparing
         return [part for child in tree.children.values() for part in _sort_keys(ctx, child)]
     if isinstance(tree, Choice):
-        options = list(tree.options.values())
-        if all(isinstance(option, Known) for option in options):
-            values = [option.value for option in options]  # pyright: ignore[reportAttributeAccessIssue]
-            ranks = [ctx.attempt(sorted, values).index(value) for value in values]
+        values = [option.value for option in tree.options.values() if isinstance(option, Known)]
+        if len(values) == len(tree.options) and all(type(value) is str for value in values):
+            ranks = [sorted(values).index(value) for value in values]
             return [ir.take(ir.const(np.array(ranks)), tree.tag)]
         merged = sequences.numbers_in(sequences.Column(tree, tree.tag, 0), ir.FLOAT)
         if merged is not None and merged.ndim == 1:
             return [merged]
-    ctx.refuse(
-        "Only numbers, and tuples or lists of them, can be sorted at run time.",
-        "Sort with a key= that gives numbers.",
-    )
+    raise _NeedsComparing

@@ -32,7 +32,7 @@ from gymjax._compiler.heap.world import class_attribute, defining_class
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers, rule_for
 
-_TUPLE_FIELD = type(collections.namedtuple("Pair", "first").first)  # pyright: ignore[reportAttributeAccessIssue]
+_TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 # What a rule returns for a context manager that compiled code has no use for.
@@ -140,6 +140,8 @@ def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
     stored = isinstance(member, types.MemberDescriptorType) or (
         name == "args" and issubclass(cls, BaseException)
     )
+    if isinstance(member, property) and has_method(instance, "__getattr__"):
+        return ctx.call(_property_or_hook, member.fget, instance, name)
     if not stored and hasattr(type(member), "__set__"):
         return _bind(ctx, member, instance, cls, name)
 
@@ -158,6 +160,13 @@ def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
     if member is MISSING and not has_method(instance, "__getattr__"):
         return own
     return ctx.branch(guard_of(own, lambda v: v is MISSING), fallback, lambda: without_missing(own))
+
+
+def _property_or_hook(getter: Any, instance: Any, name: str) -> Any:
+    try:
+        return getter(instance)
+    except AttributeError:
+        return instance.__getattr__(name)
 
 
 def _of_class(
@@ -201,7 +210,7 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
         ctx.write(ctx.attribute_cell(receiver, name), value)
         return value
     if isinstance(member, _TUPLE_FIELD):
-        return receiver[cls._fields.index(name)]  # pyright: ignore[reportAttributeAccessIssue]
+        return receiver[class_attribute(cls, "_fields").index(name)]
     if isinstance(member, _C_FIELDS):
         if rule_for(member) is None:
             return ctx.unusable(
@@ -223,7 +232,7 @@ def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
 
     def one(each: Value) -> None:
         hook = "__delattr__" if value is MISSING else "__setattr__"
-        if isinstance(each, Instance) and _is_frozen(each.cls):
+        if isinstance(each, Instance) and is_frozen(each.cls):
             ctx.throw(dataclasses.FrozenInstanceError, f"cannot assign to field '{name}'")
         elif isinstance(each, Instance) and isinstance(
             class_attribute(each.cls, hook), types.FunctionType
@@ -251,7 +260,7 @@ def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
     ctx.each(target, one)
 
 
-def _is_frozen(cls: type) -> bool:
+def is_frozen(cls: type) -> bool:
     return getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
 
 
@@ -293,16 +302,23 @@ def _catching(ctx: Context, value: Value, name: Value) -> Value:
         computed = isinstance(each, Instance) and (
             isinstance(class_attribute(each.cls, name), property) or has_method(each, "__getattr__")
         )
-        return ctx.call(_or_missing, each, name) if computed else find_attribute(ctx, each, name)
+        if not computed:
+            return find_attribute(ctx, each, name)
+        found = ctx.call(_or_absent, each, name)
+        return ctx.each(found, lambda option: MISSING if option is _Absent else option)
 
     return ctx.each(value, one)
 
 
-def _or_missing(value: Any, name: str) -> Any:
+class _Absent:
+    """`MISSING` for interpreted code, where a variable that holds `MISSING` is unset."""
+
+
+def _or_absent(value: Any, name: str) -> Any:
     try:
         return getattr(value, name)
     except AttributeError:
-        return MISSING
+        return _Absent
 
 
 @lowers(getattr, pure=False)
@@ -318,6 +334,8 @@ def _getattr(ctx: Context, value: Value, name: Value, *default: Value) -> Value:
 def _hasattr(ctx: Context, value: Value, name: Value) -> Value:
     if isinstance(value, Unusable):
         return value
+    if guard_of(ctx.resolve(value), lambda v: isinstance(v, Unusable)).high:
+        return ctx.each(value, lambda each: _hasattr(ctx, each, name))
     return scalar(ir.not_(guard_of(_catching(ctx, value, name), lambda v: v is MISSING)), bool)
 
 
@@ -329,6 +347,11 @@ def _setattr(ctx: Context, target: Value, name: Value, value: Value) -> None:
 @lowers(delattr, pure=False)
 def _delattr(ctx: Context, target: Value, name: Value) -> None:
     _setattr(ctx, target, name, MISSING)
+
+
+@lowers(object.__delattr__, pure=False)
+def _delete(ctx: Context, instance: Instance, name: Value) -> None:
+    _store(ctx, instance, name, MISSING)
 
 
 @lowers(super, pure=False)

@@ -1,6 +1,7 @@
 """`range`, `enumerate`, `zip`, `reversed`, `iter` and `next`."""
 
 import itertools
+from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
@@ -9,17 +10,27 @@ from gymjax._compiler.heap.values import (
     ListObject,
     Range,
     Value,
+    guard_of,
     is_known,
     node_of,
+    number_type,
     scalar,
 )
-from gymjax._compiler.rules import attributes, items, iteration, lists, mappings, operands
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import (
+    attributes,
+    items,
+    iteration,
+    lists,
+    mappings,
+    operands,
+    operators,
+    sequences,
+)
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.iteration import Generator, Indexed, Iterator, Zipped, iterate
+from gymjax._compiler.rules.iteration import Endless, Generator, Indexed, Iterator, Zipped, iterate
 from gymjax._compiler.rules.models import iterables
 from gymjax._compiler.rules.registry import lowers
-
-_ENDLESS = 2**31 - 1
 
 
 @lowers(range, pure=False)
@@ -37,20 +48,60 @@ lowers(slice, pure=False)(lambda ctx, *args: ctx.attempt(slice, *args))
 
 def _source(ctx: Context, iterable: Value) -> Value:
     iterable = ctx.resolve(iterable)
+    if guard_of(iterable, lambda each: isinstance(each, Instance | Generator)).high:
+        iterable = ctx.single(iterable)
     return iteration.own_iterable(ctx, iterable) if isinstance(iterable, Instance) else iterable
 
 
 @lowers(itertools.count, pure=False)
 def _count(ctx: Context, start: Value = 0, step: Value = 1) -> Value:
-    first, stride = (operands.index_node(ctx, each) for each in (start, step))
-    endless = Indexed(
-        ctx,
-        lambda: ir.const(_ENDLESS, ir.INT),
-        lambda i: scalar(ir.add(first, ir.multiply(i, stride)), int),
-    )
-    endless.has_next = lambda ctx: ir.const(True)
-    endless.remaining = lambda ctx: (None, True)
-    return endless
+    def get(index: Node) -> Value:
+        return operators.binary(
+            ctx, "add", start, operators.binary(ctx, "mul", scalar(index, int), step)
+        )
+
+    if (
+        not all(number_type(ctx.usable(each)) for each in (start, step))
+        or number_type(step) is not int
+    ):
+        ctx.refuse("`itertools.count` is only compiled for a number and an integer step.")
+    return Endless(ctx, get)
+
+
+@lowers(itertools.repeat, pure=False)
+def _repeat(ctx: Context, item: Value, times: Value = None) -> Value:
+    if ctx.single(times) is None:
+        return Endless(ctx, lambda index: item)
+    count = ir.maximum(ctx.settled(operands.index_node(ctx, times)), 0)
+    return Indexed(ctx, lambda: count, lambda index: item)
+
+
+@lowers(itertools.cycle, pure=False)
+def _cycle(ctx: Context, iterable: Value) -> Value:
+    content = lists.collect(ctx, iterable)
+    if not content.capacity:
+        return iterate(ctx, ())
+    ctx.require(ir.less(0, content.length), "Cycling over no items is not compiled.")
+    length = ir.maximum(content.length, 1)
+    return Endless(ctx, lambda index: sequences.item(ctx, content, ir.remainder(index, length)))
+
+
+def _register_selection(function: Any) -> None:
+    """For functions that pick tuples of items by their positions alone."""
+
+    @lowers(function, pure=False)
+    def rule(ctx: Context, iterable: Value, r: Value = None) -> Value:
+        pool = lists.all_items(ctx, lists.collect(ctx, iterable))
+        rows = []
+        for row in ctx.attempt(function, pool, ctx.known(r, "The number of items to pick")):
+            ctx.spend(5)
+            rows.append(row)
+        return iterate(ctx, tuple(rows))
+
+
+_register_selection(itertools.combinations)
+_register_selection(itertools.combinations_with_replacement)
+_register_selection(itertools.permutations)
 
 
 @lowers(enumerate, pure=False)
@@ -59,7 +110,7 @@ def _enumerate(ctx: Context, iterable: Value, start: Value = 0) -> Value:
     if isinstance(iterable, Generator):
         return ctx.call(iterables.enumerate_generator, iterable, start)
     inner = iterate(ctx, iterable)
-    return Zipped(ctx, [_count(ctx, start), inner])
+    return Zipped(ctx, [_count(ctx, scalar(operands.index_node(ctx, start), int)), inner])
 
 
 @lowers(zip, pure=False)
@@ -73,7 +124,7 @@ def _zip(ctx: Context, *parts: Value, strict: Value = False) -> Value:
     if lazy:
         others = [iterate(ctx, part) for position, part in enumerate(parts) if position != lazy[0]]
         return ctx.call(iterables.zip_generator, parts[lazy[0]], lazy[0], tuple(others))
-    return Zipped(ctx, [iterate(ctx, part) for part in parts])
+    return Zipped(ctx, [iterate(ctx, part) for part in parts], shared=parts)
 
 
 @lowers(reversed, pure=False)
@@ -98,6 +149,8 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
 
 @lowers(iter, pure=False)
 def _iter(ctx: Context, iterable: Value) -> Value:
+    if isinstance(iterable, Instance) and attributes.has_method(iterable, "__next__"):
+        return attributes.call_method(ctx, iterable, "__iter__")
     iterable = _source(ctx, iterable)
     return iterable if isinstance(iterable, Generator) else iterate(ctx, iterable)
 
@@ -111,5 +164,9 @@ def _next(ctx: Context, iterator: Value, *default: Value) -> Value:
         if isinstance(iterator, Instance) and attributes.has_method(iterator, "__next__"):
             return ctx.call(iterables.next_of_object, iterator, *default)
         ctx.throw(TypeError, "the object is not an iterator")
-    otherwise = (lambda: default[0]) if default else lambda: ctx.throw(StopIteration, "")
+
+    def otherwise() -> Value:
+        iterator.finish(ctx)
+        return default[0] if default else ctx.throw(StopIteration, "")
+
     return ctx.branch(iterator.has_next(ctx), lambda: iterator.next(ctx), otherwise)

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.machine import Machine
-from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.heap.memory import Path, read_array
 from gymjax._compiler.heap.values import (
     Array,
     ListObject,
@@ -20,10 +20,12 @@ from gymjax._compiler.heap.values import (
     scalar,
     type_of,
 )
+from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
 
 # An integer with at most this many possible values can be compiled once for each.
 MAX_CASES = 16
+_UNWRITTEN = object()
 
 
 class Split(BaseException):
@@ -36,23 +38,56 @@ class Split(BaseException):
 class Context(Machine):
     """The machine, with calls and with ways to demand that a value be simple."""
 
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        # What was overwritten on the path where the innermost `splitting` began. Whatever it
+        # writes after a fork is on other paths, which are simply abandoned.
+        self._journal: tuple[Path | None, list] = (None, [])
+
+    def write(self, cell: Any, content: Any) -> None:
+        path, entries = self._journal
+        if self.path is path and not cell.virtual:
+            entries.append((cell, cell.initial, self.path.store.get(cell, _UNWRITTEN)))
+        super().write(cell, content)
+
+    def fail_if(self, condition: Node, kind: type[BaseException], message: str) -> None:
+        if condition.poison and self.handlers:
+            # Whether a handler runs depends on something that we cannot follow.
+            raise condition.poison
+        super().fail_if(condition, kind, message)
+
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError
 
     def splitting(self, thunk: Callable[[], Value], tried: tuple[Node, ...] = ()) -> Value:
-        """Run `thunk`, and again for each case whenever it raises `Split`."""
-        path, waiting = self.path, len(self.jumps)
+        """Run `thunk`; whenever it raises `Split`, undo it and run it again for each case."""
+        path, outer = self.path, self._journal
+        if outer[0] is not path:
+            self._journal = (path, [])
+        entries, facts = self._journal[1], path.facts
+        written, waiting, effects = len(entries), len(self.jumps), len(self.effects)
         try:
             return thunk()
         except Split as split:
             conditions = split.conditions
-        self.path = path
-        del self.jumps[waiting:]
+        finally:
+            self._journal = outer
+        self.path, path.facts = path, facts
+        del self.jumps[waiting:], self.effects[effects:]
+        while len(entries) > written:
+            self._undo(*entries.pop())
         self.spend(200)
         if conditions[0] in tried:
             self.refuse("A value here is one of several kinds, and they cannot be told apart.")
         tried += tuple(conditions)
         return self.cases([(c, lambda: self.splitting(thunk, tried)) for c in conditions])
+
+    def _undo(self, cell: Any, initial: Any, stored: Any) -> None:
+        cell.initial = initial
+        if stored is _UNWRITTEN:
+            self.own_store().pop(cell, None)
+        else:
+            self.own_store()[cell] = stored
 
     def single(self, value: Value) -> Value:
         """`value` as one option, if it is a union."""

@@ -33,6 +33,7 @@ from gymjax._compiler.rules import (
     operators,
     sequences,
     slices,
+    text,
 )
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import comparisons
@@ -76,6 +77,8 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
         return scalar(ir.add(start, ir.multiply(position, step)), int)
     if isinstance(container, str | bytes) and number_type(index) and not is_known(index):
         return lists.get_item(ctx, tuple(container), index)
+    if isinstance(container, str | bytes) and isinstance(index, slice) and not is_known(index):
+        return _part_of_text(ctx, container, index)
     if isinstance(container, Symbolic):
         return _no_method(ctx, container, "__getitem__", "is not subscriptable")
     model = attributes.special_rule(container, "__getitem__")
@@ -84,6 +87,12 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
     return native.NativeCall(ctx).run(
         operator.getitem, (container, ctx.known(index, "This index")), {}
     )
+
+
+def _part_of_text(ctx: Context, whole: str | bytes, part: slice) -> Value:
+    span = slices.span(ctx, part, ir.const(len(whole), ir.INT))
+    start, count = (scalar(ctx.settled(node), int) for node in (span.start, span.length))
+    return text.make_text(ctx, lambda i, n: whole[i :: span.step][:n], (start, count))
 
 
 @lowers(operator.setitem, pure=False)

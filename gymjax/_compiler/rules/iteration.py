@@ -1,6 +1,8 @@
 """Iterators, and running a body once per item."""
 
+import collections
 import enum
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +29,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import attributes, indexing, operands, sequences
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.models import iterables
 
 # Beyond this, a length's upper bound says nothing useful.
 _UNBOUNDED = 1_000_000
@@ -51,6 +54,9 @@ class Iterator(Iterable):
 
     def next(self, ctx: Context) -> Value:
         raise NotImplementedError
+
+    def finish(self, ctx: Context) -> None:
+        """Do what asking for an item does when there is none."""
 
     def remaining(self, ctx: Context) -> tuple[int | None, bool]:
         """The most items that are left, if known, and whether it is exactly that many."""
@@ -112,10 +118,50 @@ class Backwards(Indexed):
         return ir.and_(super().has_next(ctx), inside)
 
 
+class Endless(Indexed):
+    """Gives `get(0)`, `get(1)` and so on for ever."""
+
+    def __init__(self, ctx: Context, get: Callable[[Node], Value]) -> None:
+        super().__init__(ctx, lambda: ir.const(2**31 - 1, ir.INT), get)
+
+    def has_next(self, ctx: Context) -> Node:
+        return ir.const(True)
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        return None, True
+
+
+class Guarded(Iterator):
+    """An iterator over a container that must not change: `check` raises if it has."""
+
+    def __init__(self, inner: Iterator, check: Callable[[], None]) -> None:
+        self.home, self.sources = inner.home, inner.sources
+        self._inner = inner
+        self._check = check
+
+    def has_next(self, ctx: Context) -> Node:
+        return self._inner.has_next(ctx)
+
+    def next(self, ctx: Context) -> Value:
+        self._check()
+        return self._inner.next(ctx)
+
+    def finish(self, ctx: Context) -> None:
+        self._check()
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        return self._inner.remaining(ctx)
+
+
 class Zipped(Iterator):
+    """`shared` are those of `parts` that the program can also reach by another name."""
+
     cls = zip
 
-    def __init__(self, ctx: Context, parts: Sequence[Iterator]) -> None:
+    def __init__(
+        self, ctx: Context, parts: Sequence[Iterator], shared: Sequence[Value] = ()
+    ) -> None:
+        self._shared = shared
         self.home = ctx.path.segment
         self.parts = parts
         self.sources = tuple(cell for part in parts for cell in part.sources)
@@ -128,15 +174,21 @@ class Zipped(Iterator):
     def next(self, ctx: Context) -> Value:
         return tuple(part.next(ctx) for part in self.parts)
 
+    def finish(self, ctx: Context) -> None:
+        # Each part before the first exhausted one loses an item.
+        reached = ir.const(True)
+        for part in self.parts:
+            more = part.has_next(ctx)
+            ctx.when(ir.and_(reached, ir.not_(more)), functools.partial(part.finish, ctx))
+            reached = ir.and_(reached, more)
+            if part in self._shared:
+                ctx.when(reached, functools.partial(part.next, ctx))
+
     def remaining(self, ctx: Context) -> tuple[int | None, bool]:
         bounds = [part.remaining(ctx) for part in self.parts]
         known = [most for most, _ in bounds if most is not None]
         most = min(known, default=None)
-        return (
-            (most, all(exact for _, exact in bounds))
-            if most is None or most < 2**30
-            else (None, False)
-        )
+        return most, all(exact for _, exact in bounds)
 
 
 class Generator(Transient):
@@ -192,6 +244,8 @@ def iterate(ctx: Context, value: Value) -> Iterator:
         return Indexed(
             ctx, lambda: length, lambda i: scalar(ir.add(start, ir.multiply(i, step)), int)
         )
+    if isinstance(value, ListObject) and value.cls is collections.deque:
+        return _deque_iterator(ctx, value)
     if isinstance(value, ListObject):
         return Indexed(
             ctx,
@@ -224,27 +278,33 @@ def iterate(ctx: Context, value: Value) -> Iterator:
     return Indexed(ctx, lambda: items.length, lambda index: sequences.item(ctx, items, index))
 
 
+def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
+    seen = sequences.content_of(ctx, line)
+
+    def check() -> None:
+        now = sequences.content_of(ctx, line)
+        if now is not seen:
+            resized = ir.not_(ir.equal(now.length, seen.length))
+            ctx.fail_if(resized, RuntimeError, "deque mutated during iteration")
+
+    def get(index: Node) -> Value:
+        return sequences.item(ctx, sequences.content_of(ctx, line), index)
+
+    return Guarded(Indexed(ctx, lambda: seen.length, get), check)
+
+
 def _one_length(arrays: Union) -> bool:
     return len({(v.shape[:1], v.extents[:1]) for _, v in arrays.options}) == 1
 
 
 def own_iterable(ctx: Context, instance: Instance) -> Value:
     """What an object's `__iter__` returns."""
-    if not attributes.has_method(instance, "__iter__") and not attributes.has_method(
-        instance, "__getitem__"
-    ):
+    if attributes.has_method(instance, "__iter__"):
+        found = attributes.call_method(ctx, instance, "__iter__")
+        return ctx.call(iterables.by_next, found) if isinstance(found, Instance) else found
+    if not attributes.has_method(instance, "__getitem__"):
         ctx.throw(TypeError, f"'{instance.cls.__name__}' object is not iterable")
-    found = (
-        attributes.call_method(ctx, instance, "__iter__")
-        if attributes.has_method(instance, "__iter__")
-        else instance
-    )
-    if isinstance(found, Instance):
-        ctx.refuse(
-            f"`{found.cls.__name__}` is iterated by hand, which is not compiled.",
-            "Write __iter__ as a generator.",
-        )
-    return found
+    return ctx.call(iterables.by_index, instance)
 
 
 def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hooks: Any) -> None:
@@ -258,20 +318,16 @@ def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hook
         items = iterate(ctx, value)
         loop = LoopParts(
             lambda: items.has_next(ctx),
-            lambda: body(items.next(ctx)),
+            lambda: ctx.splitting(lambda: body(items.next(ctx))),
             lambda: items.remaining(ctx),
             items.sources,
             **hooks,
         )
         run_loop(ctx, loop)
+        items.finish(ctx)
 
-    ctx.splitting(
-        lambda: over(
-            iterable
-            if isinstance(iterable, Union) and _arrays_only(iterable)
-            else ctx.single(iterable)
-        )
-    )
+    merged = isinstance(iterable, Union) and _arrays_only(iterable)
+    ctx.splitting(lambda: over(iterable if merged else ctx.single(iterable)))
 
 
 def _arrays_only(union: Union) -> bool:

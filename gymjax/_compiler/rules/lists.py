@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -103,20 +104,33 @@ def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> 
 def delete_item(ctx: Context, sequence: ListObject, index: Value) -> None:
     if isinstance(index, slice) and ctx.resolve(index.step) is None:
         set_item(ctx, sequence, index, ())
+    elif isinstance(index, slice):
+        ctx.call(_delete_every, sequence, index)
     else:
         _pop(ctx, sequence, index)
+
+
+def _delete_every(items: list, part: slice) -> None:
+    doomed = list(range(len(items)))[part]
+    items[:] = [item for position, item in enumerate(items) if position not in doomed]
 
 
 def concatenate(ctx: Context, a: Value, b: Value) -> Value:
     if getattr(a, "maxlen", None) is not None:
         ctx.refuse("Adding to a bounded deque is not compiled.", "Use extend on a copy.")
     lost = lost_content(ctx, a) or lost_content(ctx, b)
-    content = lost or sequences.concatenated(ctx, content_of(ctx, a), content_of(ctx, b))
-    return ctx.new_list(lost, type_of(a)) if lost else like(ctx, type_of(a), content)  # pyright: ignore[reportArgumentType]
+    if lost:
+        return ctx.new_list(lost, type_of(a))
+    content = sequences.concatenated(ctx, content_of(ctx, a), content_of(ctx, b))
+    return like(ctx, tuple if isinstance(a, tuple) else type_of(a), content)
 
 
 def repeat(ctx: Context, sequence: Value, times: Value) -> Value:
+    if getattr(sequence, "maxlen", None) is not None:
+        ctx.refuse("Repeating a bounded deque is not compiled.", "Use extend instead.")
     count = ctx.settled(operands.index_node(ctx, times))
+    if ctx.static(content_of(ctx, sequence).length) is None:
+        return ctx.call(_repeated, sequence, scalar(count, int))
     items = all_items(ctx, content_of(ctx, sequence))
     most = max(ctx.bounds(count)[1], 0)
     if not count.is_const and most > 4096:
@@ -124,6 +138,13 @@ def repeat(ctx: Context, sequence: Value, times: Value) -> Value:
     ctx.spend(len(items) * most // 4)
     length = ir.bounded(ir.multiply(ir.maximum(count, 0), len(items)), 0, most * len(items))
     return like(ctx, type_of(sequence), Slots(tuple(items) * most, length))
+
+
+def _repeated(sequence: Any, count: int) -> Any:
+    items = []
+    for _ in range(count):
+        items.extend(sequence)
+    return type(sequence)(items)
 
 
 def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
@@ -148,10 +169,12 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
         if number_type(x) and number_type(y):
             result = ir.and_(result, ir.or_(ir.not_(present), same(x, y)))
         else:
-            compare = lambda x=x, y=y: scalar(same(x, y), bool)  # noqa: E731
-            result = ir.and_(
-                result, node_of(ctx.branch(ir.and_(result, present), compare, lambda: True))
-            )
+
+            def compare(x: Value = x, y: Value = y) -> Value:
+                return scalar(same(x, y), bool)
+
+            alike = ctx.branch(ir.and_(result, present), compare, lambda: True)
+            result = ir.and_(result, node_of(alike))
     return result
 
 
@@ -242,6 +265,9 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
     lost = iterable if isinstance(iterable, Unusable) else lost_content(ctx, iterable)
     if lost:
         return ctx.write(sequence.cell, Unusable(lost.reason, inert=False))
+    if isinstance(ctx.single(iterable), iteration.Generator):
+        # It may look at the list, which grows item by item.
+        return iteration.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
     more = collect(ctx, iterable)
     joined = sequences.concatenated(ctx, content_of(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
@@ -338,18 +364,18 @@ def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:
         return None
     if isinstance(content, Slots) and not all(map(is_immutable, content.items)):
         return None
-    rows = sequences.column_of(ctx, content).item
+    rows: Any = sequences.column_of(ctx, content).item
     if type(wanted) is tuple:
         if getattr(rows, "key", None) != ("tuple", tuple, len(parts)):
             return None
-        columns = list(rows.children.values())  # pyright: ignore[reportOptionalMemberAccess, reportAttributeAccessIssue]
+        columns = list(rows.children.values())
     else:
-        columns = [rows]
+        columns: list[Any] = [rows]
     hits = []
     for column, part in zip(columns, parts, strict=True):
         kinds = {column.node.dtype, node_of(part).dtype} if type(column) is Leaf else None
         if kinds is None or not (len(kinds) == 1 or kinds <= {ir.BOOL, ir.INT, ir.FLOAT}):
             return None
         dtype = np.result_type(*kinds)
-        hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))  # pyright: ignore[reportAttributeAccessIssue, reportOptionalMemberAccess]
+        hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))
     return ir.and_(*hits)

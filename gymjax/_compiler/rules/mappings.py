@@ -1,6 +1,7 @@
 """Dicts and sets. A set is a dict whose values are None."""
 
 import collections
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -30,13 +31,47 @@ from gymjax._compiler.heap.values import (
     type_of,
     without_missing,
 )
+from gymjax._compiler.heap.world import DICT_TYPES
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import iteration, lists, sequences
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
 OrderedDict = collections.OrderedDict
 _MAX_GRID = 1_000_000
+
+
+class _SetInOrder(Entries):
+    """The items of a real set, in the order in which it gave them."""
+
+
+def new_set(ctx: Context, members: set | frozenset, in_order: bool) -> DictObject:
+    """A set of known items. With `in_order`, Python would iterate over it in just this order."""
+    made = new_dict(ctx, [(member, None) for member in members], set)
+    if not made.keyed and members:
+        kind = _SetInOrder if in_order else Entries
+        ctx.write(made.cell, kind(ctx.read(made.cell).items, False))
+    return made
+
+
+def set_order(members: DictObject, entries: Entries) -> list | None:
+    """The items that a set may hold in Python's order, if that can be told.
+
+    It follows from the hash table, and so from all that was ever added and removed.
+    """
+    keys = [key for key, value in entries.items.items() if value is not MISSING]
+    outside = members.place is not None
+    if len(keys) < 2 or type(entries) is _SetInOrder:
+        return keys
+    if outside and entries is members.cell.initial:
+        return keys
+    certain = sum(value is None for value in entries.items.values())
+    # The table has 8 slots or a larger power of two, and is never more than 3/5 full.
+    slots = max(8, 1 << (certain * 5 // 3).bit_length())
+    if all(isinstance(key, int | np.integer) and 0 <= key < slots for key in entries.items):
+        return sorted(keys)
+    only_added_to = entries.ordered and not outside and certain == len(entries.items)
+    return list(set(keys)) if only_added_to and is_known(tuple(keys)) else None
 
 
 def new_dict(
@@ -55,7 +90,7 @@ def new_dict(
 def _is_fixed_key(ctx: Context, key: Value) -> bool:
     """Whether a key can be looked up by Python itself; TypeError if it cannot be hashed."""
     if isinstance(key, tuple):
-        return all([_is_fixed_key(ctx, part) for part in key])
+        return False not in [_is_fixed_key(ctx, part) for part in key]
     if isinstance(key, Array | DictObject) or (
         isinstance(key, ListObject) and key.cls is not tuple
     ):
@@ -181,6 +216,9 @@ def _with_entry(ctx: Context, mapping: DictObject, key: Value, value: Value) -> 
     if mapping.keyed:
         return _with_pair(ctx, content, key, value)
     items = dict(content.items)
+    if fixed and mapping.cls is set and value is MISSING:
+        # What a set once held bears on its order.
+        return Entries(items | {key: MISSING}, False) if key in items else content
     if fixed:
         absent = ctx.decide(guard_of(items.get(key, MISSING), lambda v: v is MISSING))
         if absent or value is MISSING:
@@ -190,13 +228,18 @@ def _with_entry(ctx: Context, mapping: DictObject, key: Value, value: Value) -> 
             items if value is MISSING else items | {key: value}, content.ordered and ordered
         )
     if value is not MISSING and not ctx.decide(lookup(ctx, mapping, key)[0]):
-        origins = mapping.sites or ([str(mapping.place)] if mapping.place else [])
-        ctx.learn(ctx.knowledge.keyed, origins)
+        _make_keyed(ctx, mapping)
         ctx.refuse("This dict or set cannot take a key that is only known at run time.")
     found, position = _locate(ctx, content, key) if items else (ir.const(False), ir.const(0))
     for i, (known, old) in enumerate(content.items.items()):
         items[known] = merge.merge(ir.and_(found, ir.equal(position, i)), value, old)
-    return Entries(items, content.ordered)
+    return Entries(items, content.ordered and mapping.cls is not set)
+
+
+def _make_keyed(ctx: Context, mapping: DictObject) -> None:
+    """Start over with `mapping` as a sequence of pairs, unless that has been tried."""
+    origins = mapping.sites or ([str(mapping.place)] if mapping.place else [])
+    ctx.learn(ctx.knowledge.keyed, origins)
 
 
 def _with_pair(ctx: Context, pairs: sequences.Content, key: Value, value: Value) -> Any:
@@ -219,7 +262,8 @@ def _with_pair(ctx: Context, pairs: sequences.Content, key: Value, value: Value)
 
 
 def delete_item(ctx: Context, mapping: DictObject, key: Value) -> None:
-    ctx.fail_if(ir.not_(lookup(ctx, mapping, key)[0]), KeyError, "no such key")
+    if mapping.cls is not collections.Counter:
+        ctx.fail_if(ir.not_(lookup(ctx, mapping, key)[0]), KeyError, "no such key")
     set_item(ctx, mapping, key, MISSING)
 
 
@@ -235,32 +279,78 @@ def size(ctx: Context, mapping: DictObject) -> Node:
 
 def pairs_of(ctx: Context, mapping: DictObject, any_order: bool = False) -> sequences.Content:
     """The (key, value) pairs, in the order in which Python iterates over them."""
-    content = sequences.content_of(ctx, mapping)
-    entries: Any = content
-    certain = not mapping.keyed and not any(
-        guard_of(value, lambda v: v is MISSING).high for value in entries.items.values()
-    )
-    if not any_order and (
-        (mapping.cls is set and not certain) or not (mapping.keyed or entries.ordered)
-    ):
+    content: Any = sequences.content_of(ctx, mapping)
+    keys = None if mapping.keyed else _key_order(mapping, content)
+    if keys is None and not any_order and (mapping.cls is set or not mapping.keyed):
+        if mapping.cls is not set:
+            _make_keyed(ctx, mapping)
         ctx.refuse(
-            f"The order of this {mapping.cls.__name__} depends on run-time values.",
+            f"The order of this {mapping.cls.__name__} depends on how it came about.",
             'Iterate over sorted(...) of it, or pass backend="host".',
         )
     if mapping.keyed:
         return content
-    if certain:
-        untouched = mapping.place is not None and content is mapping.cell.initial
-        keys = entries.items if mapping.cls is not set or untouched else set(list(entries.items))
-        return Slots.of((key, entries.items[key]) for key in keys)
+    pairs = [(key, content.items[key]) for key in (content.items if keys is None else keys)]
+    if not any(_absent(value).high for _, value in pairs):
+        return Slots.of(pairs)
     cell = ctx.cell(Slots.of(()))
-    for key, value in entries.items.items():
-        pair = (key, without_missing(value))
-        ctx.when(
-            guard_of(value, lambda v: v is not MISSING),
-            lambda pair=pair: ctx.write(cell, sequences.appended(ctx, ctx.read(cell), pair)),
-        )
+
+    def add(key: Value, value: Value) -> None:
+        ctx.write(cell, sequences.appended(ctx, ctx.read(cell), (key, without_missing(value))))
+
+    for key, value in pairs:
+        ctx.when(ir.not_(_absent(value)), functools.partial(add, key, value))
     return ctx.read(cell)
+
+
+def _absent(value: Value) -> Node:
+    return guard_of(value, lambda v: v is MISSING)
+
+
+def _key_order(mapping: DictObject, entries: Entries) -> list | None:
+    if mapping.cls is set:
+        return set_order(mapping, entries)
+    return list(entries.items) if entries.ordered else None
+
+
+def certain_pairs(ctx: Context, mapping: DictObject) -> list[tuple[Any, Value]]:
+    """The pairs of a dict with known keys, compiled once for each choice of those present."""
+    entries: Any = sequences.content_of(ctx, mapping)
+    if not entries.ordered:
+        return lists.all_items(ctx, pairs_of(ctx, mapping))
+    pairs = []
+    for key, value in entries.items.items():
+        absent = ctx.decide(_absent(value))
+        if absent is None:
+            raise Split([_absent(value), ir.not_(_absent(value))])
+        if not absent:
+            pairs.append((key, without_missing(value)))
+    return pairs
+
+
+@intrinsic
+def absorb(ctx: Context, target: DictObject, source: Value) -> bool:
+    """`target.update(source)`, if both have known keys. It needs no order, and passes on none."""
+    source = ctx.resolve(source)
+    alike = isinstance(source, DictObject) and (source.cls is set) == (target.cls is set)
+    if not alike or not all(isinstance(ctx.read(m.cell), Entries) for m in (target, source)):
+        return False
+    entries = ctx.read(source.cell)
+    for key, value in entries.items.items():
+        store = functools.partial(set_item, ctx, target, key, without_missing(value))
+        ctx.when(ir.not_(_absent(value)), store)
+    if not entries.ordered:
+        forget_order(ctx, target)
+    return True
+
+
+@intrinsic
+def forget_order(ctx: Context, mapping: DictObject) -> Value:
+    """Note that the order in which we filled `mapping` says nothing about Python's."""
+    content = ctx.read(mapping.cell)
+    if isinstance(content, Entries):
+        ctx.write(mapping.cell, Entries(content.items, False))
+    return mapping
 
 
 class View(iteration.Iterable):
@@ -280,26 +370,24 @@ class View(iteration.Iterable):
         return pairs if self.part is None else _component(ctx, pairs, self.part)
 
     def iterator(self, ctx: Context) -> iteration.Iterator:
-        content, count = self.content(ctx), self.size_of(ctx)
+        content, count, seen = self.content(ctx), self.size_of(ctx), ctx.read(self.mapping.cell)
+
+        def check() -> None:
+            if ctx.read(self.mapping.cell) is not seen:
+                message = f"{self.mapping.cls.__name__} changed size during iteration"
+                ctx.fail_if(ir.not_(ir.equal(self.size_of(ctx), count)), RuntimeError, message)
 
         def get(index: Node) -> Value:
-            changed = ir.not_(ir.equal(self.size_of(ctx), count))
-            ctx.fail_if(
-                changed, RuntimeError, f"{self.mapping.cls.__name__} changed size during iteration"
-            )
-            item = sequences.item(ctx, content, index)
-            if (
-                self.part == 0
-                or self.mapping.cell not in ctx.path.store
-                or ctx.read(self.mapping.cell) is seen
-            ):
-                return item
-            # The loop has changed values, and Python shows the new ones.
-            key = sequences.item(ctx, pairs_of(ctx, self.mapping, self._any_order), index)
-            return key if self.part is None else key[1]
+            if ctx.read(self.mapping.cell) is seen:
+                return sequences.item(ctx, content, index)
+            # The loop has changed the dict, and Python shows its new values.
+            old = sequences.item(ctx, keys, index)
+            found, value = lookup(ctx, self.mapping, old)
+            ctx.require(found, "Replacing keys while iterating over them is not compiled.")
+            return (old, value) if self.part is None else (old, value)[self.part]
 
-        seen = ctx.read(self.mapping.cell)
-        return iteration.Indexed(ctx, lambda: content.length, get)
+        keys = _component(ctx, pairs_of(ctx, self.mapping, self._any_order), 0)
+        return iteration.Guarded(iteration.Indexed(ctx, lambda: content.length, get), check)
 
 
 @intrinsic
@@ -332,12 +420,12 @@ def _clear(ctx: Context, mapping: DictObject) -> None:
     ctx.write(mapping.cell, Slots.of(()) if mapping.keyed else Entries({}))
 
 
-@lowers(dict.copy, OrderedDict.copy, collections.defaultdict.copy, set.copy, pure=False)
+@lowers(*(cls.copy for cls in (*DICT_TYPES, set)), pure=False)
 def _copy(ctx: Context, mapping: DictObject) -> Value:
     content = ctx.read(mapping.cell)
     copy = DictObject(mapping.cls, ctx.path.segment, content, mapping.factory, mapping.keyed)
     ctx.create(copy).sites |= mapping.sites or {str(mapping.place)}
-    return copy
+    return forget_order(ctx, copy) if mapping.cls is set else copy
 
 
 lowers(set.add, pure=False)(lambda ctx, items, item: set_item(ctx, items, item, None))
@@ -349,5 +437,5 @@ lowers(set.remove, pure=False)(delete_item)
 def empty(ctx: Context, cls: type, factory: Value = None) -> Value:
     """A new dict or set of class `cls`."""
     if not is_immutable(factory):
-        ctx.refuse("The default factory of this dict must be defined outside `reset` and `step`.")
+        ctx.refuse("The default factory of this dict must not use local variables.")
     return new_dict(ctx, (), cls, factory)

@@ -1,12 +1,10 @@
 """Running pure library functions for real, at compile time, when all their arguments are known."""
 
-import builtins
 import collections
 import enum
 import itertools
 import sys
 import types
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -31,6 +29,7 @@ from gymjax._compiler.heap.values import (
     scalar,
 )
 from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
+from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import iteration, mappings
 from gymjax._compiler.rules.context import Context
 
@@ -39,62 +38,21 @@ _PURE_MODULES = (
     *("scipy.special", "scipy.linalg", "scipy.spatial.distance", "scipy.signal", "scipy.ndimage"),
     *("itertools", "re", "textwrap", "posixpath", "colorsys"),
 )
+# Those of their functions and methods that touch files or settings, or write into an argument.
 _IMPURE_NAMES = frozenset(
-    [
-        "save",
-        "savez",
-        "savez_compressed",
-        "savetxt",
-        "load",
-        "loadtxt",
-        "genfromtxt",
-        "fromfile",
-        "memmap",
-        "tofile",
-        "dump",
-        "seterr",
-        "seterrcall",
-        "errstate",
-        "set_printoptions",
-        "printoptions",
-        "empty",
-        "ndarray",
-        "nditer",
-        "setflags",
-        "resize",
-        "count",
-        "cycle",
-        "repeat_forever",
-        "setitem",
-        "delitem",
-        "iadd",
-        "isub",
-        "imul",
-        "iconcat",
-        "ior",
-        "iand",
-        "call",
-        "at",
-    ]
+    (
+        *("save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"),
+        *("fromfile", "memmap", "tofile", "dump", "seterr", "seterrcall", "errstate"),
+        *("set_printoptions", "printoptions", "empty", "ndarray", "nditer", "setflags"),
+        *("put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis", "at", "call"),
+        *("setitem", "delitem", "iadd", "isub", "imul", "iconcat", "ior", "iand", "ixor"),
+        *("itruediv", "ifloordiv", "imod", "ipow", "imatmul", "ilshift", "irshift"),
+    )
 )
-_PURE_BUILTINS = frozenset(
-    getattr(builtins, name)
-    for name in [
-        "ascii",
-        "bin",
-        "bytes",
-        "chr",
-        "complex",
-        "format",
-        "frozenset",
-        "hex",
-        "oct",
-        "ord",
-        "repr",
-        "slice",
-        "str",
-    ]
+_IN_PLACE_METHODS = frozenset(
+    ("resize", "sort", "fill", "partition", "byteswap", "setfield", "itemset", "__setitem__")
 )
+_PURE_BUILTINS = (ascii, bin, bytes, chr, complex, format, frozenset, hex, oct, ord, repr, str)
 _MAX_ITEMS = 1_000_000
 _VIEW = frozenset(["a view that NumPy made"])
 
@@ -115,7 +73,9 @@ def is_pure(function: Any) -> bool:
         return function.__name__ not in ("now", "today", "utcnow") and _is_value_type(owner)
     owner = getattr(function, "__objclass__", None)
     if owner is not None:
-        return owner is np.ndarray or _is_value_type(owner)
+        if owner is np.ndarray:
+            return function.__name__ not in _IN_PLACE_METHODS
+        return _is_value_type(owner)
     module = getattr(function, "__module__", None) or ""
     inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
     return inside and not module.startswith(("numpy.random", "numpy.testing"))
@@ -154,7 +114,7 @@ class NativeCall:
         """Raises `NotKnown`, having done nothing, if an argument is not known."""
         real_args = [self.real(arg) for arg in args]
         real_kwargs = {name: self.real(arg) for name, arg in kwargs.items()}
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), quietly():
             return self.value(self._ctx.attempt(function, *real_args, **real_kwargs))
 
     def real(self, value: Value) -> Any:
@@ -189,12 +149,22 @@ class NativeCall:
             if isinstance(content, Column) and type(content.item) is Leaf and content.item.type:
                 data = self._data(content.item.node)[: int(self._data(content.length))]
                 return value.cls(map(content.item.type, data))
-        if isinstance(content, Entries) and content.ordered and value.cls in (dict, set):
-            items = {
-                self.real(k): self.real(v) for k, v in content.items.items() if v is not MISSING
-            }
-            return value.cls(items)
+        if isinstance(content, Entries) and value.cls is set:
+            return self._set(value, content)
+        if isinstance(content, Entries) and content.ordered and value.cls is dict:
+            pairs = content.items.items()
+            return {self.real(k): self.real(v) for k, v in pairs if v is not MISSING}
         raise NotKnown
+
+    def _set(self, value: DictObject, content: Entries) -> set:
+        """A real set, if one can be made that gives its items in the original's order."""
+        order = mappings.set_order(value, content)
+        if order is None or any(content.items[key] is not None for key in order):
+            raise NotKnown
+        members = [self.real(key) for key in order]
+        if list(set(members)) != members:
+            raise NotKnown
+        return set(members)
 
     def value(self, real: Any) -> Value:
         ctx = self._ctx
@@ -208,9 +178,12 @@ class NativeCall:
             return ctx.new_list(
                 list(map(self.value, real)), type(real), getattr(real, "maxlen", None)
             )
-        if type(real) is set or type(real) in DICT_TYPES:
-            pairs = real.items() if isinstance(real, dict) else ((key, None) for key in real)
-            return mappings.new_dict(ctx, [(k, self.value(v)) for k, v in pairs], type(real))
+        if type(real) is set:
+            # The sets that we pass in have the right order, but not the original's hash table.
+            derived = any(type(each) is set for each, _ in self._originals.values())
+            return mappings.new_set(ctx, real, in_order=not derived)
+        if type(real) in DICT_TYPES:
+            return mappings.new_dict(ctx, [(k, self.value(v)) for k, v in real.items()], type(real))
         if isinstance(real, Iterator):
             items = list(itertools.islice(real, _MAX_ITEMS + 1))
             if len(items) > _MAX_ITEMS:

@@ -1,5 +1,6 @@
 """Python's operators and truth, dispatched on the kinds of their operands."""
 
+import collections
 import enum
 import operator
 from collections.abc import Callable
@@ -31,7 +32,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, lists, native, numbers, operands, ufuncs
+from gymjax._compiler.rules import attributes, lists, native, numbers, operands, text, ufuncs
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import comparisons, sets
 from gymjax._compiler.rules.registry import lowers
@@ -108,7 +109,7 @@ def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         return numbers.operate(ctx, op.ufunc, a, b)
     if _is_numpy(a) or _is_numpy(b):
         repeats = op.name == "mul" and not any(isinstance(v, Array | Union) for v in (a, b))
-        if not (repeats and (lists.is_sequence(a) or lists.is_sequence(b))):
+        if not (repeats and any(isinstance(v, tuple | ListObject | str) for v in (a, b))):
             return _numpy_binary(ctx, op, a, b)
     return _container_binary(ctx, op, a, b)
 
@@ -159,6 +160,8 @@ def _is_set(value: Value) -> bool:
 def _container_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
     if op.name == "mod" and isinstance(a, str | bytes):
         return ctx.call(type(a).__mod__, a, b)
+    if op.name == "mul" and isinstance(a if number_type(b) else b, str | bytes):
+        return text.make_text(ctx, operator.mul, (a, b))
     if op.name == "mul" and (lists.is_sequence(a) or lists.is_sequence(b)):
         return lists.repeat(ctx, *((a, b) if lists.is_sequence(a) else (b, a)))
     if lists.comparable(a, b):
@@ -170,24 +173,25 @@ def _container_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         if op.name in _MIRRORED:
             return ctx.call(comparisons.order_sequences, op.python, a, b)
     if _is_set(a) and _is_set(b) and op.name in sets.OPERATORS:
+        if type(a) is frozenset and op.name in _ARITHMETIC:
+            return ctx.call(frozenset, ctx.call(sets.OPERATORS[op.name], a, b))
         return ctx.call(sets.OPERATORS[op.name], a, b)
-    if isinstance(a, DictObject) and isinstance(b, DictObject) and not (_is_set(a) or _is_set(b)):
-        if op.name in comparisons.DICT_OPERATORS:
-            return ctx.call(comparisons.DICT_OPERATORS[op.name], a, b)
-    plain = all(
-        not isinstance(v, Symbolic | int | complex)
-        or number_type(v)
-        or isinstance(v, ListObject | DictObject)
-        for v in (a, b)
-    )
-    if not plain or not all(
-        type_of(v).__module__ in ("builtins", "collections") or isinstance(v, enum.Enum | tuple)
-        for v in (a, b)
-    ):
-        ctx.refuse(
-            f"This operator is not compiled for {type_of(a).__name__} and {type_of(b).__name__}."
-        )
+    if collections.Counter in (type_of(a), type_of(b)):
+        ctx.refuse("Operators on a Counter are not compiled.", "Loop over its items instead.")
+    dicts = all(isinstance(v, DictObject) and not _is_set(v) for v in (a, b))
+    if dicts and op.name in comparisons.DICT_OPERATORS:
+        return ctx.call(comparisons.DICT_OPERATORS[op.name], a, b)
+    if not (_is_ordinary(a) and _is_ordinary(b)):
+        names = f"{type_of(a).__name__} and {type_of(b).__name__}"
+        ctx.refuse(f"This operator is not compiled for {names}.")
     return op.name == "ne" if op.name in ("eq", "ne") else _unsupported(ctx, op, a, b)
+
+
+def _is_ordinary(value: Value) -> bool:
+    """Whether all the operators that a value supports are among those handled above."""
+    if number_type(value) or isinstance(value, ListObject | DictObject | enum.Enum | tuple):
+        return type_of(value).__module__ != "numpy"
+    return not isinstance(value, Symbolic | int | complex) and type(value).__module__ == "builtins"
 
 
 def _unsupported(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
@@ -258,14 +262,23 @@ def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         if isinstance(found, Unusable):
             return ufuncs.deliver(ctx, operands.Operand(ir.poison(found.reason, a.dtype)), a)
         ctx.each(found, lambda each: ufuncs.deliver(ctx, operands.operand(ctx, each), a))
+    elif isinstance(a, ListObject) and op.name == "add" and isinstance(ctx.single(b), Array):
+        # Python asks the array first, so this makes a new array and leaves the list alone.
+        return binary(ctx, op.name, a, b)
     elif isinstance(a, ListObject) and a.cls is not tuple and op.name == "add":
         ctx.call(a.cls.extend, a, b)
     elif isinstance(a, ListObject) and a.cls is not tuple:
-        ctx.write(a.cell, ctx.read(ctx.usable(binary(ctx, op.name, a, b)).cell))
+        found = ctx.usable(binary(ctx, op.name, a, b))
+        if not isinstance(found, ListObject):
+            return found
+        ctx.write(a.cell, ctx.read(found.cell))
+    elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
+        ctx.call(a.cls.update, a, b)
     elif isinstance(a, DictObject):
         ctx.call(sets.replace_content, a, binary(ctx, op.name, a, b))
     elif isinstance(a, Instance) and attributes.has_method(a, f"__i{op.name}__"):
-        return attributes.call_method(ctx, a, f"__i{op.name}__", b)
+        outcome = attributes.call_method(ctx, a, f"__i{op.name}__", b)
+        return ctx.each(outcome, lambda v: binary(ctx, op.name, a, b) if v is NotImplemented else v)
     else:
         return binary(ctx, op.name, a, b)
     return a
@@ -364,9 +377,32 @@ def _register_function(name: str, implementation: Callable[..., Value], *targets
 
 
 for _name in BINARY:
-    _register_function(_name, binary, *([pow] if _name == "pow" else []))
+    _register_function(_name, binary)
 for _name in UNARY:
     _register_function(_name, unary, *([abs] if _name == "abs" else []))
+
+
+@lowers(pow, pure=False)
+def _pow(ctx: Context, base: Value, exp: Value, mod: Value = None) -> Value:
+    if ctx.single(mod) is None:
+        return binary(ctx, "pow", base, exp)
+    if is_known((base, exp, mod)):
+        return ctx.attempt(pow, base, exp, mod)
+    if not all(number_type(ctx.usable(each)) is int for each in (base, exp, mod)):
+        ctx.refuse("`pow` with a modulus is only compiled for Python integers.")
+    ctx.require(ir.less_equal(0, node_of(exp)), "A modular inverse is not compiled.")
+    return ctx.call(_modular_power, base, exp, mod)
+
+
+def _modular_power(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        if exponent % 2:
+            result = result * base % modulus
+        base, exponent = base * base % modulus, exponent // 2
+    return result
 
 
 @lowers(bool, operator.truth, pure=False)

@@ -20,7 +20,7 @@ class Rule(NamedTuple):
 
 _RULES: dict[Any, Rule] = {}
 # Rules for optional libraries, by module and qualified name, so that we never import them.
-_BY_NAME: dict[tuple[str, str], Rule] = {}
+_BY_NAME: dict[tuple[Any, Any], Rule] = {}
 
 
 def _register(callables: tuple, pure: bool, interpreted: bool) -> Callable[[F], F]:
@@ -37,8 +37,8 @@ def _register(callables: tuple, pure: bool, interpreted: bool) -> Callable[[F], 
 def lowers(*callables: Any, pure: bool = True) -> Callable[[F], F]:
     """Register a function that takes a context and the arguments of any of `callables`.
 
-    A target can also be a `(module, qualified name)` pair. Until it first changes something, the
-    function may raise `Split` to be run again for each case of a value.
+    A target can also be a `(module, qualified name)` pair. The function may raise `Split`: what
+    it wrote is undone, and it runs again for each case of a value.
     """
     return _register(callables, pure, interpreted=False)
 
@@ -60,4 +60,4 @@ def rule_for(function: Any) -> Rule | None:
     except TypeError:
         return None
     name = (getattr(function, "__module__", None), getattr(function, "__qualname__", None))
-    return rule or _BY_NAME.get(name)  # pyright: ignore[reportArgumentType]
+    return rule or _BY_NAME.get(name)

@@ -85,7 +85,25 @@ def _max(*args: Any, key: Any = None, default: Any = Nothing) -> Any:
 
 @models(list.sort, pure=False)
 def _sort(items: list, /, *, key: Any = None, reverse: bool = False) -> None:
-    reorder(items, sorting_order(items if key is None else [key(item) for item in items], reverse))
+    keys = items if key is None else [key(item) for item in items]
+    order = sorting_order(keys, reverse)
+    reorder(items, _order_by_comparing(keys, reverse) if order is None else order)
+
+
+def _order_by_comparing(keys: list, reverse: bool) -> list[int]:
+    """The stable order for keys that only `<` can rank: each goes after those that precede it."""
+    order = [-1 for _ in keys]
+    for i, key in enumerate(keys):
+        place = 0
+        for j, other in enumerate(keys):
+            if i != j:
+                first, second = (other, key) if j < i else (key, other)
+                swapped = first < second if reverse else second < first
+                place += bool(swapped) == (j > i)
+        order[place] = i
+    if -1 in order:
+        raise NotImplementedError("These items have no consistent order.")
+    return order
 
 
 @models(sorted)

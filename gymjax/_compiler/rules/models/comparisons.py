@@ -1,10 +1,13 @@
 """Membership and comparisons of containers."""
 
+import collections
 from typing import Any
+
+from gymjax._compiler.rules.mappings import in_any_order
 
 
 def in_iterable(items: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in items)
+    return any(item == wanted for item in in_any_order(items))
 
 
 def in_array(array: Any, wanted: Any) -> Any:
@@ -19,14 +22,17 @@ def in_range(span: range, wanted: Any) -> Any:
 
 
 def order_sequences(compare: Any, a: Any, b: Any) -> Any:
-    for x, y in zip(a, b):  # noqa: B905
+    for x, y in zip(a, b, strict=False):
         if x != y:
             return compare(x, y)
     return compare(len(a), len(b))
 
 
 def _dicts_equal(a: dict, b: dict) -> bool:
-    return len(a) == len(b) and all(key in b and b[key] == value for key, value in a.items())
+    if isinstance(a, collections.OrderedDict) and isinstance(b, collections.OrderedDict):
+        return list(a.items()) == list(b.items())
+    pairs = in_any_order(a.items())
+    return len(a) == len(b) and all(key in b and b[key] == value for key, value in pairs)
 
 
 def _dicts_differ(a: dict, b: dict) -> bool:
@@ -34,7 +40,10 @@ def _dicts_differ(a: dict, b: dict) -> bool:
 
 
 def _dicts_joined(a: dict, b: dict) -> dict:
-    joined = a.copy()
+    joined = a.copy() if type(a) is not dict or type(b) is dict else b.copy()
+    if type(joined) is not type(a):
+        joined.clear()
+        joined.update(a)
     joined.update(b)
     return joined
 

@@ -4,14 +4,17 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 from gymjax._compiler.rules.items import position_of
-from gymjax._compiler.rules.mappings import empty
+from gymjax._compiler.rules.mappings import absorb, empty
 from gymjax._compiler.rules.models.iterables import Nothing
 from gymjax._compiler.rules.registry import models
 
 
 @models(list.index, tuple.index, deque.index)
-def _index(items: Any, wanted: Any) -> int:
-    return position_of(items, wanted)
+def _index(items: Any, wanted: Any, start: Any = None, stop: Any = None) -> int:
+    if start is None:
+        return position_of(items, wanted)
+    skipped = len(list(items)[:start])
+    return skipped + position_of(list(items)[start:stop], wanted)
 
 
 @models(list.count, tuple.count, deque.count)
@@ -71,9 +74,43 @@ def _default_dict(factory: Any = None, *others: Any) -> dict:
 @models(Counter, pure=False)
 def _counter(items: Any = ()) -> dict:
     made = empty(Counter)
-    for item in items:
-        made[item] += items[item] if isinstance(items, dict) else 1
+    made.update(items)
     return made
+
+
+@models(Counter.update, pure=False)
+def _count_more(counts: Counter, items: Any = ()) -> None:
+    for item in items:
+        counts[item] += items[item] if isinstance(items, dict) else 1
+
+
+@models(Counter.total, pure=False)
+def _total(counts: Counter) -> Any:
+    return sum(counts.values())
+
+
+@models(Counter.most_common, pure=False)
+def _most_common(counts: Counter, n: int | None = None) -> list:
+    ranked = sorted(counts.items(), key=lambda pair: pair[1], reverse=True)
+    return ranked if n is None else ranked[: max(n, 0)]
+
+
+@models(OrderedDict.move_to_end, pure=False)
+def _move_to_end(mapping: OrderedDict, key: Any, last: bool = True) -> None:
+    value = mapping.pop(key)
+    others = [] if last else list(mapping.items())
+    if not last:
+        mapping.clear()
+    mapping[key] = value
+    mapping.update(others)
+
+
+@models(dict.popitem, OrderedDict.popitem, pure=False)
+def _pop_item(mapping: dict, last: bool = True) -> tuple:
+    if not mapping:
+        raise KeyError("dictionary is empty")
+    key = list(mapping)[-1 if last else 0]
+    return key, mapping.pop(key)
 
 
 @models(dict.fromkeys, pure=False)
@@ -83,8 +120,9 @@ def _from_keys(keys: Any, value: Any = None) -> dict:
 
 @models(dict.update, OrderedDict.update, pure=False)
 def _update(mapping: dict, other: Any = (), /, **named: Any) -> None:
-    for key, value in other.items() if hasattr(other, "keys") else other:
-        mapping[key] = value
+    if not absorb(mapping, other):
+        for key, value in other.items() if hasattr(other, "keys") else other:
+            mapping[key] = value
     for key, value in named.items():
         mapping[key] = value
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,12 +19,48 @@ def enumerate_generator(items: Any, position: int) -> Iterator:
         position += 1
 
 
+def by_next(iterator: Any) -> Iterator:
+    while (item := next(iterator, Nothing)) is not Nothing:
+        yield item
+
+
+def by_index(sequence: Any) -> Iterator:
+    position = 0
+    while (item := _item_at(sequence, position)) is not Nothing:
+        yield item
+        position += 1
+
+
+def _item_at(sequence: Any, position: int) -> Any:
+    try:
+        return sequence[position]
+    except IndexError:
+        return Nothing
+
+
+def _next_row(iterators: tuple) -> tuple | None:
+    row = ()
+    for iterator in iterators:
+        item = next(iterator, Nothing)
+        if item is Nothing:
+            return None
+        row += (item,)
+    return row
+
+
 def zip_generator(generator: Any, position: int, others: tuple) -> Iterator:
+    # The generator only runs on if those before it had an item: it may draw or change things.
+    before = _next_row(others[:position])
+    if before is None:
+        return
     for item in generator:
-        row = tuple([next(other, Nothing) for other in others])
-        if any([each is Nothing for each in row]):
+        after = _next_row(others[position:])
+        if after is None:
             return
-        yield (*row[:position], item, *row[position:])
+        yield (*before, item, *after)
+        before = _next_row(others[:position])
+        if before is None:
+            return
 
 
 def zip_strictly(*parts: Any) -> Any:
@@ -31,31 +68,31 @@ def zip_strictly(*parts: Any) -> Any:
     for other in lists[1:]:
         if len(other) != len(lists[0]):
             raise ValueError("zip() arguments differ in length")
-    return zip(*lists)  # noqa: B905
+    return zip(*lists, strict=False)
 
 
-def first_item(generator: Any, default: Any = Nothing) -> Any:
+def first_item(generator: Any, *default: Any) -> Any:
     for item in generator:
         return item
-    if default is Nothing:
+    if not default:
         raise StopIteration
-    return default
+    return default[0]
 
 
-def next_of_object(iterator: Any, default: Any = Nothing) -> Any:
-    if default is Nothing:
+def next_of_object(iterator: Any, *default: Any) -> Any:
+    if not default:
         return iterator.__next__()
     try:
         return iterator.__next__()
     except StopIteration:
-        return default
+        return default[0]
 
 
 @models(map, pure=False)
 def _map(function: Any, first: Any, *more: Any) -> Iterator:
     if not more:
         return (function(item) for item in first)
-    return (function(*row) for row in zip(first, *more))  # noqa: B905
+    return (function(*row) for row in zip(first, *more, strict=False))
 
 
 @models(filter, pure=False)
@@ -79,6 +116,75 @@ def _product(*parts: Any, repeat: int = 1) -> Any:
     for part in [tuple(part) for part in parts] * repeat:
         rows = [(*row, item) for row in rows for item in part]
     return iter(rows)
+
+
+@models(itertools.islice, pure=False)
+def _islice(items: Any, *bounds: Any) -> Iterator:
+    part = slice(*bounds)
+    start, stop, step = part.start or 0, part.stop, 1 if part.step is None else part.step
+    if start < 0 or step < 1 or (stop is not None and stop < 0):
+        raise ValueError("the bounds of islice() are out of range")
+    positions = itertools.count() if stop is None else range(max(start, stop))
+    numbered = zip(positions, items, strict=False)
+    return (item for i, item in numbered if i >= start and (i - start) % step == 0)
+
+
+@models(itertools.accumulate, pure=False)
+def _accumulate(items: Any, func: Any = None, *, initial: Any = None) -> Iterator:
+    total = Nothing if initial is None else initial
+    if initial is not None:
+        yield initial
+    for item in items:
+        total = item if total is Nothing else (func or operator.add)(total, item)
+        yield total
+
+
+@models(itertools.pairwise, pure=False)
+def _pairwise(items: Any) -> Iterator:
+    previous = Nothing
+    for item in items:
+        if previous is not Nothing:
+            yield previous, item
+        previous = item
+
+
+@models(itertools.takewhile, pure=False)
+def _take_while(test: Any, items: Any) -> Iterator:
+    for item in items:
+        if not test(item):
+            return
+        yield item
+
+
+@models(itertools.dropwhile, pure=False)
+def _drop_while(test: Any, items: Any) -> Iterator:
+    dropping = True
+    for item in items:
+        dropping = dropping and bool(test(item))
+        if not dropping:
+            yield item
+
+
+@models(itertools.filterfalse, pure=False)
+def _filter_false(test: Any, items: Any) -> Iterator:
+    return (item for item in items if not (item if test is None else test(item)))
+
+
+@models(itertools.starmap, pure=False)
+def _starmap(function: Any, rows: Any) -> Iterator:
+    return (function(*row) for row in rows)
+
+
+@models(itertools.compress, pure=False)
+def _compress(items: Any, selectors: Any) -> Iterator:
+    return (item for item, selected in zip(items, selectors, strict=False) if selected)
+
+
+@models(itertools.zip_longest)
+def _zip_longest(first: Any, *more: Any, fillvalue: Any = None) -> Iterator:
+    parts = [list(part) for part in (first, *more)]
+    positions = range(max([len(part) for part in parts]))
+    return iter([tuple([p[i] if i < len(p) else fillvalue for p in parts]) for i in positions])
 
 
 @models(functools.reduce, pure=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymjax._compiler.rules.mappings import empty, in_any_order
+from gymjax._compiler.rules.mappings import absorb, empty, forget_order, in_any_order
 from gymjax._compiler.rules.registry import models
 
 
@@ -16,8 +16,12 @@ def _set(items: Any = ()) -> set:
 @models(set.update, pure=False)
 def _update(items: set, *others: Any) -> None:
     for other in others:
-        for item in in_any_order(other):
-            items.add(item)
+        if not absorb(items, other):
+            for item in in_any_order(other):
+                items.add(item)
+        # Python sizes the table for these in one go, which gives another order than adding does.
+        if isinstance(other, set | frozenset | dict):
+            forget_order(items)
 
 
 @models(set.difference_update, pure=False)
@@ -34,21 +38,31 @@ def _union(items: Any, *others: Any) -> set:
     return joined
 
 
+def _members(items: Any) -> Any:
+    return items if isinstance(items, set | frozenset) else set(items)
+
+
+@models(set.intersection_update, pure=False)
+def _intersection_update(items: set, other: Any) -> None:
+    replace_content(items, _intersection(items, other))
+
+
 @models(set.intersection)
 def _intersection(items: Any, other: Any) -> set:
-    other = set(other)
-    return {item for item in in_any_order(items) if item in other}
+    other = _members(other)
+    return forget_order({item for item in in_any_order(items) if item in other})
 
 
 @models(set.difference)
 def _difference(items: Any, other: Any) -> set:
-    other = set(other)
-    return {item for item in in_any_order(items) if item not in other}
+    other = _members(other)
+    return forget_order({item for item in in_any_order(items) if item not in other})
 
 
 @models(set.symmetric_difference)
 def _symmetric_difference(items: Any, other: Any) -> set:
-    return _union(_difference(items, other), _difference(set(other), items))
+    other = _members(other)
+    return _union(_difference(items, other), _difference(other, items))
 
 
 @models(set.issubset)

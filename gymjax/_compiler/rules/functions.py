@@ -1,0 +1,92 @@
+"""What `functools` and `operator` make of functions."""
+
+import functools
+import inspect
+import operator
+import types
+from typing import Any, NoReturn
+
+from gymjax._compiler.heap.values import (
+    OUTSIDE,
+    Instance,
+    Value,
+    is_immutable,
+)
+from gymjax._compiler.heap.world import IMMUTABLE
+from gymjax._compiler.rules import attributes, native
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import lowers, models
+
+
+@models(functools.partial, pure=False)
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda *more, **others: function(*args, *more, **{**kwargs, **others})
+
+
+@lowers(functools.partial.__call__, pure=False)
+def _call_partial(ctx: Context, partial: Instance, /, *args: Value, **kwargs: Value) -> Value:
+    function, first, named = (
+        attributes.get_attribute(ctx, partial, k) for k in ("func", "args", "keywords")
+    )
+    return ctx.call(function, *first, *args, **(ctx.read(named.cell).items | kwargs))
+
+
+@models(operator.itemgetter, pure=False)
+def _itemgetter(first: Any, *more: Any) -> Any:
+    return lambda x: (x[first], *[x[key] for key in more]) if more else x[first]
+
+
+@models(operator.attrgetter, pure=False)
+def _attrgetter(first: str, *more: str) -> Any:
+    def get(x: Any, path: str) -> Any:
+        for name in path.split("."):
+            x = getattr(x, name)
+        return x
+
+    return lambda x: tuple(get(x, path) for path in (first, *more)) if more else get(x, first)
+
+
+@models(functools.wraps, pure=False)
+def _wraps(wrapped: Any) -> Any:
+    # A closure's name and docstring are unusable in any case.
+    return lambda wrapper: wrapper
+
+
+@lowers(type(functools.cache(len)).__call__, pure=False)
+def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Value) -> Value:
+    """Calls the function afresh, which is the same as long as it only maps values to values."""
+    function = cached.source.__wrapped__
+    if not is_immutable((*args, *kwargs.values())):
+        _refuse_cache(ctx, function, "gets an object that may change")
+    before, slots = dict(ctx.path.store), ctx.random_slots
+    result = ctx.call(function, *args, **kwargs)
+    changed = (
+        cell.home == OUTSIDE and content is not before.get(cell, cell.initial)
+        for cell, content in ctx.path.store.items()
+    )
+    if ctx.random_slots != slots or any(changed):
+        _refuse_cache(ctx, function, "has side effects")
+    if _sees_objects(function, set()):
+        _refuse_cache(ctx, function, "reads an object that may change")
+    if not is_immutable(result):
+        _refuse_cache(ctx, function, "returns an object that its callers share")
+    return result
+
+
+def _sees_objects(function: Any, seen: set) -> bool:
+    """Whether a function, or one that it names, has a mutable global or free variable."""
+    function = inspect.unwrap(function)
+    if not isinstance(function, types.FunctionType) or native.is_library(function):
+        return not isinstance(function, (*IMMUTABLE, types.BuiltinFunctionType, tuple))
+    if function in seen:
+        return False
+    seen.add(function)
+    found = inspect.getclosurevars(function)
+    return any(_sees_objects(each, seen) for each in {**found.globals, **found.nonlocals}.values())
+
+
+def _refuse_cache(ctx: Context, function: Any, fault: str) -> NoReturn:
+    ctx.refuse(
+        f"`{function.__name__}` is cached and {fault}, so its results depend on earlier calls.",
+        'Remove the cache, or pass backend="host".',
+    )
