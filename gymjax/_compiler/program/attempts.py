@@ -50,14 +50,11 @@ def with_retries(
             ]
             # Unrolling may only trade the real cause for a complaint about size.
             first = error if first is None or not error._exhausted else first
-            untried = (
-                []
-                if error._exhausted
-                else [(known, new) for known, new in remedies if not known.issuperset(new)]
-            )
-            if not untried:
+            untried = [(known, new) for known, new in remedies if not known.issuperset(new)]
+            if error._exhausted or not untried:
                 break
-            untried[0][0].update(untried[0][1])
+            known, new = untried[0]
+            known.update(new)
     raise (
         first or CompileError("The structure of this env's state could not be found.")
     ).with_traceback(None) from None

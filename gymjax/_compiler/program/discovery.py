@@ -104,7 +104,7 @@ class Discovery:
         )
         while True:
             try:
-                # The usual methods settle first, so that options which fit leave the layout as it is.
+                # The usual methods settle first, so that options which fit keep the layout.
                 self._settle([START, STEP, RESET])
                 if extra:
                     self._settle([*extra, STEP, RESET, START])
@@ -149,7 +149,7 @@ class Discovery:
 
     def _interpret(self, method: Method) -> Run:
         interpreter, outermost = Interpreter(self.world), self._layers[-1]
-        here = [_activation(self._layers[0], method.name)]
+        here = [activation_of(self._layers[0], method.name)]
         with reporting(interpreter):
             interpreter.calls = here
             storage = None if method.fresh else Storage(self.layout)
@@ -185,7 +185,7 @@ def _stand_in(obj: Any) -> Any:
     return Unusable(CompileError(obj.name)) if isinstance(obj, Withheld) else stand_in(obj)
 
 
-def _activation(env: gym.Env, name: str) -> Activation:
+def activation_of(env: gym.Env, name: str) -> Activation:
     """Where to report what is wrong with a method as a whole."""
     code = getattr(inspect.unwrap(getattr(type(env), name)), "__code__", None)
     file, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
@@ -195,7 +195,7 @@ def _activation(env: gym.Env, name: str) -> Activation:
 
 
 def _action(ctx: Interpreter, space: spaces.Space) -> tuple[Any, Value]:
-    """Variables for an action, and the value that the env gets: NumPy values of the space's dtype."""
+    """Variables for an action, and what the env gets: NumPy values of the space's dtype."""
     if isinstance(space, spaces.Dict):
         parts = {key: _action(ctx, sub) for key, sub in space.items()}
         value = mappings.new_dict(ctx, [(key, part[1]) for key, part in parts.items()])
@@ -208,6 +208,6 @@ def _action(ctx: Interpreter, space: spaces.Space) -> tuple[Any, Value]:
             f"The action space, {type(space).__name__}, does not hold numbers of a fixed shape."
         )
     node: Node = ir.variable(space.dtype, tuple(map(int, space.shape)))
-    return node, scalar(node) if isinstance(space, spaces.Discrete) else ctx.new_array(
-        ir.unpacked(node)
-    )
+    if isinstance(space, spaces.Discrete):
+        return node, scalar(node)
+    return node, ctx.new_array(ir.unpacked(node))

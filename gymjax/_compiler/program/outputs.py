@@ -50,7 +50,7 @@ def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> R
         ctx.refuse(f"This method must return {wanted}.", "Follow Gymnasium's interface.")
     obs, *middle, info = items.unpack(ctx, value, 5 if is_step else 2)
     obs = _observation(ctx, obs, space, "the observation")
-    reward = _array(ctx, middle[0], ir.FLOAT, None, "the reward") if is_step else None
+    reward = _reward(ctx, middle[0]) if is_step else None
     flags = [operators.truth(ctx, flag) for flag in middle[1:]] or [ir.const(False)] * 2
     for node in flags:
         if node.poison:
@@ -58,6 +58,13 @@ def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> R
     return Returned(
         obs, reward, flags[0], flags[1], dict(_info(ctx, info, (), ir.const(True))), ctx.error
     )
+
+
+def _reward(ctx: Context, value: Value) -> Node:
+    # NumPy would turn None into NaN, which is how a failed lane is told from the others.
+    absent = guard_of(ctx.resolve(value), lambda option: option is None)
+    ctx.fail_if(absent, TypeError, "The reward is None.")
+    return _array(ctx, value, ir.FLOAT, None, "the reward")
 
 
 def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
@@ -93,12 +100,13 @@ def _array(
         found = operands.operand(ctx, value, dtype)
         if found.dtype.kind not in "biuf":
             raise found.node.poison or ctx.error(f"{what.capitalize()} is not made of numbers.")
-        if found.extents and (shape is None or len(shape) != found.ndim):
-            if not all(extent in ctx.world.nominal_lengths for extent in found.extents if extent):
-                ctx.refuse(f"The shape of {what} varies from step to step.")
+        declared = shape if shape is not None and len(shape) == found.ndim else None
+        varying = {extent for extent in found.extents if extent is not None}
+        if declared is None and not varying <= ctx.world.nominal_lengths:
+            ctx.refuse(f"The shape of {what} varies from step to step.")
         for axis, extent in enumerate(found.extents):
             if extent is not None:
-                size = shape[axis] if shape and len(shape) == found.ndim else found.shape[axis]
+                size = (declared or found.shape)[axis]
                 ctx.require(
                     ir.equal(extent, size), f"{what.capitalize()} has another shape than usual."
                 )
@@ -122,14 +130,12 @@ def _array(
 def _info(
     ctx: Context, value: Value, path: InfoPath, present: Node
 ) -> Iterator[tuple[InfoPath, tuple]]:
-    options = [(ir.and_(present, g), v) for g, v in options_of(ctx.resolve(value)) if v is not None]
+    every = options_of(ctx.resolve(value))
+    options = [(ir.and_(present, guard), v) for guard, v in every if v is not None]
     if not options:
         return
-    present = (
-        present
-        if len(options) == len(options_of(ctx.resolve(value)))
-        else ir.or_(*(g for g, _ in options))
-    )
+    if len(options) < len(every):
+        present = ir.or_(*(guard for guard, _ in options))
     if not all(isinstance(v, DictObject) and v.cls is not set for _, v in options):
         yield path, (present, _info_array(ctx, value, present))
         return
@@ -166,9 +172,9 @@ def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
         if any(isinstance(v, str | bytes) for _, v in options):
             return "it is text"
         node = _array(ctx, value, None, None, "it")
-        return (
-            present.poison.cause if present.poison else "its shape varies" if ctx.effects else node
-        )
+        if present.poison:
+            return present.poison.cause
+        return "its shape varies" if ctx.effects else node
     except CompileError as error:
         return error.cause
     except PathEnded:
@@ -179,9 +185,9 @@ def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
 
 def unite(calls: Sequence[Returned]) -> tuple[list[TimeStep], dict[str, str]]:
     """A timestep of nodes for each call, all of one structure; and the `info` that is left out."""
-    reward = next(call.reward for call in calls if call.reward is not None)
+    step, reward = next((call, call.reward) for call in calls if call.reward is not None)
     observations = jax.tree.map(
-        lambda *nodes: _promoted(nodes, calls[0].error), *(call.obs for call in calls)
+        lambda *nodes: _promoted(nodes, step.error), *(call.obs for call in calls)
     )
     infos, dropped = _unite_infos([call.info for call in calls])
     timesteps = []
@@ -211,13 +217,10 @@ def _unite_infos(flats: list[dict]) -> tuple[list[dict], dict[str, str]]:
         entries = [flat.get(path, absent) for flat in flats]
         given = [each for _, each in entries if each is not MISSING]
         nodes = [each for each in given if isinstance(each, Node)]
-        reason = next((each for each in given if isinstance(each, str)), None)
-        reason = reason or next((there.poison.cause for there, _ in entries if there.poison), None)
-        if nodes and (len(nodes) < len(given) or len({node.shape for node in nodes}) > 1):
-            reason = reason or "its shape varies"
+        reason = _reason_to_drop([there for there, _ in entries], given, nodes)
+        if reason:
+            dropped["info" + "".join(f"[{key!r}]" for key in path)] = reason
         if reason or not path or path[:-1] not in parents:
-            if reason:
-                dropped["info" + "".join(f"[{key!r}]" for key in path)] = reason
             continue
         if nodes:
             blank = ir.full(nodes[0].shape, 0, np.result_type(*(node.dtype for node in nodes)))
@@ -231,3 +234,12 @@ def _unite_infos(flats: list[dict]) -> tuple[list[dict], dict[str, str]]:
         for parent, value, (there, _) in zip(parents[path[:-1]], values, entries, strict=True):
             parent.update({path[-1]: value} if always else {path[-1]: value, f"_{path[-1]}": there})
     return infos, dropped
+
+
+def _reason_to_drop(presence: list[Node], given: list, nodes: list[Node]) -> str | None:
+    """Why an entry cannot be one array, or one dict, in all the calls that have it."""
+    reasons = [each for each in given if isinstance(each, str)]
+    reasons += [there.poison.cause for there in presence if there.poison]
+    if nodes and (len(nodes) < len(given) or len({node.shape for node in nodes}) > 1):
+        reasons.append("its shape varies")
+    return reasons[0] if reasons else None

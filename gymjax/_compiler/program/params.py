@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.core
+import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.heap.values import Place
@@ -27,7 +29,7 @@ class Params:
             if name not in self._values:
                 raise TypeError(self._unknown(name))
             if isinstance(value, list | tuple):
-                changes[name] = value = jax.numpy.asarray(value)
+                changes[name] = value = _stacked(value)
             if not isinstance(value, int | float | np.number | np.ndarray | jax.Array):
                 raise TypeError(
                     f"Expected a number or an array for the param {name!r}, got {value!r}."
@@ -35,10 +37,10 @@ class Params:
         return Params(self._values | changes)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_values" or name not in self._values:
-            raise AttributeError(
-                name if name.startswith("__") or name == "_values" else self._unknown(name)
-            )
+        if name == "_values" or name.startswith("__"):
+            raise AttributeError(name)
+        if name not in self._values:
+            raise AttributeError(self._unknown(name))
         return self._values[name]
 
     def _unknown(self, name: str) -> str:
@@ -70,13 +72,59 @@ class Params:
         return Params, (self._values,)
 
     def tree_flatten_with_keys(self) -> tuple[list, tuple[str, ...]]:
-        return [(jax.tree_util.GetAttrKey(k), v) for k, v in self._values.items()], tuple(
-            self._values
-        )
+        leaves = [(jax.tree_util.GetAttrKey(name), value) for name, value in self._values.items()]
+        return leaves, tuple(self._values)
 
     @classmethod
     def tree_unflatten(cls, names: tuple[str, ...], values: Any) -> "Params":
         return cls(dict(zip(names, values, strict=True)))
+
+
+def changed_values(params: Any, defaults: Params) -> dict[str, Any]:
+    """The values of `params` that are not the defaults themselves, checked against those."""
+    if params is None or params is defaults:
+        return {}
+    if not isinstance(params, Params) or list(params._values) != list(defaults._values):
+        raise TypeError(
+            f"Expected this env's params, such as env.params.replace(...), got {params!r}."
+        )
+    changed = {k: v for k, v in params._values.items() if v is not defaults._values[k]}
+    for name, value in changed.items():
+        _require_like(name, value, np.asarray(defaults._values[name]))
+    return changed
+
+
+def is_float(value: Any) -> bool:
+    return jnp.issubdtype(jnp.result_type(value), jnp.floating)
+
+
+def _require_like(name: str, value: Any, default: np.ndarray) -> None:
+    if np.shape(value) != default.shape:
+        raise ValueError(
+            f"Expected the param {name!r} to have shape {default.shape}, got {np.shape(value)}. "
+            "For a value per env, map over params with jax.vmap."
+        )
+    if jnp.iscomplexobj(value):
+        raise TypeError(f"Expected real numbers for the param {name!r}, got complex ones.")
+    if is_float(default) or is_float(value):
+        return
+    dtype = np.dtype(jax.dtypes.canonicalize_dtype(default.dtype))
+    if isinstance(value, jax.core.Tracer):
+        if not np.can_cast(jnp.result_type(value), dtype):
+            raise TypeError(
+                f"The param {name!r} is of type {dtype}, which cannot hold every "
+                f"{jnp.result_type(value)}. Pass it as {dtype}."
+            )
+        return
+    numbers, limits = np.asarray(value), np.iinfo(dtype)
+    if int(np.min(numbers)) < limits.min or int(np.max(numbers)) > limits.max:
+        raise OverflowError(f"The value for the param {name!r} does not fit in {dtype}.")
+
+
+def _stacked(items: list | tuple) -> Any:
+    """NumPy keeps 64 bits, whatever mode JAX is in when the params are used."""
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(items))
+    return jnp.asarray(items) if traced else np.asarray(items)
 
 
 def public_names(places: Mapping[str, Place]) -> dict[str, str]:
