@@ -1,10 +1,12 @@
 """What the command says on standard error while it works."""
 
+import re
 import time
 from typing import Any, TextIO
 
 _BAR_WIDTH = 24
 _REDRAW_SECONDS = 0.1
+_GYMNASIUM_DECORATION = re.compile(r"\x1b\[[0-9;]*m(WARN: )?")
 
 
 class Terminal:
@@ -44,9 +46,10 @@ class Terminal:
 
     def show_warning(self, message: Any, *_: Any, **__: Any) -> None:
         """In the place of `warnings.showwarning`: each text once, without a line of our source."""
-        if str(message) not in self._warned:
-            self._warned.add(str(message))
-            self.say("warning", str(message))
+        text = _GYMNASIUM_DECORATION.sub("", str(message))
+        if text not in self._warned:
+            self._warned.add(text)
+            self.say("warning", text)
 
     def _draw(self, text: str) -> None:
         if self._stream.isatty() and text != self._shown:

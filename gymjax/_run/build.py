@@ -10,7 +10,7 @@ import jax
 
 from gymjax import wrappers
 from gymjax._core.env import Env
-from gymjax._run.factory import Factory, Part, as_declared, constructor_of
+from gymjax._run.factory import Factory, Part, as_declared, constructor_of, parameters_of
 from gymjax._run.lookup import anchored, classes_in, import_source
 from gymjax._run.settings import Settings
 from gymjax._wrap import _Registered, wrap
@@ -64,7 +64,7 @@ def _env_part(settings: Settings) -> Part:
         target = anchored(settings.values["env"], settings.folder_of(("env",)))
         constructor, is_id = _find_env(target)
     kwargs = settings.values["kwargs"]
-    own = [name for name in kwargs if not (is_id and name in _MAKE_ARGUMENTS)]
+    own = {name: v for name, v in kwargs.items() if not (is_id and name in _MAKE_ARGUMENTS)}
     _require_accepted(settings, ("kwargs",), own, constructor)
     return Part(target, as_declared(constructor, kwargs), is_id)
 
@@ -100,7 +100,7 @@ def _gymnasium_wrappers(settings: Settings, env: gym.Env) -> tuple[Part, ...]:
             with settings.blaming(*path, "name"):
                 target = anchored(wrapper["name"], settings.folder_of((*path, "name")))
                 target, cls = _find_gymnasium_wrapper(target)
-            _require_accepted(settings, (*path, "kwargs"), list(wrapper["kwargs"]), cls, skip=1)
+            _require_accepted(settings, (*path, "kwargs"), wrapper["kwargs"], cls, skip=1)
             parts.append(Part(target, as_declared(cls, wrapper["kwargs"])))
             with settings.blaming(*path):
                 env = parts[-1](env)
@@ -158,23 +158,25 @@ def _in_gymjax_wrapper(settings: Settings, path: KeyPath, wrapper: dict, env: En
             advice = suggest(name, names)
         raise settings.error((*path, "name"), f"{name!r} is not one of the choices. {advice}")
     cls = getattr(wrappers, name)
-    _require_accepted(settings, (*path, "kwargs"), list(wrapper["kwargs"]), cls, skip=1)
+    _require_accepted(settings, (*path, "kwargs"), wrapper["kwargs"], cls, skip=1)
     with settings.blaming(*path):
         return cls(env, **as_declared(cls, wrapper["kwargs"]))
 
 
 def _require_accepted(
-    settings: Settings, path: KeyPath, names: list[str], constructor: Callable | None, skip: int = 0
+    settings: Settings, path: KeyPath, kwargs: dict, constructor: Callable | None, skip: int = 0
 ) -> None:
     """Refuse an argument that `constructor` does not take, after its first `skip` parameters."""
     if constructor is None:
         return
-    parameters = list(inspect.signature(constructor).parameters.values())[skip:]
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        return
-    accepted = [parameter.name for parameter in parameters]
-    for name in names:
-        if name not in accepted:
+    parameters = {parameter.name: parameter for parameter in parameters_of(constructor)[skip:]}
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name, value in kwargs.items():
+        if name not in parameters and not takes_any:
             owner = getattr(constructor, "__name__", "The constructor")
-            cause = f"{owner} takes no such argument. {suggest(name, accepted)}"
+            cause = f"{owner} takes no such argument. {suggest(name, parameters)}"
+            raise settings.error((*path, name), cause)
+        is_flag = name in parameters and isinstance(parameters[name].default, bool)
+        if is_flag and isinstance(value, str) and "str" not in str(parameters[name].annotation):
+            cause = f"expected true or false. The text {value!r} would count as {bool(value)}."
             raise settings.error((*path, name), cause)

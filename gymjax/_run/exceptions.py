@@ -1,10 +1,12 @@
 """An exception in a few lines, for someone who should not have to read a traceback."""
 
 import linecache
+import re
 import sys
 import traceback
 
 _PLUMBING = ("gymjax.", "jax.", "numpy.", "gymnasium.envs.registration.")
+_JAX_TRACEBACK_NOTE = re.compile(r"-+\nFor simplicity, JAX has removed .*")
 
 
 def describe(error: BaseException) -> str:
@@ -16,7 +18,7 @@ def describe(error: BaseException) -> str:
 
 def describe_with_type(error: BaseException) -> str:
     """The type, the message and any notes, and the line of the env that raised it."""
-    summary = "".join(traceback.format_exception_only(error)).strip()
+    summary = _JAX_TRACEBACK_NOTE.sub("", "".join(traceback.format_exception_only(error))).strip()
     return "\n".join([summary, *(_last_line_of_the_env(error) or ())])
 
 

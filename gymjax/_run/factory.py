@@ -46,12 +46,19 @@ def constructor_of(id: str) -> Callable | None:
     return load_env_creator(entry) if isinstance(entry, str) else entry
 
 
+def parameters_of(constructor: Any) -> list[inspect.Parameter]:
+    """What `constructor` takes. A class's own signature may be that of its metaclass."""
+    if isinstance(constructor, type):
+        return list(inspect.signature(constructor.__init__).parameters.values())[1:]
+    return list(inspect.signature(constructor).parameters.values())
+
+
 def as_declared(constructor: Callable | None, kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """`kwargs`, with each sequence as the list, tuple or array that `constructor` declares.
 
     A config has one kind of sequence, yet `(3, 3) == [3, 3]` is False.
     """
-    parameters = inspect.signature(constructor).parameters if constructor else {}
+    parameters = {p.name: p for p in parameters_of(constructor)} if constructor else {}
     return {name: _converted(value, parameters.get(name)) for name, value in kwargs.items()}
 
 

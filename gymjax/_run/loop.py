@@ -1,6 +1,7 @@
 """The timed loop: random actions in every lane, keeping only statistics."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -50,7 +51,9 @@ def play_randomly(
     """The statistics of `rollout(env, None, key(seed), ...)`. A lane's failure is raised."""
     env, started = AutoReset(env), time.perf_counter()
     stretch = _stretch_length(env, num_envs, num_steps)
-    lanes = jax.jit(lambda seed: _begin(env, params, seed, num_envs))(np.uint32(seed))
+    begin = jax.jit(lambda seed: _begin(env, params, seed, num_envs))
+    _require_room(jax.eval_shape(begin, np.uint32(seed)), num_envs)
+    lanes = begin(np.uint32(seed))
     env.raise_if_failed(lanes.states)
     advance = jax.jit(lambda *args: _advance(env, params, stretch, *args))
     # No steps: this compiles, and gives the empty tally.
@@ -65,10 +68,28 @@ def play_randomly(
     return Outcome(total, compiled - started, time.perf_counter() - compiled)
 
 
+def _require_room(lanes: _Lanes, num_envs: int) -> None:
+    """Refuse what cannot fit, since a system that runs out of memory stalls without a word."""
+    # The lanes exist before, during and after each call.
+    needed = 3 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(lanes))
+    if needed > _memory_size():
+        raise MemoryError(
+            f"{num_envs:,} envs need at least {needed / 1e9:,.1f} GB, and this machine has "
+            f"{_memory_size() / 1e9:,.1f} GB. Run fewer envs, for more steps."
+        )
+
+
+def _memory_size() -> float:
+    """In bytes. An accelerator's allocator reports a shortage by itself."""
+    if jax.default_backend() != "cpu" or not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def _stretch_length(env: Env, num_envs: int, num_steps: int) -> int:
     action = jax.eval_shape(lambda: sample(env.action_space, jax.random.key(0)))
     size = num_envs * max(sum(leaf.size for leaf in jax.tree.leaves(action)), 1)
-    longest = min(max(_STRETCH_SIZE[env.backend] // size, 16), _LONGEST_STRETCH)
+    longest = min(max(_STRETCH_SIZE[env.backend] // size, 4), _LONGEST_STRETCH)
     return math.ceil(num_steps / math.ceil(num_steps / longest))
 
 

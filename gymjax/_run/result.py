@@ -50,7 +50,7 @@ class RunResult:
         return [f"{_counted(self.episodes, 'episode')} ended: {endings}", *_aligned(rows, "<>>>>")]
 
     def _speed(self) -> list[str]:
-        times = f"{self.run_seconds:.2f} s, after {self.compile_seconds:.1f} s to compile"
+        times = f"{self.run_seconds:.3f} s, after {self.compile_seconds:.1f} s to compile"
         rows = [("gymjax", _rounded(self.steps_per_second), f"steps/s  ({times})")]
         if self.gymnasium_steps_per_second is not None and self.speedup is not None:
             rate = _rounded(self.gymnasium_steps_per_second)
