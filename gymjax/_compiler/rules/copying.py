@@ -58,7 +58,7 @@ class _Copier:
             return BoundMethod(value.function, self._part(value.receiver))
         if isinstance(value, Transient) and value.cls is not types.FunctionType:
             return self._ctx.unusable("Copying an iterator is not compiled.", inert=False)
-        if self._deep and isinstance(value, _GENERATORS):
+        if isinstance(value, _GENERATORS):
             return self._ctx.unusable("Copying a random generator is not compiled.", inert=False)
         if not isinstance(value, HeapObject | Array):
             return value
