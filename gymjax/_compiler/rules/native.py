@@ -191,6 +191,8 @@ class NativeCall:
             return iteration.iterate(ctx, tuple(map(self.value, items)))
         if isinstance(real, (*IMMUTABLE, enum.Enum, types.BuiltinFunctionType)) and is_known(real):
             return real
+        if ctx.world.stand_in(real) is real:
+            return real
         return ctx.unusable(f"A {type(real).__name__} object cannot be compiled.", inert=False)
 
     def _array(self, real: np.ndarray) -> Array:
