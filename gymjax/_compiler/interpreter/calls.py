@@ -30,8 +30,10 @@ from gymjax._compiler.rules import (
     dispatching,
     iteration,
     mappings,
+    memory_order,
     native,
     records,
+    ufuncs,
 )
 from gymjax._compiler.rules.registry import Rule, rule_for
 
@@ -72,7 +74,9 @@ class Interpreter(Exceptions):
         if rule is not None and not rule.pure:
             return self._apply(function, rule, args, kwargs)
         if rule is not None or native.is_pure(function):
-            return self._call_pure(function, rule, args, kwargs)
+            args, kwargs = ufuncs.with_named_output(function, args, kwargs)
+            made = self._call_pure(function, rule, args, kwargs)
+            return memory_order.of_call(self, function, made, args, kwargs.get("out"))
         if dispatching.is_generic(function):
             return self.splitting(lambda: dispatching.call_generic(self, function, args, kwargs))
         if isinstance(function, type):

@@ -30,7 +30,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
 from gymjax._compiler.quiet import quietly
-from gymjax._compiler.rules import iteration, mappings
+from gymjax._compiler.rules import iteration, mappings, memory_order
 from gymjax._compiler.rules.context import Context
 
 _PURE_MODULES = (
@@ -66,6 +66,8 @@ def is_pure(function: Any) -> bool:
     if isinstance(function, np.ufunc) or function in _PURE_BUILTINS:
         return True
     if getattr(function, "__name__", "") in _IMPURE_NAMES:
+        return False
+    if isinstance(function, type) and issubclass(function, BaseException):
         return False
     receiver = getattr(function, "__self__", None)
     if receiver is not None and not isinstance(receiver, types.ModuleType):
@@ -124,6 +126,10 @@ class NativeCall:
             return slice(*self.real((value.start, value.stop, value.step)))
         if isinstance(value, types.FunctionType) and not is_pure(value):
             raise NotKnown
+        if isinstance(value, np.ndarray):
+            # This is a copy of the program's array, so a write to it would be lost.
+            value = value.view()
+            value.flags.writeable = False
         if not isinstance(value, Symbolic):
             return value
         if isinstance(value, Scalar):
@@ -201,4 +207,4 @@ class NativeCall:
             if isinstance(value, Array) and np.may_share_memory(real, other):
                 array.buffer.copied |= _VIEW
                 value.buffer.copied |= _VIEW
-        return array
+        return array if real.flags.c_contiguous else memory_order.unordered(array)

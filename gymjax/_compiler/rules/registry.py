@@ -1,7 +1,10 @@
 """The table from callables to what the compiler does in their place."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,4 +63,8 @@ def rule_for(function: Any) -> Rule | None:
     except TypeError:
         return None
     name = (getattr(function, "__module__", None), getattr(function, "__qualname__", None))
+    if isinstance(function, np.ufunc) and name[0] is None:
+        # SciPy's ufuncs do not say which module they belong to.
+        special = getattr(sys.modules.get("scipy.special"), function.__name__, None)
+        name = ("scipy.special", function.__name__) if special is function else name
     return rule or _BY_NAME.get(name)
