@@ -3,6 +3,8 @@
 import linecache
 from typing import NamedTuple
 
+from gymjax._core.failure import Failure
+
 HOST_HINT = 'Rewrite that line with plain Python and NumPy, or pass backend="host".'
 
 
@@ -19,6 +21,12 @@ class Location(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}, in {self.function}"
+
+
+def failure_at(chain: tuple[Location, ...], kind: type[BaseException], message: str) -> Failure:
+    """A run-time failure at the innermost call of `chain`."""
+    file, line, function = chain[-1] if chain else ("", 0, "")
+    return Failure(kind, message, file, line, function)
 
 
 class CompileError(Exception):

@@ -53,7 +53,7 @@ class NoneAsState(Small):
             self.held = (action, self.clock)
         elif action == self.held[0]:
             self.last_match, self.held = self.clock, None
-        return self.held and self.held[1] or -1
+        return (self.held and self.held[1]) or -1
 
     def look(self):
         return [self.held is None, *(self.held or (0, 0)), getattr(self, "last_match", -1)]

@@ -27,3 +27,23 @@ def test_objects_change_inside_a_list_of_run_time_length():
         return rows
 
     assert_matches_python(program, (0, 1), (4, 2), (3, 7))
+
+
+def test_list_built_by_a_rolled_loop_can_grow_further():
+    def program(x):
+        values = [x * i + np.sin(x + i) for i in range(2000)]
+        values.append(x)
+        return len(values), values[-2:]
+
+    assert_matches_python(program, 0.5, 2.0)
+
+
+def test_large_table_is_read_afresh_on_each_path():
+    def program(flag, i):
+        rows = [[n, 0] for n in range(70)]
+        if flag:
+            rows[3][1] = 5
+            return rows[i][1]
+        return rows[i][1]
+
+    assert_matches_python(program, (True, 3), (False, 3), (True, 4))

@@ -37,7 +37,7 @@ def _strides_of(index: np.ndarray) -> list[int] | None:
         axis * stride
         for axis, stride in zip(np.indices(index.shape, sparse=True), strides, strict=True)
     )
-    return strides if (first + grid == index).all() else None
+    return strides if np.all(first + grid == index) else None
 
 
 def _box(shape: tuple[int, ...], index: np.ndarray) -> tuple[list[slice], list[int]] | None:
@@ -46,7 +46,8 @@ def _box(shape: tuple[int, ...], index: np.ndarray) -> tuple[list[slice], list[i
     if strides is None:
         return None
     corner = np.array(np.unravel_index(int(index.flat[0]), shape))
-    slices, feeds = [slice(int(i), int(i) + 1, 1) for i in corner], [-1] * len(shape)
+    slices: list[slice] = [slice(int(i), int(i) + 1, 1) for i in corner]
+    feeds = [-1] * len(shape)
     for axis, stride in enumerate(strides):
         if not stride:
             continue

@@ -105,9 +105,9 @@ def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
         return (
             quotient if node.args[1].low > 0 else jnp.where(args[1] == 0, dtype.type(0), quotient)
         )
-    if name == "power" and isinstance(args[1], np.ndarray) and not args[1].shape:
-        if float(args[1]).is_integer() and abs(args[1]) <= 64 and (kind == "f" or args[1] >= 0):
-            return lax.integer_pow(args[0], int(args[1]))
+    known_power = name == "power" and isinstance(args[1], np.ndarray) and not args[1].shape
+    if known_power and float(args[1]) in range(-64 if kind == "f" else 0, 65):
+        return lax.integer_pow(args[0], int(args[1]))
     if name == "power" and kind in "iu":
         # JAX reads only the low six bits of the exponent; beyond them only its parity matters.
         args[1] = jnp.where(args[1] > 63, 62 + (args[1] & 1), args[1])

@@ -100,7 +100,9 @@ class _Builder:
         if kind == VIEW:
             shape, strides, varying = options
             extents = tuple(children.get(axis) for axis in range(len(varying)))
-            self.objects[path] = self._view(parts[0], shape, strides, parts[1], extents, tree)
+            self.objects[path] = self._view(
+                parts[0], shape, strides, parts[1], extents, tree.ordered
+            )
             return self.objects[path]
         if kind == ROW:
             return options[0].proxy(parts[0])
@@ -117,9 +119,7 @@ class _Builder:
     def _view(self, buffer: Value, *geometry: Any) -> Value:
         if isinstance(buffer, Union):
             return Union(tuple((g, self._view(one, *geometry)) for g, one in buffer.options))
-        if not isinstance(buffer, Buffer):
-            return buffer
-        return Array(buffer, *geometry[:-1], geometry[-1].ordered)
+        return Array(buffer, *geometry) if isinstance(buffer, Buffer) else buffer
 
     def _new(self, tree: Branch, kind: tuple, content: Any = None) -> Any:
         obj: HeapObject = kind[0](kind[1], self._memory.path.segment, content, *kind[2:])

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError, Location
+from gymjax._compiler.errors import CompileError, Location, failure_at
 from gymjax._compiler.heap import unify
 from gymjax._compiler.heap.capture import Snapshot, holds_objects
 from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, Path
@@ -29,12 +29,14 @@ from gymjax._compiler.heap.trees import (
     TreePath,
     signature,
 )
-from gymjax._compiler.heap.values import NUMBER_DTYPES, Cell, Unusable
+from gymjax._compiler.heap.values import NUMBER_DTYPES, Cell, ListObject, Unusable
 from gymjax._compiler.ir import Node, Shape
 from gymjax._core.failure import Failure
 
 # How often the kinds of value at one position may grow before we give up on it.
 MAX_WIDENINGS = 10
+_MAX_INFERRED = 2**16
+SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)
 _PAIR: list[Shape] = [(), ()]
 
 
@@ -83,6 +85,8 @@ class Layout(unify.Unifier):
         self._growth: collections.Counter[TreePath] = collections.Counter()
         self._memory: Any = None
         self._closing = False
+        # The overflows of sequences whose capacity the loop's bound gave, and that may grow later.
+        self.inferred: set[Failure] = set()
         # Where each cell was last written, for messages.
         self.where: Callable[[Cell], tuple[Location, ...]] = lambda cell: ()
 
@@ -174,6 +178,7 @@ class Layout(unify.Unifier):
             if self._growth[path] == 1 and self._trips is None:
                 return [old, attrs.evolve(new, overflow=None)]
             old = self._final(old, new, path)
+        assert old.overflow is not None
         exceeded = ir.reduce(np.logical_or, ir.less(old.capacity, new.length), tuple(range(axis)))
         length = ir.checked(new.length, ir.and_(self._memory.guard, exceeded), old.overflow)
         item = unify.resized(new, axis, old.capacity).item
@@ -182,11 +187,11 @@ class Layout(unify.Unifier):
     def _final(self, old: Column, new: Column, path: TreePath) -> Column:
         """`old` with the capacity at which a sequence that keeps growing stops."""
         name = path_name(path, self.cell_name)
-        maxlen = path[-3][2] if len(path) > 4 and path[-3][1:2] == (collections.deque,) else None
-        maxlen = maxlen or getattr(path[1].owner if len(path) == 3 else None, "maxlen", None)
+        maxlen = _maxlen(path)
         capacity = self._memory.knowledge.capacity(name)
-        if capacity is None and self._trips is not None:
-            capacity = old.capacity + (new.capacity - old.capacity) * self._trips
+        needed = old.capacity + (new.capacity - old.capacity) * (self._trips or 0)
+        inferred = self._trips is not None and needed <= _MAX_INFERRED and not capacity
+        capacity = needed if inferred else capacity
         if capacity is None:
             roomy = new.capacity <= DEFAULT_CAPACITY // 2
             capacity = maxlen or (DEFAULT_CAPACITY if roomy else new.capacity + DEFAULT_CAPACITY)
@@ -195,7 +200,9 @@ class Layout(unify.Unifier):
             f"`{name}` grew past its capacity of {capacity} items. "
             f"Raise it with capacities={{{name!r}: {capacity * 2}}}."
         )
-        failure = Failure(OverflowError, text, *next(reversed(self.where(path[1])), ()))
+        failure = failure_at(self.where(path[1]), OverflowError, text)
+        if inferred:
+            self.inferred.add(failure)
         return attrs.evolve(unify.resized(old, old.length.ndim, capacity), overflow=failure)
 
     def parts(self, tree: Any = None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
@@ -213,12 +220,16 @@ class Layout(unify.Unifier):
                 yield from self.parts(part, (*path, label))
 
 
+def _maxlen(path: TreePath) -> int | None:
+    """The bound of the deque whose content is at `path`, if it is one."""
+    *_, holder, label, _ = path
+    kind = label.owner.kind if isinstance(label, Cell) and label.owner else holder
+    return kind[2] if kind[:2] == (ListObject, collections.deque) else None
+
+
 def _is_wide_float(kind: type) -> bool:
     return NUMBER_DTYPES[kind].kind == "f" and NUMBER_DTYPES[kind].itemsize >= 4
 
 
 def _by_identity(part: Any) -> Any:
     return part if isinstance(part, tuple | frozenset | str | int) else id(part)
-
-
-SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)

@@ -198,7 +198,8 @@ class _RolledLoop:
         if not finished.poison:
             machine.effects.append(finished)
         results = {v: _last_value(finished, i) for i, v in enumerate(body.variables) if i}
-        storage.install(machine, map_nodes(storage.tree, lambda n: _substitute(n, results)))
+        after = map_nodes(storage.tree, lambda n: _substitute(n, results), self._layout.inferred)
+        storage.install(machine, after)
         exits = machine.read(self._exit)
         for target, payload in self._payloads.items():
             value = without_missing(machine.read(payload))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 import attrs
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError, Location, PathEnded
+from gymjax._compiler.errors import CompileError, Location, PathEnded, failure_at
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import Memory, Path
 from gymjax._compiler.heap.values import Instance, Union, Value, number_type
@@ -151,7 +151,7 @@ class Machine(Memory):
     def failure(self, kind: type[BaseException], message: str) -> Failure:
         """A failure at the current line."""
         chain = self.locations()
-        failure = Failure(kind, message, *(chain[-1] if chain else ()))
+        failure = failure_at(chain, kind, message)
         self.last_failure = failure, chain
         return failure
 

@@ -1,5 +1,6 @@
 """Joining two paths: every cell takes its value from the path that a lane took."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ Outcome = tuple[Path, Value]
 def join(memory: Memory, outcomes: Sequence[Outcome]) -> Outcome:
     """One path and value for several that exclude each other."""
     outcomes = list(outcomes)
-    shared = [_shared_length(a[0], b[0]) for a, b in zip(outcomes, outcomes[1:], strict=False)]
+    shared = [_shared_length(a[0], b[0]) for a, b in itertools.pairwise(outcomes)]
     while shared:
         # The pair that parted last joins first, which rebuilds the nesting of the branches.
         at = max(range(len(shared)), key=lambda i: (shared[i], i))
@@ -93,10 +94,9 @@ def _join_stores(memory: Memory, take_a: Node, a: Path, b: Path) -> dict:
 
 def merge_contents(condition: Node, a: Any, b: Any) -> Any:
     """`merge` for whatever a cell can hold."""
-    if isinstance(a, Slots | Column | Entries) and isinstance(b, Unusable):
-        return b
-    if isinstance(b, Slots | Column | Entries) and isinstance(a, Unusable):
-        return a
+    lost = [content for content in (a, b) if type(content) is Unusable]
+    if lost and {type(a), type(b)} & {Slots, Column, Entries}:
+        return lost[0]
     match a:
         case Node():
             return ir.choose(condition, a, b)

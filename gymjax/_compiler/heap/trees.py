@@ -4,7 +4,7 @@ A tree can stand for many values at once, with a leading batch axis on every nod
 gives lists of run-time length, tables indexed at run time, loop carries and the env's state.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import attrs
@@ -95,24 +95,25 @@ class Column:
 Tree = Leaf | Known | Lost | Alias | Branch | Choice | Column
 
 
-def map_nodes(tree: Any, function: Callable[[Node], Node]) -> Any:
-    """`tree` with `function` applied to every node."""
+def map_nodes(tree: Any, function: Callable[[Node], Node], lifted: Container[Failure] = ()) -> Any:
+    """`tree` with `function` applied to every node, and without the `lifted` overflows."""
     kind = type(tree)
     if kind is Leaf:
         return Leaf(function(tree.node), tree.type)
     if kind is Branch:
-        children = {label: map_nodes(child, function) for label, child in tree.children.items()}
+        children = {k: map_nodes(child, function, lifted) for k, child in tree.children.items()}
         return Branch(tree.key, children, tree.sites, tree.copied, tree.ordered)
     if kind is Choice:
-        options = {key: map_nodes(option, function) for key, option in tree.options.items()}
+        options = {k: map_nodes(option, function, lifted) for k, option in tree.options.items()}
         return Choice(function(tree.tag), options)
     if kind is Column:
-        item = map_nodes(tree.item, function)
-        return Column(item, function(tree.length), tree.capacity, tree.overflow)
+        item = map_nodes(tree.item, function, lifted)
+        overflow = None if tree.overflow in lifted else tree.overflow
+        return Column(item, function(tree.length), tree.capacity, overflow)
     return tree
 
 
-def subtrees(tree: Any) -> Iterator[Tree]:
+def subtrees(tree: Any) -> Iterator[Any]:
     """`tree` and everything beneath it."""
     work = [tree]
     while work:

@@ -6,6 +6,7 @@ in a `Cell`, whose content differs from path to path.
 """
 
 import enum
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -338,7 +339,7 @@ def type_of(value: Value) -> type:
         return value.type
     if isinstance(value, HeapObject | Transient):
         return value.cls
-    return {Array: np.ndarray, Range: range, BoundMethod: type(Place.item.__get__(0))}[type(value)]
+    return {Array: np.ndarray, Range: range, BoundMethod: types.MethodType}[type(value)]
 
 
 def identity_key(value: Value) -> tuple:

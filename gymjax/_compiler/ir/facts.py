@@ -61,7 +61,7 @@ def assume(facts: Facts, condition: Node, truth: bool) -> None:
         elif node.op == ("logical_and" if truth else "logical_or"):
             work += [(arg, truth) for arg in node.args]
         elif node.op in ("less", "equal") and node.args[0].dtype.kind in "iu":
-            _assume_comparison(facts, node.op, *node.args, truth)
+            _assume_comparison(facts, node.op, node.args[0], node.args[1], truth)
 
 
 def _assume_comparison(facts: Facts, op: str, a: Node, b: Node, truth: bool) -> None:

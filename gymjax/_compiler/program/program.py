@@ -13,8 +13,10 @@ from gymjax._compiler.emit.evaluate import Effects, Evaluator
 from gymjax._compiler.emit.operations import runtime_dtype
 from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.heap.layout import Layout
 from gymjax._compiler.heap.memory import Knowledge
 from gymjax._compiler.heap.storage import Storage
+from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import outputs
 from gymjax._compiler.program.attempts import exclusively, reporting, with_retries
@@ -57,6 +59,9 @@ class Entry(NamedTuple):
 
 class Program:
     """An env compiled for some reset options, and with the `retyped` params as floats."""
+
+    world: World
+    layout: Layout
 
     def __init__(
         self,

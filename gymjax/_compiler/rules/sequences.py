@@ -11,14 +11,15 @@ from gymjax._compiler.heap.build import build
 from gymjax._compiler.heap.capture import OWNED_ARRAY, Refer, column_of, copy_of
 from gymjax._compiler.heap.trees import SEQUENCE, Branch, Choice, Column, Leaf
 from gymjax._compiler.heap.values import (
-    OUTSIDE,
     Array,
     DictObject,
+    HeapObject,
     ListObject,
     Slots,
     Unusable,
     Value,
     is_immutable,
+    is_known,
     number_type,
 )
 from gymjax._compiler.ir import Node
@@ -55,7 +56,8 @@ def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = Non
     ctx.spend(len(items))
     if copying or all(map(is_immutable, items)):
         table = column_of(ctx, Slots.of(items), site).item
-        if cache_key is not None:
+        # Other items can differ from path to path.
+        if cache_key is not None and all(is_known(each) or _is_outside(each) for each in items):
             ctx.world.tables[cache_key] = table
     else:
         refer, always = Refer(ctx), ir.const(True)
@@ -63,14 +65,16 @@ def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = Non
     return build(ctx, unify.rows_at(table, index))
 
 
+def _is_outside(value: Value) -> bool:
+    holder = value.buffer if isinstance(value, Array) else value
+    return isinstance(holder, HeapObject) and holder.place is not None
+
+
 def _is_table(items: Sequence[Value]) -> bool:
     """Whether items are containers that are better copied into one table than told apart."""
-    holders = [each.buffer if isinstance(each, Array) else each for each in items]
-    containers = [
-        h for h in holders if isinstance(h, ListObject | DictObject) or hasattr(h, "dtype")
-    ]
-    containers = [h for h in containers if hasattr(h, "home") and h.row is None]
-    return bool(containers) and (len(items) > 64 or all(h.home == OUTSIDE for h in containers))
+    containers = [each for each in items if isinstance(each, ListObject | DictObject | Array)]
+    containers = [each for each in containers if getattr(each, "row", None) is None]
+    return bool(containers) and (len(items) > 64 or all(map(_is_outside, containers)))
 
 
 def item(ctx: Context, content: Content, index: Node) -> Value:
