@@ -83,7 +83,11 @@ def _mode(run: Lockstep) -> str:
 def _report_findings(run: Lockstep, report: Report) -> None:
     found = {kind: [each for each in run.findings if each.kind is kind] for kind in Kind}
     for finding in found[Kind.DIFFERENCE]:
-        report.problems.append(f"In {_mode(run)} mode, at {finding.moment}: {finding.text}")
+        lines = [f"In {_mode(run)} mode, at {finding.moment}: {finding.text}"]
+        lines += [
+            f"The original has changed `{name}`, which is not in the state." for name in run.lost
+        ]
+        report.problems.append("\n".join(lines))
     inexact = found[Kind.PRECISION]
     if not run.recorded.x64 and (inexact or len(found[Kind.TIE]) > _OFTEN * len(run.calls)):
         gross = sum(finding.error > _GROSS_ERROR for finding in inexact)

@@ -17,7 +17,6 @@ from gymjax._check.original import Original
 from gymjax._check.recorded import Call, Outcome, Recorded
 from gymjax._check.replay import Replay, WrongDraw
 from gymjax._check.rounding import DRAWS, FAILURE, course, is_tie
-from gymjax._compiler.program.readback import StateReader
 from gymjax._core.failure import Failure
 from gymjax._core.stream import Stream
 
@@ -50,10 +49,11 @@ class Lockstep:
     def __init__(self, recorded: Recorded, precise: Recorded | None) -> None:
         self.recorded = recorded
         self._precise = precise
-        self._reader = StateReader(recorded.program)
         self.findings: list[Finding] = []
         self.calls: list[Call] = []
         self.endings: list[Call] = []
+        # After a difference: attributes that the original changed and the state does not hold.
+        self.lost: list[str] = []
 
     @property
     def differs(self) -> bool:
@@ -71,6 +71,8 @@ class Lockstep:
             original = Original(self.recorded)
             with original.running():
                 step = self._run_from(original, lane, step, actions, streams)
+            if self.differs:
+                self.lost = original.changed_constants()
 
     def _run_from(
         self,
@@ -117,7 +119,7 @@ class Lockstep:
         if outcome.failure or isinstance(result, BaseException):
             self.findings.append(self._judge_abrupt_end(call, outcome, result, moment))
             return None, False
-        values, misfits = self._reader.read(original.env, outcome.values)
+        values, misfits = original.reader.read(outcome.values)
         self.findings += [Finding(Kind.UNREAD, moment, f"{misfit}.") for misfit in misfits]
         expected = result | self.recorded.state_fields(values)
         if unlike := self._differences(self.recorded, outcome, expected):
@@ -159,7 +161,9 @@ class Lockstep:
         if failure and isinstance(result, Exception) and isinstance(result, failure.kind):
             return Finding(Kind.SAME_EXCEPTION, moment, _describe_exception(result))
         if failure and failure.kind in (OverflowError, NotImplementedError):
-            return Finding(Kind.LIMIT, moment, _describe_failure(failure))
+            is_narrow = self._precise is not None and self._precise(call).failure != failure
+            kind = Kind.PRECISION if is_narrow else Kind.LIMIT
+            return Finding(kind, moment, _describe_failure(failure))
         if isinstance(result, WrongDraw) and not failure:
             return self._judge(call, {}, [Difference(DRAWS, str(result))], moment)
         ours = f"fails with {_describe_failure(failure)}" if failure else "does not fail,"

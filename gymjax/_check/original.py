@@ -14,7 +14,8 @@ from gymjax._check.fields import Fields, output_fields
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
 from gymjax._check.shared import restoring_shared
-from gymjax._compiler.program.layers import layers_of, trail
+from gymjax._compiler.program.layers import Layer
+from gymjax._compiler.program.readback import StateReader
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.random.standing_in import standing_in
@@ -27,6 +28,7 @@ class Original:
     def __init__(self, recorded: Recorded) -> None:
         self._recorded = recorded
         self.env: gym.Env = clone(recorded.env.original, stand_in)
+        self.reader = StateReader(recorded.program, self.env)
         if recorded.params is not None:
             self._set_params()
 
@@ -36,7 +38,7 @@ class Original:
             value = np.asarray(getattr(self._recorded.params, name))
             place, default, _ = compiled.program.params[path]
             if not np.array_equal(value, default):
-                holder = trail(layers_of(self.env), place)[-2]
+                holder = self.reader.trail(place)[-2]
                 object.__setattr__(holder, place.steps[-1][1], _like(default, value))
 
     @contextlib.contextmanager
@@ -63,12 +65,30 @@ class Original:
         replay.finish()
         return outputs
 
+    def changed_constants(self) -> list[str]:
+        """The attributes that have changed, though the compiled env reads them as constants."""
+        program, start = self._recorded.program, Original(self._recorded)
+        constants = program.world.read.difference(program.layout.cells)
+        places = [c.place for c in constants if c.place and isinstance(c.place.root, Layer)]
+        return sorted(
+            str(place)
+            for place in places
+            if _are_unlike(self.reader.trail(place)[-1], start.reader.trail(place)[-1])
+        )
+
     def _results(self, call: Call) -> tuple:
         # The env may write to what it is given.
         if call.action is not None:
             return self.env.step(copy.deepcopy(call.action))
         options = copy.deepcopy(self._recorded.options) if call.with_options else None
         return self.env.reset(options=options)
+
+
+def _are_unlike(first: Any, second: Any) -> bool:
+    """Whether two values are plain data, and differ."""
+    plain = (int, float, str, type(None), np.generic, np.ndarray)
+    both_plain = isinstance(first, plain) and isinstance(second, plain)
+    return both_plain and np.asarray(first).tobytes() != np.asarray(second).tobytes()
 
 
 def _like(default: Any, value: np.ndarray) -> Any:

@@ -1,6 +1,7 @@
 """Reading the state variables off a live Python env."""
 
 import collections
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -30,9 +31,11 @@ from gymjax._compiler.heap.values import (
     HeapObject,
     Instance,
     ListObject,
+    Place,
 )
 from gymjax._compiler.heap.world import memory_of
 from gymjax._compiler.ir import Node
+from gymjax._compiler.program.closures import counterparts
 from gymjax._compiler.program.layers import layers_of, trail
 from gymjax._compiler.program.program import Program
 from gymjax._compiler.rules.random.generators import stand_in
@@ -44,7 +47,7 @@ _NUMBERS = (int, float, np.number, np.bool_)
 
 def read_state(program: Program, env: gym.Env) -> list[np.ndarray]:
     """The value of each state variable in `env`, in NumPy's precision."""
-    values, misfits = StateReader(program).read(env)
+    values, misfits = StateReader(program, env).read()
     if misfits:
         raise ValueError(
             f"{misfits[0]}: its own `reset` and `step` never put such a value there, or it is over "
@@ -54,28 +57,28 @@ def read_state(program: Program, env: gym.Env) -> list[np.ndarray]:
 
 
 class StateReader:
-    """Reads the states of one program."""
+    """Reads the states of `program` off `env`, as it stands at the time."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, env: gym.Env) -> None:
         self.program = program
+        self._layers = layers_of(env)
+        self._closures: dict[int, Any] | None = None
         self._live = set(program.variables)
         self._liveness: dict[Any, bool] = {}
 
-    def read(
-        self, env: gym.Env, own: Sequence[np.ndarray] | None = None
-    ) -> tuple[list[np.ndarray], list[str]]:
+    def read(self, own: Sequence[np.ndarray] | None = None) -> tuple[list[np.ndarray], list[str]]:
         """The value of each variable, and an account of each attribute that did not fit.
 
         One state has many encodings. With `own`, the result is the encoding nearest to those
-        values, so it differs from them only where `env` stands in another state.
+        values, so it differs from them only where the env stands in another state.
         """
         variables = self.program.variables
         start = [np.zeros(v.shape) for v in variables] if own is None else own
         values = {v: np.array(value, v.dtype) for v, value in zip(variables, start, strict=True)}
-        walk, misfits = _Walk(self, env, None if own is None else values), []
+        walk, misfits = _Walk(self, None if own is None else values), []
         for cell, tree in self.program.storage.tree.children.items():
             if not isinstance(cell.place.root, Pool) and not walk.read_cell(cell, tree):
-                found = trail(layers_of(env), cell.place)[-1]
+                found = self.trail(cell.place)[-1]
                 shown = "nothing" if found is MISSING else f"{found!r:.200}"
                 misfits.append(
                     f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold"
@@ -84,6 +87,14 @@ class StateReader:
             for variable, index, value in self.pieces(*write):
                 values[variable][index] = value
         return list(values.values()), misfits
+
+    def trail(self, place: Place) -> list[Any]:
+        """The objects on the way to `place` in this env, which has closures of its own."""
+        if isinstance(place.root, types.CellType | types.FunctionType):
+            if self._closures is None:
+                self._closures = counterparts(self.program.env, self._layers[-1])
+            place = place._replace(root=self._closures.get(id(place.root), place.root))
+        return trail(self._layers, place)
 
     def pieces(self, node: Node, index: Index, value: Any) -> Iterator[tuple[Node, Index, Any]]:
         """Where `node[index] = value` lands among the variables that are kept."""
@@ -114,11 +125,10 @@ class _Members(list):
 class _Walk:
     """Walks the layout beside real objects, and lists the `writes` that would make them equal."""
 
-    def __init__(self, reader: StateReader, env: gym.Env, own: dict[Node, Any] | None) -> None:
+    def __init__(self, reader: StateReader, own: dict[Node, Any] | None) -> None:
         self._reader = reader
         self._world = reader.program.world
         self._cells = reader.program.storage.tree.children
-        self._layers = layers_of(env)
         self._own = own
         self._objects: dict[tuple, Any] = {}
         self._rows: dict[Pool, dict[int, int]] = collections.defaultdict(dict)
@@ -128,7 +138,7 @@ class _Walk:
 
     def read_cell(self, cell: Cell, tree: Any) -> bool:
         assert cell.place is not None
-        *holders, found = trail(self._layers, cell.place)
+        *holders, found = self._reader.trail(cell.place)
         is_content = False
         if isinstance(cell.owner, Instance):
             if cell not in self._world.read:
@@ -198,7 +208,7 @@ class _Walk:
 
     def _is_known(self, value: Any, obj: Any) -> bool:
         if isinstance(value, HeapObject | Array):
-            found = trail(self._layers, self._world.place_of(value))[-1]
+            found = self._reader.trail(self._world.place_of(value))[-1]
             if isinstance(value, Buffer) and isinstance(found, np.ndarray):
                 return isinstance(obj, np.ndarray) and memory_of(found)[0] is memory_of(obj)[0]
             return found is obj

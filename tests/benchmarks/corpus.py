@@ -1,0 +1,272 @@
+"""Which of the published envs in corpus.json compile, agree with their originals, and how fast.
+
+    python tests/benchmarks/corpus.py --setup ../corpus
+    ../corpus/bin/python tests/benchmarks/corpus.py --jobs 2 --results corpus-results.json
+    ../corpus/bin/python tests/benchmarks/corpus.py MinAtar/Breakout-v1 fishwood-v0
+
+Each env runs in a process of its own, pinned to one core. The speed-up is that of 1,024 compiled
+envs, under AutoReset, vmap and scan, over one Python env, both on actions drawn beforehand.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import queue
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CORPUS = {entry["id"]: entry for entry in json.loads((HERE / "corpus.json").read_text())}
+NUM_ENVS, NUM_STEPS = 1024, 32
+TIMED_SECONDS = 1.0
+
+
+def set_up(folder):
+    """Make a virtual environment with gymjax and the corpus in it."""
+    venv.create(folder, with_pip=True)
+    python = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
+    install = [python, "-m", "pip", "install"]
+    requirements = HERE / "corpus.requirements.txt"
+    subprocess.run([*install, "-e", HERE.parents[1], "-r", requirements], check=True)
+    packages = sorted({entry["package"] for entry in CORPUS.values()})
+    subprocess.run([*install, "--no-deps", *packages], check=True)
+
+
+def make_original(entry):
+    import gymnasium as gym
+
+    importlib.import_module(entry["import"])
+    for function in entry.get("register", ()):
+        module, name = function.split(":")
+        getattr(importlib.import_module(module), name)()
+    return gym.make(entry["id"], **entry["kwargs"])
+
+
+def measure(entry):
+    """Yield what is learnt about one env, stage by stage, so that a timeout loses only the rest."""
+    import jax
+
+    import gymjax
+
+    original = make_original(entry)
+    original.action_space.seed(0)
+    actions = [original.action_space.sample() for _ in range(NUM_ENVS + NUM_STEPS)]
+    key = jax.random.key(0)
+    yield {"stage": "compile"}
+    start = time.perf_counter()
+    try:
+        env = gymjax.wrap(original, backend="jax")
+    except gymjax.CompileError as error:
+        where = f"{Path(error.file).name}:{error.line}" if error.file else "no line"
+        yield {"refusal": f"{where}: {error.cause}"}
+        return
+    state, _ = jax.jit(env.reset)(key)
+    jax.block_until_ready(jax.jit(env.step)(state, actions[0]))
+    yield {"stage": "check", "seconds": time.perf_counter() - start}
+    report = gymjax.check(env)
+    yield {"stage": "timing", "problems": report.problems, "warnings": report.warnings}
+    yield {"python_rate": python_rate(original, actions)}
+    yield compiled_rate(gymjax.wrappers.AutoReset(env), actions)
+
+
+def python_rate(env, actions):
+    """Steps per second. An env that raises on an action is reset, as at an episode's end."""
+    env.reset(seed=0)
+    steps, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < TIMED_SECONDS:
+        for _ in range(NUM_STEPS):
+            try:
+                ended = any(env.step(actions[steps % len(actions)])[2:4])
+            except Exception:
+                ended = True
+            if ended:
+                env.reset()
+            steps += 1
+    return steps / elapsed
+
+
+def compiled_rate(env, actions):
+    import jax
+    import numpy as np
+
+    def step(states, action):
+        states, timestep = jax.vmap(env.step)(states, action)
+        return states, (timestep.obs, timestep.reward, timestep.terminated, timestep.truncated)
+
+    rows = np.random.default_rng(0).integers(len(actions), size=(NUM_STEPS, NUM_ENVS))
+    batch = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves)[rows], *actions))
+    run = jax.jit(lambda states, batch: jax.lax.scan(step, states, batch))
+    states, _ = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), NUM_ENVS))
+    states, _ = jax.block_until_ready(run(states, batch))
+    steps, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < TIMED_SECONDS:
+        states, _ = jax.block_until_ready(run(states, batch))
+        steps += NUM_STEPS * NUM_ENVS
+    return {"rate": steps / elapsed, "failed_lanes": int(np.count_nonzero(states.failure))}
+
+
+def work(env_id, path, core):
+    """The body of one env's process."""
+    if core is not None:
+        os.sched_setaffinity(0, {core})
+    result = {}
+    try:
+        for update in measure(CORPUS[env_id]):
+            result |= update
+            path.write_text(json.dumps(result))
+    except Exception as error:
+        path.write_text(json.dumps(result | {"error": f"{type(error).__name__}: {error}"}))
+        raise
+
+
+def run_apart(env_id, cores, timeout, verbose):
+    """The result for one env, from a process on the next free core."""
+    core = cores.get()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "result.json"
+        command = [sys.executable, Path(__file__).resolve(), env_id, "--worker", path]
+        command += [] if core is None else ["--core", str(core)]
+        try:
+            code = subprocess.run(
+                command,
+                stdout=subprocess.DEVNULL,
+                stderr=None if verbose else subprocess.DEVNULL,
+                env=os.environ | {"JAX_PLATFORMS": "cpu", "SDL_VIDEODRIVER": "dummy"},
+                cwd=folder,
+                timeout=timeout,
+            ).returncode
+            ending = {"error": f"exit status {code}"} if code else {}
+        except subprocess.TimeoutExpired:
+            ending = {"error": f"over {timeout:g} s"}
+        finally:
+            cores.put(core)
+        return ending | (json.loads(path.read_text()) if path.exists() else {})
+
+
+def without_paths(text):
+    return re.sub(r"(?<![\w.])(?:[A-Za-z]:)?(?:[/\\][\w.@+-]+)+[/\\](?=[\w.-]+)", "", text)
+
+
+def cell(text, limit=150):
+    text = " ".join(without_paths(text).split()).replace("|", "\\|")
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def speed_up(result):
+    return result["rate"] / result["python_rate"] if "rate" in result else None
+
+
+def passes(result):
+    return result.get("problems") == []
+
+
+def remark(result):
+    if "error" in result:
+        return f"{result.get('stage', 'import')}: {result['error']}"
+    texts = [result.get("refusal"), *result.get("problems", ()), *result.get("warnings", ())]
+    # The first sentence of a warning says what it is about.
+    texts = [re.split(r" in \d+ of \d+ calls", text)[0].rstrip(",") for text in texts if text]
+    if result.get("failed_lanes"):
+        texts.append(f"{result['failed_lanes']} lanes failed while timed")
+    return "; ".join(texts)
+
+
+def row(env_id, result):
+    verdict = "" if "problems" not in result else "ok" if passes(result) else "**differs**"
+    ratio = speed_up(result)
+    cells = [
+        env_id,
+        "yes" if "seconds" in result else "no",
+        verdict,
+        f"{result['seconds']:.1f}" if "seconds" in result else "",
+        "" if ratio is None else f"{ratio:,.{int(ratio < 10)}f}",
+        cell(remark(result)),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def table(results):
+    lines = ["| Env | Compiles | Check | First step (s) | Speed-up | Remarks |"]
+    lines.append("|---|---|---|---:|---:|---|")
+    lines += [row(env_id, results[env_id]) for env_id in CORPUS if env_id in results]
+    everything = list(results.values())
+    good = [result for result in everything if passes(result)]
+    differing = sum(bool(result.get("problems")) for result in everything)
+    refused = sum("refusal" in result for result in everything)
+    others = len(everything) - len(good) - differing - refused
+    lines.append(
+        f"\nOf {len(everything)} envs, {len(good)} compile and pass the check, {differing} compile "
+        f"and differ, {refused} are refused, and {others} ended in an error or a timeout."
+    )
+    if ratios := [ratio for ratio in map(speed_up, good) if ratio is not None]:
+        seconds = statistics.median(result["seconds"] for result in good)
+        lines.append(
+            f"Medians over those that pass: {seconds:.1f} s from `wrap` to the first step, and "
+            f"{statistics.median(ratios):,.0f} times the speed of Python ({len(ratios)} timed)."
+        )
+    return "\n".join(lines)
+
+
+def free_cores(jobs):
+    usable = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [None] * jobs
+    cores = queue.SimpleQueue()
+    for core in usable[:jobs]:
+        cores.put(core)
+    return cores
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("ids", nargs="*", help="the envs to run; by default all")
+    parser.add_argument("--setup", type=Path, metavar="FOLDER", help="only make the venv")
+    parser.add_argument("--jobs", type=int, default=1, help="envs at a time, one to a core")
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for each env")
+    parser.add_argument("--results", type=Path, help="a JSON file to merge the results into")
+    parser.add_argument("--missing", action="store_true", help="skip envs that are in --results")
+    parser.add_argument("--verbose", action="store_true", help="show each process's stderr")
+    parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--core", type=int, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := [env_id for env_id in arguments.ids if env_id not in CORPUS]:
+        parser.error(f"not in corpus.json: {', '.join(unknown)}")
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    if arguments.setup:
+        return set_up(arguments.setup)
+    if arguments.worker:
+        return work(arguments.ids[0], arguments.worker, arguments.core)
+    saved = arguments.results
+    results = json.loads(saved.read_text()) if saved and saved.exists() else {}
+    ids = [i for i in arguments.ids or CORPUS if not (arguments.missing and i in results)]
+    cores = free_cores(arguments.jobs)
+    pool = ThreadPoolExecutor(cores.qsize())
+    try:
+        settings = (cores, arguments.timeout, arguments.verbose)
+        runs = {pool.submit(run_apart, env_id, *settings): env_id for env_id in ids}
+        for run in as_completed(runs):
+            env_id, result = runs[run], run.result()
+            results[env_id] = result
+            print(row(env_id, result), file=sys.stderr, flush=True)
+            if saved:
+                saved.write_text(json.dumps(results, indent=1) + "\n")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    print(table(results))
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,230 @@
+"""Envs that compile correctly, and what `check` has to say about them all the same."""
+
+import random
+
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import gymjax
+
+
+class Plain(gym.Env):
+    """Observes `self.x`. Subclasses write `move`, which returns the reward."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.start(options)
+        return np.array([self.x], float), {}
+
+    def start(self, options):
+        return 0.0
+
+    def step(self, action):
+        reward = self.move(action)
+        return np.array([self.x], float), reward, False, False, {}
+
+
+def checked(env, num_steps=30, capacities=None):
+    env = gymjax.wrap(env, backend="jax", capacities=capacities)
+    return gymjax.check(env, num_steps=num_steps, num_envs=1)
+
+
+def the_warning(report):
+    assert report.ok, report
+    (warning,) = report.warnings
+    return warning
+
+
+def assert_clean_in_64_bits(env, **options):
+    with jax.enable_x64(True):
+        report = checked(env, **options)
+    assert (report.problems, report.warnings) == ([], [])
+    assert "in 64-bit mode" in report.notes[0]
+    return report
+
+
+def test_chaos_is_no_difference():
+    class Logistic(Plain):
+        def start(self, options):
+            return self.np_random.uniform(0.1, 0.9)
+
+        def move(self, action):
+            self.x = 4 * self.x * (1 - self.x)
+            return 0.0
+
+    report = checked(Logistic(), num_steps=100)
+    assert (report.problems, report.warnings) == ([], [])
+
+
+def test_a_tie_at_a_threshold_is_a_warning():
+    class Tenths(Plain):
+        def move(self, action):
+            self.x += 0.1  # Ten of these fall just short of 1 in 64 bits, and not in 32.
+            return float(self.x >= 1)
+
+    warning = the_warning(checked(Tenths()))
+    assert warning.startswith("Rounding decides the result")
+    assert "32-bit mode.\nAt step 10 of lane 0" in warning
+    assert "reward is 1.0, but the original has 0.0" in warning
+
+
+class Cancelling(Plain):
+    def __init__(self, offset):
+        self.offset = offset
+
+    def move(self, action):
+        self.x = self.np_random.uniform(1, 2)
+        return (self.offset + self.x) * 3 - 3 * self.offset
+
+
+def test_lost_digits_ask_for_64_bits():
+    assert "needs 64-bit mode" in the_warning(checked(Cancelling(1e4)))
+
+
+def test_results_that_32_bits_ruin_are_a_problem():
+    (problem,) = checked(Cancelling(1e9)).problems
+    assert "needs 64-bit mode" in problem
+    assert_clean_in_64_bits(Cancelling(1e4))
+
+
+def test_an_integer_beyond_32_bits_asks_for_64():
+    class Growing(Plain):
+        def start(self, options):
+            return 1
+
+        def move(self, action):
+            self.x *= 1000
+            return 0.0
+
+    warning = the_warning(checked(Growing(), num_steps=5))
+    assert "needs 64-bit mode" in warning
+    assert "At step 4 of lane 0" in warning
+
+
+def test_an_exception_that_both_raise_is_a_warning():
+    class Picky(Plain):
+        def move(self, action):
+            self.x += [1.0, 2.0][action]
+            return 0.0
+
+    with jax.enable_x64(True):
+        warning = the_warning(checked(Picky()))
+    assert "fails alike" in warning
+    assert "with action 2: IndexError" in warning
+
+
+def test_a_full_container_is_a_warning():
+    class Hoard(Plain):
+        def start(self, options):
+            self.items = []
+            return 0.0
+
+        def move(self, action):
+            self.items.append(action)
+            return sum(self.items)
+
+    with jax.enable_x64(True):
+        warning = the_warning(checked(Hoard(), capacities={"items": 4}))
+    assert "At step 5 of lane 0" in warning
+    assert "`items` grew past its capacity" in warning
+
+
+def test_branches_that_were_never_reached_are_listed():
+    class Rare(Plain):
+        def move(self, action):
+            if action == 0:
+                self.x -= 1.0
+            if self.x > 1000:
+                return 77.0
+            return 0.0
+
+    note = assert_clean_in_64_bits(Rare()).notes[1]
+    assert note.startswith("Never reached 1 of 2")
+    assert note.endswith(": return 77.0")
+
+
+def test_params_and_options_reach_both_sides():
+    class Tuned(Plain):
+        def __init__(self):
+            self.pace = 1
+            self.weights = np.ones(3)
+
+        def start(self, options):
+            return (options or {}).get("start", 0.0)
+
+        def move(self, action):
+            self.x += self.pace * self.weights[action]
+            if self.x > 100 and self.pace < 1 and self.weights[0] > 1:
+                return 1.0
+            return 0.0
+
+    with jax.enable_x64(True):
+        env = gymjax.wrap(Tuned(), backend="jax")
+        params = env.params.replace(pace=0.5, weights=np.array([2.0, 3.0, 4.0]))
+        report = gymjax.check(env, num_steps=6, num_envs=1, params=params, options={"start": 200.0})
+    assert (report.problems, report.warnings) == ([], [])
+    assert "Never reached" not in str(report)
+
+
+TOTAL = 0
+
+
+class Sociable(Plain):
+    seen = np.zeros(3)
+
+    def move(self, action):
+        global TOTAL
+        TOTAL += 1
+        self.seen[action] += np.random.uniform() + random.random()
+        print("moved")
+        return TOTAL + self.seen.sum()
+
+
+def test_the_original_leaves_no_trace(capsys):
+    np_state, state = np.random.get_state()[1].copy(), random.getstate()
+    with jax.enable_x64(True):
+        report = gymjax.check(gymjax.wrap(Sociable(), backend="jax"), num_steps=4, num_envs=2)
+    assert (report.problems, report.warnings) == ([], [])
+    assert (TOTAL, Sociable.seen.any(), capsys.readouterr().out) == (0, False, "")
+    assert random.getstate() == state
+    np.testing.assert_array_equal(np.random.get_state()[1], np_state)
+
+
+class Parcel:
+    def __init__(self, weight):
+        self.weight = weight
+
+
+class Depot(Plain):
+    """Objects in a list and a set, both of which the compiled env keeps in an order of its own."""
+
+    def start(self, options):
+        self.parcels, self.seen, self.newest = [], set(), None
+        return 0.0
+
+    def move(self, action):
+        if action and len(self.parcels) < 3:
+            self.newest = Parcel(self.np_random.uniform())
+            self.parcels.append(self.newest)
+        elif self.parcels:
+            self.x += self.parcels.pop(0).weight
+        if self.newest is not None:
+            self.newest.weight += 1
+        self.seen.add(int(self.np_random.integers(8)))
+        return len(self.seen) + (int(action) in self.seen)
+
+
+def test_state_that_has_many_encodings():
+    assert_clean_in_64_bits(Depot())
+
+
+@pytest.mark.parametrize("name", ["num_steps", "num_envs"])
+def test_counts_must_be_positive(name):
+    with pytest.raises(ValueError, match=name):
+        gymjax.check(gymjax.make("CartPole-v1", backend="jax"), **{name: 0})
