@@ -260,6 +260,20 @@ class Views(Small):
         return self.row
 
 
+class GridOfCharacters(Small):
+    def start(self):
+        self.cells = np.full((5, 4), ".")
+
+    def act(self, action):
+        here = self.cells[self.clock % 5, action]
+        self.cells[self.clock % 5, action] = {".": "o", "o": "#"}.get(here, "tall")
+        self.cells[0, self.cells[1] == "#"] = "x"
+        return here in "o#"
+
+    def look(self):
+        return [(self.cells == mark).sum() for mark in (".", "#", "t", "tall")]
+
+
 class GrowingArray(Small):
     def start(self):
         self.samples = np.array([1.0])

@@ -1,5 +1,6 @@
 """Each kind of node as JAX operations, in whatever precision JAX is using."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ _LAX: dict[str, Callable[..., Any]] = {
     **{"logical_not": lax.bitwise_not, "exp": lax.exp, "log": lax.log},
     **{"sin": trigonometry.sin, "cos": trigonometry.cos},
 }
+_TEXT = np.dtype(np.uint32)
 _REDUCTIONS = {
     **{np.add: jnp.sum, np.multiply: jnp.prod, np.minimum: jnp.min, np.maximum: jnp.max},
     **{np.logical_and: jnp.all, np.logical_or: jnp.any},
@@ -27,12 +29,19 @@ _REDUCTIONS = {
 
 
 def runtime_dtype(dtype: np.dtype) -> np.dtype:
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    return _TEXT if dtype.kind in "US" else np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def text_code(text: str | bytes) -> int:
+    """The number that stands for a string, the same in every process."""
+    return zlib.crc32(text if isinstance(text, bytes) else text.encode(errors="surrogatepass"))
 
 
 def constant(value: np.ndarray) -> np.ndarray:
     """`value` in JAX's precision. Integers that do not fit saturate."""
     dtype = runtime_dtype(value.dtype)
+    if value.dtype.kind in "US":
+        return np.array([text_code(text) for text in value.flat], dtype).reshape(value.shape)
     if dtype != value.dtype and dtype.kind in "iu":
         value = np.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(over="ignore"):

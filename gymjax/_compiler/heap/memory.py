@@ -49,6 +49,8 @@ class Knowledge:
     unrolled: set = attrs.field(factory=set)
     # Names of params that are fixed at their defaults.
     pinned: set[str] = attrs.field(factory=set)
+    # The strings that an array may hold.
+    texts: set = attrs.field(factory=set)
     used_capacities: set[str] = attrs.field(factory=set)
 
     def capacity(self, name: str) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.ir import ranges
-from gymjax._compiler.ir.node import BOOL, INT, Node, Shape, const, dtype_range, full, make
+from gymjax._compiler.ir.node import BOOL, INT, Node, Shape, const, dtype_range, full, make, refused
 
 SMALL = 16
 _COMPARISONS = (np.less, np.less_equal, np.equal)
@@ -256,6 +256,11 @@ def cast(node: Node, dtype: Any) -> Node:
     if node.is_const:
         with np.errstate(all="ignore"):
             return const(node.attr.astype(dtype))
+    kinds = {node.dtype.kind, dtype.kind}
+    if kinds & {"U", "S"} and (len(kinds) > 1 or dtype.itemsize < node.dtype.itemsize):
+        return refused(
+            f"Run-time values cannot be converted from {node.dtype} to {dtype}.", dtype, node.shape
+        )
     scalarwise = _scalarwise(lambda item: cast(item, dtype), [node], node.shape)
     if scalarwise is not None:
         return scalarwise

@@ -78,6 +78,9 @@ class Graph:
         self.constants: dict[tuple, Node] = {}
         self.work = 0
         self.locate: Callable[[], tuple[Location, ...]] = tuple
+        # The strings in constant arrays, and those that a run-time element was first taken to be.
+        self.texts: set[np.str_ | np.bytes_] = set()
+        self.texts_assumed: frozenset = frozenset()
         # Where each constant that 32 bits cannot hold was met.
         self.wide_constants: dict[Node, tuple[Location, ...]] = {}
 
@@ -126,8 +129,11 @@ def make(
         node = graph.nodes[key] = Node(op, args, attr, dtype, shape)
         if bounds is not None and bounds[0] < bounds[1]:
             node.low, node.high = bounds
-        if dtype.kind not in "biuf" and node.poison is None:
+        if dtype.kind not in "biufUS" and node.poison is None:
             cause = f"An array of dtype {dtype} depends on run-time values here."
+            node.poison = CompileError(cause, chain=graph.locate())
+        elif op == "apply" and any(arg.dtype.kind in "US" for arg in args):
+            cause = "Arrays of strings can only be indexed and compared at run time."
             node.poison = CompileError(cause, chain=graph.locate())
     return node
 
@@ -142,6 +148,8 @@ def const(value: Any, dtype: Any = None) -> Node:
         array = np.array(array, order="C")
         array.flags.writeable = False
         node = graph.constants[key] = Node("const", (), array, array.dtype, array.shape)
+        if array.dtype.kind in "US":
+            graph.texts.update(np.unique(array))
         if array.dtype.kind in "biu" and array.size:
             node.low, node.high = int(array.min()), int(array.max())
             if node.low < INT32_RANGE[0] or node.high > INT32_RANGE[1]:
@@ -195,3 +203,8 @@ def poison(reason: CompileError, dtype: np.dtype = BOOL, shape: Shape = ()) -> N
     if not node.is_const:
         node.poison = reason
     return node
+
+
+def refused(cause: str, dtype: np.dtype, shape: Shape) -> Node:
+    """`poison`, for a cause at the line that is being interpreted."""
+    return poison(CompileError(cause, chain=_active.get().locate()), dtype, shape)

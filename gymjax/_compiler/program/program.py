@@ -10,9 +10,10 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.emit.evaluate import Effects, Evaluator
-from gymjax._compiler.emit.operations import runtime_dtype
+from gymjax._compiler.emit.operations import runtime_dtype, text_code
 from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.errors import CompileError, Restart
 from gymjax._compiler.heap.layout import Layout
 from gymjax._compiler.heap.memory import Knowledge
 from gymjax._compiler.heap.storage import Storage
@@ -83,6 +84,12 @@ class Program:
                 discovery.find_state()
                 with reporting(discovery.runs[STEP].interpreter):
                     self._close(discovery)
+            graph = self.world.graph
+            if graph.texts_assumed and not graph.texts <= graph.texts_assumed:
+                self.knowledge.texts |= graph.texts
+                raise Restart
+            if len({(type(t), text_code(t)) for t in graph.texts}) < len(graph.texts):
+                raise CompileError("Two strings in this env's arrays have the same checksum.")
 
         def integer_params() -> set[str]:
             return {

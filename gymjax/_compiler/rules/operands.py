@@ -29,7 +29,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node, Shape
-from gymjax._compiler.rules import sequences
+from gymjax._compiler.rules import sequences, text_arrays
 from gymjax._compiler.rules.context import Context
 
 NEEDS_X64 = (
@@ -107,8 +107,7 @@ def item_value(ctx: Context, node: Node) -> Value:
         table = node.args[0].attr.ravel()
         values = [ctx.world.value(item, Place(table, "array element")) for item in table]
         return sequences.pick(ctx, values, node.args[1], cache_key=node.args[0])
-    assert node.poison is not None
-    return Unusable(node.poison)
+    return Unusable(node.poison) if node.poison else text_arrays.element(ctx, node)
 
 
 def exact_quotients(node: Node) -> Node:

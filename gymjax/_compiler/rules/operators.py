@@ -32,7 +32,16 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, lists, native, numbers, operands, text, ufuncs
+from gymjax._compiler.rules import (
+    attributes,
+    lists,
+    native,
+    numbers,
+    operands,
+    text,
+    text_arrays,
+    ufuncs,
+)
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import comparisons, sets
 from gymjax._compiler.rules.registry import lowers
@@ -145,6 +154,10 @@ def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: boo
     numpy_side, other = (a, b) if _is_numpy(a) else (b, a)
     if isinstance(a, str) and op.name == "mod":
         return ctx.unusable("Text that depends on run-time values cannot be compiled.")
+    if textual and op.name in ("eq", "ne"):
+        outcome = text_arrays.compared(ctx, a, b, op.name == "eq")
+        if outcome is not None:
+            return outcome
     if textual or isinstance(other, Symbolic | int | complex):
         return ctx.unusable(f"This operator is not compiled for a {type_of(other).__name__}.")
     if op.name not in ("eq", "ne"):
@@ -155,6 +168,14 @@ def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: boo
 
 def _is_set(value: Value) -> bool:
     return isinstance(value, frozenset) or (isinstance(value, DictObject) and value.cls is set)
+
+
+def _is_set_like_view(value: Value) -> bool:
+    return isinstance(value, mappings.View) and value.part != 1
+
+
+def _as_set(ctx: Context, view: Value) -> Value:
+    return mappings.forget_order(ctx, ctx.usable(ctx.call(set, view)))
 
 
 def _container_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
@@ -172,6 +193,10 @@ def _container_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             return scalar(same if op.name == "eq" else ir.not_(same), bool)
         if op.name in _MIRRORED:
             return ctx.call(comparisons.order_sequences, op.python, a, b)
+    if op.name in sets.OPERATORS and any(map(_is_set_like_view, (a, b))):
+        a, b = (_as_set(ctx, v) if _is_set_like_view(v) else v for v in (a, b))
+        if not (_is_set(a) and _is_set(b)):
+            ctx.refuse("This operator is only compiled between a dict's view and a set.")
     if _is_set(a) and _is_set(b) and op.name in sets.OPERATORS:
         if type(a) is frozenset and op.name in _ARITHMETIC:
             return ctx.call(frozenset, ctx.call(sets.OPERATORS[op.name], a, b))

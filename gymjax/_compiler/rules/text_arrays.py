@@ -1,0 +1,35 @@
+"""Arrays of strings, such as a grid of characters. At run time each string is a number."""
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.values import Union, Value
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import operands
+from gymjax._compiler.rules.context import Context
+
+_MAX_STRINGS = 256
+
+
+def element(ctx: Context, node: Node) -> Value:
+    """A run-time element, as one of the strings that any array can hold."""
+    knowledge, graph = ctx.knowledge, ctx.world.graph
+    knowledge.texts |= graph.texts
+    graph.texts_assumed = graph.texts_assumed or frozenset(knowledge.texts)
+    kind = node.dtype.type
+    texts = sorted(t for t in knowledge.texts if type(t) is kind and np.array(t, node.dtype) == t)
+    if node.poison or len(texts) > _MAX_STRINGS:
+        return ctx.unusable("This element can be too many different strings.")
+    options = tuple((ir.equal(node, ir.const(text, node.dtype)), text) for text in texts)
+    return Union(options) if len(options) > 1 else options[0][1]
+
+
+def compared(ctx: Context, a: Value, b: Value, equal: bool) -> Value | None:
+    """`a == b` or `a != b`, if both are text of one kind."""
+    parts = [operands.operand(ctx, each) for each in (a, b)]
+    if {part.dtype.kind for part in parts} not in ({"U"}, {"S"}):
+        return None
+    dtype = np.result_type(*(part.dtype for part in parts))
+    nodes, extents = operands.broadcast(ctx, parts)
+    same = ir.equal(*(ir.cast(node, dtype) for node in nodes))
+    return operands.result(ctx, same if equal else ir.not_(same), extents)
