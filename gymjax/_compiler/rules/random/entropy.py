@@ -68,7 +68,7 @@ class Entropy:
         dtype: np.dtype,
         bounds: tuple[int, int] | None = None,
     ) -> Node:
-        """`kernel(key, *args)` with a `jax.random` key, for samplers that loop until they accept."""
+        """`kernel(key, *args)` with a `jax.random` key, for samplers that try again."""
         args = [self.words((2,)), *(ir.broadcast(arg, self.shape) for arg in args)]
         return ir.apply(_with_key, None, args, dtype, self.shape, bounds, kernel=kernel)
 

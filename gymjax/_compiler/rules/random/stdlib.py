@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,7 @@ class Random(Stateless, random.Random):
     def sample(self, population: Any, k: Any, *, counts: Any = None) -> Any:
         if counts is not None:
             refuse("`random.sample` is not compiled with `counts=`.", "Repeat the items instead.")
-        unordered = isinstance(population, (set, frozenset, dict, np.ndarray))
-        reject(unordered or not hasattr(population, "__getitem__"), "not a sequence", TypeError)
+        reject(not isinstance(population, Sequence), "Population must be a sequence", TypeError)
         reject(not 0 <= k <= len(population), "Sample larger than population or is negative")
         return [population[i] for i in draw("distinct", k, len(population)).tolist()]
 
