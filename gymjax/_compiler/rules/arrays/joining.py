@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Value, c_strides
+from gymjax._compiler.heap.values import Array, Value, c_strides
 from gymjax._compiler.rules import items, operands
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
@@ -51,6 +51,21 @@ def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = N
     return ctx.new_array(node, trimmed(extents))
 
 
+def _joined_into(
+    ctx: Context, parts: Sequence[Operand], axis: Value, out: Value, dtype: Value
+) -> Value:
+    out = ctx.usable(out)
+    if out is None:
+        return joined(ctx, parts, axis, dtype)
+    if not isinstance(out, Array) or ctx.single(dtype) is not None:
+        ctx.throw(TypeError, "`out` must be an array, and cannot be given with `dtype`")
+    result = joined(ctx, parts, axis, out.dtype)
+    both = [operand(ctx, result), operand(ctx, out)]
+    operands.same_shape(ctx, both, "Output array is the wrong shape")
+    items.set_item(ctx, out, ..., result)
+    return out
+
+
 def _close_gaps(node: ir.Node, axis: int, lengths: list[ir.Node], capacities: list[int]) -> ir.Node:
     """Move each part up against the one before it, over the room that this one does not use."""
     places = ir.iota(node.shape[axis])
@@ -76,8 +91,10 @@ def _parts(ctx: Context, arrays: Value, ndim: int = 0) -> list[Operand]:
 
 
 @lowers(np.concatenate)
-def _concatenate(ctx: Context, arrays: Value, axis: Value = 0, *, dtype: Value = None) -> Value:
-    return joined(ctx, _parts(ctx, arrays), axis, dtype)
+def _concatenate(
+    ctx: Context, arrays: Value, axis: Value = 0, *, out: Value = None, dtype: Value = None
+) -> Value:
+    return _joined_into(ctx, _parts(ctx, arrays), axis, out, dtype)
 
 
 @lowers(np.append)
@@ -107,10 +124,13 @@ def _dstack(ctx: Context, tup: Value) -> Value:
 
 
 @lowers(np.stack)
-def _stack(ctx: Context, arrays: Value, axis: Value = 0, *, dtype: Value = None) -> Value:
+def _stack(
+    ctx: Context, arrays: Value, axis: Value = 0, *, out: Value = None, dtype: Value = None
+) -> Value:
     parts = _parts(ctx, arrays)
     at = axis_argument(ctx, axis, parts[0].ndim + 1) if parts else 0
-    return joined(ctx, [with_axis(part, min(at, part.ndim)) for part in parts], at, dtype)
+    parts = [with_axis(part, min(at, part.ndim)) for part in parts]
+    return _joined_into(ctx, parts, at, out, dtype)
 
 
 @lowers(np.roll)
