@@ -261,3 +261,110 @@ def test_strings(a, b):
         "ab" * (a % 3),
         [c for c in side if c != "t"],
     )
+
+
+TABLE = {0: [1], 1: [2, 3], 2: []}
+
+
+@agrees()
+def test_row_kept_from_a_rolled_loop(a, b):
+    rows, best = [], None
+    for i in range(a):
+        row = {"id": i, "hits": []}
+        rows.append(row)
+        if i == b:
+            best = row
+    if best is not None:
+        best["hits"].append(a)
+        best["id"] = -1
+    return [(row["id"], len(row["hits"])) for row in rows]
+
+
+@agrees()
+def test_one_list_appended_many_times(a, b):
+    shared, rows = [0], []
+    for _ in range(a):
+        rows.append(shared)
+    shared[0] = b
+    return [row[0] for row in rows]
+
+
+@agrees()
+def test_table_entry_changed_through_a_run_time_key(a, b):
+    entry = TABLE[a % 3]
+    entry.append(b)
+    result = [list(each) for each in TABLE.values()]
+    entry.pop()
+    return result
+
+
+@agrees()
+def test_dict_values_change_while_iterating(a, b):
+    d = {a: 1, b: 2, 3: 3}
+    seen = []
+    for value in d.values():
+        d[3] += value
+        seen.append(value)
+    return seen, list(d.values())
+
+
+@agrees()
+def test_equal_keys(a, b):
+    d = {1: "one", (1, 2): "pair", None: "none", 2.0: "two"}
+    return [d.get(key) for key in (a, a == 1, a / 2, (a, b), np.int64(a), None if b else a)]
+
+
+@agrees()
+def test_containers_equal(a, b):
+    return (
+        [a, b] == (b, a),
+        (a, [b]) == (1, [2]),
+        [a] in [[1], [2]],
+        (a,) < (a, b),
+        {a} == {b},
+        {"k": a} != {"k": b},
+        a in range(0, 6, 2),
+        a / 2 in range(3),
+        None in (a, None),
+        range(a)[-1],
+        {"x": a}.keys() == {"x"},
+        ("x", 1) in {"x": a}.items(),
+    )
+
+
+@agrees()
+def test_sorted_strings(a, b):
+    names = ["b" if a > 1 else "z", "c", "a" if b else "c"]
+    return (
+        sorted(names),
+        sorted(zip(names, (a, b, 0), strict=True)),
+        max(names),
+        names.count("c"),
+        sorted([[a, 1], [b], [a]]),
+    )
+
+
+@agrees()
+def test_small_sets(a, b):
+    free = set(range(4)) - {a}
+    s = {(0, 1), (1, 0), (0, -1), (-1, 0)}
+    return list(free), list(s), len(frozenset([1, 2]) & {1}), a in frozenset((1, 2))
+
+
+@agrees()
+def test_parsing_text(a, b):
+    s = "12" if a else "x"
+    try:
+        n = int(s)
+    except ValueError:
+        n = -1
+    return (
+        n,
+        float("1.5") + a,
+        isinstance(s, str),
+        isinstance(a, (int, float)),
+        isinstance(a > 1, int),
+        s[b],
+        s[::-1],
+        f"{s} {b > 0}",
+    )

@@ -276,3 +276,69 @@ def test_side_effects_happen_once_when_a_value_is_split_into_cases(a, b):
         except caught:
             continue
     return first, second, stack
+
+
+@agrees()
+def test_type_changes_in_rolled_loop(a, b):
+    x, name = 0, "start"
+    for i in range(a):
+        x = None if i == b else (i, x is None) if i % 2 else i / 2
+        name = "odd" if i % 2 else name
+    return x, name
+
+
+@agrees()
+def test_return_in_finally(a, b):
+    def f():
+        try:
+            return a // b
+        finally:
+            if a == 0:
+                return -1  # noqa: B012
+
+    return f()
+
+
+@agrees()
+def test_state_at_exception(a, b):
+    xs, n = [0, 1], 0
+    try:
+        n += 1
+        xs.append(xs[a])
+        n += 1
+        xs[b] //= a
+        n += 1
+        _, _ = xs
+    except Exception as e:
+        return n, xs, type(e).__name__
+
+
+@agrees()
+def test_assert_message(a, b):
+    xs = [1]
+    try:
+        assert a, xs.pop()
+    except AssertionError:
+        xs.append(b)
+    return xs
+
+
+@agrees()
+def test_name_of_a_handler_is_unbound_afterwards(a, b):
+    e = 1
+    for _ in range(1):
+        try:
+            a // b
+        except ZeroDivisionError:
+            break
+    return e
+
+
+@agrees()
+def test_aliases_that_swap_in_a_rolled_loop(a, b):
+    front, back = [0], [1]
+    first = front
+    for i in range(a):
+        front[0] += i + b
+        front, back = back, front
+    return first, front, back, first is front

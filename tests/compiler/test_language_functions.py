@@ -209,3 +209,59 @@ def test_sorted_min_max(a, b):
 @agrees((1.0, 2.0), (float("nan"), 1.0), (1.0, float("nan")))
 def test_min_and_max_keep_the_first_of_unordered_values(a, b):
     return min(a, b), max([a, b, 0.0]), min([b] * 5 + [a] * 5), a == a, sum([a, b] * 5)
+
+
+@agrees()
+def test_closure_made_in_a_rolled_loop(a, b):
+    total = 0
+    for i in range(a):
+
+        def add(x):
+            return x + i + total  # noqa: B023
+
+        total = add(b) + sum(k * i for k in (1, 2))
+    return total
+
+
+@agrees()
+def test_keywords_that_are_sometimes_there(a, b):
+    def f(x=0, y=1):
+        return x - y
+
+    named = {}
+    if a > 1:
+        named["x"] = a
+    if b > 1:
+        named["y"] = b
+    return f(**named), dict(named, z=1), named | {"x": 0}
+
+
+@agrees()
+def test_generator_exception(a, b):
+    def g():
+        for i in range(3):
+            yield 6 // (i - a)
+
+    out = []
+    try:
+        for x in g():
+            try:
+                out.append(x // b)
+            except ZeroDivisionError:
+                out.append(-1)
+    except ZeroDivisionError:
+        out.append(-2)
+    return out
+
+
+@agrees()
+def test_generator_made_before_branch(a, b):
+    def g(n):
+        for i in range(3):
+            n += i
+            yield n
+
+    items = g(a)
+    if b > 1:
+        return sum(items)
+    return list(items)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import operator
 import types
 from collections import namedtuple
 from typing import NamedTuple
@@ -322,3 +323,47 @@ def test_simple_namespace(a, b):
     space = types.SimpleNamespace(x=a)
     space.y = space.x * SETTINGS.speed
     return space.y, hasattr(space, "z"), copy.deepcopy(space).x
+
+
+class Node:
+    count = 0
+
+    def __init__(self, value):
+        self.value = value
+
+
+@dataclasses.dataclass
+class Job:
+    size: int
+    scale: dataclasses.InitVar[int] = 2
+
+    def __post_init__(self, scale):
+        self.size *= scale
+
+
+@agrees()
+def test_class_attribute(a, b):
+    node = Node(a)
+    Node.count += a
+    node.count += b
+    seen = Node.count, node.count, Node(0).count
+    Node.count = 0
+    return seen
+
+
+@agrees()
+def test_lookup_by_object(a, b):
+    x, y = Node(1), Node(2)
+    d = {x: 1}
+    d[y if a > 1 else x] = b
+    return d[x], len(d), y in d
+
+
+@agrees()
+def test_sorting_and_changing_records(a, b):
+    jobs = [Job(i % 3, b) for i in range(a)] + [Job(1)]
+    jobs.sort(key=lambda j: -j.size)
+    small = min(jobs, key=operator.attrgetter("size"))
+    small.size += 10
+    jobs.remove(jobs[0])
+    return [j.size for j in jobs], Job(1) in jobs

@@ -5,6 +5,7 @@ not exceptions of the interpreted program, so no handler can swallow them.
 """
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -52,8 +53,15 @@ class Exceptions(Statements):
             holds = self.condition(node.test, frame)
             if holds.poison:
                 raise holds.poison
+            if self.handlers and node.msg is not None:
+                # The program goes on after a handler, so what the message does can matter.
+                failing = functools.partial(self._fail_assertion, node.msg, frame)
+                return self.when(ir.not_(holds), failing)
             message = node.msg.value if isinstance(node.msg, ast.Constant) else ""
             self.fail_if(ir.not_(holds), AssertionError, str(message))
+
+    def _fail_assertion(self, message: ast.expr, frame: Frame) -> None:
+        self._raise(self.call(AssertionError, self.visit(message, frame)))
 
     def _attempt(self, action: Callable[[], Value], outcomes: list[merge.Outcome]) -> None:
         try:
@@ -124,11 +132,15 @@ class Exceptions(Statements):
         exception = self.proceed([(jump.path, jump.value) for jump in jumps])
 
         def run() -> None:
-            if handler.name:
-                self.store(handler.name, exception, frame)
-            self.block(handler.body, frame)
-            if handler.name:
-                self.store(handler.name, MISSING, frame)
+            name = handler.name
+            if name is None:
+                return self.block(handler.body, frame)
+            self.store(name, exception, frame)
+            self._finally(
+                lambda: self.block(handler.body, frame),
+                lambda _: self.store(name, MISSING, frame),
+                catch=False,
+            )
 
         frame.handling.append(exception)
         try:

@@ -20,7 +20,7 @@ class Frame:
 
     scope: Scope
     activation: Activation
-    function: types.FunctionType
+    function: Any
     home: int
     parent: "Frame | None" = None
     is_comprehension: bool = False

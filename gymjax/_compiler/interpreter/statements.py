@@ -14,6 +14,9 @@ from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES, Expressions
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.rules import attributes, items, iteration, operators
 
+# A loop on known values alone builds no graph; this makes an endless one use up the budget soon.
+_WORK_PER_WHILE_ROUND = 100
+
 
 class Statements(Expressions):
     def block(self, body: list[ast.stmt], frame: Frame) -> None:
@@ -138,8 +141,12 @@ class Statements(Expressions):
         self.land(leave, whole)
 
     def on_While(self, node: ast.While, frame: Frame) -> None:
+        def test() -> ir.Node:
+            self.spend(_WORK_PER_WHILE_ROUND)
+            return self.condition(node.test, frame)
+
         def run(body: Callable[[], None], **hooks: Any) -> None:
-            run_loop(self, LoopParts(lambda: self.condition(node.test, frame), body, **hooks))
+            run_loop(self, LoopParts(test, body, **hooks))
 
         self._loop(node, frame, run)
 

@@ -105,7 +105,16 @@ def _is_fixed_key(ctx: Context, key: Value) -> bool:
 
 
 def _same(ctx: Context, a: Value, b: Value) -> Node:
-    return node_of(ctx.call(bool, ctx.call(operator.eq, a, b)))
+    """Whether two keys are one. Unlike `==`, this never spreads a NumPy number over a tuple."""
+
+    def same(x: Value, y: Value) -> Value:
+        if any(number_type(p) and lists.is_sequence(q) for p, q in ((x, y), (y, x))):
+            return False
+        return ctx.call(bool, ctx.call(operator.eq, x, y))
+
+    if not any(guard_of(each, lists.is_sequence).high for each in (a, b)):
+        return node_of(same(a, b))
+    return node_of(ctx.each(a, lambda x: ctx.each(b, lambda y: same(x, y))))
 
 
 def _locate(ctx: Context, entries: Entries, key: Value) -> tuple[Node, Node]:

@@ -155,9 +155,11 @@ class NativeCall:
             if isinstance(content, Column) and type(content.item) is Leaf and content.item.type:
                 data = self._data(content.item.node)[: int(self._data(content.length))]
                 return value.cls(map(content.item.type, data))
-        if isinstance(content, Entries) and value.cls is set:
+        if not (isinstance(value, DictObject) and isinstance(content, Entries)):
+            raise NotKnown
+        if value.cls is set:
             return self._set(value, content)
-        if isinstance(content, Entries) and content.ordered and value.cls is dict:
+        if content.ordered and value.cls is dict:
             pairs = content.items.items()
             return {self.real(k): self.real(v) for k, v in pairs if v is not MISSING}
         raise NotKnown

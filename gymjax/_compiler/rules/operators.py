@@ -35,6 +35,7 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
     lists,
+    mappings,
     native,
     numbers,
     operands,
@@ -298,7 +299,7 @@ def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             return found
         ctx.write(a.cell, ctx.read(found.cell))
     elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
-        ctx.call(a.cls.update, a, b)
+        ctx.call(attributes.get_attribute(ctx, a, "update"), b)
     elif isinstance(a, DictObject):
         ctx.call(sets.replace_content, a, binary(ctx, op.name, a, b))
     elif isinstance(a, Instance) and attributes.has_method(a, f"__i{op.name}__"):

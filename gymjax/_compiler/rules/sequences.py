@@ -107,14 +107,12 @@ def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
     is_sequence = type(tree) is Branch and (tree.key == SEQUENCE or tree.key[0] == "tuple")
     if dtype is None or not (is_sequence or type(tree) is Choice):
         return None
-    found = [
-        _numbers(part, rank, dtype)
-        for part in (tree.children if is_sequence else tree.options).values()
-    ]
+    branches = tree.options if isinstance(tree, Choice) else tree.children
+    found = [_numbers(part, rank, dtype) for part in branches.values()]
     parts = [ir.cast(part, dtype) for part in found if part is not None]
     if len(parts) < len(found) or len({part.shape for part in parts}) != 1:
         return None
-    if is_sequence:
+    if not isinstance(tree, Choice):
         return ir.stack(parts, rank)
     tag = ir.reshape(tree.tag, tree.tag.shape + (1,) * (parts[0].ndim - rank))
     merged = parts[0]
