@@ -310,4 +310,4 @@ def difference(a: Node, b: Node) -> Node:
     total = const(offset, INT)
     for term, factor in terms.items():
         total = add(total, multiply(cast(term, INT), factor))
-    return total
+    return bounded(total, a.low - b.high, a.high - b.low)
