@@ -140,6 +140,9 @@ def _is_numpy(value: Value) -> bool:
 def _numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
     if op.name == "matmul":
         return ctx.call(np.matmul, a, b)
+    if op.name == "pow" and isinstance(a, Array) and type(b) is int and b == 2:
+        # NumPy takes this shortcut too, and for booleans it gives another dtype.
+        return ufuncs.apply(ctx, np.square, a)
     foreign = [v for v in (a, b) if not (_is_numpy(v) or number_type(v) or lists.is_sequence(v))]
     textual = any(isinstance(v, Array) and v.dtype.kind not in "biuf" for v in (a, b))
     if foreign or textual or any(isinstance(v, str | bytes) for v in (a, b)):
