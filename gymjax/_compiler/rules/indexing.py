@@ -18,6 +18,7 @@ from gymjax._compiler.heap.values import (
     options_of,
 )
 from gymjax._compiler.ir import Node
+from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import memory_order, operands, slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, operand, trimmed
@@ -33,9 +34,13 @@ class Selection(NamedTuple):
     distinct: bool = True
 
 
+def _is_element(array: Array, parts: list[Any]) -> bool:
+    return len(parts) == len(array.shape) and all(type(part) is Node for part in parts)
+
+
 def get_item(ctx: Context, array: Array, index: Value) -> Value:
     parts = _parse(ctx, index)
-    if len(parts) == len(array.shape) and all(type(part) is Node for part in parts):
+    if _is_element(array, parts):
         data = ctx.read(array.buffer.cell)
         return operands.item_value(ctx, ir.take(data, _view(ctx, array, parts).offset))
     if not any(isinstance(part, Operand) for part in parts):
@@ -57,9 +62,19 @@ def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
     if mask and whole_mask and not (values.shape or array.extents or mask.extents):
         node = ir.select(mask.node, values.node, operand(ctx, array).node)
         return assign(ctx, array, Operand(node))
+    if values.shape and _is_element(array, parts):
+        _try_storing_a_sequence(ctx, value, values, array.dtype)
     if not any(isinstance(part, Operand) for part in parts):
         return assign(ctx, _view(ctx, array, parts), values)
     _write(ctx, array, _advanced(ctx, array, parts), values)
+
+
+def _try_storing_a_sequence(ctx: Context, value: Value, values: Operand, dtype: np.dtype) -> None:
+    """Whether an element can be set to a sequence of one number depends on NumPy's version."""
+    example = np.zeros((1,) * values.ndim if values.extents else values.shape, dtype)
+    example = example.tolist() if isinstance(ctx.single(value), tuple | ListObject) else example
+    with quietly():
+        ctx.attempt(np.zeros(1, dtype).__setitem__, 0, example)
 
 
 def assign(ctx: Context, array: Array, values: Operand) -> None:
@@ -87,9 +102,14 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
         ctx.throw(
             ValueError, message if positions.shape else "setting an array element with a sequence."
         )
-    (positions, node), extents = operands.broadcast(ctx, [Operand(positions, extents), values])
-    if np.broadcast_shapes(positions.shape, node.shape) != positions.shape:
-        ctx.throw(ValueError, message)
+    places = Operand(positions, extents)
+    for axis in range(-values.ndim, 0):
+        given = values.length(axis)
+        fits = ir.or_(ir.equal(given, places.length(axis)), ir.equal(given, 1))
+        ctx.fail_if(ir.not_(fits), ValueError, message)
+        if not given.is_const and given is not places.length(axis):
+            values = _stretched(values, values.ndim + axis, places.shape[axis], places.length(axis))
+    (positions, node), extents = operands.broadcast(ctx, [places, values])
     data = ctx.read(array.buffer.cell)
     used = operands.valid(positions.shape, extents)
     if extents and positions.is_const and target.distinct:
@@ -99,6 +119,14 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
     if not target.distinct and node.shape and not positions.is_const:
         positions = _last_only(positions)
     ctx.write(array.buffer.cell, ir.put(data, positions, node))
+
+
+def _stretched(values: Operand, axis: int, capacity: int, length: Node) -> Operand:
+    """`values` broadcast along an axis whose run-time length is either one or `length`."""
+    first = ir.resize(values.node, axis, 1)
+    resized = operands.with_length(values, axis, capacity, length)
+    node = ir.select(ir.equal(values.length(axis), 1), first, resized.node)
+    return Operand(node, resized.extents)
 
 
 def _last_only(positions: Node) -> Node:
@@ -202,14 +230,19 @@ def nonzero(ctx: Context, mask: Operand) -> list[Operand]:
     return [Operand(ir.take(ir.const(grid, ir.INT), flat), (count,)) for grid in grids]
 
 
+def _are_neighbours(parts: list[Any]) -> bool:
+    """Whether nothing comes between the integers and arrays, not even an empty ellipsis."""
+    places = [i for i, part in enumerate(parts) if isinstance(part, Node | Operand)]
+    return places[-1] - places[0] < len(places)
+
+
 def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
     basic: list[Any] = []
     indices: dict[int, Operand] = {}
     axis, distinct = 0, True
     for part in _expand(ctx, array, parts):
-        found = (
-            [Operand(part)] if type(part) is Node else [part] if isinstance(part, Operand) else []
-        )
+        part = Operand(part) if type(part) is Node else part
+        found = [part] if isinstance(part, Operand) else []
         if found and found[0].dtype == ir.BOOL:
             for own in range(part.ndim):
                 differs = ir.not_(ir.equal(part.length(own), _length(array, axis + own)))
@@ -237,7 +270,7 @@ def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
         picked = ir.add(picked, ir.multiply(node, view.strides[at]))
     rest = [at for at in range(len(view.shape)) if at not in indices]
     # The indexed axes stay in place if they are neighbours, and otherwise come first.
-    before = min(indices) if max(indices) - min(indices) < len(indices) else 0
+    before = min(indices) if _are_neighbours(parts) else 0
     others = Array(
         view.buffer,
         tuple(view.shape[i] for i in rest),

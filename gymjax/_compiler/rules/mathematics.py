@@ -133,7 +133,7 @@ def _comb(n: Any, k: Any, /) -> int:
     return count
 
 
-@composite(float.is_integer, np.float32.is_integer, np.float16.is_integer)
+@composite(*{kind.is_integer for kind in (float, np.float16, np.float32, np.float64)})
 def _is_integer(x: Any) -> bool:
     return bool(np.isfinite(x) & (np.floor(x) == x))
 

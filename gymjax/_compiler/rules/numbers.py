@@ -1,7 +1,6 @@
 """Python's own numbers, where they differ from NumPy's: they never wrap, and they raise."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
+from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import attributes, operands, ufuncs
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
@@ -98,7 +98,7 @@ def as_number(ctx: Context, value: Value, method: str = "__float__") -> Value:
 
 
 def _quietly_float(array: np.ndarray) -> None:
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         float(array)
 
 

@@ -30,7 +30,9 @@ def _rounded_integers(ctx: Context, node: Node, digits: int) -> Node:
 
 def _scaled(node: Node, digits: int) -> Node:
     unit = 10.0 ** abs(digits)
-    return operands.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
+    return (
+        operands.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
+    )
 
 
 def _halves(x: Any) -> tuple[Any, Any]:

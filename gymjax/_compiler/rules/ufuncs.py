@@ -39,6 +39,8 @@ _HARMLESS: dict[np.ufunc, tuple[float | None, ...]] = {
 
 def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents = ()) -> Node:
     """A ufunc on nodes of its loop's dtypes, safe off the current path and against overflow."""
+    if function in (np.gcd, np.lcm):
+        return _by_common_divisor(ctx, function, nodes, extents)
     if function is np.square:
         function, nodes = np.multiply, [nodes[0], nodes[0]]
     polynomial = function is np.power and nodes[1].is_const and not nodes[1].shape
@@ -47,15 +49,46 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
         nodes = [n if safe is None else _shield(ctx, n, safe, extents) for n, safe in pairs]
     if function in _ROUNDINGS:
         nodes = [operands.exact_quotients(nodes[0])]
+    if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
+        return _wrapping_power(*nodes)
     node = ir.ufunc(function, *nodes)
     if function is np.divide and _is_whole(nodes[0]):
         node = operands.exact_quotients(node)
-    if function in _CAN_OVERFLOW and node.dtype.kind in "iu" and node.dtype.itemsize == 8:
-        if not node.is_const:
-            known = [ctx.bounds(each) for each in nodes]
-            lost = anywhere(ir.overflows(function, nodes, known), extents)
-            node = ctx.limited(node, lost, OverflowError, operands.NEEDS_X64)
+    if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
+        return node
+    lost = anywhere(_overflows(ctx, function, nodes), extents)
+    return ctx.limited(node, lost, OverflowError, operands.NEEDS_X64)
+
+
+def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:
+    if function in _CAN_OVERFLOW:
+        return ir.overflows(function, nodes, [ctx.bounds(each) for each in nodes])
+    if function is np.floor_divide and nodes[1].low < 0:
+        return ir.and_(ir.equal(nodes[1], -1), ir.overflows(np.negative, nodes[:1]))
+    return ir.const(False)
+
+
+def _wrapping_power(base: Node, exponent: Node) -> Node:
+    """A power of narrow integers, five bits of the exponent at a time: JAX reads only six."""
+    node = ir.ufunc(np.power, base, ir.ufunc(np.bitwise_and, exponent, 31))
+    for shift in range(5, exponent.high.bit_length(), 5):
+        base = ir.ufunc(np.power, base, 32)
+        digit = ir.ufunc(np.bitwise_and, ir.ufunc(np.right_shift, exponent, shift), 31)
+        node = ir.multiply(node, ir.ufunc(np.power, base, digit))
     return node
+
+
+def _by_common_divisor(
+    ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents
+) -> Node:
+    """`gcd` or `lcm`. JAX's own can loop forever on the most negative integer, so we drop signs."""
+    dtype = nodes[0].dtype
+    a, b = (ir.cast(ir.ufunc(np.absolute, node), f"u{dtype.itemsize}") for node in nodes)
+    divisor = ir.ufunc(np.gcd, a, b)
+    if function is np.gcd:
+        return ir.cast(divisor, dtype)
+    factors = [ir.cast(each, dtype) for each in (ir.floor_divide(a, ir.maximum(divisor, 1)), b)]
+    return compute(ctx, np.multiply, factors, extents)
 
 
 def _is_whole(node: Node) -> bool:
@@ -97,6 +130,10 @@ def evaluate(
         else operands.convert(ctx, node, to, part.extents and extents[len(extents) - node.ndim :])
         for part, node, to in zip(parts, nodes, loop, strict=False)
     ]
+    if function is np.reciprocal and nodes[0].dtype.kind != "f":
+        # The reciprocal of an integer zero depends on the processor.
+        zero = anywhere(ir.equal(nodes[0], 0), extents)
+        ctx.require(ir.not_(zero), "`np.reciprocal` got an integer zero. Use floats.")
     if function is np.power and nodes[1].dtype.kind == "i":
         negative = anywhere(ir.less(nodes[1], 0), parts[1].extents)
         ctx.fail_if(negative, ValueError, "Integers to negative integer powers are not allowed.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Array, Value, c_strides
+from gymjax._compiler.heap.values import Array, ListObject, Value, c_strides
 from gymjax._compiler.rules import items, operands
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
@@ -127,6 +127,11 @@ def _dstack(ctx: Context, tup: Value) -> Value:
 def _stack(
     ctx: Context, arrays: Value, axis: Value = 0, *, out: Value = None, dtype: Value = None
 ) -> Value:
+    arrays = ctx.single(arrays)
+    if isinstance(arrays, ListObject) and ctx.known(axis) == 0 and ctx.single(dtype) is None:
+        found = operand(ctx, arrays)
+        ctx.fail_if(ir.equal(found.length(0), 0), ValueError, "need at least one array to stack")
+        return ctx.new_array(found.node, found.extents)
     parts = _parts(ctx, arrays)
     at = axis_argument(ctx, axis, parts[0].ndim + 1) if parts else 0
     parts = [with_axis(part, min(at, part.ndim)) for part in parts]
@@ -135,18 +140,17 @@ def _stack(
 
 @lowers(np.roll)
 def _roll(ctx: Context, a: Value, shift: Value, axis: Value = None) -> Value:
-    node = operands.fixed(ctx, a)
-    shifts, axes = operands.fixed(ctx, shift, ir.INT), ctx.known(axis, "The axis")
-    rolled = ir.reshape(node, (node.size,)) if axes is None else node
+    found, shifts = operand(ctx, a), operands.fixed(ctx, shift, ir.INT)
+    axes = ctx.known(axis, "The axis")
+    if axes is None and found.ndim != 1:
+        found = Operand(operands.fixed(ctx, found))
+    rolled = flattened(found) if axes is None else found
+    node = rolled.node
     axes = np.atleast_1d(0 if axes is None else axes)
     shape = ctx.attempt(np.broadcast_shapes, shifts.shape, axes.shape)
     for amount, each in zip(ir.elements(shifts, shape), np.broadcast_to(axes, shape), strict=True):
         at = axis_argument(ctx, each, rolled.ndim)
-        size = rolled.shape[at]
-        if size:
-            rolled = take_along(
-                rolled,
-                at,
-                ir.remainder(ir.subtract(ir.iota(size), ir.remainder(amount, size)), size),
-            )
-    return ctx.new_array(ir.reshape(rolled, node.shape))
+        length = ir.maximum(rolled.length(at), 1)
+        sources = ir.subtract(ir.iota(node.shape[at]), ir.remainder(amount, length))
+        node = take_along(node, at, ir.remainder(sources, length))
+    return ctx.new_array(ir.reshape(node, found.shape), found.extents)

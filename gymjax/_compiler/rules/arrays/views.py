@@ -9,7 +9,15 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import PYTHON_NUMBERS, Array, Unusable, Value, c_strides, number_type, scalar
+from gymjax._compiler.heap.values import (
+    PYTHON_NUMBERS,
+    Array,
+    Unusable,
+    Value,
+    c_strides,
+    number_type,
+    scalar,
+)
 from gymjax._compiler.ir import Shape
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.composing import composite

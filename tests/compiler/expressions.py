@@ -1,0 +1,47 @@
+"""Compares many small expressions with Python in one compilation."""
+
+import copy
+import inspect
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.compiler.harness import _assert_same, run_compiled
+
+
+def _outcomes(expressions, arguments):
+    # Halving, because the compiler would turn a long loop into a run-time choice of expression.
+    half = len(expressions) // 2
+    if half:
+        return _outcomes(expressions[:half], arguments) + _outcomes(expressions[half:], arguments)
+    try:
+        return (expressions[0](*arguments),)
+    except Exception as error:
+        return (type(error),)
+
+
+def assert_each_matches(cases, *expressions, x64=True):
+    """Each expression gives Python's value, or raises Python's exception, in every case."""
+
+    def outcomes(*arguments):
+        return _outcomes(expressions, arguments)
+
+    cases = [case if type(case) is tuple else (case,) for case in cases]
+    mismatches = {}
+    for case, compiled in zip(cases, run_compiled(outcomes, *cases, x64=x64), strict=True):
+        assert not isinstance(compiled, Exception), f"{case}: {compiled!r}"
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            real = outcomes(*copy.deepcopy(case))
+        for expression, got, expected in zip(expressions, compiled, real, strict=True):
+            try:
+                _assert_same(got, expected, "result", x64)
+            except AssertionError as error:
+                mismatches.setdefault(expression, f"{_describe(expression)}\non {case}: {error}")
+    if mismatches:
+        pytest.fail("\n\n".join(mismatches.values()), pytrace=False)
+
+
+def _describe(expression):
+    bound = inspect.getclosurevars(expression).nonlocals
+    return f"{inspect.getsource(expression).strip()} {bound or ''}"
