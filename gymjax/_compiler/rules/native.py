@@ -203,7 +203,10 @@ class NativeCall:
             return real
         return ctx.unusable(f"A {type(real).__name__} object cannot be compiled.", inert=False)
 
-    def _array(self, real: np.ndarray) -> Array:
+    def _array(self, real: np.ndarray) -> Value:
+        if real.dtype == object and any(id(item) in self._originals for item in real.flat):
+            # It holds our copies, so a write through it would miss the real objects.
+            return self._ctx.unusable("An array of lists or dicts is not compiled.", inert=False)
         array = self._ctx.new_array(ir.const(real))
         for other, value in self._originals.values():
             if isinstance(value, Array) and np.may_share_memory(real, other):
