@@ -1,6 +1,6 @@
 """Running the compiled env and the original side by side.
 
-The compiled env goes on from its own state, as in a free run, so whatever it loses stays lost. After
+The compiled env goes on from its own state, as in a free run, so what it loses stays lost. After
 each call that state is compared with the original's, and the floats that agree take the original's
 last digits. Each transition therefore starts from a shared state, and chaos never builds up.
 """
@@ -44,7 +44,7 @@ class Finding(NamedTuple):
 
 
 class Lockstep:
-    """Compares `recorded` with the original. `precise` is the same env in 64-bit mode, if it isn't."""
+    """Compares `recorded` with the original. In 32-bit mode, `precise` is its 64-bit twin."""
 
     def __init__(self, recorded: Recorded, precise: Recorded | None) -> None:
         self.recorded = recorded
@@ -61,7 +61,7 @@ class Lockstep:
         return any(finding.kind is Kind.DIFFERENCE for finding in self.findings[-1:])
 
     def run_lane(self, lane: int, actions: Sequence[Any], generator: np.random.Generator) -> None:
-        """Take `actions` in turn. After an exception, start again from the env as it was wrapped."""
+        """Take `actions` in turn. After an exception, start again with a new original."""
         streams = (
             Stream(*generator.integers(2**32, size=2, dtype=np.uint32)) for _ in iter(int, 1)
         )
@@ -103,7 +103,7 @@ class Lockstep:
         return len(actions)
 
     def _compare(self, original: Original, call: Call, moment: str) -> tuple[list | None, bool]:
-        """Make one call on both sides. Returns the state to go on from, and if the episode ended."""
+        """Make one call on both sides. Returns the next state, and whether the episode ended."""
         self.calls.append(call)
         outcome = self.recorded(call)
         if outcome.failure and _never_ends(outcome.failure):

@@ -1,4 +1,4 @@
-"""Showing that the program which users run, batched and with no log, is the one that was compared."""
+"""Showing that the program which users run, batched and with no log, agrees with the recording."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _REFERENCE = "the program that was compared with the original"
 
 
 def shipped_difference(run: Lockstep) -> str | None:
-    """Repeat calls of `run` under vmap, with automatic resets, and describe the first difference."""
+    """Repeat calls of `run` under vmap, with automatic resets; describe the first difference."""
     recorded = run.recorded
     steps = _spread([call for call in run.calls if call.action is not None], _BATCH)
     steps += _spread(run.endings, _BATCH // 2)

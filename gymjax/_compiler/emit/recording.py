@@ -95,7 +95,7 @@ def _as_words(value: Any, dtype: np.dtype) -> Any:
 
 
 def _draw(record: Node, parts: list[np.ndarray]) -> Draw:
-    """`parts` are the parameters, the result, and then the run-time length of each of their axes."""
+    """`parts` are the parameters, the result, and the run-time length of each of their axes."""
     site = record.attr
     lengths, arrays = iter(parts[len(site.ndims) :]), []
     for part, ndim in zip(parts, site.ndims, strict=False):
