@@ -18,6 +18,7 @@ from gymjax._core.stream import Stream
 
 # Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
 _LOW_BITS = 1 << 31
+_MAX_CHAIN = 16
 
 
 class Effects(NamedTuple):
@@ -25,6 +26,19 @@ class Effects(NamedTuple):
 
     failure: Any
     log: Log | None
+
+
+def _earliest(violations: Sequence[tuple[Any, int]]) -> Any:
+    """The code of the first violation that holds."""
+    # XLA takes minutes to compile a chain of some hundred selects, so a long one becomes a tree.
+    if len(violations) > _MAX_CHAIN:
+        middle = len(violations) // 2
+        first, second = _earliest(violations[:middle]), _earliest(violations[middle:])
+        return lax.select(first != NO_FAILURE, first, second)
+    code: Any = NO_FAILURE
+    for violated, own in reversed(violations):
+        code = lax.select(violated, np.int32(own), code)
+    return code
 
 
 class Evaluator:
@@ -67,9 +81,7 @@ class Evaluator:
     def _settle(self) -> Effects:
         """The effects so far. Of several failures, the earliest counts."""
         if self._violations:
-            code: Any = NO_FAILURE
-            for violated, own in reversed(self._violations):
-                code = lax.select(violated, np.int32(own), code)
+            code = _earliest(self._violations)
             earlier = self._effects.failure
             self._effects = self._effects._replace(
                 failure=lax.select(earlier != NO_FAILURE, earlier, code)
