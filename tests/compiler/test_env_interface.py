@@ -293,3 +293,22 @@ def test_an_env_that_breaks_the_interface_is_refused_at_its_step(env, message):
     with pytest.raises(gymjax.CompileError, match=message) as refusal:
         compiled(env)
     assert refusal.value.line == inspect.getsourcelines(Misfit.step)[1]
+
+
+def test_the_first_of_hundreds_of_possible_failures_counts():
+    class Fussy(Scalar):
+        action_space = spaces.Discrete(300)
+
+        def move(self, action):
+            for i in range(200):
+                assert action * 1.0 != i
+            return 1 / int(action % 50)
+
+    env = compiled(Fussy())
+    states, _ = jax.vmap(env.step, (None, 0))(env.reset(KEY)[0], np.array([150, 250, 251]))
+    first, second, third = (jax.tree.map(lambda x, i=i: x[i], states) for i in range(3))
+    with pytest.raises(AssertionError):
+        env.raise_if_failed(first)
+    with pytest.raises(ZeroDivisionError):
+        env.raise_if_failed(second)
+    env.raise_if_failed(third)
