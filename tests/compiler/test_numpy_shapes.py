@@ -62,6 +62,7 @@ def test_moving():
         lambda a, x, n: (a.flatten("F"), a[:, :n].flatten(), np.swapaxes(a[:n], 0, 1)),
         lambda a, x, n: (np.broadcast_arrays(a, n), np.array_split(x, 3), a.reshape(3, -1)),
         lambda a, x, n: x[:n].reshape(-1, 2),
+        lambda a, x, n: (np.atleast_1d(n, [5, 1]), np.ascontiguousarray(a.T)),
         lambda a, x, n: a.reshape(4),
         lambda a, x, n: np.lib.stride_tricks.sliding_window_view(x, 2),
     )

@@ -130,3 +130,14 @@ def test_building():
         lambda x, k, n: (np.tril(np.outer(k, k)), np.triu(k, n), np.diag(k, 1), np.diag([k, k])),
         lambda x, k, n: (np.block([[np.eye(2), k[:2, None]], [x[:3]]]), np.block([n, k])),
     )
+
+
+def test_32_bit_mode():
+    assert_each_matches(
+        VECTORS,
+        lambda x, k, n: (np.max(k[:n], initial=-9), np.min(k, where=x > 0, initial=9), k @ k),
+        lambda x, k, n: (np.isfinite(np.nan_to_num(x)), np.lcm(k, n), np.clip(k, 1, n), k.std()),
+        lambda x, k, n: (np.sort(k[:n]), np.percentile(k, 30), np.interp(n, [0, 9], k[:2])),
+        lambda x, k, n: (round(n / 7, 2), np.round(k / 7, 1), n.bit_length(), np.nanmax(x)),
+        x64=False,
+    )

@@ -105,6 +105,17 @@ def test_methods():
     )
 
 
+halved = np.vectorize(lambda x, n: x / 2 if x > n else x)
+
+
+def test_vectorize():
+    assert_each_matches(
+        [(np.array([[3, 1], [5, 9]]), n) for n in (0, 4)],
+        lambda a, n: halved(a, n),
+        lambda a, n: np.vectorize(lambda x: x // 2 + n, otypes=[float])(a[0]),
+    )
+
+
 def test_scipy_special():
     assert_each_matches(
         [np.array([0.25, 0.5, 3.0]), np.array([-800.5, 0.9, 0.1])],

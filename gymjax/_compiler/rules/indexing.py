@@ -198,7 +198,7 @@ def _expand(ctx: Context, array: Array, parts: list[Any]) -> list[Any]:
 
 
 def _length(array: Array, axis: int) -> Node:
-    return (array.extents and array.extents[axis]) or ir.const(array.shape[axis], ir.INT)
+    return operands.length_of(array.shape, array.extents, axis)
 
 
 def _view(ctx: Context, array: Array, parts: list[Any]) -> Array:

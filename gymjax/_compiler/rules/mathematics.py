@@ -21,7 +21,9 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool
 
 def _real(x: Any) -> float:
     """Like `float`, which would also accept text."""
-    return math.copysign(x, x) if isinstance(x, str | bytes) else float(x)
+    if isinstance(x, str | bytes):
+        raise TypeError("must be a real number, not text")
+    return float(x)
 
 
 @composite(math.hypot)

@@ -59,7 +59,7 @@ def operate(ctx: Context, function: np.ufunc, *values: Value) -> Value:
     return python_number(ufuncs.compute(ctx, function, nodes))
 
 
-def _float_power(ctx: Context, base: Node, exponent: Node, in_math: bool = False) -> Value:
+def _float_power(ctx: Context, base: Node, exponent: Node, *, in_math: bool = False) -> Value:
     pole = ir.and_(ir.equal(base, 0), ir.less(exponent, 0), ir.ufunc(np.isfinite, exponent))
     fractional = ir.less(ir.ufunc(np.floor, exponent), exponent)
     imaginary = ir.and_(fractional, ir.less(base, 0), ir.ufunc(np.isfinite, base))

@@ -59,7 +59,12 @@ class Operand(NamedTuple):
         return self.node.ndim
 
     def length(self, axis: int) -> Node:
-        return (self.extents and self.extents[axis]) or ir.const(self.shape[axis], ir.INT)
+        return length_of(self.shape, self.extents, axis)
+
+
+def length_of(shape: Shape, extents: Extents, axis: int) -> Node:
+    extent = extents[axis] if extents else None
+    return extent or ir.const(shape[axis], ir.INT)
 
 
 def trimmed(extents: Sequence[Node | None]) -> Extents:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Union, Unusable, Value, scalar
-from gymjax._compiler.rules import indexing, iteration, lists, native, operands
+from gymjax._compiler.rules import indexing, iteration, lists, memory_order, native, operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, dtype_of, operand
 from gymjax._compiler.rules.registry import lowers
@@ -50,9 +50,12 @@ def as_array(ctx: Context, a: Value, dtype: Value = None) -> Value:
 @lowers(np.ascontiguousarray, pure=False)
 def _as_contiguous(ctx: Context, a: Value, dtype: Value = None) -> Value:
     a = ctx.single(a)
-    if isinstance(a, Array) and a.contiguous and a.shape:
-        return as_array(ctx, a, dtype)
-    return ctx.call(_new_array, a, dtype, 1)
+    if isinstance(a, Array) and a.contiguous and a.ordered:
+        return ctx.call(np.atleast_1d, as_array(ctx, a, dtype))
+    made = ctx.call(np.ndarray.copy, ctx.call(_new_array, a, dtype, 1))
+    if isinstance(a, Array) and not a.ordered:
+        operands.may_share_memory(ctx, made)
+    return made
 
 
 def same_kind(ctx: Context, original: Value, found: Operand) -> Value:
@@ -146,7 +149,8 @@ def _full_like(
 ) -> Value:
     like, wanted = operand(ctx, a), dtype_of(ctx, dtype)
     blank = like if ctx.single(shape) is None else shape_argument(ctx, shape)
-    return _filled(ctx, blank, fill_value, like.dtype if wanted is None else wanted)
+    made = _filled(ctx, blank, fill_value, like.dtype if wanted is None else wanted)
+    return memory_order.inherited(ctx, made, [a])
 
 
 @lowers(np.arange)

@@ -58,7 +58,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 def _ranked(a: Any, axis: Any) -> Any:
     """`a` sorted along `axis`, which comes first."""
-    if isinstance(axis, tuple):
+    if np.ndim(axis):
         refuse("A median or a quantile over several axes")
     if axis is None:
         return np.sort(a, None)

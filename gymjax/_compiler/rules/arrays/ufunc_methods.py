@@ -64,6 +64,29 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     return np.moveaxis(stacked, range(len(outer), stacked.ndim), range(at, at + len(inner)))
 
 
+def _elementwise(function: Any, otypes: Any, args: tuple) -> Any:
+    arrays = np.broadcast_arrays(*args)
+    # Without `otypes`, NumPy calls the function once more to learn the dtype.
+    example = np.zeros((), otypes[0]) if otypes else function(*[a.flat[0] for a in arrays])
+    if np.ndim(example) or len(otypes or ()) > 1:
+        refuse("`np.vectorize` of a function with several results")
+    rows = zip(*[a.ravel().tolist() for a in arrays], strict=True)
+    values = np.array([function(*row) for row in rows], np.asarray(example).dtype)
+    return values.reshape(arrays[0].shape)
+
+
+@models(np.vectorize, pure=False)
+def _vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+    return lambda *args: _elementwise(pyfunc, otypes, args)
+
+
+@models(np.vectorize.__call__, pure=False)
+def _call_vectorized(self: Any, *args: Any) -> Any:
+    if self.excluded or self.signature or self.cache:
+        refuse("`np.vectorize` with `excluded`, `signature` or `cache`")
+    return _elementwise(self.pyfunc, self.otypes, args)
+
+
 @models(np.fromiter, pure=False)
 def _fromiter(iter: Any, dtype: Any) -> Any:
     return np.array(list(iter), dtype)

@@ -130,6 +130,8 @@ def _mover(function: Callable[..., Any]) -> None:
             known, options = ctx.known(args), {k: ctx.known(v) for k, v in kwargs.items()}
             return moved(ctx, option, lambda x: function(x, *known, **options))
 
+        if args and function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+            return tuple(ctx.call(function, each) for each in (a, *args))
         return ctx.each(a, lambda option: ctx.splitting(lambda: one(option)))
 
 
