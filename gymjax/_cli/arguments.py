@@ -117,7 +117,7 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
         setting("--seed", "seed=", "N", "seeds the envs and the actions (0)")
     setting("--backend", "backend=", "NAME", "jax, host, or auto: jax if the env compiles (auto)")
     setting("--arg", "kwargs.", "NAME=VALUE", "an argument of the env's constructor; repeatable")
-    if command == "run":
+    if command != "explain":
         setting("--param", "params.", "NAME=VALUE", "a param, as explain lists them; repeatable")
     setting("--capacity", "capacities.", "NAME=N", "a container's greatest length; repeatable")
     setting("--workers", "workers=", "N", "processes that step a host env (0: this one)")

@@ -1,6 +1,7 @@
 """From the settings of a run to its env and params."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from gymjax.config._errors import KeyPath, suggest
 
 # Arguments that `gym.make` keeps for itself.
 _MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
+_FLAG_WORDS = ("yes", "no", "on", "off", "true", "false")
+_NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,_]*([eE][-+]?[0-9]+)?")
 
 
 @attrs.frozen
@@ -176,7 +179,16 @@ def _require_accepted(
             owner = getattr(constructor, "__name__", "The constructor")
             cause = f"{owner} takes no such argument. {suggest(name, parameters)}"
             raise settings.error((*path, name), cause)
-        is_flag = name in parameters and isinstance(parameters[name].default, bool)
-        if is_flag and isinstance(value, str) and "str" not in str(parameters[name].annotation):
-            cause = f"expected true or false. The text {value!r} would count as {bool(value)}."
+        if name in parameters and (cause := _misread_text(value, parameters[name].default)):
             raise settings.error((*path, name), cause)
+
+
+def _misread_text(value: Any, default: Any) -> str | None:
+    """Why `value` is text that was meant as a flag or a number, which few constructors notice."""
+    if not isinstance(value, str):
+        return None
+    if isinstance(default, bool) and value.lower() in _FLAG_WORDS:
+        return f"expected true or false, without quotes. The text {value!r} would count as true."
+    if isinstance(default, int | float) and _NUMBER_LIKE.fullmatch(value):
+        return f"expected a number such as 1.5, without quotes, but found the text {value!r}."
+    return None

@@ -120,7 +120,7 @@ def _advance(
     def step(index: jax.Array, carry: tuple) -> tuple:
         states, _, rows = carry
         action = jax.tree.map(lambda column: _row(column, index), actions)
-        states, ts = jax.vmap(lambda *pair: env.step(*pair, params))(states, action)
+        states, ts = jax.vmap(lambda state, action: env.step(state, action, params))(states, action)
         rows = tuple(
             jax.lax.dynamic_update_index_in_dim(column, value, index, 0)
             for column, value in zip(rows, (ts.reward, ts.terminated, ts.done), strict=True)

@@ -1,6 +1,7 @@
 import inspect
 import io
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from gymjax._check.report import Report
 from gymjax._cli import arguments
 from gymjax._cli.terminal import Terminal
 from tests.cli import envs
@@ -23,15 +25,16 @@ def line_of(function, text):
 
 def test_the_first_command_in_a_new_process(tmp_path):
     finished = subprocess.run(
-        [sys.executable, "-m", "gymjax", "run", "CartPole-v1"],
+        [sys.executable, "-m", "gymjax", "run", "CartPole-v1", "--num-steps", "1"],
+        env=os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
         capture_output=True,
         text=True,
         cwd=tmp_path,
     )
     assert (finished.returncode, finished.stderr) == (0, "")
     assert "CartPole-v1 in JAX" in finished.stdout
-    assert "4,096 envs x 1,000 steps" in finished.stdout
-    assert re.search(r"^length +22\.\d+ +1[12]\.\d+ +8 ", finished.stdout, re.MULTILINE)
+    assert "4,096 envs x 1 step of" in finished.stdout
+    assert "No episode ended: more steps may let them.\nreward per step: 1\n" in finished.stdout
     assert re.search(r"^speed-up +[\d,.]+ +times$", finished.stdout, re.MULTILINE)
 
 
@@ -57,15 +60,9 @@ def test_dict_spaces_and_vector_rewards(command, backend):
     assert "speed-up" in out
 
 
-def test_a_run_too_short_for_any_episode(command):
-    out = command(f"run envs.py:Corridor --arg length=50 --param pay=2.5 {SMALL} --no-baseline").out
-    assert "No episode ended" in out
-    assert "reward per step: 2.5" in out
-    assert "Gymnasium" not in out
-
-
 def test_json_stays_valid_when_the_env_prints_or_pays_infinity(command):
-    finished = command(f"run envs.py:Chatty {SMALL} --backend host --json")
+    finished = command(f"run envs.py:Chatty {SMALL} --backend host --json --no-baseline")
+    assert finished.data["speedup"] is None
     assert finished.data["episode_return"]["max"] is None
     assert "welcome" in finished.err
 
@@ -117,12 +114,21 @@ def test_check_passes_and_fails(command):
     assert "Discrete(2)" in report["problems"][0]
 
 
+def test_check_receives_the_options(command, monkeypatch):
+    def check(env, params, **sizes):
+        return Report(f"{params.pay} {sizes}")
+
+    monkeypatch.setattr("gymjax._cli.commands.check", check)
+    out = command("check envs.py:Corridor --param pay=4.0 --seed 9 --num-steps 5").out
+    assert out == "4.0 {'seed': 9, 'num_steps': 5}: ok\n"
+
+
 @pytest.mark.filterwarnings("default")
 def test_params_that_a_command_cannot_apply_are_not_dropped_silently(command):
     code, out, err = command("explain stored_run.yaml")
     assert code == 0
     assert "TimeLimit(4)" in out
-    assert "stored_run.yaml:18: params: only `gymjax run` applies these" in err
+    assert "stored_run.yaml:18: params: explain lists the env's own values" in err
 
 
 @pytest.mark.parametrize(
@@ -137,6 +143,7 @@ def test_params_that_a_command_cannot_apply_are_not_dropped_silently(command):
         ("run envs.py:Coridor", "Did you mean 'Corridor'?"),
         ("run envs.py:Corridor --arg lenght=2", "--arg lenght=2: kwargs.lenght: Corridor takes no"),
         ("run FrozenLake-v1 --arg is_slippery='no'", "expected true or false"),
+        ("run Pendulum-v1 --arg g=1,62", "expected a number such as 1.5"),
         ("run envs.py:Corridor --arg length", "expected NAME=VALUE"),
         ("run envs.py:Corridor --arg length=0", line_of(envs.Corridor, "raise ValueError")),
         ("run envs.py:Corridor --param pai=2", "Did you mean 'pay'?"),

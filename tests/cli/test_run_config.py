@@ -46,16 +46,18 @@ def test_defaults_keep_their_values():
 
 
 def test_options_and_overrides_change_a_file(command):
-    line = "run stored_run.yaml rollout.num_envs=2 --num-steps 4 --json params.pay=0.5"
+    line = "run stored_run.yaml rollout.num_envs=2 --num-steps 4 --json --param pay=0.5"
     data = command(line, "wrappers.0.kwargs.max_episode_steps=2").data
     assert (data["episodes"], data["episode_return"]["mean"]) == (4, 21)
 
 
 def test_a_loaded_config_and_a_file_named_by_an_override(tmp_path):
     (path := tmp_path / "run.yaml").write_text("env: CartPole-v1\nbackend: host\n")
-    overrides = [*SMALL, "env=envs.py:long_corridor"]
-    for source in (path, gymjax.config.load(path)):
-        assert gymjax.run(source, overrides).episode_length.max == 5
+    override = "env=envs.py:long_corridor"
+    assert gymjax.run(path, [*SMALL, override]).episode_length.max == 5
+    assert (
+        Settings(gymjax.config.load(path), [override]).values == Settings(path, [override]).values
+    )
 
 
 def test_statistics_are_those_of_the_rollout_with_that_seed(monkeypatch):
