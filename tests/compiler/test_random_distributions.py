@@ -74,6 +74,11 @@ SAMPLERS = {
     "masked shuffle": (lambda n: rng.permutation(np.where(np.arange(20) < n)[0])[5], SIX),
     "short masked shuffle": (lambda n: rng.permutation(np.where(np.arange(9) < n)[0])[5], SIX),
     "long shuffle": (lambda n: rng.permutation(20)[3], stats.randint(0, 20)),
+    "sorted shuffle": (lambda n: rng.permutation(300)[3], stats.randint(0, 300)),
+    "fifth without replacement": (
+        lambda n: rng.choice(6, 5, replace=False, p=[0.2] * 5 + [0])[4],
+        stats.randint(0, 5),
+    ),
     "second without replacement": (
         lambda n: rng.choice(4, 2, replace=False, p=[0.5, 0.25, 0, 0.25])[1],
         table([1 / 3, 1 / 3, 0, 1 / 3]),
@@ -155,6 +160,15 @@ def test_every_order_is_equally_likely():
     seen = collections.Counter(lanes(program))
     assert set(seen) == set(itertools.permutations("abcd"))
     assert stats.chisquare(list(seen.values())).pvalue > SIGNIFICANCE
+
+
+def test_a_permutation_of_run_time_length_repeats_nothing():
+    def program(n):
+        return [rng.permutation(np.where(np.arange(size) < n)[0]) for size in sizes]
+
+    sizes, lengths = (9, 20, 256, 1100), (0, 1, 19, 255, 1100)
+    for n, orders in zip(lengths, run_compiled(program, *lengths, x64=False), strict=True):
+        assert [sorted(order) for order in orders] == [list(range(min(n, s))) for s in sizes]
 
 
 def test_draws_are_independent_across_loops_and_lanes():

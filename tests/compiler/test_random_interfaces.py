@@ -218,6 +218,15 @@ def test_a_shuffle_keeps_the_items_and_their_identity():
     assert_matches_python(program, 1, 2, 3)
 
 
+def test_a_chosen_object_is_the_object_itself():
+    def program(n):
+        shops = [{"stock": 1}, {"stock": 2}]
+        rng.choice(shops)["stock"] += n
+        return shops[0]["stock"] + shops[1]["stock"]
+
+    assert_matches_python(program, 1, 2, 3)
+
+
 @pytest.mark.parametrize(
     ("program", "cause"),
     [

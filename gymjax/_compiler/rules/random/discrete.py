@@ -16,6 +16,12 @@ from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standar
 _ONE_WORD = 2**16
 # Beyond this many weights, bisection beats comparing with each.
 _MAX_COMPARED = 256
+# XLA sorts so slowly on a CPU that comparing all pairs is quicker for this many keys.
+_MAX_RANKED = 64
+# The same for picking the least key again and again.
+_MAX_PICKED = 4
+# Up to this many keys can spare the bits for their positions, and one array sorts faster than two.
+_MAX_TAGGED = 1023
 
 
 def _in_short_range(word: Any, low: Any, high: Any) -> Any:
@@ -100,9 +106,22 @@ def _distinct(entropy: Entropy, population: Node) -> Node:
             f"More than {ir.SMALL} draws without replacement need a population whose size has a "
             f"known limit, of at most {MAX_ELEMENTS:,}."
         )
-    # The sort is stable, so a tie never puts padding first.
+    # Ties go by position, so padding never comes first.
     keys = ir.select(ir.less(ir.iota(capacity), population), entropy.words((capacity,)), 2**32 - 1)
-    return ir.reshape(ir.resize(ir.sort_order([keys]), 0, count), entropy.shape)
+    if capacity > _MAX_TAGGED:
+        order = ir.sort_order([keys])
+    else:
+        order = ir.apply(_order_by_tags, None, [keys], INT, keys.shape, (0, capacity - 1))
+    return ir.reshape(ir.resize(order, 0, count), entropy.shape)
+
+
+def _order_by_tags(keys: Any) -> Any:
+    """The order of random keys or its inverse, which is as random. Low bits hold positions."""
+    mask = np.uint32(2 ** keys.size.bit_length() - 1)
+    keys = keys & ~mask | np.arange(keys.size, dtype=np.uint32)
+    if keys.size > _MAX_RANKED:
+        return jnp.sort(keys, stable=False) & mask
+    return sum((keys[i] < keys).astype(np.int32) for i in range(keys.size))
 
 
 def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
@@ -126,8 +145,15 @@ def _arrival(unit: Any, weight: Any) -> Any:
 def _weighted_distinct(entropy: Entropy, weights: Node) -> Node:
     """Exponential clocks ring in the order of successive draws without replacement."""
     clocks = Entropy(entropy.ctx, weights.shape)
-    order = ir.sort_order([clocks.elementwise(_arrival, [clocks.unit(), weights], FLOAT)])
-    return ir.reshape(ir.resize(order, 0, math.prod(entropy.shape)), entropy.shape)
+    times = clocks.elementwise(_arrival, [clocks.unit(), weights], FLOAT)
+    count = math.prod(entropy.shape)
+    if count > _MAX_PICKED:
+        return ir.reshape(ir.resize(ir.sort_order([times]), 0, count), entropy.shape)
+    picks = []
+    for _ in range(count):
+        picks.append(ir.arg_extreme(times, 0, largest=False))
+        times = ir.select(ir.equal(ir.iota(weights.size), picks[-1]), np.inf, times)
+    return ir.pack(picks, entropy.shape, INT)
 
 
 DISTRIBUTIONS = {

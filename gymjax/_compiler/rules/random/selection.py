@@ -16,7 +16,7 @@ def choice(a: Any, size: Any, replace: Any, p: Any, axis: Any = 0) -> Any:
         # Compiled arrays hold only numbers, so text and objects are taken from the list itself.
         if isinstance(a[0], str) and all(type(item) in (str, np.str_) for item in a):
             return np.str_(a[_positions(len(a), size, replace, p).item()])
-        if not isinstance(a[0], _NUMBERS) and not hasattr(a[0], "__len__"):
+        if _is_object(a[0]):
             return a[_positions(len(a), size, replace, p).item()]
     if isinstance(a, range):
         return a.start + a.step * _positions(len(a), size, replace, p)
@@ -28,6 +28,12 @@ def choice(a: Any, size: Any, replace: Any, p: Any, axis: Any = 0) -> Any:
     drawn = _positions(a.shape[axis], size, replace, p)
     # An array as the index gives a copy.
     return a[drawn] if axis == 0 else np.take(a, drawn, axis=axis)
+
+
+def _is_object(item: Any) -> bool:
+    """Whether an array would hold `item` itself."""
+    nests = hasattr(item, "__len__") and hasattr(item, "__getitem__")
+    return isinstance(item, dict) or not (nests or isinstance(item, _NUMBERS))
 
 
 def _positions(population: Any, size: Any, replace: Any, p: Any) -> np.ndarray:
