@@ -141,6 +141,18 @@ def test_a_wrappers_param_is_qualified_when_names_clash():
     assert steps.reward.tolist() == [-0.5] * 4
 
 
+def test_no_two_params_share_a_name():
+    class Clashing(Scalar):
+        def __init__(self):
+            self.costs, self.fee, self.costs_fee, self.replace = Costs(), 1.0, 2.0, 3.0
+
+        def move(self, action):
+            return self.costs.fee + self.fee + self.costs_fee + self.replace
+
+    params = compiled(Clashing()).params
+    assert (params.costs_fee_, params.fee, params.costs_fee, params.replace_) == (0.25, 1, 2, 3)
+
+
 def test_the_time_limit_is_a_param():
     env = made("Pendulum-v1")
     _, steps = play(env, np.zeros((3, 1)), env.params.replace(_max_episode_steps=2))

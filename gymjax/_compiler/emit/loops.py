@@ -42,7 +42,7 @@ def until(
     looped = jax.custom_jvp(run)
 
     def derivative(primals: tuple, tangents: tuple) -> tuple:
-        moving = _Moving(lambda *args: repeat(masked, *args, most), primals, tangents)
+        moving = _Moving(functools.partial(repeat, masked, trips=most), primals, tangents)
         floats = functools.partial(moving.float_results, primals)
         _, slopes, out = jax.jvp(floats, (moving.inputs(primals),), (moving.steps,), has_aux=True)
         return out, _tangents(out, slopes)

@@ -88,7 +88,7 @@ def _record_of(env: gym.Env) -> tuple[Callable[..., gym.Env], dict[str, Any] | N
     """What made `env`, and with which arguments if it or `gymnasium.make` wrote them down."""
     entry = getattr(env.spec, "entry_point", None)
     if env.spec is not None and entry is not None:
-        create = entry if callable(entry) else load_env_creator(entry)
+        create: Any = entry if callable(entry) else load_env_creator(entry)
         if create is type(env) or not isinstance(create, type):
             return create, env.spec.kwargs
     return type(env), None

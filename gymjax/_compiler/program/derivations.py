@@ -58,8 +58,9 @@ class Derivations:
     def holder_of(self, argument: str) -> str | None:
         """The attribute that holds a constructor's argument unchanged, if there is one."""
         counts = collections.Counter(t for each in self._assignments for t in each.targets)
+        variable = f"{self._label('__init__')}:{argument}"
         for each in self._assignments:
-            if each.stored == f"{self._label('__init__')}:{argument}" and not counts[each.stored]:
+            if each.stored == variable and not counts[variable]:
                 attribute = min(each.targets)
                 if ":" not in attribute and counts[attribute] == 1:
                     return attribute

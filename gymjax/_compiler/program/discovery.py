@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, PathEnded
@@ -82,7 +83,7 @@ class Discovery:
         name = str(place)
         if not isinstance(place.root, Layer) or any(kind != "attribute" for kind, _ in place.steps):
             return None
-        plumbing = (spaces.Space, gym.envs.registration.EnvSpec)
+        plumbing = (spaces.Space, EnvSpec)
         if any(
             isinstance(each, plumbing) or native.is_library(type(each))
             for each in trail(self._layers, place)[:-1]

@@ -32,7 +32,7 @@ def layer_places(layers: list[gym.Env]) -> list[Place]:
 
 def trail(layers: list[gym.Env], place: Place) -> list[Any]:
     """The objects on the way to `place`, ending with the one there, or with `MISSING`."""
-    found = [layers[place.root.depth] if isinstance(place.root, Layer) else place.root]
+    found: list[Any] = [layers[place.root.depth] if isinstance(place.root, Layer) else place.root]
     for position, (kind, key) in enumerate(place.steps):
         holder = found[-1]
         try:

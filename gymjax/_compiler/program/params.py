@@ -130,8 +130,12 @@ def _stacked(items: list | tuple) -> Any:
 def public_names(places: Mapping[str, Place]) -> dict[str, str]:
     """Each param's path by its name. Where names clash, all but the env's own are qualified."""
     counts = collections.Counter(place.steps[-1][1] for place in places.values())
-    names = {}
-    for path, place in places.items():
-        own = place.steps[-1][1]
-        names[own if counts[own] == 1 else path.replace(".", "_")] = path
+    names: dict[str, str] = {}
+    # The env's own attributes choose first. A name that is still taken gets an underscore.
+    for path in sorted(places, key=lambda path: "." in path):
+        own = places[path].steps[-1][1]
+        name = own if counts[own] == 1 else path.replace(".", "_")
+        while name in names or hasattr(Params, name):
+            name += "_"
+        names[name] = path
     return dict(sorted(names.items()))
