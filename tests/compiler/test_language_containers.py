@@ -368,3 +368,36 @@ def test_parsing_text(a, b):
         s[::-1],
         f"{s} {b > 0}",
     )
+
+
+@agrees()
+def test_assigning_to_extended_slices(a, b):
+    xs = [0, 1, 2, 3]
+    xs[a % 2 :: 2] = [7, 8]
+    ys = [1, 2, 3]
+    ys[::-1] = ys
+    zs = [1, 2]
+    zs.extend(zs)
+    zs.insert(-a, b)
+    return xs, ys, zs
+
+
+@agrees()
+def test_array_appended_itself_or_as_a_copy(a, b):
+    pos = np.zeros(2)
+    trail = []
+    for i in range(a):
+        pos += 1
+        trail.append(pos if i == b else pos.copy())
+    return [p[0] for p in trail]
+
+
+@agrees()
+def test_shared_default_values(a, b):
+    d = {}
+    for x in (a, b, 1):
+        d.setdefault(x, []).append(x)
+    shared = []
+    e = dict.fromkeys((1, 2), shared)
+    e[1].append(a)
+    return list(d.items()), e[2]

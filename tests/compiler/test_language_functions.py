@@ -265,3 +265,33 @@ def test_generator_made_before_branch(a, b):
     if b > 1:
         return sum(items)
     return list(items)
+
+
+@agrees()
+def test_endless_generator_runs_only_as_far_as_asked(a, b):
+    n = 0
+
+    def g():
+        nonlocal n
+        while True:
+            n += 1
+            yield n
+
+    for x in g():
+        if x >= a:
+            break
+    return n, list(itertools.islice(g(), 2)), n
+
+
+@agrees()
+def test_generator_expression_binds_its_source_at_once(a, b):
+    xs = [a, b]
+    g = (x for x in xs)
+    xs.append(3)
+    xs = [0]
+    s = 0
+    for x in g:
+        s += x
+    t = (a, b)
+    t += (1,) if a else ()
+    return s, t

@@ -367,3 +367,33 @@ def test_sorting_and_changing_records(a, b):
     small.size += 10
     jobs.remove(jobs[0])
     return [j.size for j in jobs], Job(1) in jobs
+
+
+class Box:
+    def __init__(self, v):
+        self.v = v
+
+    def bump(self):
+        self.v += 1
+        return self.v
+
+
+@agrees()
+def test_order_of_evaluation(a, b):
+    box = Box(a)
+    xs = [0, 0, 0, 0]
+    box.v += box.bump()
+    xs[box.bump() % 4] = box.bump()
+    d = {box.bump() % 2 == 9: box.bump()}
+    m = box.bump
+    box = Box(b)
+    return xs, list(d.values()), m(), box.v
+
+
+@agrees()
+def test_objects_are_found_by_identity(a, b):
+    x, y = Box(1), Box(1)
+    xs = [x, y if a > 1 else x]
+    xs += [x] * (b % 3)
+    xs[-1].v = 5
+    return xs.count(x), xs.index(xs[-1]), x.v, y.v

@@ -197,3 +197,15 @@ def test_compiling_leaves_the_warnings_of_other_threads_alone():
             other.join()
         assert warnings.filters == before
     assert [str(each.message) for each in seen] == ["theirs"]
+
+
+def constant_function(value):
+    return lambda: value
+
+
+@refused("cannot be kept")
+def test_closure_kept_from_a_run_time_loop(a, b):
+    function = constant_function(b)
+    for i in range(a):  # here
+        function = constant_function(i)
+    return function()

@@ -62,7 +62,7 @@ class Frame:
             frame = frame.parent
         function, world = self.function, memory.world
         if frame is None and name in function.__code__.co_freevars:
-            real = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+            real = function.__closure__[function.__code__.co_freevars.index(name)]
             return world.shared_cell(real, name, function.__name__, lambda: _content(real)), False
         names = function.__globals__
         label = names.get("__name__", "")

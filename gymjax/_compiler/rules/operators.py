@@ -399,16 +399,18 @@ def _identical(ctx: Context, a: Value, b: Value) -> Node:
     return ir.const(a is b)
 
 
-def _register_function(name: str, implementation: Callable[..., Value], *targets: Any) -> None:
-    lowers(getattr(operator, f"__{name}__"), *targets, pure=False)(
-        lambda ctx, *values: implementation(ctx, name, *values)
-    )
+def _register_binary(name: str) -> None:
+    lowers(BINARY[name].python, pure=False)(lambda ctx, a, b, /: binary(ctx, name, a, b))
+
+
+def _register_unary(name: str, *aliases: Any) -> None:
+    lowers(UNARY[name].python, *aliases, pure=False)(lambda ctx, a, /: unary(ctx, name, a))
 
 
 for _name in BINARY:
-    _register_function(_name, binary)
+    _register_binary(_name)
 for _name in UNARY:
-    _register_function(_name, unary, *([abs] if _name == "abs" else []))
+    _register_unary(_name, *([abs] if _name == "abs" else []))
 
 
 @lowers(pow, pure=False)
