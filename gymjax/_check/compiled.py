@@ -42,6 +42,8 @@ def check_compiled(
         for lane in range(num_envs):
             run.run_lane(lane, _actions(run.recorded, num_steps, lane, generator), generator)
         _report_findings(run, report)
+        if report.ok and not run.compared_steps:
+            report.problems.append(f"In {_mode(run)} mode, not one step could be compared.")
         if not report.ok:
             return report
     if difference := shipped_difference(runs[-1]):

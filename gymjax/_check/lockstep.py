@@ -52,6 +52,7 @@ class Lockstep:
         self.findings: list[Finding] = []
         self.calls: list[Call] = []
         self.endings: list[Call] = []
+        self.compared_steps = 0
         # After a difference: attributes that the original changed and the state does not hold.
         self.lost: list[str] = []
 
@@ -121,6 +122,7 @@ class Lockstep:
             return None, False
         values, misfits = original.reader.read(outcome.values)
         self.findings += [Finding(Kind.UNREAD, moment, f"{misfit}.") for misfit in misfits]
+        self.compared_steps += call.action is not None
         expected = result | self.recorded.state_fields(values)
         if unlike := self._differences(self.recorded, outcome, expected):
             self.findings.append(self._judge(call, expected, unlike, moment))

@@ -70,7 +70,8 @@ class Recorded:
         """Compile every kind of call now, so that JAX need not work beside the stand-ins."""
         if self._recorders:
             return
-        stream, has_options = Stream(np.uint32(0), np.uint32(0)), self.options is not None
+        zero: Any = np.uint32(0)
+        stream, has_options = Stream(zero, zero), self.options is not None
         values = self(Call(None, stream, None, has_options)).values
         for own, with_options in ((action, False), (None, False), (None, has_options)):
             self(Call(values, stream, own, with_options))
@@ -107,7 +108,7 @@ class Recorded:
         with np.errstate(over="ignore"):
             leaves = tuple(np.asarray(value, leaf.dtype) for value, leaf in pairs)
         data = self._layout.data.replace(leaves=leaves)
-        return EnvState(data, call.stream, np.asarray(NO_FAILURE))  # pyright: ignore[reportArgumentType]
+        return self._layout.replace(data=data, stream=call.stream, failure=np.asarray(NO_FAILURE))
 
     def outcome(self, state: EnvState, timestep: TimeStep, is_step: bool) -> Outcome:
         """The outcome of a call that returned these NumPy values."""

@@ -80,7 +80,8 @@ class Cancelling(Plain):
 
     def move(self, action):
         self.x = self.np_random.uniform(1, 2)
-        return (self.offset + self.x) * 3 - 3 * self.offset
+        large = self.offset * self.np_random.uniform(1, 2)
+        return (large + self.x) - large
 
 
 def test_lost_digits_ask_for_64_bits():
@@ -133,6 +134,16 @@ def test_a_full_container_is_a_warning():
         warning = the_warning(checked(Hoard(), capacities={"items": 4}))
     assert "At step 5 of lane 0" in warning
     assert "`items` grew past its capacity" in warning
+
+
+def test_comparing_nothing_is_a_problem():
+    class Broken(Plain):
+        def move(self, action):
+            return [1.0][action + 1]
+
+    assert checked(Broken(), num_steps=2).problems == [
+        "In 64-bit mode, not one step could be compared."
+    ]
 
 
 def test_branches_that_were_never_reached_are_listed():

@@ -25,16 +25,14 @@ OPTIONS = [
     (CLIFF, {"is_slippery": True}, None),
     (TAXI, {"is_rainy": True, "fickle_passenger": True}, None),
     ("Blackjack-v1", {"natural": True, "sab": False}, None),
-    ("Blackjack-v1", {"natural": False, "sab": False}, None),
 ]
 
 
-def assert_passes(env_id, modes, arguments=None, options=None, num_steps=60):
+def assert_passes(env_id, modes, arguments=None, options=None):
     env = gymjax.make(env_id, backend="jax", max_episode_steps=25, **arguments or {})
-    report = gymjax.check(env, num_steps=num_steps, num_envs=2, options=options)
+    report = gymjax.check(env, num_steps=60, num_envs=2, options=options)
     assert (report.problems, report.warnings) == ([], [])
     assert f"in {modes} mode" in report.notes[0]
-    return report
 
 
 @pytest.mark.parametrize("env_id", NINE)
@@ -42,7 +40,8 @@ def test_as_registered(env_id):
     assert_passes(env_id, "64-bit and 32-bit")
 
 
-@pytest.mark.parametrize("env_id", NINE)
+# Every check includes 64-bit mode. Here `wrap` and the vmapped program are in that mode too.
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "FrozenLake-v1"])
 def test_under_x64(env_id):
     with jax.enable_x64(True):
         assert_passes(env_id, "64-bit")

@@ -128,7 +128,7 @@ class _Walk:
     def __init__(self, reader: StateReader, own: dict[Node, Any] | None) -> None:
         self._reader = reader
         self._world = reader.program.world
-        self._cells = reader.program.storage.tree.children
+        self._cells: dict[Cell, Any] = reader.program.storage.tree.children
         self._own = own
         self._objects: dict[tuple, Any] = {}
         self._rows: dict[Pool, dict[int, int]] = collections.defaultdict(dict)
@@ -281,7 +281,9 @@ class _Walk:
 
     def _row(self, tree: Branch, obj: Any, index: Index) -> bool:
         pool: Pool = tree.key[1]
-        rows, pointer = self._rows[pool], tree.children["index"].node
+        leaf = tree.children["index"]
+        assert isinstance(leaf, Leaf)
+        rows, pointer = self._rows[pool], leaf.node
         if type(obj) is not pool.kind[1]:
             return False
         if id(obj) not in rows:
@@ -332,7 +334,7 @@ def _parts(tree: Branch, obj: Any, exact: bool) -> dict | None:
         varying = {axis: obj.shape[axis] for axis, varies in enumerate(options[2]) if varies}
         alike = varying or (obj.shape, strides) == tuple(options[:2])
         return {"buffer": base, "offset": offset, **varying} if alike else None
-    if kind == "method" and hasattr(obj, "__func__"):
+    if kind == "method" and isinstance(obj, types.MethodType):
         return {0: obj.__func__, 1: obj.__self__}
     if kind == "steps" and isinstance(obj, slice | range):
         return dict(enumerate((obj.start, obj.stop, obj.step)))
