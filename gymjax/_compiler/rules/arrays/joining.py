@@ -128,7 +128,8 @@ def _stack(
     ctx: Context, arrays: Value, axis: Value = 0, *, out: Value = None, dtype: Value = None
 ) -> Value:
     arrays = ctx.single(arrays)
-    if isinstance(arrays, ListObject) and ctx.known(axis) == 0 and ctx.single(dtype) is None:
+    plain = ctx.single(dtype) is None and ctx.single(out) is None
+    if isinstance(arrays, ListObject) and ctx.known(axis) == 0 and plain:
         found = operand(ctx, arrays)
         ctx.fail_if(ir.equal(found.length(0), 0), ValueError, "need at least one array to stack")
         return ctx.new_array(found.node, found.extents)
