@@ -6,6 +6,7 @@
 
 Each env runs in a process of its own, pinned to one core. The speed-up is that of 1,024 compiled
 envs, under AutoReset, vmap and scan, over one Python env, both on actions drawn beforehand.
+Times are CPU times. A refused env must complete a vmapped rollout with backend="auto" instead.
 """
 
 import argparse
@@ -61,16 +62,17 @@ def measure(entry):
     actions = [original.action_space.sample() for _ in range(NUM_ENVS + NUM_STEPS)]
     key = jax.random.key(0)
     yield {"stage": "compile"}
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         env = gymjax.wrap(original, backend="jax")
     except gymjax.CompileError as error:
         where = f"{Path(error.file).name}:{error.line}" if error.file else "no line"
-        yield {"refusal": f"{where}: {error.cause}"}
+        yield {"refusal": f"{where}: {error.cause}", "stage": "host"}
+        gymjax.rollout(gymjax.wrap(original), None, key, num_steps=8, num_envs=2)
         return
     state, _ = jax.jit(env.reset)(key)
     jax.block_until_ready(jax.jit(env.step)(state, actions[0]))
-    yield {"stage": "check", "seconds": time.perf_counter() - start}
+    yield {"stage": "check", "seconds": time.process_time() - start}
     report = gymjax.check(env)
     yield {"stage": "timing", "problems": report.problems, "warnings": report.warnings}
     yield {"python_rate": python_rate(original, actions)}
@@ -80,8 +82,8 @@ def measure(entry):
 def python_rate(env, actions):
     """Steps per second. An env that raises on an action is reset, as at an episode's end."""
     env.reset(seed=0)
-    steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < TIMED_SECONDS:
+    steps, start = 0, time.process_time()
+    while (elapsed := time.process_time() - start) < TIMED_SECONDS:
         for _ in range(NUM_STEPS):
             try:
                 ended = any(env.step(actions[steps % len(actions)])[2:4])
@@ -106,8 +108,8 @@ def compiled_rate(env, actions):
     run = jax.jit(lambda states, batch: jax.lax.scan(step, states, batch))
     states, _ = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), NUM_ENVS))
     states, _ = jax.block_until_ready(run(states, batch))
-    steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < TIMED_SECONDS:
+    steps, start = 0, time.process_time()
+    while (elapsed := time.process_time() - start) < TIMED_SECONDS:
         states, _ = jax.block_until_ready(run(states, batch))
         steps += NUM_STEPS * NUM_ENVS
     return {"rate": steps / elapsed, "failed_lanes": int(np.count_nonzero(states.failure))}

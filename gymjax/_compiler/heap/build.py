@@ -36,6 +36,7 @@ from gymjax._compiler.heap.values import (
     Slots,
     Union,
     Value,
+    options_of,
     rebuild_tuple,
     scalar,
 )
@@ -86,7 +87,9 @@ class _Builder:
                 options.append((ir.equal(tree.tag, position), self.value(option, path)))
         if len(options) == 2:
             options[1] = (ir.not_(options[0][0]), options[1][1])
-        return options[0][1] if len(options) == 1 else Union(tuple(options))
+        # An alias, or a view of one of several buffers, can itself be a union.
+        flat = [(ir.and_(g, h), one) for g, value in options for h, one in options_of(value)]
+        return options[0][1] if len(options) == 1 else Union(tuple(flat))
 
     def _branch(self, tree: Branch, path: TreePath) -> Value:
         kind, *options = tree.key

@@ -41,6 +41,8 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.ir import Node, facts
 
+# The work of asking whether two references can be to one object at once.
+_PROOF_COST = 100
 ROW, VIEW, OWNED_ARRAY, TABLE = "row", "view", "array", ("table",)
 
 
@@ -271,6 +273,7 @@ class Snapshot(Capture):
         claims = self._claims.setdefault(obj, [])
         options: list[tuple[Node, Tree]] = []
         for claimed, where in claims:
+            self.memory.spend(_PROOF_COST)
             if claimed is guard or facts.exclusive(guard, ir.not_(claimed)):
                 return self.first_of([*options, (claimed, Alias(where))], path)
             if not facts.exclusive(guard, claimed):

@@ -1,5 +1,6 @@
 """Control flow on conditions that are only known at run time: both ways run, then join."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -52,7 +53,8 @@ class Machine(Memory):
 
     @property
     def exhausted(self) -> bool:
-        return self.world.graph.work > self._work_limit
+        overdue = time.thread_time() > self.knowledge.deadline
+        return overdue or self.world.graph.work > self._work_limit
 
     def spend(self, work: int) -> None:
         self.world.graph.work += work

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from gymjax._compiler.heap.world import World
 
 DEFAULT_CAPACITY = 64
+MAX_SECONDS = 60
 H = TypeVar("H", bound=HeapObject)
 
 
@@ -51,6 +53,8 @@ class Knowledge:
     pinned: set[str] = attrs.field(factory=set)
     # The strings that an array may hold.
     texts: set = attrs.field(factory=set)
+    # The CPU time of this thread at which all attempts together have taken too long.
+    deadline: float = attrs.field(factory=lambda: time.thread_time() + MAX_SECONDS)
     used_capacities: set[str] = attrs.field(factory=set)
 
     def capacity(self, name: str) -> int | None:
@@ -104,6 +108,10 @@ class Memory:
         self.rolled_by_choice: tuple = ()
         self._segments = itertools.count(2)
         self.path = Path((), (ir.const(True),), frozenset(), {}, {}, segment=1, ancestry=0b11)
+
+    def spend(self, work: int) -> None:
+        """Count work against the budget for compiling."""
+        raise NotImplementedError
 
     def fork(self, path: Path, condition: Node | None = None, dispatch: bool = False) -> Path:
         """A path that continues `path` in a new segment, where `condition` holds."""

@@ -75,6 +75,7 @@ def _join_two(memory: Memory, first: Outcome, second: Outcome, shared: int) -> O
 
 def _join_stores(memory: Memory, take_a: Node, a: Path, b: Path) -> dict:
     store = a.store | b.store
+    memory.spend(len(store) // 16)
     in_a, in_b = a.store.get, b.store.get
     for cell in store:
         x, y = in_a(cell, cell.initial), in_b(cell, cell.initial)
