@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gymjax._check.lockstep import LAST_STEPS, Finding, Kind, Lockstep
+from gymjax._check.lockstep import GROSS_ERROR, LAST_STEPS, Finding, Kind, Lockstep
 from gymjax._check.recorded import Recorded
 from gymjax._check.report import Report
 from gymjax._check.shipped import shipped_difference
@@ -18,7 +18,6 @@ from gymjax._core.clone import clone
 _X64 = 'jax.config.update("jax_enable_x64", True)'
 # Rounding that changes more than this share of the calls is no longer an odd tie.
 _OFTEN = 0.05
-_GROSS_ERROR = 1e-2
 _LISTED_BRANCHES = 10
 _OPENINGS = {
     Kind.LIMIT: "The compiled env stops at a limit of its own",
@@ -92,7 +91,7 @@ def _report_findings(run: Lockstep, report: Report) -> None:
         report.problems.append("\n".join(lines))
     inexact = found[Kind.PRECISION]
     if not run.recorded.x64 and (inexact or len(found[Kind.TIE]) > _OFTEN * len(run.calls)):
-        gross = sum(finding.error > _GROSS_ERROR for finding in inexact)
+        gross = sum(finding.error > GROSS_ERROR for finding in inexact)
         inexact, found[Kind.TIE] = inexact + found[Kind.TIE], []
         texts = report.problems if gross > _OFTEN * len(run.calls) else report.warnings
         opening = f"This env needs 64-bit mode, {_X64}. It departs from the original"

@@ -22,6 +22,8 @@ from gymjax._core.stream import Stream
 
 # Each lane ends with a reset in mid-episode and these steps, in case no episode ends by itself.
 LAST_STEPS = 2
+# A relative error beyond this is more than some lost digits.
+GROSS_ERROR = 1e-2
 
 
 class Kind(enum.Enum):
@@ -124,16 +126,15 @@ class Lockstep:
         self.findings += [Finding(Kind.UNREAD, moment, f"{misfit}.") for misfit in misfits]
         self.compared_steps += call.action is not None
         expected = result | self.recorded.state_fields(values)
-        if unlike := self._differences(self.recorded, outcome, expected):
+        if unlike := self._differences(outcome, expected):
             self.findings.append(self._judge(call, expected, unlike, moment))
             # Attributes that could not be read would stay on the other side of a tie.
             if self.differs or misfits:
                 return None, False
         return values, bool(result.get("terminated") or result.get("truncated"))
 
-    def _differences(self, side: Recorded, outcome: Outcome, expected: Fields) -> list[Difference]:
-        found = outcome.outputs | side.state_fields(outcome.values)
-        return differences(found, expected, self.recorded.tolerance)
+    def _differences(self, outcome: Outcome, expected: Fields) -> list[Difference]:
+        return differences(self.recorded.fields(outcome), expected, self.recorded.tolerance)
 
     def _judge(
         self, call: Call, expected: Fields, unlike: list[Difference], moment: str
@@ -155,7 +156,7 @@ class Lockstep:
         precise = self._precise(call)
         if field in (DRAWS, FAILURE):
             return course(precise) != course(self.recorded(call))
-        return not precise.failure and not self._differences(self._precise, precise, expected)
+        return not precise.failure and not self._differences(precise, expected)
 
     def _judge_abrupt_end(self, call: Call, outcome: Outcome, result: Any, moment: str) -> Finding:
         """Judge a call in which a side failed, or the draws went wrong."""

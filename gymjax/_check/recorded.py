@@ -123,6 +123,10 @@ class Recorded:
         programs = (program for program, _ in self.env._programs.values())
         return next(program.failures[code] for program in programs if code in program.failures)
 
+    def fields(self, outcome: Outcome) -> Fields:
+        """The outputs and the state."""
+        return outcome.outputs | self.state_fields(outcome.values)
+
     def state_fields(self, values: Sequence[np.ndarray]) -> Fields:
         """The state variables under the names of their attributes."""
         return dict(zip(self.names, values, strict=True))

@@ -21,9 +21,9 @@ def is_tie(recorded: Recorded, call: Call, expected: Fields, unlike: list[Differ
     That is so at a threshold, and wherever the code magnifies rounding errors.
     """
     own, unexplained = recorded(call), {each.field for each in unlike}
-    before = _fields(recorded, own)
+    before = recorded.fields(own)
     for nudged in map(recorded, _nudged(call, recorded.resolution)):
-        after = _fields(recorded, nudged)
+        after = recorded.fields(nudged)
         if course(nudged) != course(own):
             unexplained -= {DRAWS, FAILURE}
         unexplained = {
@@ -34,10 +34,6 @@ def is_tie(recorded: Recorded, call: Call, expected: Fields, unlike: list[Differ
         if not unexplained:
             return True
     return False
-
-
-def _fields(recorded: Recorded, outcome: Outcome) -> Fields:
-    return outcome.outputs | recorded.state_fields(outcome.values)
 
 
 def course(outcome: Outcome) -> tuple:

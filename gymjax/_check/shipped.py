@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from gymjax._check.fields import Difference, differences
-from gymjax._check.lockstep import Lockstep
+from gymjax._check.lockstep import GROSS_ERROR, Kind, Lockstep
 from gymjax._check.recorded import Call, Outcome, Recorded
 from gymjax._check.rounding import FAILURE, is_tie
 from gymjax._core.stream import Stream
@@ -23,13 +23,15 @@ def shipped_difference(run: Lockstep) -> str | None:
     steps += _spread(run.endings, _BATCH // 2)
     if not steps:
         return None
+    # Where 32 bits were seen to lose digits, optimised code may lose other ones.
+    lost = [f.error for f in run.findings if f.kind is Kind.PRECISION and f.error < GROSS_ERROR]
+    tolerance = max(recorded.tolerance, 4 * max(lost, default=0.0))
     for call, found, expected in _outcomes(recorded, steps):
         if found.failure or expected.failure:
             fields, unlike = {}, _failure_differences(found, expected)
         else:
-            fields = found.outputs | recorded.state_fields(found.values)
-            reference = expected.outputs | recorded.state_fields(expected.values)
-            unlike = differences(fields, reference, recorded.tolerance, _REFERENCE)
+            fields, reference = recorded.fields(found), recorded.fields(expected)
+            unlike = differences(fields, reference, tolerance, _REFERENCE)
         if unlike and not is_tie(recorded, call, fields, unlike):
             method = "a reset" if call.action is None else f"a step with action {call.action}"
             return f"Under jit and vmap, in {method}, {unlike[0].text}"

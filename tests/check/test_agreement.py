@@ -88,6 +88,14 @@ def test_lost_digits_ask_for_64_bits():
     assert "needs 64-bit mode" in the_warning(checked(Cancelling(1e4)))
 
 
+def test_an_optimiser_that_rounds_otherwise_is_no_difference():
+    class Fused(Cancelling):
+        def move(self, action):
+            return (self.offset + self.np_random.uniform(1, 2)) * 3 - 3 * self.offset
+
+    assert "needs 64-bit mode" in the_warning(checked(Fused(1e4)))
+
+
 def test_results_that_32_bits_ruin_are_a_problem():
     (problem,) = checked(Cancelling(1e9)).problems
     assert "needs 64-bit mode" in problem

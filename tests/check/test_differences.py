@@ -1,7 +1,6 @@
 """`check` names what was planted: each env here is compiled, and then given another original."""
 
 import gymnasium as gym
-import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -182,8 +181,7 @@ def test_a_shipped_program_unlike_the_recording_one(walk, monkeypatch):
         return state, timestep.replace(reward=timestep.reward + 0.01)
 
     monkeypatch.setattr(CompiledEnv, "_step", biased)
-    with jax.enable_x64(True):
-        problem = the_problem(gymjax.check(walk, num_steps=6, num_envs=1))
+    problem = the_problem(gymjax.check(walk, num_steps=6, num_envs=1))
     assert problem.startswith("Under jit and vmap, in a step")
     assert "reward is" in problem
 
