@@ -21,6 +21,8 @@ from gymjax._compiler.ir.elementwise import (
 )
 from gymjax._compiler.ir.node import BOOL, INT, Node, const, full, iota
 
+_MAX_RANKED = 32
+
 
 def layers(array: Node, axis: int) -> list[Node]:
     """The slices of `array` along `axis`."""
@@ -86,7 +88,21 @@ def accumulate(function: np.ufunc, array: Node, axis: int) -> Node:
 
 
 def _lexsort_in_jax(*keys: Any, axis: int) -> Any:
-    return jnp.lexsort(keys[::-1], axis=axis)
+    size = keys[0].shape[axis]
+    if size > _MAX_RANKED:
+        return jnp.lexsort(keys[::-1], axis=axis)
+    # Comparing all pairs vectorises, and XLA's sort does not.
+    places = np.arange(size, dtype=np.int32)
+    precedes: Any = places[:, None] < places
+    for key in reversed(keys):
+        key = jnp.moveaxis(key, axis, -1)
+        a, b = key[..., :, None], key[..., None, :]
+        # NaN comes last.
+        smaller, larger = ((x < y) | ((x == x) & (y != y)) for x, y in ((a, b), (b, a)))
+        precedes = smaller | (precedes & ~larger)
+    ranks = precedes.sum(-2, dtype=np.int32)
+    order = jnp.where(ranks[..., :, None] == places, places[:, None], 0).sum(-2, dtype=np.int32)
+    return jnp.moveaxis(order, -1, axis)
 
 
 def _lexsort_in_numpy(*keys: np.ndarray, axis: int) -> np.ndarray:

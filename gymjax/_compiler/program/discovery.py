@@ -153,6 +153,8 @@ class Discovery:
         here = [activation_of(self._layers[0], method.name)]
         with reporting(interpreter):
             interpreter.calls = here
+            outputs.require_numbers(interpreter, outermost.observation_space, "the observation")
+            outputs.require_numbers(interpreter, outermost.action_space, "the action")
             storage = None if method.fresh else Storage(self.layout)
             if storage is not None:
                 storage.load(interpreter)
@@ -204,10 +206,7 @@ def _action(ctx: Interpreter, space: spaces.Space) -> tuple[Any, Value]:
     if isinstance(space, spaces.Tuple):
         parts = [_action(ctx, sub) for sub in space.spaces]
         return tuple(part[0] for part in parts), tuple(part[1] for part in parts)
-    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
-        ctx.refuse(
-            f"The action space, {type(space).__name__}, does not hold numbers of a fixed shape."
-        )
+    assert space.shape is not None and space.dtype is not None
     node: Node = ir.variable(space.dtype, tuple(map(int, space.shape)))
     if isinstance(space, spaces.Discrete):
         return node, scalar(node)

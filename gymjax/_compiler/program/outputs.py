@@ -67,6 +67,19 @@ def _reward(ctx: Context, value: Value) -> Node:
     return _array(ctx, value, ir.FLOAT, None, "the reward")
 
 
+def require_numbers(ctx: Context, space: spaces.Space, what: str) -> None:
+    """Refuse a space whose values are not arrays of a fixed shape, before any work is done."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            require_numbers(ctx, part, f"{what}[{key!r}]")
+    elif space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
+        ctx.refuse(
+            f"The space of {what}, {type(space).__name__}, does not hold numbers of a fixed shape.",
+            'Replace it with a wrapper, or pass backend="host".',
+        )
+
+
 def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
     if isinstance(space, spaces.Dict):
         return {
@@ -78,11 +91,7 @@ def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> 
         return tuple(
             _observation(ctx, part, sub, f"{what}[{i}]") for i, (part, sub) in enumerate(parts)
         )
-    if space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
-        ctx.refuse(
-            f"The space of {what}, {type(space).__name__}, does not hold numbers of a fixed shape.",
-            'Filter it out with a wrapper, or pass backend="host".',
-        )
+    assert space.dtype is not None
     node = _array(ctx, value, None, space.shape, what)
     # The space's dtype is used wherever that changes no value.
     lossless = np.can_cast(node.dtype, space.dtype) or (
