@@ -27,7 +27,7 @@ class Original:
 
     def __init__(self, recorded: Recorded) -> None:
         self._recorded = recorded
-        self.env: gym.Env = clone(recorded.env.original, stand_in)
+        self.env: gym.Env = clone(recorded.env._original, stand_in)
         self.reader = StateReader(recorded.program, self.env)
         if recorded.params is not None:
             self._set_params()
@@ -36,7 +36,7 @@ class Original:
         compiled = self._recorded.env
         for name, path in compiled._paths.items():
             value = np.asarray(getattr(self._recorded.params, name))
-            place, default, _ = compiled.program.params[path]
+            place, default, _ = compiled._program.params[path]
             if not np.array_equal(value, default):
                 holder = self.reader.trail(place)[-2]
                 object.__setattr__(holder, place.steps[-1][1], _like(default, value))

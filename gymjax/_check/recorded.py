@@ -92,7 +92,7 @@ class Recorded:
 
     def _trace(self, kind: tuple, state: EnvState | None, stream: Stream, action: Any) -> tuple:
         options = self.options if kind[2] else None
-        state, result, entry = self.env.run(state, stream, action, self.params, options, True)
+        state, result, entry = self.env._run(state, stream, action, self.params, options, True)
         assert entry.recorder is not None
         self._recorders[kind] = entry.recorder
         return state, result.timestep, result.log

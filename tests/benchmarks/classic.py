@@ -1,6 +1,6 @@
 """Compiled envs beside gymnax's hand ports and Gymnasium's SyncVectorEnv, on one pinned core.
 
-    pip install . -r tests/benchmarks/classic-requirements.txt
+    pip install . -r tests/benchmarks/classic.requirements.txt
     python tests/benchmarks/classic.py
 
 Both JAX sides run `scan(vmap(step))` with same-step autoreset on pre-drawn actions, and keep the

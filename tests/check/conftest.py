@@ -1,12 +1,3 @@
-import jax
-import pytest
+from tests.core.conftest import quick_compilation
 
-
-@pytest.fixture(autouse=True, scope="module")
-def quick_compilation():
-    """These programs run too briefly for optimising them to pay."""
-    name = "jax_disable_most_optimizations"
-    before = jax.config.read(name)
-    jax.config.update(name, True)
-    yield
-    jax.config.update(name, before)
+__all__ = ["quick_compilation"]

@@ -54,11 +54,11 @@ def walk():
 @pytest.fixture
 def check_against(walk):
     def run(**methods):
-        walk.original.__class__ = type("Walk", (Walk,), methods)
+        walk._original.__class__ = type("Walk", (Walk,), methods)
         return gymjax.check(walk, num_steps=12, num_envs=1)
 
     yield run
-    walk.original.__class__ = Walk
+    walk._original.__class__ = Walk
 
 
 def the_problem(report):
@@ -167,7 +167,7 @@ def test_a_failure_where_the_original_has_none():
             return False
 
     env = gymjax.wrap(Fragile(), backend="jax")
-    env.original.__class__ = Walk
+    env._original.__class__ = Walk
     problem = the_problem(gymjax.check(env, num_steps=4, num_envs=1))
     assert "fails with AssertionError" in problem
     assert "the original raises nothing" in problem
@@ -195,7 +195,7 @@ def test_a_strict_comparison_is_not_excused_as_a_tie():
             return self.x[1] >= 0.75
 
     env = gymjax.wrap(Quarters(), backend="jax")
-    env.original.__class__ = type("Strict", (Quarters,), {"ended": lambda self: self.x[1] > 0.75})
+    env._original.__class__ = type("Strict", (Quarters,), {"ended": lambda self: self.x[1] > 0.75})
     assert "terminated is True" in the_problem(gymjax.check(env, num_steps=4, num_envs=1))
 
 

@@ -286,7 +286,7 @@ class Misfit(Scalar):
         (Misfit(lambda a: (np.zeros(1), 0, False, {})), r"must return \(obs, reward, terminated"),
         (Misfit(lambda a: (np.zeros(2), 0, False, False, {})), r"different shapes"),
         (Misfit(lambda a: (np.zeros(1), None, False, False, {})), r"[Tt]he reward"),
-        (Misfit(None, action_space=spaces.Text(3)), "The action space, Text"),
+        (Misfit(None, action_space=spaces.Text(3)), "The space of the action, Text"),
     ],
 )
 def test_an_env_that_breaks_the_interface_is_refused_at_its_step(env, message):

@@ -154,13 +154,13 @@ class Discovery:
         with reporting(interpreter):
             interpreter.calls = here
             outputs.require_numbers(interpreter, outermost.observation_space, "the observation")
-            outputs.require_numbers(interpreter, outermost.action_space, "the action")
             storage = None if method.fresh else Storage(self.layout)
             if storage is not None:
                 storage.load(interpreter)
             before, interpreter.path = interpreter.path.store, interpreter.fork(interpreter.path)
             actions, args, kwargs = None, (), {}
             if method is STEP:
+                outputs.require_numbers(interpreter, outermost.action_space, "the action")
                 actions, action = _action(interpreter, outermost.action_space)
                 args = (action,)
             else:

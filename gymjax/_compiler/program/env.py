@@ -68,24 +68,24 @@ class CompiledEnv(Env):
     def __init__(
         self, env: gym.Env, capacities: Mapping[str, int] | None = None, token: str | None = None
     ) -> None:
-        self.original = clone.clone(env)
+        self._original = clone.clone(env)
         self.observation_space = clone.clone(env.observation_space)
         self.action_space = clone.clone(env.action_space)
         self._capacities = {
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
         self._token = token or uuid.uuid4().hex
-        self.program = Program(self.original, self._capacities)
-        self._programs = {Variant(): (self.program, description.state_identity(self.program))}
+        self._program = Program(self._original, self._capacities)
+        self._programs = {Variant(): (self._program, description.state_identity(self._program))}
         self._paths = public_names(
-            {path: place for path, (place, _, _) in self.program.params.items()}
+            {path: place for path, (place, _, _) in self._program.params.items()}
         )
         self.params = Params(
-            {name: _frozen(self.program.params[path][1]) for name, path in self._paths.items()}
+            {name: _frozen(self._program.params[path][1]) for name, path in self._paths.items()}
         )
-        unused = self._capacities.keys() - self.program.knowledge.used_capacities - {"*"}
+        unused = self._capacities.keys() - self._program.knowledge.used_capacities - {"*"}
         if unused:
-            known = ", ".join(description.capacities(self.program)) or "none"
+            known = ", ".join(description.capacities(self._program)) or "none"
             raise ValueError(f"This env has no capacity named {min(unused)!r}. It has: {known}.")
         # Tracing now brings errors forward, and JAX keeps the result.
         jax.eval_shape(self._try_out)
@@ -95,7 +95,7 @@ class CompiledEnv(Env):
         state, _ = self._reset(Stream(jnp.uint32(0), jnp.uint32(0)), None, None, None)
         action = jax.tree.map(
             lambda node: jnp.zeros(node.shape, runtime_dtype(node.dtype)),
-            self.program.graphs[STEP].actions,
+            self._program.graphs[STEP].actions,
         )
         self._reset(state.stream, None, self._step(state, action, None)[0], None)
 
@@ -106,7 +106,7 @@ class CompiledEnv(Env):
         return self
 
     def __reduce__(self) -> tuple:
-        return _restore, (clone.dumps(self.original), self._capacities, self._token)
+        return _restore, (clone.dumps(self._original), self._capacities, self._token)
 
     def __repr__(self) -> str:
         return f"<compiled {self._name}>"
@@ -114,15 +114,15 @@ class CompiledEnv(Env):
     @property
     def _name(self) -> str:
         return (
-            getattr(self.original.unwrapped.spec, "id", None)
-            or type(self.original.unwrapped).__name__
+            getattr(self._original.unwrapped.spec, "id", None)
+            or type(self._original.unwrapped).__name__
         )
 
     def _variant(self, variant: Variant) -> tuple[Program, str]:
         """The program for `variant`, and the identity of its states."""
         if variant not in self._programs:
             options = None if variant.options is None else variant.options.get()
-            program = self._compile(self.original, options, variant.retyped)
+            program = self._compile(self._original, options, variant.retyped)
             self._programs[variant] = program, description.state_identity(program)
         return self._programs[variant]
 
@@ -162,7 +162,7 @@ class CompiledEnv(Env):
             if data.identity != identity:
                 raise ValueError(_mismatch(own is not None, bool(retyped)))
         for path in given.keys() & program.knowledge.pinned:
-            value, default = given.pop(path), self.program.params[path][1]
+            value, default = given.pop(path), self._program.params[path][1]
             if isinstance(value, jax.core.Tracer) or not np.array_equal(value, default):
                 raise ValueError(
                     f"With these options or params, `{path}` decides a shape and cannot change."
@@ -170,7 +170,7 @@ class CompiledEnv(Env):
         method = method._replace(with_options=own is not None)
         return program.entry(method, frozenset(given), record), given, data
 
-    def run(
+    def _run(
         self,
         state: EnvState | None,
         stream: Stream,
@@ -190,7 +190,7 @@ class CompiledEnv(Env):
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        state, result, _ = self.run(state, stream, None, params, options)
+        state, result, _ = self._run(state, stream, None, params, options)
         return state, result.timestep
 
     def _step_then_reset(
@@ -216,7 +216,7 @@ class CompiledEnv(Env):
         return after, last, result.timestep
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        state, result, _ = self.run(state, state.stream, action, params)
+        state, result, _ = self._run(state, state.stream, action, params)
         return state, result.timestep
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
@@ -230,16 +230,12 @@ class CompiledEnv(Env):
 
         Its generator is not copied: `key` gives the random future. Nor are its params.
         """
-        return self.read(gym_env, Stream.from_key(key))
-
-    def read(self, gym_env: Any, stream: Stream, like: EnvState | None = None) -> EnvState:
-        """`state_from`, in the layout of the state `like`."""
-        wanted = [type(layer).__name__ for layer in layers_of(self.original)]
+        stream = Stream.from_key(key)
+        wanted = [type(layer).__name__ for layer in layers_of(self._original)]
         found = [type(layer).__name__ for layer in layers_of(gym_env)]
         if found != wanted:
             raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
-        options = None if like is None else like.data.options
-        program, identity = self._variant(Variant(options))
+        program, identity = self._variant(Variant())
         values = read_state(program, gym_env)
         for variable, value in zip(program.variables, values, strict=True):
             if value.dtype.kind in "iu" and (constant(value) != value).any():
@@ -248,7 +244,7 @@ class CompiledEnv(Env):
                     "Turn on JAX's 64-bit mode."
                 )
         leaves = tuple(jnp.asarray(constant(value)) for value in values)
-        return EnvState(Variables(leaves, identity, options), stream, jnp.asarray(NO_FAILURE))
+        return EnvState(Variables(leaves, identity, None), stream, jnp.asarray(NO_FAILURE))
 
     def params_for(self, **arguments: Any) -> Params:
         """Return the params as the constructor computes them, derived attributes included.
@@ -259,18 +255,18 @@ class CompiledEnv(Env):
 
     @cached_property
     def _construction(self) -> Construction:
-        places = {name: self.program.params[path][0] for name, path in self._paths.items()}
-        return Construction(self.original, self.program, places, self._compile)
+        places = {name: self._program.params[path][0] for name, path in self._paths.items()}
+        return Construction(self._original, self._program, places, self._compile)
 
     def explain(self) -> str:
-        layers = [type(layer).__name__ for layer in layers_of(self.original)]
-        source = activation_of(self.original.unwrapped, "step").file
+        layers = [type(layer).__name__ for layer in layers_of(self._original)]
+        source = activation_of(self._original.unwrapped, "step").file
         lines = [self._name, f"backend: jax, compiled from {source}"]
         if len(layers) > 1:
             lines.append(f"wrappers: {', '.join(layers[1:])}")
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
-        return "\n".join(lines + description.describe(self.program, params, notes))
+        return "\n".join(lines + description.describe(self._program, params, notes))
 
 
 def _mismatch(has_options: bool, has_new_floats: bool) -> str:
