@@ -17,7 +17,6 @@ _COSTS = {
     **{"sin": 50, "cos": 50, "random": 70, "remainder": 20, "exp": 20, "log": 20, "apply": 30},
     **dict.fromkeys(("cast", "narrowed", "bounded", "checked"), 0),
 }
-_COMPARISONS = ("less", "equal", "minimum", "maximum", "record")
 
 
 class Body(NamedTuple):
@@ -69,7 +68,7 @@ class Schedule:
         self, outputs: Sequence[Node], origins: Mapping[Node, tuple[Location, ...]]
     ) -> None:
         """Refuse an integer constant that 32 bits cannot hold, unless it is only compared."""
-        used = [arg for n in self.nodes if n.op not in _COMPARISONS for arg in self.inputs(n)]
+        used = [arg for n in self.nodes for arg in self.inputs(n) if not _only_compared(arg, n)]
         for node in (*used, *outputs):
             if (
                 node in origins
@@ -83,6 +82,12 @@ class Schedule:
                     'or pass backend="host".',
                     origins[node],
                 )
+
+
+def _only_compared(arg: Node, user: Node) -> bool:
+    """Whether `user` gives the same result if an `arg` beyond 32 bits saturates."""
+    never_chosen = {"minimum": arg.low >= 0, "maximum": arg.high <= 0}
+    return user.op in ("less", "equal", "record") or never_chosen.get(user.op, False)
 
 
 def _worth_storing(nodes: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
