@@ -20,8 +20,9 @@ def element(ctx: Context, node: Node) -> Value:
     texts = sorted(t for t in knowledge.texts if type(t) is kind and np.array(t, node.dtype) == t)
     if node.poison or len(texts) > _MAX_STRINGS:
         return ctx.unusable("This element can be too many different strings.")
-    options = tuple((ir.equal(node, ir.const(text, node.dtype)), text) for text in texts)
-    return Union(options) if len(options) > 1 else options[0][1]
+    if len(texts) == 1:
+        return texts[0]
+    return Union(tuple((ir.equal(node, ir.const(text, node.dtype)), text) for text in texts))
 
 
 def compared(ctx: Context, a: Value, b: Value, equal: bool) -> Value | None:
