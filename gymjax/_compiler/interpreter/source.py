@@ -31,6 +31,9 @@ def _definition(code: types.CodeType, file: str) -> FunctionNode:
         spots = [(line, column) for line, _, column, end in code.co_positions() if end]
         candidates = [node for node in candidates if _covers(node, spots)][-1:]
     if not candidates or not module.produces(code):
+        # Python 3.13 files the text of `python -c` under the name that `eval` gives its code too.
+        if file == "<string>":
+            raise NoSource("has no source code that can be read")
         raise NoSource("has been edited since it was imported")
     return candidates[0]
 
