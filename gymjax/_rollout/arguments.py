@@ -1,8 +1,10 @@
 """Making sense of a rollout's arguments."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.counts import require_count
@@ -52,3 +54,24 @@ def require_same_memory(resumed: Any, first: Any) -> None:
             "Resume with the policy_state that the earlier rollout was given: "
             "each new episode starts from it."
         )
+
+
+def fold_parts(fold: Any) -> tuple[Callable | None, Any]:
+    """The update function and the initial value, which are None without a fold."""
+    match fold:
+        case None:
+            return None, None
+        case (update, initial) if callable(update):
+            return update, strong_arrays(initial, "the fold's initial value")
+    raise TypeError(
+        "Expected fold to be a pair (update, initial), such as "
+        f"(lambda total, step: total + step.reward, 0.0), got {fold!r}."
+    )
+
+
+def strong_arrays(tree: Any, name: str) -> Any:
+    """`tree` as arrays that are not weakly typed, as a loop's carry must be."""
+    try:
+        return jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), tree)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"Expected {name} to hold only numbers and arrays: {error}") from None

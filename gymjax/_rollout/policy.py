@@ -53,16 +53,19 @@ def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program,
         leaves = [next(supply) if leaf is None else leaf for leaf in fixed]
         return jax.tree.unflatten(structure, leaves)(*args)
 
+    mesh = jax.sharding.get_abstract_mesh()
+    # On a device of a mesh, the weights are plain arrays, wherever they are at present.
+    specs = list(map(_plain_spec, weights)) if mesh.manual_axes else weights
     if not weights or contains_tracer(weights):
-        program, constants = trace_program(call, weights, *args)
+        program, constants = trace_program(call, specs, *args)
         return program, (constants, weights)
 
     arguments, argument_structure = jax.tree.flatten(args)
-    kinds = tuple(map(jax.typeof, weights)), tuple(arguments), jax.numpy.result_type(float)
+    kinds = tuple(map(jax.typeof, weights)), tuple(arguments), jax.numpy.result_type(float), mesh
     signature = structure, value_key(fixed), argument_structure, kinds
     trace = _traces.pop(signature, None)
     if trace is None or trace.surroundings != surroundings_key(structure, fixed):
-        program, constants = trace_program(call, weights, *args)
+        program, constants = trace_program(call, specs, *args)
         # Read after tracing, so that what the policy itself writes does not count as a change.
         trace = _Trace(surroundings_key(structure, fixed), program, constants)
     if not contains_tracer(trace.constants):
@@ -75,6 +78,11 @@ def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program,
 def contains_tracer(tree: Any) -> bool:
     """Whether `tree` depends on the arguments of a function that JAX is tracing."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def _plain_spec(weight: Any) -> jax.ShapeDtypeStruct:
+    kind = jax.typeof(weight)
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
 
 def _is_array_or_float(leaf: Any) -> bool:

@@ -1,28 +1,34 @@
-"""The rollout loop."""
+"""`rollout`: from its arguments to one compiled program."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, overload
 
 import attrs
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax.sharding import Mesh
 
-from gymjax._core.actions import conform_action
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
-from gymjax._core.native import require_same_shapes
-from gymjax._core.select import select
 from gymjax._core.stream import Stream, require_key
-from gymjax._rollout.arguments import lane_count, params_axes, require_same_memory
+from gymjax._rollout.arguments import (
+    fold_parts,
+    lane_count,
+    params_axes,
+    require_same_memory,
+    strong_arrays,
+)
+from gymjax._rollout.devices import as_on_one_device, mesh_of, require_movable, require_spreadable
+from gymjax._rollout.lanes import Inputs, Lanes
+from gymjax._rollout.loop import advance, begin
+from gymjax._rollout.placement import readable
 from gymjax._rollout.policy import contains_tracer, split_policy
-from gymjax._rollout.program import Program
-from gymjax._rollout.trajectory import Checkpoint, Trajectory
-from gymjax.spaces import sample
-from gymjax.wrappers._cycle import SAME_STEP, cycling_state, episodic_state
+from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
+
+_advance_programs = jax.jit(advance, static_argnums=(0, 1, 2))
 
 
+@overload
 def rollout(
     env: Env,
     policy: Callable | None,
@@ -33,7 +39,36 @@ def rollout(
     params: Any = None,
     policy_state: Any = None,
     resume: Any = None,
-) -> Trajectory:
+    devices: Sequence[Any] | Mesh | None = None,
+    fold: None = None,
+) -> Trajectory: ...
+@overload
+def rollout(
+    env: Env,
+    policy: Callable | None,
+    key: jax.Array,
+    num_steps: int,
+    num_envs: int | None = None,
+    *,
+    params: Any = None,
+    policy_state: Any = None,
+    resume: Any = None,
+    devices: Sequence[Any] | Mesh | None = None,
+    fold: tuple[Callable, Any],
+) -> Folded: ...
+def rollout(
+    env: Env,
+    policy: Callable | None,
+    key: jax.Array,
+    num_steps: int,
+    num_envs: int | None = None,
+    *,
+    params: Any = None,
+    policy_state: Any = None,
+    resume: Any = None,
+    devices: Sequence[Any] | Mesh | None = None,
+    fold: tuple[Callable, Any] | None = None,
+) -> Trajectory | Folded:
     """Run `policy` for `num_steps` steps in each of `num_envs` lanes, resetting ended episodes.
 
     Lane `i` starts from `env.reset(jax.random.fold_in(key, i))`. Outside a trace, a lane's
@@ -51,6 +86,12 @@ def rollout(
             `policy(key, obs, policy_state) -> (action, policy_state)`.
         resume: An earlier rollout's `end`, which continues it exactly if `key` is the same, or a
             batched `(state, timestep)` from `reset` or `step`.
+        devices: A list of devices or a `jax.sharding.Mesh`. Each device steps an equal share of
+            the lanes, and keeps their results. If they span processes, every process must make
+            the same call.
+        fold: A pair `(update, initial)`, to keep no trajectory. Each lane starts from `initial`
+            and calls `update(value, step) -> value`, where `step` is one row of the trajectory.
+            The result has `value`, with a leading env axis, and `end`.
     """
     if not isinstance(env, Env):
         raise TypeError(
@@ -63,140 +104,60 @@ def rollout(
     require_key(key, "rollout derives a key for each of its `num_envs` lanes.")
     num_steps = require_count("num_steps", num_steps, least=0)
     num_envs = lane_count(num_envs, resume)
-    policy_state = jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), policy_state)
-    lanes = _Lanes(env, num_envs, params_axes(env, params, num_envs))
+    mesh = None if devices is None else mesh_of(devices)
+    if mesh is None:
+        require_movable(resume)
+    else:
+        require_spreadable(env, num_envs, mesh.size)
+    update, initial = fold_parts(fold)
+    lanes = Lanes(env, num_envs, params_axes(env, params, num_envs), mesh)
 
+    shared = key, strong_arrays(policy_state, "policy_state"), initial
+    inputs = lanes.placed(Inputs(params, shared, resume))
     if isinstance(resume, Checkpoint):
         require_same_memory(resume.policy_state, policy_state)
-        start = resume
     else:
-        start = _begin(lanes, key, params, policy_state, resume)
-    inputs = key, params, policy_state, start
+        inputs = inputs._replace(own=begin(lanes, inputs))
 
-    if policy is None:
-        trajectory = _run_program(lanes, num_steps, None, None, *inputs)
-    else:
-        program, arrays = split_policy(policy, *_policy_arguments(start))
-        if contains_tracer((arrays, inputs)):
-            # A program is not good for differentiation, and the caller's own jit does the caching.
-            return _run(lanes, num_steps, policy, *inputs)
-        trajectory = _run_program(lanes, num_steps, program, arrays, *inputs)
-    if not contains_tracer(trajectory.end):
-        env.raise_if_failed(trajectory.end.state)
-    return trajectory
-
-
-@attrs.frozen
-class _Lanes:
-    """A batch of one env. `params_axes` has a vmap axis for each leaf of the params."""
-
-    env: Env
-    count: int
-    params_axes: tuple[int | None, ...]
-
-    def map(self, function: Callable, params: Any, *args: Any) -> Any:
-        """`function(params, *args)` in every lane."""
-        leaves, structure = jax.tree.flatten(params)
-        return jax.vmap(
-            lambda leaves, args: function(jax.tree.unflatten(structure, leaves), *args),
-            in_axes=(self.params_axes, 0),
-        )(tuple(leaves), args)
-
-    def keys(self, key: jax.Array) -> jax.Array:
-        """One key for each lane, whatever the number of lanes."""
-        indices = jnp.arange(self.count, dtype=np.uint32)
-        return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, indices)
+    programs, arrays = _split_functions(lanes, policy, update, inputs)
+    if any(programs) and contains_tracer((arrays, inputs)):
+        # Equal programs may have different derivatives, and the caller's jit does the caching.
+        if mesh is None:
+            return advance(lanes, num_steps, (policy, update), ((), ()), inputs)
+        # shard_map must be handed the arrays that the functions close over.
+        return advance(lanes, num_steps, programs, arrays, inputs)
+    result = _advance_programs(lanes, num_steps, programs, arrays, inputs)
+    if not contains_tracer(result.end):
+        state = result.end.state
+        env.raise_if_failed(attrs.evolve(state, failure=readable(state.failure)))
+    return result
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _begin(lanes: _Lanes, key: jax.Array, params: Any, memory: Any, given: Any) -> Checkpoint:
-    episodic, mode = lanes.env._episodic, lanes.env._autoreset_mode
+def _split_functions(
+    lanes: Lanes, policy: Callable | None, update: Callable | None, inputs: Inputs
+) -> tuple[tuple, tuple]:
+    """The programs of the policy and of the fold's update, and the arrays that each holds."""
 
-    def begin_lane(params: Any, key: jax.Array, given: Any) -> Checkpoint:
-        if given is None:
-            state, timestep = episodic.reset(key, params)
-            obs = timestep.obs
-        else:
-            state, timestep = given
-            lanes.env._require_own(state)
-            state, obs = episodic_state(mode, state), timestep.obs
-            if mode != SAME_STEP:
-                state, first = episodic._reset_where(timestep.done, state, params)
-                obs = select(timestep.done, first.obs, obs)
-        return Checkpoint(cycling_state(mode, state), obs, memory, jnp.uint32(0))
+    def split(function: Callable, *args: Any) -> tuple:
+        with as_on_one_device(lanes.mesh):
+            program, arrays = split_policy(function, *args)
+        return program, lanes.copied(arrays)
 
-    return lanes.map(begin_lane, params, lanes.keys(key), given)
-
-
-def _run(
-    lanes: _Lanes,
-    num_steps: int,
-    policy: Callable | None,
-    key: jax.Array,
-    params: Any,
-    first_memory: Any,
-    start: Checkpoint,
-) -> Trajectory:
-    env, mode = lanes.env._episodic, lanes.env._autoreset_mode
-
-    def step_lane(params: Any, stream: Stream, at: Checkpoint) -> tuple[Checkpoint, tuple]:
-        lanes.env._require_own(at.state)
-        action, memory = _act(env, policy, stream.key(at.steps), at)
-        state, last, first = env._step_then_reset(episodic_state(mode, at.state), action, params)
-        obs, memory = select(last.done, (first.obs, first_memory), (last.obs, memory))
-        row = at.obs, action, last.reward, last.terminated, last.truncated, last.obs, last.info
-        return Checkpoint(cycling_state(mode, state), obs, memory, at.steps + np.uint32(1)), row
-
-    # The policy's keys must not be those that the env's generator yields.
-    streams = jax.vmap(lambda key: Stream.from_key(jax.random.fold_in(key, 0)))(lanes.keys(key))
-    end, rows = jax.lax.scan(
-        lambda at, _: lanes.map(step_lane, params, streams, at), start, length=num_steps
-    )
-    return Trajectory(*rows, end=end)
+    start = inputs.own
+    acting = folding = None, ()
+    if policy is not None:
+        key = _without_axes(jax.eval_shape(_key_like_the_streams), 0)
+        obs, memory = _without_axes((start.obs, start.policy_state), 1)
+        acting = split(policy, *((key, obs) if memory is None else (key, obs, memory)))
+    if update is not None:
+        rows = _advance_programs.eval_shape(lanes, 0, (acting[0], None), (acting[1], ()), inputs)
+        step = Transition(*(getattr(rows, field.name) for field in attrs.fields(Transition)))
+        folding = split(update, _without_axes(inputs.shared[2], 0), _without_axes(step, 2))
+    return (acting[0], folding[0]), (acting[1], folding[1])
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _run_program(
-    lanes: _Lanes, num_steps: int, program: Program | None, arrays: Any, *inputs: Any
-) -> Trajectory:
-    policy = None if program is None else functools.partial(program, *arrays)
-    return _run(lanes, num_steps, policy, *inputs)
-
-
-def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> tuple[Any, Any]:
-    """The action and the policy's next state."""
-    if policy is None:
-        action, memory = sample(env.action_space, key), None
-    elif at.policy_state is None:
-        action, memory = policy(key, at.obs), None
-    else:
-        result = policy(key, at.obs, at.policy_state)
-        if not (isinstance(result, tuple) and len(result) == 2):
-            raise TypeError("With policy_state, the policy must return (action, policy_state).")
-        action, memory = result
-        require_same_shapes(at.policy_state, memory, "policy_state", "the policy's step")
-        memory = jax.tree.map(_keep_dtype, at.policy_state, memory)
-    return conform_action(env.action_space, action, "the policy's action"), memory
-
-
-def _keep_dtype(old: jax.Array, new: Any) -> jax.Array:
-    if old.dtype != jnp.asarray(new).dtype and not np.can_cast(
-        jnp.result_type(old, new), old.dtype, "same_kind"
-    ):
-        raise TypeError(
-            f"policy_state starts as {old.dtype}, but the policy returns {jnp.result_type(new)}. "
-            "Give the first policy_state the dtype that the policy returns."
-        )
-    return jnp.asarray(new, old.dtype)
-
-
-def _policy_arguments(start: Checkpoint) -> tuple:
-    """The shapes and dtypes of what the policy receives in one lane."""
-    key = jax.eval_shape(_key_like_the_streams)
-    obs, memory = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), (start.obs, start.policy_state)
-    )
-    return (key, obs) if memory is None else (key, obs, memory)
+def _without_axes(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[count:], x.dtype), tree)
 
 
 def _key_like_the_streams() -> jax.Array:

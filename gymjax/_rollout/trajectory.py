@@ -18,12 +18,8 @@ class Checkpoint:
 
 
 @struct
-class Trajectory:
-    """The transitions of a rollout, with leading axes `(time, env)`, and where it stopped.
-
-    Every row is a real transition: `next_obs` and `info` are those of the step itself, also when
-    it ended an episode. Pass `end` as `resume` to go on.
-    """
+class Transition:
+    """One real step: `next_obs` and `info` are its own, also when it ended an episode."""
 
     obs: Any
     action: Any
@@ -32,9 +28,26 @@ class Trajectory:
     truncated: jax.Array
     next_obs: Any
     info: dict[str, Any]
-    end: Checkpoint
 
     @property
     def done(self) -> jax.Array:
         """Whether the episode ended, for either reason."""
         return self.terminated | self.truncated
+
+
+@struct
+class Trajectory(Transition):
+    """The transitions of a rollout, with leading axes `(time, env)`, and where it stopped.
+
+    Pass `end` as `resume` to go on.
+    """
+
+    end: Checkpoint
+
+
+@struct
+class Folded:
+    """Each lane's last accumulator, with the leading axis `env`, and where the rollout stopped."""
+
+    value: Any
+    end: Checkpoint

@@ -195,6 +195,52 @@ def test_gradients_for_weights_and_params_match_finite_differences():
     np.testing.assert_allclose(jax.jit(jax.grad(total))(point), expected, rtol=1e-3)
 
 
+def tally(value, step):
+    return {"reward": value["reward"] + step.reward, "episodes": value["episodes"] + step.done}
+
+
+TALLY = tally, {"reward": np.zeros(2), "episodes": 0}
+
+
+def test_a_fold_sees_the_rows_of_the_trajectory_and_restarts_when_resumed(random_walk):
+    first = rollout(Walk(), None, KEY, 4, 4, fold=TALLY)
+    second = rollout(Walk(), None, KEY, 4, resume=first.end, fold=TALLY)
+    for result, steps in ((first, np.s_[:4]), (second, np.s_[4:])):
+        np.testing.assert_array_equal(result.value["reward"], random_walk.reward[steps].sum(0))
+        np.testing.assert_array_equal(result.value["episodes"], random_walk.done[steps].sum(0))
+
+
+def test_a_fold_is_never_stale_and_new_arrays_in_it_compile_nothing():
+    def count(weight):
+        fold = (lambda total, step: total + weight * step.reward[0], np.zeros(1))
+        return np.asarray(rollout(Walk(), None, KEY, 3, fold=fold).value).item()
+
+    old, new = jnp.asarray(np.float32([1])), jnp.asarray(np.float32([2]))
+    assert count(old) == 3
+    with compilations() as compiled:
+        assert count(new) == 6
+    assert not compiled
+
+
+def test_the_memory_of_a_fold_does_not_grow_with_the_length():
+    def memory(num_steps, fold):
+        program = jax.jit(lambda key: rollout(Walk(), None, key, num_steps, 64, fold=fold))
+        sizes = program.lower(KEY).compile().memory_analysis()
+        return sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+
+    assert memory(10**9, TALLY) == memory(100, TALLY) < memory(100, None) / 10
+
+
+def test_a_fold_can_be_differentiated():
+    def total(gain, fold):
+        result = rollout(Walk(), lambda key, obs: gain * obs["x"], KEY, 2, 2, fold=fold)
+        return (result.reward if fold is None else result.value["reward"]).sum()
+
+    slopes = jax.jit(lambda gain: [jax.grad(total)(gain, fold) for fold in (TALLY, None)])(0.5)
+    assert slopes[0] == pytest.approx(slopes[1])
+    assert slopes[0] > 0
+
+
 def test_a_failure_is_raised_outside_a_trace_and_returned_inside():
     def fail():
         return rollout(Fragile(), lambda key, obs: jnp.full(1, 9.0), KEY, 2, 2)
@@ -219,6 +265,13 @@ def test_a_failure_is_raised_outside_a_trace_and_returned_inside():
         ({"policy": lambda k, o, m: 0.0, "policy_state": 0}, TypeError, "must return"),
         ({"policy": lambda k, o, m: (0.0, 0.5), "policy_state": 0}, TypeError, "starts as int32"),
         ({"policy": lambda k, o, m: (0.0, m[None]), "policy_state": 0}, ValueError, "has shape"),
+        ({"fold": tally}, TypeError, r"pair \(update, initial\)"),
+        ({"fold": (tally, "zero")}, TypeError, "initial value to hold only numbers"),
+        ({"fold": (lambda v, s: v + s.reward, 0.0)}, ValueError, r"\(\) became \(2,\)"),
+        ({"fold": (lambda v, s: [s.reward[0]], [0])}, TypeError, r"value\[0\] starts as int32"),
+        ({"devices": 2}, TypeError, r"jax\.devices\(\)"),
+        ({"devices": []}, TypeError, r"jax\.devices\(\)"),
+        ({"devices": jax.devices()[:1] * 2}, ValueError, "each device once"),
     ],
 )
 def test_bad_arguments_are_explained(arguments, error, message):

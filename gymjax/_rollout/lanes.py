@@ -1,0 +1,90 @@
+"""A batch of one env: vmap over its lanes, inside shard_map over its devices."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from gymjax._core.env import Env
+from gymjax._rollout.placement import place, require_same_in_all_processes
+
+
+class Inputs(NamedTuple):
+    """The arrays of a rollout: the env's params, those that lanes share, and each lane's own."""
+
+    params: Any
+    shared: Any
+    own: Any
+
+
+@attrs.frozen
+class Lanes:
+    """`params_axes` has a vmap axis for each leaf of the params. `mesh` is None for one device."""
+
+    env: Env
+    count: int
+    params_axes: tuple[int | None, ...]
+    mesh: Mesh | None
+
+    def map(self, function: Callable, params: Any, *args: Any) -> Any:
+        """`function(params, *args)` in every lane of this device."""
+        leaves, structure = jax.tree.flatten(params)
+        return jax.vmap(
+            lambda leaves, args: function(jax.tree.unflatten(structure, leaves), *args),
+            in_axes=(self.params_axes, 0),
+        )(tuple(leaves), args)
+
+    def keys(self, key: jax.Array) -> jax.Array:
+        """One key for each lane of this device, whatever the number of lanes and of devices."""
+        if self.mesh is None:
+            indices = jnp.arange(self.count, dtype=np.uint32)
+        else:
+            share = self.count // self.mesh.size
+            device = jax.lax.axis_index(self.mesh.axis_names).astype(np.uint32)
+            indices = device * np.uint32(share) + jnp.arange(share, dtype=np.uint32)
+        return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, indices)
+
+    def placed(self, inputs: Inputs) -> Inputs:
+        """`inputs`, with each lane's arrays on its device and the others on every device."""
+        if (mesh := self.mesh) is None:
+            return inputs
+        require_same_in_all_processes(inputs, mesh)
+        return jax.tree.map(
+            lambda spec, tree: place(tree, mesh, mesh.axis_names if spec else ()),
+            self._specs(inputs),
+            inputs,
+        )
+
+    def copied(self, tree: Any) -> Any:
+        """`tree` on every device."""
+        if self.mesh is None:
+            return tree
+        require_same_in_all_processes(tree, self.mesh)
+        return place(tree, self.mesh, ())
+
+    def spread(self, function: Callable[[Inputs], tuple], inputs: Inputs) -> tuple:
+        """`function` on each device's share of `inputs`.
+
+        It returns a pair, with the leading axes `(env,)` and `(time, env)`.
+        """
+        if self.mesh is None:
+            return function(inputs)
+        axes = self.mesh.axis_names
+        return jax.shard_map(
+            function,
+            mesh=self.mesh,
+            in_specs=(self._specs(inputs),),
+            out_specs=(PartitionSpec(axes), PartitionSpec(None, axes)),
+            # Its check refuses a loop whose carry starts as a constant, as many envs have.
+            check_vma=False,
+        )(self.placed(inputs))
+
+    def _specs(self, inputs: Inputs) -> Inputs:
+        assert self.mesh is not None
+        shared, own = PartitionSpec(), PartitionSpec(self.mesh.axis_names)
+        params = [shared if axis is None else own for axis in self.params_axes]
+        return Inputs(jax.tree.unflatten(jax.tree.structure(inputs.params), params), shared, own)
