@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
+from gymjax._compiler.program.keeping import names_to_keep
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax._host.env import HostEnv
@@ -24,6 +25,7 @@ def wrap(
     *,
     backend: str = "auto",
     capacities: Mapping[str, int] | None = None,
+    keep: Iterable[str] = (),
     workers: int | None = None,
     max_instances: int | None = None,
 ) -> Env:
@@ -37,12 +39,14 @@ def wrap(
             Python envs through callbacks. "auto" compiles if it can, and otherwise warns with the
             reason and takes the host.
         capacities: For a compiled env, the greatest length of a container, by attribute name.
+        keep: For a compiled env, attributes to keep in the state though no output needs them,
+            for `render` or `export_state`. A host env has all of its attributes.
         workers: For a host env, the number of processes that share a batch. By default the envs
             are stepped in this process.
         max_instances: For a host env, how many live envs to keep before the one that has been idle
             longest is recycled. The default is four times the largest batch, and at least 256.
     """
-    return _wrap(env, backend, capacities, workers, max_instances)
+    return _wrap(env, backend, capacities, keep, workers, max_instances)
 
 
 def make(
@@ -50,6 +54,7 @@ def make(
     *,
     backend: str = "auto",
     capacities: Mapping[str, int] | None = None,
+    keep: Iterable[str] = (),
     workers: int | None = None,
     max_instances: int | None = None,
     **kwargs: Any,
@@ -60,10 +65,12 @@ def make(
             f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
             "For an env that exists already, use gymjax.wrap."
         )
-    return _wrap(_Registered(id, kwargs), backend, capacities, workers, max_instances)
+    return _wrap(_Registered(id, kwargs), backend, capacities, keep, workers, max_instances)
 
 
-def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instances: Any) -> Env:
+def _wrap(
+    source: Any, backend: str, capacities: Any, keep: Any, workers: Any, max_instances: Any
+) -> Env:
     _require_options(backend, capacities, workers, max_instances)
     is_factory = callable(source) and not isinstance(source, gym.Env | gym.vector.VectorEnv | Env)
     factory: Any = source if is_factory else None
@@ -72,7 +79,7 @@ def _wrap(source: Any, backend: str, capacities: Any, workers: Any, max_instance
     refusal = None
     if backend != "host":
         try:
-            return CompiledEnv(env, capacities=capacities)
+            return CompiledEnv(env, capacities=capacities, keep=names_to_keep(keep))
         except CompileError as error:
             if backend == "jax":
                 raise

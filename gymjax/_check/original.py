@@ -13,9 +13,9 @@ import numpy as np
 from gymjax._check.fields import Fields, output_fields
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
-from gymjax._check.shared import restoring_shared
-from gymjax._compiler.program.layers import Layer
+from gymjax._compiler.program.layers import Layer, layers_of
 from gymjax._compiler.program.readback import StateReader
+from gymjax._compiler.program.shared import give_params, restoring_shared
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.random.standing_in import standing_in
@@ -30,16 +30,8 @@ class Original:
         self.env: gym.Env = clone(recorded.env._original, stand_in)
         self.reader = StateReader(recorded.program, self.env)
         if recorded.params is not None:
-            self._set_params()
-
-    def _set_params(self) -> None:
-        compiled = self._recorded.env
-        for name, path in compiled._paths.items():
-            value = np.asarray(getattr(self._recorded.params, name))
-            place, default, _ = compiled._program.params[path]
-            if not np.array_equal(value, default):
-                holder = self.reader.trail(place)[-2]
-                object.__setattr__(holder, place.steps[-1][1], _like(default, value))
+            given = {path: getattr(recorded.params, n) for n, path in recorded.env._paths.items()}
+            give_params(recorded.env._program, layers_of(self.env), given)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -89,11 +81,3 @@ def _are_unlike(first: Any, second: Any) -> bool:
     plain = (int, float, str, type(None), np.generic, np.ndarray)
     both_plain = isinstance(first, plain) and isinstance(second, plain)
     return both_plain and np.asarray(first).tobytes() != np.asarray(second).tobytes()
-
-
-def _like(default: Any, value: np.ndarray) -> Any:
-    """`value` in the type of `default`, unless it makes a float of an integer."""
-    retyped = value.dtype.kind == "f" and np.asarray(default).dtype.kind != "f"
-    if isinstance(default, np.ndarray):
-        return value.astype(float if retyped else default.dtype)
-    return (float if retyped else type(default))(value)

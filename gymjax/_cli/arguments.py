@@ -1,11 +1,11 @@
 """The commands' options and help, and the settings that they stand for."""
 
 import argparse
-import importlib.metadata
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from gymjax._core.release import release
 from gymjax._run.settings import Settings
 from gymjax.config._parse import Scalar
 
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"gymjax {_version()}")
+    parser.add_argument("--version", action="version", version=f"gymjax {release()}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     for name, (summary, examples) in _COMMANDS.items():
         command = commands.add_parser(
@@ -135,10 +135,3 @@ def _count(text: str) -> int:
 
 def _examples(commands: list[str]) -> str:
     return "\n  ".join(["examples:", *commands])
-
-
-def _version() -> str:
-    try:
-        return importlib.metadata.version("gymjax")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"

@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core import native
+from gymjax._core import export, native
 from gymjax._core.actions import conform_action
 from gymjax._core.failure import NO_FAILURE, Failure, mark_failed
 from gymjax._core.immutable import Immutable
+from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import select, stop_gradient_where
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
@@ -113,6 +114,32 @@ class Env(Immutable):
             "Get a state from env.reset(key)."
         )
 
+    def export_state(self, state: Any) -> dict[str, np.ndarray]:
+        """Return one state, or a batch, as NumPy arrays by attribute path. Call it outside jit.
+
+        This is the way to read, edit and store a state: later releases can import the result.
+        Params are not part of it.
+        """
+        self._require_arrays("export_state")
+        _require_state(state)
+        self._require_slots(state)
+        return export.export_state(self, state)
+
+    def import_state(
+        self,
+        exported: Mapping[str, Any],
+        params: Any = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return the state that `export_state` gave `exported` for, with any edits made since.
+
+        An export of another env, or a value that this env cannot hold, is a `ValueError`. Pass
+        the `params` and `options` of the state's reset if they changed its structure.
+        """
+        self._require_arrays("import_state")
+        return export.import_state(self, exported, params, options)
+
     def render(self, state: Any) -> np.ndarray:
         """Return an RGB frame of one concrete `state`. Call it outside jit."""
         raise NotImplementedError(
@@ -199,7 +226,35 @@ class Env(Immutable):
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         """The exception that a failure code stands for."""
-        return Failure(RuntimeError, f"Failure code {code} is not of this env.").exception(lane)
+        unknown = Failure(RuntimeError, f"Failure code {code} is not of this env.")
+        return self._imported_failures.get(code, unknown).exception(lane)
+
+    @cached_property
+    def _imported_failures(self) -> dict[int, Failure]:
+        """Those that exports came with. A code changes when the env's source does."""
+        return {}
+
+    @property
+    def _innermost(self) -> "Env":
+        """This env without gymjax's wrappers."""
+        return self
+
+    def _slot_owners(self) -> list[Any]:
+        """The wrapper that each item of `EnvState.wrappers` belongs to."""
+        return []
+
+    def _names(self) -> list[str]:
+        """What an export calls this env, and then the Gymnasium wrappers that are part of it."""
+        return [type(self).__name__]
+
+    def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
+        """`EnvState.data` as arrays, and whatever the export's header must say about them."""
+        return to_arrays(data, ""), {}
+
+    def _import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
+        """The inverse of `_export_data`. `like` has the types of one lane's data."""
+        own = {key: array for key, array in arrays.items() if not key.startswith("gymjax:")}
+        return from_arrays(own, "", like, failed.shape)
 
     @cached_property
     def _layouts(self) -> dict[Any, native.Layout]:
@@ -221,6 +276,19 @@ class Env(Immutable):
 
     def _require_own(self, state: Any) -> None:
         _require_single(state)
+        self._require_slots(state)
+
+    def _require_arrays(self, method: str) -> None:
+        if self.backend == "host":
+            raise not_offered(method, "Store the key and the actions, and replay them.")
+
+    def _require_drawable(self, state: Any) -> None:
+        _require_single(state)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
+            raise TypeError("render needs a concrete state: call it outside jit and vmap.")
+        self.raise_if_failed(state)
+
+    def _require_slots(self, state: EnvState) -> None:
         if len(state.wrappers) != self._wrapper_slots:
             raise ValueError(
                 f"This state is from an env with other wrappers than this {type(self).__name__}. "
@@ -233,6 +301,14 @@ def either(mask: Any, other: Any) -> Any:
     if mask is None or other is None:
         return other if mask is None else mask
     return mask | other
+
+
+def not_offered(method: str, advice: str) -> NotImplementedError:
+    """The error for a method that a host env cannot have."""
+    return NotImplementedError(
+        f"{method} needs a state that is made of arrays, and this env runs on the host, where the "
+        f"state is a handle to a live Python env. {advice}"
+    )
 
 
 def _type_of(leaf: Any) -> Any:

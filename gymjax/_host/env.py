@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.clone import clone, dumps, loads
-from gymjax._core.env import Env, _require_single
+from gymjax._core.env import Env, not_offered
 from gymjax._core.failure import Failure, mark_failed
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
@@ -71,10 +71,7 @@ class HostEnv(Env):
 
     def render(self, state: Any) -> np.ndarray:
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
-        _require_single(state)
-        if isinstance(state.data, jax.core.Tracer):
-            raise TypeError("render needs a concrete state: call it outside jit and vmap.")
-        self.raise_if_failed(state)
+        self._require_drawable(state)
         frame = self._pool.render(*np.asarray(state.data).tolist())
         if isinstance(frame, Fault):
             raise _exception_for(frame, ())
@@ -106,13 +103,7 @@ class HostEnv(Env):
         return "\n".join(lines)
 
     def reseed(self, state: Any, key: jax.Array) -> NoReturn:
-        raise _not_offered("reseed", "To seed it again, use env.reset(key, state=state).")
-
-    def export_state(self, state: Any) -> NoReturn:
-        raise _not_offered("export_state", "Store the key and the actions, and replay them.")
-
-    def import_state(self, arrays: Any) -> NoReturn:
-        raise _not_offered("import_state", "Store the key and the actions, and replay them.")
+        raise not_offered("reseed", "To seed it again, use env.reset(key, state=state).")
 
     def _stream_for(self, key: jax.Array) -> Stream:
         # The stream only carries the seed, chosen so that key(n) gives Gymnasium's seed=n.
@@ -236,11 +227,4 @@ def _no_params() -> TypeError:
     return TypeError(
         "A host env has no params: JAX cannot reach the attributes of a live Python env. Set them "
         "on the Gymnasium env before gymjax.wrap, or pass them to gymjax.make."
-    )
-
-
-def _not_offered(method: str, advice: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"{method} needs a state that is made of arrays, and this env runs on the host, where the "
-        f"state is a handle to a live Python env. {advice}"
     )

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gymjax._core.clone import clone
+from gymjax._core.frames import frame_of
 from gymjax._host.faults import LOST, Fault
 from gymjax._host.generators import GlobalGenerators
 from gymjax._host.interrupts import raise_if_interrupted
@@ -122,24 +123,7 @@ class Instances:
         """An RGB frame, whichever render mode the env was made with."""
         if (env := self._envs.get(id)) is None:
             raise LOST.kind(LOST.message)
-        core = env.unwrapped
-        mode = core.render_mode
-        if mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
-            raise NotImplementedError(
-                f"{type(core).__name__} draws no RGB frames: 'rgb_array' is not among its "
-                "metadata['render_modes']."
-            )
-        with contextlib.ExitStack() as stack:
-            if mode != "rgb_array":
-                core.render_mode = "rgb_array"
-                stack.callback(setattr, core, "render_mode", mode)
-            frame = env.render()
-        if np.ndim(frame) != 3:
-            raise TypeError(
-                f"Expected an RGB frame from {type(core).__name__}.render, got "
-                f"{type(frame).__name__}. Make the env with render_mode='rgb_array'."
-            )
-        return np.array(frame)
+        return frame_of(env)
 
     def discard(self, ids: Sequence[int]) -> None:
         """Close and forget these instances."""

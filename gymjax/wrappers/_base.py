@@ -10,6 +10,7 @@ import jax
 
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
@@ -84,6 +85,14 @@ class Wrapper(Env):
         """The data after an event that only took place where `mask` holds."""
         return select(mask, changed, unchanged)
 
+    def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
+        """The data for an export. Stored exports rely on these names."""
+        return to_arrays(data, prefix)
+
+    def _import_slot(self, prefix: str, arrays: Arrays, like: Any, batch: Shape) -> Any:
+        """The inverse of `_export_slot`, given only its arrays. `like` has one lane's types."""
+        return from_arrays(arrays, prefix, like, batch)
+
     def _on_step_or_reset(self, data: Any, reset: Event) -> tuple[Any, TimeStep]:
         """The data and timestep after a reset where `reset.mask` holds, and a step elsewhere."""
         data, stepped = self._handle(self._on_step, data, attrs.evolve(reset, mask=~reset.mask))
@@ -115,8 +124,8 @@ class Wrapper(Env):
     def raise_if_failed(self, state: Any) -> None:
         self.env.raise_if_failed(state)
 
-    def render(self, state: Any) -> Any:
-        return self.env.render(state)
+    def render(self, state: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.env.render(state, *args, **kwargs)
 
     def close(self) -> None:
         self.env.close()
@@ -125,7 +134,7 @@ class Wrapper(Env):
         return f"{self.env.explain()}\nwrapped in gymjax.wrappers.{self._label()}"
 
     def __getattr__(self, name: str) -> Any:
-        # Reached only for what the wrapper lacks, such as a backend's `export_state`.
+        # Reached only for what the wrapper lacks, such as a native env's own attributes.
         if name.startswith("_") or name == "env":
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.env, name)
@@ -143,6 +152,15 @@ class Wrapper(Env):
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         return self.env._exception(code, lane)
+
+    @property
+    def _innermost(self) -> Env:
+        return self.env._innermost
+
+    def _slot_owners(self) -> list[Any]:
+        # AutoReset's slot comes last, wherever it stands among the wrappers.
+        owners = self.env._slot_owners() + [self] * (self._wrapper_slots - self.env._wrapper_slots)
+        return sorted(owners, key=lambda owner: not owner._stateful)
 
     @cached_property
     def _episodic(self) -> Env:  # pyright: ignore[reportIncompatibleMethodOverride]

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.env import Env
+from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep
@@ -59,6 +60,24 @@ class _Normalizer(Wrapper):
         slots = list(state.wrappers)
         slots[self._slot] = _loaded(moments, _unpack(statistics)), own
         return attrs.evolve(state, wrappers=tuple(slots))
+
+    def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
+        moments, axis = to_arrays(data[0], prefix), len(batch) - 1
+        if self.shared and batch and all(_is_uniform(x, axis) for x in moments.values()):
+            moments = {key: np.array(x.take(0, axis)) for key, x in moments.items()}
+        return moments | to_arrays(data[1], f"{prefix}.discounted_return")
+
+    def _import_slot(self, prefix: str, arrays: Arrays, like: Any, batch: Shape) -> Any:
+        moments = {key: x for key, x in arrays.items() if key.rpartition(".")[2] in _FIELDS}
+        own = {key: x for key, x in arrays.items() if key not in moments}
+        # Statistics without the inner batch axes go to every lane along those.
+        outer = batch[: np.ndim(moments.get(f"{prefix}.count", 0))]
+        inner = tuple(range(len(outer), len(batch)))
+        statistics = jax.tree.map(
+            lambda x: np.broadcast_to(np.expand_dims(x, inner), (*batch, *x.shape[len(outer) :])),
+            from_arrays(moments, prefix, like[0], outer),
+        )
+        return statistics, from_arrays(own, f"{prefix}.discounted_return", like[1], batch)
 
     def _data_in(self, state: Any) -> tuple[Moments, Any]:
         slots = state.wrappers[self._slot :] if isinstance(state, EnvState) else ()
@@ -150,6 +169,10 @@ class NormalizeReward(_Normalizer):
         moments = self._updated(moments, discounted, event)
         scaled = (reward / jnp.sqrt(moments.var + self.epsilon)).astype(reward.dtype)
         return (moments, discounted), attrs.evolve(event.timestep, reward=scaled)
+
+
+def _is_uniform(values: np.ndarray, axis: int) -> bool:
+    return bool(values.size) and bool((values == values.take([0], axis)).all())
 
 
 def _unpack(statistics: Any) -> tuple:

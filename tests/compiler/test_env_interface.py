@@ -312,3 +312,17 @@ def test_the_first_of_hundreds_of_possible_failures_counts():
     with pytest.raises(ZeroDivisionError):
         env.raise_if_failed(second)
     env.raise_if_failed(third)
+
+
+def test_options_fit_a_state_whose_counter_the_constructor_starts():
+    class Counting(Scalar):
+        def __init__(self):
+            self.total = 0
+
+        def move(self, action):
+            self.total += action
+            return self.total
+
+    env = compiled(Counting())
+    state, _ = env.reset(KEY, state=play(env, [2])[0], options={"unused": 1})
+    assert env.step(state, 1)[1].reward == 3

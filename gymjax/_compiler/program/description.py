@@ -34,6 +34,11 @@ def _portable(part: Any) -> Any:
     return getattr(part, "__qualname__", None) or getattr(part, "name", type(part).__name__)
 
 
+def outline_of(tree: Any) -> str:
+    """Equal for trees of two layouts that hold the same kinds of value."""
+    return repr(signature(tree, _portable))
+
+
 def state_identity(program: Program) -> str:
     """Equal for programs whose states, and timesteps, can be used in each other's place."""
     variables = [(program.storage.variables.index(v), _portable(v)) for v in program.variables]

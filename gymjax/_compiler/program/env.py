@@ -15,7 +15,7 @@ import numpy as np
 from gymjax._compiler.emit.operations import constant, runtime_dtype
 from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.emit.sparse import where_needed
-from gymjax._compiler.program import description
+from gymjax._compiler.program import description, drawing, exporting, importing, keeping
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
 from gymjax._compiler.program.layers import layers_of
@@ -26,6 +26,7 @@ from gymjax._core import clone
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.named_arrays import Arrays, Shape
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
@@ -66,7 +67,11 @@ class CompiledEnv(Env):
     _repeats_last = True
 
     def __init__(
-        self, env: gym.Env, capacities: Mapping[str, int] | None = None, token: str | None = None
+        self,
+        env: gym.Env,
+        capacities: Mapping[str, int] | None = None,
+        token: str | None = None,
+        keep: tuple[str, ...] = (),
     ) -> None:
         self._original = clone.clone(env)
         self.observation_space = clone.clone(env.observation_space)
@@ -75,7 +80,8 @@ class CompiledEnv(Env):
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
         self._token = token or uuid.uuid4().hex
-        self._program = Program(self._original, self._capacities)
+        self._program = Program(self._original, self._capacities, keep=keep)
+        keeping.require_keepable(self._program.layout, keep)
         self._programs = {Variant(): (self._program, description.state_identity(self._program))}
         self._paths = public_names(
             {path: place for path, (place, _, _) in self._program.params.items()}
@@ -106,7 +112,8 @@ class CompiledEnv(Env):
         return self
 
     def __reduce__(self) -> tuple:
-        return _restore, (clone.dumps(self._original), self._capacities, self._token)
+        pickled = clone.dumps(self._original)
+        return _restore, (pickled, self._capacities, self._token, self._program.keep)
 
     def __repr__(self) -> str:
         return f"<compiled {self._name}>"
@@ -130,7 +137,9 @@ class CompiledEnv(Env):
         self, env: gym.Env, options: Any = None, retyped: frozenset[str] = frozenset()
     ) -> Program:
         """Another program with the same params."""
-        return Program(env, self._capacities, options, retyped, frozenset(self._paths.values()))
+        # Those that turned out to be state count too, or the layout would differ.
+        allowed = frozenset(self._program.world.params)
+        return Program(env, self._capacities, options, retyped, allowed, self._program.keep)
 
     def _given(self, params: Any) -> tuple[dict[str, Any], frozenset[str]]:
         """The params that differ from their defaults, by path, and those that became floats."""
@@ -246,6 +255,41 @@ class CompiledEnv(Env):
         leaves = tuple(jnp.asarray(constant(value)) for value in values)
         return EnvState(Variables(leaves, identity, None), stream, jnp.asarray(NO_FAILURE))
 
+    def render(self, state: Any, params: Any = None) -> np.ndarray:
+        """Return the original's RGB frame for one concrete `state`. Call it outside jit.
+
+        It is drawn by a fresh copy of the original, which is given `state` and `params`. If that
+        reads an attribute which the compiler dropped, a `ValueError` says what to pass as `keep`.
+        """
+        self._require_drawable(state)
+        program, given = self._program_of(state.data), self._given(params)[0]
+        return drawing.draw(program, state.data.leaves, given, self._neglected)
+
+    @cached_property
+    def _neglected(self) -> list:
+        return drawing.neglected_cells(self._program, self._compile)
+
+    def _program_of(self, data: Any) -> Program:
+        if isinstance(data, Variables):
+            self._variant(Variant(data.options))
+            for program, identity in self._programs.values():
+                if identity == data.identity:
+                    return program
+        raise ValueError(_mismatch(has_options=False, has_new_floats=False))
+
+    def _names(self) -> list[str]:
+        checkers = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
+        wrappers = [type(layer) for layer in layers_of(self._original)[1:]]
+        return [self._name, *(cls.__name__ for cls in wrappers if cls not in checkers)]
+
+    def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
+        return exporting.export_variables(self._program_of(data), data.leaves, batch)
+
+    def _import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
+        return like.updated(
+            importing.import_variables(self._program_of(like), arrays, header, failed)
+        )
+
     def params_for(self, **arguments: Any) -> Params:
         """Return the params as the constructor computes them, derived attributes included.
 
@@ -304,5 +348,7 @@ def _on_host(value: Any) -> Any:
     return np.asarray(value)[()]
 
 
-def _restore(pickled: bytes, capacities: dict[str, int], token: str) -> CompiledEnv:
-    return _ALIVE.get(token) or CompiledEnv(clone.loads(pickled), capacities, token)
+def _restore(
+    pickled: bytes, capacities: dict[str, int], token: str, keep: tuple = ()
+) -> CompiledEnv:
+    return _ALIVE.get(token) or CompiledEnv(clone.loads(pickled), capacities, token, keep)

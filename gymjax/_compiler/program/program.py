@@ -19,7 +19,7 @@ from gymjax._compiler.heap.memory import Knowledge
 from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
-from gymjax._compiler.program import outputs
+from gymjax._compiler.program import keeping, outputs
 from gymjax._compiler.program.attempts import exclusively, reporting, with_retries
 from gymjax._compiler.program.discovery import STEP, Discovery, Method
 from gymjax._core.failure import Failure, mark_failed
@@ -59,7 +59,10 @@ class Entry(NamedTuple):
 
 
 class Program:
-    """An env compiled for some reset options, and with the `retyped` params as floats."""
+    """An env compiled for some reset options, and with the `retyped` params as floats.
+
+    The attributes in `keep` stay in the state even if no output needs them.
+    """
 
     world: World
     layout: Layout
@@ -71,8 +74,10 @@ class Program:
         options: Mapping[str, Any] | None = None,
         retyped: frozenset[str] = frozenset(),
         allowed: frozenset[str] | None = None,
+        keep: tuple[str, ...] = (),
     ) -> None:
         self.env = env
+        self.keep = keep
         self.knowledge = Knowledge(capacities)
         self.failures: dict[int, Failure] = {}
         self._entries: dict[tuple, Entry] = {}
@@ -110,7 +115,8 @@ class Program:
             )
             before = run.storage.variables if run.storage else []
             graphs[method] = Graph(before, run.actions, after, timestep, run.interpreter.effects)
-        kept = _live_positions(list(graphs.values()))
+        wanted = keeping.wanted_positions(self.layout, self.storage, self.keep)
+        kept = _live_positions(list(graphs.values()), wanted)
         self.variables = [self.storage.variables[i] for i in kept]
         self.graphs = {
             method: graph._replace(
@@ -164,11 +170,11 @@ class Program:
         return Entry(jax.jit(call, inline=True), recorder, schedule.cost())
 
 
-def _live_positions(graphs: list[Graph]) -> list[int]:
-    """The state variables that an output needs, now or after any number of steps."""
-    live: set[int] = set()
+def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:
+    """The state variables that an output or a `wanted` one needs, now or after more steps."""
+    live = wanted
     while True:
-        found = set()
+        found = set(wanted)
         for graph in graphs:
             roots = [
                 *jax.tree.leaves(graph.timestep),

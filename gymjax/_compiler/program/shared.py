@@ -1,11 +1,11 @@
-"""Undoing what the original writes outside itself: globals, class attributes and their contents."""
+"""Writing to the places of real Python objects, and undoing what is written outside an env."""
 
 import contextlib
 import copy
 import functools
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,27 +26,45 @@ def restoring_shared(program: Program) -> Iterator[None]:
                 continue
             *holders, found = trail([], cell.place)
             if cell.owner is None or isinstance(cell.owner, Instance):
-                undo.callback(_assign, holders[-1], cell.place.steps[-1][1], found)
+                undo.callback(assign, holders[-1], cell.place.steps[-1][1], found)
             elif isinstance(found, np.ndarray):
                 base = memory_of(found)[0]
                 undo.callback(functools.partial(np.copyto, base), base.copy())
             elif isinstance(found, list | deque | dict | set):
-                undo.callback(_refill, found, copy.copy(found))
+                undo.callback(refill, found, copy.copy(found))
         yield
 
 
-def _assign(holder: Any, name: str, value: Any) -> None:
+def assign(holder: Any, name: str, value: Any) -> None:
+    """Set an attribute, a global or a closure's variable; `MISSING` removes it."""
     if isinstance(holder, types.CellType):
         name = "cell_contents"
+    owner: Any = type if isinstance(holder, type) else object
     if isinstance(holder, dict):
         holder.pop(name, None) if value is MISSING else holder.update({name: value})
     elif value is not MISSING:
-        setattr(holder, name, value)
+        owner.__setattr__(holder, name, value)
     else:
         with contextlib.suppress(AttributeError):
-            delattr(holder, name)
+            owner.__delattr__(holder, name)
 
 
-def _refill(container: Any, items: Any) -> None:
+def refill(container: Any, items: Any) -> None:
     container.clear()
     (container.extend if isinstance(container, list | deque) else container.update)(items)
+
+
+def give_params(program: Program, layers: list[Any], values: Mapping[str, Any]) -> None:
+    """Set the params with these paths as attributes of a copy of the program's env."""
+    for path, given in values.items():
+        value, (place, default, _) = np.asarray(given), program.params[path]
+        if not np.array_equal(value, default):
+            assign(trail(layers, place)[-2], place.steps[-1][1], _like(default, value))
+
+
+def _like(default: Any, value: np.ndarray) -> Any:
+    """`value` in the type of `default`, unless it makes a float of an integer."""
+    retyped = value.dtype.kind == "f" and np.asarray(default).dtype.kind != "f"
+    if isinstance(default, np.ndarray):
+        return value.astype(float if retyped else default.dtype)
+    return (float if retyped else type(default))(value)

@@ -1,0 +1,77 @@
+"""The attributes that the user wants in the state although no output needs them: `keep`."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from gymjax._compiler.heap.capture import ROW
+from gymjax._compiler.heap.layout import Layout, path_name
+from gymjax._compiler.heap.pools import Pool
+from gymjax._compiler.heap.storage import Storage
+from gymjax._compiler.heap.trees import Alias, Branch, Known, Lost, subtrees
+from gymjax._compiler.heap.values import Array, HeapObject
+
+
+def names_to_keep(keep: Any) -> tuple[str, ...]:
+    """The argument `keep`, checked."""
+    names = (keep,) if isinstance(keep, str) or not isinstance(keep, Iterable) else tuple(keep)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"Expected keep to list attributes, such as ['last_u'], got {keep!r}.")
+    return names  # pyright: ignore[reportReturnType]
+
+
+def _is_within(name: str, outer: str) -> bool:
+    """Whether the attribute path `name` is `outer` or a part of it."""
+    return name == outer or name.startswith((f"{outer}.", f"{outer}["))
+
+
+def require_keepable(layout: Layout, keep: tuple[str, ...]) -> None:
+    """Refuse a name that is not part of the env's state, as a misspelt one is not."""
+    names = [name for name, _ in _attributes(layout, layout.tree)]
+    for wanted in keep:
+        if not any(_is_within(name, wanted) for name in names):
+            close = difflib.get_close_matches(wanted, names, n=1)
+            raise ValueError(
+                f"Cannot keep {wanted!r}: `reset` and `step` write no such attribute. "
+                + (f"Did you mean {close[0]!r}? " if close else "")
+                + "`explain` lists what was dropped."
+            )
+
+
+def wanted_positions(layout: Layout, storage: Storage, keep: tuple[str, ...]) -> set[int]:
+    """The variables that hold the attributes in `keep`, and the objects that those refer to."""
+    if not keep:
+        return set()
+    cells, by_path = storage.tree.children, dict(layout.parts(storage.tree))
+    work = [
+        t for name, t in _attributes(layout, storage.tree) if any(_is_within(name, k) for k in keep)
+    ]
+    seen, wanted = set(), set()
+    while work:
+        for part in set(subtrees(work.pop())) - seen:
+            seen.add(part)
+            if type(part) is Lost:
+                raise part.value.reason
+            if type(part) is Alias:
+                work.append(by_path[part.path])
+            elif type(part) is Branch and part.key[0] == ROW:
+                work.append(cells[part.key[1].table])
+            elif type(part) is Known and isinstance(part.value, HeapObject | Array):
+                owner = getattr(part.value, "buffer", part.value)
+                work += (tree for cell, tree in cells.items() if cell.owner is owner)
+            for node in filter(None, (getattr(part, x, None) for x in ("node", "tag", "length"))):
+                if node.poison:
+                    raise node.poison
+                wanted.update(storage.backing.get(node, ()))
+    return {i for i, variable in enumerate(storage.variables) if variable in wanted}
+
+
+def _attributes(layout: Layout, tree: Branch) -> Iterator[tuple[str, Any]]:
+    """Each cell, and each attribute of the objects in it, by name."""
+    for path, part in layout.parts(tree):
+        if len(path) == 1:
+            cells = (cell for cell in part.children if not isinstance(cell.place.root, Pool))
+            yield from ((layout.cell_name(cell), part.children[cell]) for cell in cells)
+        elif type(part) is Branch and isinstance(part.key[0], type):
+            for label, child in part.children.items():
+                yield path_name((*path, label), layout.cell_name), child

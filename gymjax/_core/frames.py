@@ -1,0 +1,29 @@
+"""A picture from a live Python env. Worker processes use this too, so it needs no JAX."""
+
+import contextlib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+def frame_of(env: gym.Env) -> np.ndarray:
+    """An RGB frame, whichever render mode the env was made with."""
+    core = env.unwrapped
+    mode = core.render_mode
+    if mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
+        raise NotImplementedError(
+            f"{type(core).__name__} draws no RGB frames: 'rgb_array' is not among its "
+            "metadata['render_modes']."
+        )
+    with contextlib.ExitStack() as stack:
+        if mode != "rgb_array":
+            core.render_mode = "rgb_array"
+            stack.callback(setattr, core, "render_mode", mode)
+        frame: Any = env.render()
+    if np.ndim(frame) != 3:
+        raise TypeError(
+            f"Expected an RGB frame from {type(core).__name__}.render, got "
+            f"{type(frame).__name__}. Make the env with render_mode='rgb_array'."
+        )
+    return np.array(frame)
