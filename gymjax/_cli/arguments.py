@@ -1,12 +1,18 @@
 """The commands' options and help, and the settings that they stand for."""
 
 import argparse
+import difflib
+import os
 import re
+import shlex
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from gymjax._core.release import release
 from gymjax._run.settings import Settings
+from gymjax._run.video import DEFAULT_STEPS
 from gymjax.config._parse import Scalar
 
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
@@ -27,6 +33,7 @@ _COMMANDS = {
             "gymjax run Pendulum-v1 --param g=1.62 --num-envs 256 --json",
             "gymjax run FrozenLake-v1 --arg map_name=8x8 --arg is_slippery=false",
             "gymjax run LunarLander-v3 --backend host --workers 2",
+            "gymjax run Acrobot-v1 --video acrobot.gif",
             "gymjax run run.yaml rollout.num_envs=64",
         ],
     ),
@@ -54,7 +61,18 @@ class _Setting(argparse.Action):
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     """Read the command line. Help and a usage error end in `SystemExit`, as argparse has it."""
-    parser = _parser()
+    parser, commands = _parser()
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
+    if arguments and arguments[0] not in commands and not arguments[0].startswith("-"):
+        close = difflib.get_close_matches(arguments[0], commands, n=1)
+        meant = shlex.join([*close, *arguments[1:]] if close else ["run", *arguments])
+        parser.exit(
+            2,
+            f"gymjax: error: {arguments[0]!r} is not a command ({', '.join(commands)}). "
+            f"Did you mean `gymjax {meant}`?\n",
+        )
     # Only this form lets overrides follow options, in a parser with subcommands.
     namespace, rest = parser.parse_known_args(arguments)
     if namespace.command is None and not rest:
@@ -62,7 +80,12 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.exit(2)
     if unknown := [word for word in rest if word.startswith("-")]:
         command = f"gymjax {namespace.command or ''}".strip()
-        parser.exit(2, f"gymjax: error: unknown option {unknown[0]}. See `{command} --help`.\n")
+        known = re.findall(r"--[\w-]+", commands.get(namespace.command, parser).format_help())
+        close = difflib.get_close_matches(unknown[0].partition("=")[0], known, n=1, cutoff=0.7)
+        advice = f"Did you mean {close[0]}?" if close else f"See `{command} --help`."
+        parser.exit(2, f"gymjax: error: unknown option {unknown[0]}. {advice}\n")
+    if getattr(namespace, "video_steps", None) and not namespace.video:
+        parser.exit(2, "gymjax: error: --video-steps needs --video FILE.gif.\n")
     namespace.overrides += rest
     return namespace
 
@@ -74,7 +97,8 @@ def settings_of(namespace: argparse.Namespace) -> Settings:
     return Settings(source, [*namespace.options, *namespace.overrides])
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser of the whole command line, and that of each command."""
     parser = argparse.ArgumentParser(
         prog="gymjax",
         description="Run Gymnasium envs in JAX.",
@@ -95,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         _add_options(command, name)
-    return parser
+    return parser, commands.choices
 
 
 def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
@@ -123,6 +147,10 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
     setting("--workers", "workers=", "N", "processes that step a host env (0: this one)")
     if command == "run":
         setting("--no-baseline", "baseline=false", None, "do not time Gymnasium", nargs=0)
+        parser.add_argument("--video", type=_gif, metavar="FILE.gif", help="also film one env")
+        parser.add_argument(
+            "--video-steps", type=_count, metavar="N", help=f"steps to film ({DEFAULT_STEPS})"
+        )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--traceback", action="store_true", help="show an error's traceback")
 
@@ -131,6 +159,15 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"[1-9](_?[0-9])*", text):
         raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
     return int(text)
+
+
+def _gif(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.suffix.lower() != ".gif":
+        raise argparse.ArgumentTypeError(f"expected a file name that ends in .gif, got {text!r}")
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}: check its folder")
+    return path
 
 
 def _examples(commands: list[str]) -> str:

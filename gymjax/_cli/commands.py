@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,14 @@ from gymjax._check import check
 from gymjax._run.build import build_env, build_params
 from gymjax._run.run import Progress, execute
 from gymjax._run.settings import Settings
+from gymjax._run.video import DEFAULT_STEPS, record_video
+
+# Otherwise pygame looks for a screen and a sound card, and greets the user.
+_WITHOUT_A_WINDOW = {
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
+}
 
 
 @attrs.frozen
@@ -24,8 +33,14 @@ class Output:
 
 
 def _run(settings: Settings, namespace: argparse.Namespace, progress: Progress) -> Output:
+    if video := namespace.video:
+        for name, value in _WITHOUT_A_WINDOW.items():
+            os.environ.setdefault(name, value)
+        record_video(settings, video, namespace.video_steps or DEFAULT_STEPS, progress)
     result = execute(settings, progress)
-    return Output(str(result), attrs.asdict(result))
+    if not video:
+        return Output(str(result), attrs.asdict(result))
+    return Output(f"{result}\n\nvideo: {video}", attrs.asdict(result) | {"video": str(video)})
 
 
 def _check(settings: Settings, namespace: argparse.Namespace, progress: Progress) -> Output:

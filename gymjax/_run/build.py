@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import attrs
 import gymnasium as gym
@@ -29,24 +29,32 @@ class Built:
 
     env: Env
     original: Factory | None
+    metadata: Mapping[str, Any]
 
 
-def build_env(settings: Settings) -> Built:
+class Drawing(NamedTuple):
+    """How to build an env that will be rendered: what to `keep`, and a default `capacity`."""
+
+    keep: tuple[str, ...] = ()
+    capacity: int | None = None
+
+
+def build_env(settings: Settings, drawing: Drawing | None = None) -> Built:
     """Construct, wrap and compile. A bad setting is a `ConfigError` that says where it stands."""
-    part = _env_part(settings)
+    part = _env_part(settings, drawing is not None)
     with settings.blaming("kwargs" if part.kwargs else "env"):
         env = part()
-    original = None
+    original, metadata = None, getattr(env, "metadata", {})
     if isinstance(env, Env):
         _require_native_settings(settings)
     elif isinstance(env, gym.Env):
         original = Factory(part, _gymnasium_wrappers(settings, env))
-        env = _on_backend(settings, original)
+        env = _on_backend(settings, original, drawing or Drawing())
     else:
         raise settings.error(("env",), f"expected it to make an env, got {type(env).__name__}.")
     for index, wrapper in enumerate(settings.values["wrappers"] or ()):
         env = _in_gymjax_wrapper(settings, ("wrappers", index), wrapper, env)
-    return Built(env, original)
+    return Built(env, original, metadata)
 
 
 def build_params(settings: Settings, env: Env) -> Any:
@@ -62,11 +70,13 @@ def build_params(settings: Settings, env: Env) -> Any:
     return params
 
 
-def _env_part(settings: Settings) -> Part:
+def _env_part(settings: Settings, draws: bool) -> Part:
     with settings.blaming("env"):
         target = anchored(settings.values["env"], settings.folder_of(("env",)))
         constructor, is_id = _find_env(target)
     kwargs = settings.values["kwargs"]
+    if draws and constructor and any(p.name == "render_mode" for p in parameters_of(constructor)):
+        kwargs = {"render_mode": "rgb_array"} | kwargs
     own = {name: v for name, v in kwargs.items() if not (is_id and name in _MAKE_ARGUMENTS)}
     _require_accepted(settings, ("kwargs",), own, constructor)
     return Part(target, as_declared(constructor, kwargs), is_id)
@@ -83,8 +93,11 @@ def _find_env(target: str) -> tuple[Callable | None, bool]:
         is_file = source.endswith(".py")
         if name in classes or (is_file and inspect.isfunction(getattr(module, name, None))):
             return getattr(module, name), False
-        if classes and not _is_registered(name):
-            raise ValueError(f"{source} has no env named {name!r}. {suggest(name, classes)}")
+        if inspect.isclass(getattr(module, name, None)) and not _is_registered(name):
+            raise ValueError(f"{name} must inherit from gymnasium.Env, or from gymjax.Env.")
+        if (classes or is_file) and not _is_registered(name):
+            advice = suggest(name, classes) if classes else "It has no subclass of gymnasium.Env."
+            raise ValueError(f"{source} has no env named {name!r}. {advice}")
     if not _is_registered(name):
         _Registered(name, {})()  # It raises, with advice.
     return constructor_of(name), True
@@ -122,7 +135,7 @@ def _find_gymnasium_wrapper(target: str) -> tuple[str, type]:
     return f"{source}:{name}", getattr(module, name)
 
 
-def _on_backend(settings: Settings, original: Factory) -> Env:
+def _on_backend(settings: Settings, original: Factory, drawing: Drawing) -> Env:
     backend, capacities, workers = (
         settings.values[name] for name in ("backend", "capacities", "workers")
     )
@@ -132,8 +145,9 @@ def _on_backend(settings: Settings, original: Factory) -> Env:
         raise settings.error(
             ("capacities",), "only compiled envs have any, and the backend is host."
         )
+    sizes = ({"*": drawing.capacity} if drawing.capacity else {}) | capacities or None
     try:
-        return wrap(original, backend=backend, capacities=capacities or None, workers=workers)
+        return wrap(original, backend=backend, capacities=sizes, keep=drawing.keep, workers=workers)
     except ValueError as error:
         if any(repr(name) in str(error) for name in capacities):
             raise settings.error(("capacities",), str(error)) from error

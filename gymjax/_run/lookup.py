@@ -54,6 +54,11 @@ def _execute(path: Path, name: str) -> None:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
-    except BaseException:
+    except BaseException as error:
         del sys.modules[name]
+        if isinstance(error, SystemExit):
+            raise ImportError(
+                f"{path} exits when it is imported. Put what it does as a script under "
+                '`if __name__ == "__main__":`.'
+            ) from error
         raise

@@ -1,6 +1,7 @@
 """Envs that the tests name on the command line."""
 
 import time
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -110,3 +111,21 @@ class Bonus(gym.RewardWrapper):
 
 def long_corridor():
     return Corridor(length=5)
+
+
+class Painter(Corridor):
+    """Draws its position in red and its number of steps in green, which only `render` needs."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode, self.trail = render_mode, []
+
+    def step(self, action):
+        if self.render_mode == "rgb_array":
+            self.trail.append(action)
+        return super().step(action)
+
+    def render(self):
+        return np.full((2, 2, 3), [80 * self.position, 2 * len(self.trail), 0], np.uint8)

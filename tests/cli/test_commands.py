@@ -158,7 +158,12 @@ def test_params_that_a_command_cannot_apply_are_not_dropped_silently(command):
         ("run CartPole-v1 --envs 64", "unknown option --envs"),
         ("check CartPole-v1 --num-steps 0", "expected a positive whole number"),
         ("run", "ENV"),
-        ("walk", "invalid choice"),
+        ("rnu CartPole-v1", "Did you mean `gymjax run CartPole-v1`?"),
+        ("CartPole-v1 --seed 1", "Did you mean `gymjax run CartPole-v1 --seed 1`?"),
+        ("run CartPole-v1 --num_envs 4", "Did you mean --num-envs?"),
+        ("run CartPole-v1 --video out.mp4", "ends in .gif"),
+        ("run CartPole-v1 --video nowhere/out.gif", "cannot write nowhere/out.gif"),
+        ("run CartPole-v1 --video-steps 5", "needs --video"),
     ],
 )
 def test_a_mistake_gets_a_message(command, line, expected):
@@ -166,6 +171,25 @@ def test_a_mistake_gets_a_message(command, line, expected):
     assert (code, out) == (2, "")
     assert expected in err
     assert "Traceback" not in err
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("class Maze: ...", "Maze must inherit from gymnasium.Env"),
+        ("", "It has no subclass of gymnasium.Env"),
+        ("raise SystemExit(0)", "exits when it is imported"),
+    ],
+)
+def test_a_file_without_the_env(command, tmp_path, source, expected):
+    (tmp_path / "maze.py").write_text(source)
+    code, _, err = command("run", f"{tmp_path / 'maze.py'}:Maze")
+    assert code == 2
+    assert expected in err
+
+
+def test_help_is_a_command_too(command):
+    assert command("help check") == command("check --help")
 
 
 def test_a_file_that_does_not_parse(command, tmp_path):

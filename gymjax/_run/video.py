@@ -1,0 +1,90 @@
+"""An animated GIF of one env under random actions."""
+
+import contextlib
+import importlib.util
+import io
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+from gymjax._compiler.program.drawing import NotKeptError
+from gymjax._run.build import Built, Drawing, build_env, build_params
+from gymjax._run.run import Progress
+from gymjax._run.settings import Settings
+from gymjax.config import ConfigError
+from gymjax.spaces import sample
+from gymjax.wrappers import AutoReset
+
+DEFAULT_STEPS = 200
+_INSTALL = "Install the extra: pip install 'gymjax[video]'."
+# Browsers slow down a GIF whose frames are any shorter.
+_SHORTEST_FRAME_MS = 20
+
+
+def record_video(settings: Settings, path: Path, num_steps: int, progress: Progress) -> None:
+    """Write the frames of a reset and of `num_steps` steps to `path`, at the env's frame rate."""
+    if importlib.util.find_spec("PIL") is None:
+        raise ConfigError(f"--video needs Pillow. {_INSTALL}")
+    drawing = Drawing()
+    while True:
+        progress("compiling", None)
+        built = build_env(settings, drawing)
+        with contextlib.closing(built.env):
+            try:
+                frames = _frames(settings, built, num_steps, progress)
+                break
+            except NotKeptError as error:
+                if error.attribute in drawing.keep:
+                    raise
+                drawing = drawing._replace(keep=tuple(error.keep))
+            except OverflowError:
+                # What is kept for the picture, such as a trail, tends to grow with every step.
+                if drawing.capacity or not drawing.keep:
+                    raise
+                drawing = drawing._replace(capacity=max(num_steps + 1, 64))
+    progress("writing the video", None)
+    rate = built.metadata.get("render_fps") or 30
+    data, duration = io.BytesIO(), max(1000 / rate, _SHORTEST_FRAME_MS)
+    frames[0].save(data, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
+    path.write_bytes(data.getvalue())
+
+
+def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress) -> list[Any]:
+    from PIL import Image
+
+    # In this mode the last state of an episode is seen too.
+    env = AutoReset(built.env, "next_step")
+    params = build_params(settings, env)
+    # Only a compiled env's `render` takes params.
+    shown = (params,) if params is not None and built.original is not None else ()
+    key = jax.random.key(settings.values["seed"])
+
+    @jax.jit
+    def advance(state: Any, number: Any) -> Any:
+        action = sample(env.action_space, jax.random.fold_in(key, number))
+        return env.step(state, action, params)[0]
+
+    state, frames = jax.jit(lambda: env.reset(key, params)[0])(), []
+    for number in range(num_steps + 1):
+        state = advance(state, np.uint32(number)) if number else state
+        env.raise_if_failed(state)
+        try:
+            frame = env.render(state, *shown)
+        except NotImplementedError as error:
+            raise ConfigError(f"--video: {error}") from error
+        except gym.error.DependencyNotInstalled as error:
+            raise ConfigError(f"--video: {error}\n{_INSTALL}") from error
+        picture = Image.fromarray(_as_bytes(frame)).convert("RGB")
+        frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
+        progress("drawing", number / num_steps)
+    return frames
+
+
+def _as_bytes(frame: Any) -> np.ndarray:
+    frame = np.asarray(frame)
+    if frame.dtype.kind not in "iu" or frame.min() < 0 or frame.max() > 255:
+        raise TypeError(f"Expected a frame of integers from 0 to 255, got {frame.dtype} numbers.")
+    return frame.astype(np.uint8)

@@ -1,0 +1,39 @@
+"""`gymjax run --video`."""
+
+import importlib.util
+import os
+
+import pytest
+from PIL import Image, ImageSequence
+
+SMALL = "--num-envs 1 --num-steps 1 --no-baseline"
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+
+@pytest.mark.parametrize("backend", ["jax", "host"])
+def test_every_step_is_filmed_with_what_render_needs(command, tmp_path, backend):
+    line = f"run envs.py:Painter {SMALL} --backend {backend} --json --video-steps 99 --video"
+    assert command(line, tmp_path / "out.gif").data["video"] == str(tmp_path / "out.gif")
+    with Image.open(tmp_path / "out.gif") as video:
+        colours = [f.convert("RGB").getpixel((0, 0))[:2] for f in ImageSequence.Iterator(video)]
+        assert video.info["duration"] == 100
+    # Episodes have four frames and three steps. The trail outgrows the default capacity.
+    assert colours == [(80 * (n % 4), 2 * (n - n // 4)) for n in range(100)]
+
+
+def test_an_env_that_draws_nothing_leaves_an_old_file_alone(command, tmp_path):
+    (path := tmp_path / "out.gif").write_text("precious")
+    code, _, err = command(f"run envs.py:Corridor {SMALL} --backend host --video", path)
+    assert (code, path.read_text()) == (2, "precious")
+    assert "Corridor draws no RGB frames" in err
+
+
+def test_a_missing_pillow_names_the_extra(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    code, _, err = command("run envs.py:Painter --video", tmp_path / "out.gif")
+    assert code == 2
+    assert "gymjax[video]" in err
