@@ -141,7 +141,10 @@ class Env(Immutable):
         return export.import_state(self, exported, params, options)
 
     def render(self, state: Any) -> np.ndarray:
-        """Return an RGB frame of one concrete `state`. Call it outside jit."""
+        """Return an RGB frame of one concrete `state`. Call it outside jit.
+
+        A native env can define it, and read the fields from `self.export_state(state)`.
+        """
         raise NotImplementedError(
             f"{type(self).__name__} cannot be rendered. To draw a native env, define render(state)."
         )

@@ -125,6 +125,9 @@ class Wrapper(Env):
         self.env.raise_if_failed(state)
 
     def render(self, state: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(state, EnvState) and not self.env._wrapper_slots:
+            # A native env's `render` reads its state with its own `export_state`.
+            state = attrs.evolve(state, wrappers=())
         return self.env.render(state, *args, **kwargs)
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ import pytest
 import gymjax
 from tests.compiler import test_capabilities as small
 from tests.compiler.env_support import KEY, Scalar, compiled, made, play
+from tests.core.small_envs import Track
 from tests.state.envs import Depot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pkg_resources")
@@ -177,6 +178,15 @@ def test_keeping_changes_no_draw_and_survives_pickle():
     (state, steps), (_, expected) = (play(env, [0, 0]) for env in (kept, compiled(Dice())))
     np.testing.assert_array_equal(steps.reward, expected.reward)
     assert "colour:kind" in kept.export_state(state)
+
+
+def test_a_native_env_draws_from_its_export_under_wrappers():
+    class Drawn(Track):
+        def render(self, state):
+            return np.full((1, 1, 3), self.export_state(state)["position"])
+
+    env = gymjax.wrappers.AutoReset(gymjax.wrappers.TimeLimit(Drawn(), 3), "next_step")
+    assert env.render(env.reset(KEY)[0]).tolist() == [[[0.5] * 3]]
 
 
 def test_misuse_is_explained():

@@ -197,7 +197,7 @@ class _Scene:
         if isinstance(holder, dict | types.CellType | types.ModuleType):
             self.removed[label] = name
             return
-        cls = type(holder)
+        cls: Any = type(holder)
         members = {"__slots__": (), "__module__": cls.__module__, label: _Trap(name)}
         self._undo.callback(object.__setattr__, holder, "__class__", cls)
         object.__setattr__(holder, "__class__", type(cls)(cls.__name__, (cls,), members))

@@ -179,7 +179,7 @@ class _Reader:
         for lane, id in zip(lanes.flat, self._exported.ids(at).flat, strict=True):
             key = (lane, id or object())
             if key not in known:
-                known[key] = taken[lane]
+                known[key] = int(taken[lane])
                 taken[lane] += 1
             rows.append(known[key])
         return np.array(rows, int).reshape(at.shape)

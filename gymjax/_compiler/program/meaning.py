@@ -255,12 +255,12 @@ class _Restater:
             return Record(f"{DROPPED} {name}")
         if is_array:
             return self._array(tree, *kind[-2:])
-        if tree.key == ENTRIES:
+        if type(tree) is Branch and tree.key == ENTRIES:
             entries = {escaped(f"[{_constant_kind(k)}]"): v for k, v in tree.children.items()}
             return Record(name, {key: self._value(child) for key, child in entries.items()})
         restate = self._pair if kind[0] is DictObject else self._value
         name += " of entries" if kind[0] is DictObject else ""
-        if type(tree) is Column:
+        if isinstance(tree, Column):
             return self._series(name, tree, restate(tree.item))
         return Items(name, [restate(child) for child in tree.children.values()])
 
@@ -279,7 +279,7 @@ class _Restater:
         return self._series(_array_kind(dtype), tree, item)
 
     def _is_needed(self, column: Column) -> bool:
-        return self._holdings.known(column.length).any() or bool(self._holdings.kept_in(column))
+        return bool(self._holdings.known(column.length).any() or self._holdings.kept_in(column))
 
     def _series(self, kind: str, tree: Column, item: Part) -> Series:
         length = tree.length
