@@ -1,6 +1,5 @@
 """What cannot be compiled gets an error with the user's line, the cause and a way forward."""
 
-import copy
 import functools
 import importlib.util
 import json
@@ -159,14 +158,11 @@ def test_cache_that_may_be_stale(a, b):
     return level(0)  # here
 
 
-class Thing:
-    pass
-
-
-@refused("may be the same ones")
-def test_deep_copy_of_aliases_into_a_list_of_run_time_length(a, b):
-    things = [Thing() for _ in range(a)]
-    return len(copy.deepcopy((things[b], things)))  # here
+@refused("eigvals")
+def test_an_error_that_hangs_on_an_unusable_value(a, b):
+    if np.linalg.eigvals(np.eye(2) * a)[0] > 0:  # here
+        LEVELS[b]
+    return a
 
 
 @refused("ClassDef")

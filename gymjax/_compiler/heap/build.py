@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gymjax._compiler import ir
@@ -101,10 +102,10 @@ class _Builder:
         children = self.children(tree, path)
         parts = list(children.values())
         if kind == VIEW:
-            shape, strides, varying = options
+            shape, strides, varying, writeable = options
             extents = tuple(children.get(axis) for axis in range(len(varying)))
             self.objects[path] = self._view(
-                parts[0], shape, strides, parts[1], extents, tree.ordered
+                parts[0], shape, strides, parts[1], extents, tree.ordered, writeable
             )
             return self.objects[path]
         if kind == ROW:
@@ -142,14 +143,14 @@ class _Builder:
         content: Any = tree.children["content"]
         if type(content) is Lost:
             return content.value
+        _, dtype, trailing, writeable = tree.key
         extents = ()
         if type(content) is Column:
             content = unify.resized(content, 0, max(min(content.capacity, content.length.high), 0))
-            _, dtype, trailing = tree.key
             data = content.item.node if content.item else ir.full((0, *trailing), 0, dtype)
             if not content.length.is_const:
                 extents = (content.length, *(None for _ in trailing))
         else:
             data = content.node
         buffer = self._new(tree, (Buffer, np.ndarray, data.dtype, data.shape), data)
-        return whole_array(buffer, extents, tree.ordered)
+        return attrs.evolve(whole_array(buffer, extents, tree.ordered), writeable=writeable)

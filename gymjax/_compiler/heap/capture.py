@@ -43,6 +43,8 @@ from gymjax._compiler.ir import Node, facts
 
 # The work of asking whether two references can be to one object at once.
 _PROOF_COST = 100
+# Among an object's `copied` marks: one tree holds several copies of it.
+REPEATED = "an object that is in a tree twice"
 ROW, VIEW, OWNED_ARRAY, TABLE = "row", "view", "array", ("table",)
 
 
@@ -146,15 +148,17 @@ class Capture:
             cause = "An array whose later axes vary in length cannot be kept for later."
             return Lost(self.memory.unusable(cause, inert=False))
         if not array.shape:
-            return Branch((OWNED_ARRAY, array.dtype, None), {"content": Leaf(data)}, *marks)
+            key = (OWNED_ARRAY, array.dtype, None, array.writeable)
+            return Branch(key, {"content": Leaf(data)}, *marks)
         length = (array.extents or [None])[0] or ir.const(array.shape[0], ir.INT)
         column = Column(Leaf(data), length, array.shape[0])
-        return Branch((OWNED_ARRAY, array.dtype, array.shape[1:]), {"content": column}, *marks)
+        key = (OWNED_ARRAY, array.dtype, array.shape[1:], array.writeable)
+        return Branch(key, {"content": column}, *marks)
 
     def view(self, array: Array, path: TreePath, guard: Node) -> Branch:
         """An array as a view of a buffer that others may share."""
         varying = tuple(extent is not None for extent in array.extents)
-        key = (VIEW, array.shape, array.strides, varying)
+        key = (VIEW, array.shape, array.strides, varying, array.writeable)
         extents = [(axis, extent) for axis, extent in enumerate(array.extents) if extent]
         parts = [("buffer", array.buffer), ("offset", array.offset), *extents]
         return attrs.evolve(self._parts(key, parts, path, guard), ordered=array.ordered)
@@ -193,6 +197,7 @@ class Copy(Capture):
         super().__init__(memory)
         self._table = table
         self._open: list[HeapObject] = []
+        self._met: dict[Any, Node] = {}
 
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
         holder = _holder(obj)
@@ -201,6 +206,9 @@ class Copy(Capture):
         if named or holder.row is not None:
             return self.reference(obj, path, guard)
         holder.copied |= holder.sites if self._table is None else {self._table}
+        if obj in self._met and not facts.exclusive(guard, self._met[obj]):
+            holder.copied |= {REPEATED}
+        self._met[obj] = guard
         if holder in self._open:
             self.memory.need_identity(holder)
         self._open.append(holder)

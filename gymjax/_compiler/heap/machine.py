@@ -174,8 +174,10 @@ class Machine(Memory):
     def fail_if(self, condition: Node, kind: type[BaseException], message: str) -> None:
         """Raise in the lanes where the scalar `condition` holds."""
         verdict = self.decide(condition)
-        if verdict is False or condition.poison:
+        if verdict is False:
             return
+        if condition.poison:
+            return self._drop_check(condition.poison)
         if verdict or self.handlers:
             self.when(condition, lambda: self.throw(kind, message))
         else:
@@ -196,8 +198,15 @@ class Machine(Memory):
         return ir.checked(value, ir.and_(self.guard, exceeded), self.failure(kind, text))
 
     def _check(self, violated: Node, failure: Failure) -> None:
-        if not violated.poison:
-            self.effects.append(ir.effect("check", [violated], failure))
+        if violated.poison:
+            return self._drop_check(violated.poison)
+        self.effects.append(ir.effect("check", [violated], failure))
+
+    def _drop_check(self, reason: CompileError) -> None:
+        """Whether Python raises here hangs on a value that cannot be compiled."""
+        # What a clock decides differs between two runs in Python too.
+        if reason not in self.world.clock_readings:
+            raise reason
 
     def shield(self, node: Node, harmless: float) -> Node:
         """`node` on this path and `harmless` off it, so that no NaN leaks into gradients."""

@@ -227,8 +227,9 @@ class Memory:
         return self.create(ListObject(cls, self.path.segment, content, maxlen))
 
     def new_array(self, node: Node, extents: Extents = ()) -> Array:
-        buffer = self.create(Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape))
-        return whole_array(buffer, extents)
+        padded = any(extents[1:])
+        buffer = Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape, padded)
+        return whole_array(self.create(buffer), extents)
 
     def static(self, node: Node) -> np.ndarray | None:
         """The value of `node` if it is known before the run; params that feed it become fixed."""

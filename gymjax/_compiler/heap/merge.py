@@ -170,7 +170,7 @@ def _kind(value: Value) -> tuple:
         return ("tuple", type(value), len(value))
     if isinstance(value, Array):
         varying = tuple(extent is None for extent in value.extents)
-        return ("view", _kind(value.buffer), value.shape, value.strides, varying)
+        return ("view", _kind(value.buffer), value.shape, value.strides, varying, value.writeable)
     if isinstance(value, HeapObject) and value.row is not None:
         return ("row", value.row[0])
     if isinstance(value, Unusable | BoundMethod):
@@ -196,6 +196,7 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
                 offset=ir.select(condition, a.offset, b.offset),
                 extents=tuple(x and ir.select(condition, x, y) for x, y in pairs),
                 ordered=a.ordered and b.ordered,
+                writeable=a.writeable,
             )
         case HeapObject() if a.row is not None:
             return a.row[0].proxy(ir.select(condition, a.row[1], b.row[1]))

@@ -166,16 +166,28 @@ class Instance(HeapObject):
 
 
 class Buffer(HeapObject):
-    """The memory of arrays. It holds a node of its shape."""
+    """The memory of arrays. It holds a node of its shape.
 
-    def __init__(self, cls: type, home: int, content: Any, dtype: np.dtype, shape: Shape) -> None:
+    A `padded` one has room at the end of each row, which NumPy's memory has not.
+    """
+
+    def __init__(
+        self,
+        cls: type,
+        home: int,
+        content: Any,
+        dtype: np.dtype,
+        shape: Shape,
+        padded: bool = False,
+    ) -> None:
         super().__init__(cls, home, content)
         self.dtype = dtype
         self.shape = shape
+        self.padded = padded
 
     @property
     def kind(self) -> tuple:
-        return (Buffer, self.cls, self.dtype, self.shape)
+        return (Buffer, self.cls, self.dtype, self.shape, self.padded)
 
 
 Extents = tuple[Node | None, ...]
@@ -195,6 +207,7 @@ class Array(Symbolic):
     offset: Node
     extents: Extents = ()
     ordered: bool = True
+    writeable: bool = True
 
     @property
     def dtype(self) -> np.dtype:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Knowledge, Memory
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.values import (
@@ -80,6 +81,8 @@ class World:
         self.read: set[Cell] = set()
         # What the compiled program leaves out, for `explain`.
         self.notes: dict[str, None] = {}
+        # The reasons of the unusable values that come from a clock.
+        self.clock_readings: set[CompileError] = set()
         self._values: dict[int, tuple[Any, Value]] = {}
         self._buffers: dict[int, tuple[Any, Buffer]] = {}
         self._class_params: dict[str, Value] = {}
@@ -167,7 +170,8 @@ class World:
             self._buffers[id(base)] = (base, buffer)
         else:
             self.knowledge.pinned.add(str(self._buffers[id(base)][1].place))
-        return Array(self._buffers[id(base)][1], array.shape, strides, ir.const(offset, ir.INT))
+        buffer, start = self._buffers[id(base)][1], ir.const(offset, ir.INT)
+        return Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
 
     def holds(self, array: Array) -> bool:
         """Whether `array` is itself an outside object, rather than a new view of one."""

@@ -139,6 +139,8 @@ class Interpreter(Exceptions):
             # The call changes nothing and no handler waits, so only its result can matter.
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
+            where = self.locations()[-1]
+            self.world.notes[f"`{describe(function)}`, and any error of it, at {where}"] = None
             return Unusable(
                 error, inert=(rule is not None and not rule.interpreted) or is_immutable(values)
             )

@@ -26,7 +26,7 @@ from gymjax._compiler.program import outputs
 from gymjax._compiler.program.attempts import reporting
 from gymjax._compiler.program.layers import Layer, layer_places, layers_of, trail
 from gymjax._compiler.rules import attributes, mappings, native
-from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._compiler.rules.random.twins import SeedsInUse
 
 
 class Method(NamedTuple):
@@ -74,10 +74,16 @@ class Discovery:
         self._options = options
         self._retyped = retyped
         self._allowed = allowed
-        self.world = World(knowledge, _stand_in, self._param_type)
+        self.world = World(knowledge, self._stand_in, self._param_type)
+        self._seeds = SeedsInUse()
         self.layout = Layout(OUTSIDE + 1, lambda node: node.is_const, lambda cell: str(cell.place))
         self.layout.where = lambda cell: self.world.written_at.get(cell, ())
         self.runs: dict[Method, Run] = {}
+
+    def _stand_in(self, obj: Any) -> Any:
+        if isinstance(obj, Withheld):
+            return Unusable(CompileError(obj.name))
+        return self._seeds.stand_in(obj, self.world.graph.locate)
 
     def _param_type(self, place: Place, default: Any) -> Any:
         name = str(place)
@@ -182,10 +188,6 @@ class Discovery:
                 error._chain = error._chain or interpreter.locations()
                 raise
         return Run(interpreter, storage, actions, returned, before)
-
-
-def _stand_in(obj: Any) -> Any:
-    return Unusable(CompileError(obj.name)) if isinstance(obj, Withheld) else stand_in(obj)
 
 
 def activation_of(env: gym.Env, name: str) -> Activation:

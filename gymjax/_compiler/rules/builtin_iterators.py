@@ -1,5 +1,6 @@
 """`range`, `enumerate`, `zip`, `reversed`, `iter` and `next`."""
 
+import collections
 import itertools
 from typing import Any
 
@@ -19,6 +20,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
+    deque_changes,
     items,
     iteration,
     lists,
@@ -130,7 +132,7 @@ def _zip(ctx: Context, *parts: Value, strict: Value = False) -> Value:
 @lowers(reversed, pure=False)
 def _reversed(ctx: Context, sequence: Value) -> Value:
     sequence = ctx.usable(sequence)
-    if isinstance(sequence, ListObject):
+    if isinstance(sequence, ListObject) and sequence.cls is not collections.deque:
         return iteration.Backwards(ctx, sequence)
     if isinstance(sequence, Instance) and attributes.has_method(sequence, "__reversed__"):
         return attributes.call_method(ctx, sequence, "__reversed__")
@@ -140,11 +142,13 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
         return iteration.Backwards(ctx, ctx.new_list(lists.collect(ctx, sequence)))
     length = node_of(items.length(ctx, sequence))
     last = ir.subtract(length, 1)
-    return Indexed(
-        ctx,
-        lambda: length,
-        lambda i: items.get_item(ctx, sequence, scalar(ir.subtract(last, i), int)),
-    )
+    check = deque_changes.watch(ctx, sequence) if isinstance(sequence, ListObject) else lambda: None
+
+    def get(index: ir.Node) -> Value:
+        check()
+        return items.get_item(ctx, sequence, scalar(ir.subtract(last, index), int))
+
+    return Indexed(ctx, lambda: length, get)
 
 
 @lowers(iter, pure=False)

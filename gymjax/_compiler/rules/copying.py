@@ -1,5 +1,6 @@
 """`copy.copy` and `copy.deepcopy`."""
 
+import contextlib
 import copy
 import dataclasses
 import random
@@ -10,6 +11,7 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap.trees import Column
 from gymjax._compiler.heap.values import (
     Array,
     BoundMethod,
@@ -24,14 +26,17 @@ from gymjax._compiler.heap.values import (
     Unusable,
     Value,
     is_immutable,
+    node_of,
     rebuild_tuple,
+    scalar,
     type_of,
 )
 from gymjax._compiler.heap.world import class_attribute
-from gymjax._compiler.rules import attributes, mappings, native, sequences
+from gymjax._compiler.rules import attributes, iteration, mappings, native, sequences
 from gymjax._compiler.rules.classes import attribute_names, has_source
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.repeats import Repeats
 
 _PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -44,14 +49,17 @@ class _Copier:
         self._ctx = ctx
         self._deep = deep
         self._memo: dict[Any, Value] = {}
-        # Objects from lists of run-time length have no identity that the memo could go by.
-        self._picked: list[HeapObject] = []
-        self._listed: list[HeapObject] = []
+        self._repeats = Repeats(ctx)
+
+    def run(self, value: Value) -> Value:
+        made = self.copy(value)
+        self._repeats.mark(self._memo.values(), but=made)
+        return made
 
     def copy(self, value: Value) -> Value:
         value = self._ctx.resolve(value)
         if isinstance(value, Union):
-            return Union(tuple((guard, self.copy(option)) for guard, option in value.options))
+            return Union(tuple((g, self._copy_where(g, option)) for g, option in value.options))
         if isinstance(value, tuple):
             return rebuild_tuple(type(value), map(self._part, value))
         if isinstance(value, BoundMethod):
@@ -64,27 +72,15 @@ class _Copier:
             return value
         if value in self._memo:
             return self._memo[value]
-        if isinstance(value, HeapObject) and (value.row or value.copied):
-            self._note(value, self._picked)
-        return self._instance(value) if isinstance(value, Instance) else self._container(value)
+        with self._repeats.copying(value) if self._deep else contextlib.nullcontext():
+            return self._instance(value) if isinstance(value, Instance) else self._container(value)
+
+    def _copy_where(self, condition: ir.Node, value: Value) -> Value:
+        with self._repeats.where(condition):
+            return self.copy(value)
 
     def _part(self, value: Value) -> Value:
         return self.copy(value) if self._deep else value
-
-    def _note(self, value: HeapObject, group: list[HeapObject]) -> None:
-        """Make sure that `value` is not one that was already copied under another name."""
-        others = self._listed if group is self._picked else self._listed + self._picked
-        if isinstance(value, Instance) and any(other.cls is value.cls for other in others):
-            self._ctx.refuse(
-                f"This copies `{value.cls.__name__}` objects from a list whose length varies, and "
-                "others that may be the same ones.",
-                "Copy the list by itself.",
-            )
-        for other in self._picked if group is self._picked else ():
-            if value.row and other.row and value.row[0] is other.row[0]:
-                distinct = ir.not_(ir.equal(value.row[1], other.row[1]))
-                self._ctx.require(distinct, "Copying one object twice over is not compiled here.")
-        group.append(value)
 
     def _container(self, value: Any) -> Value:
         ctx = self._ctx
@@ -94,7 +90,7 @@ class _Copier:
             made = ctx.call(attributes.get_attribute(ctx, value, "copy"))
         self._memo[value] = made
         if self._deep and isinstance(made, ListObject | DictObject):
-            ctx.write(made.cell, self._content(ctx.read(made.cell)))
+            ctx.write(made.cell, self._content(ctx.read(value.cell)))
         return made
 
     def _content(self, content: Any) -> Any:
@@ -102,15 +98,31 @@ class _Copier:
         if isinstance(content, Entries):
             return Entries({k: self.copy(v) for k, v in content.items.items()}, content.ordered)
         if isinstance(content, Slots):
-            return Slots(tuple(map(self.copy, content.items)), content.length)
+            used = (ir.less(position, content.length) for position in range(content.capacity))
+            return Slots(tuple(map(self._copy_where, used, content.items)), content.length)
         if isinstance(content, Unusable) or not content.capacity:
             return content
-        sample = sequences.any_item(ctx, content)
-        if is_immutable(sample):
+        if is_immutable(sequences.any_item(ctx, content)):
             return content
-        if isinstance(sample, HeapObject):
-            self._note(sample, self._listed)
-        return ctx.read(ctx.call(_deep_items, ctx.new_list(content)).cell)
+        return self._item_by_item(content)
+
+    def _item_by_item(self, column: Column) -> Any:
+        """The memo cannot span the rounds of a run-time loop, so each item has one of its own."""
+        ctx, outer = self._ctx, self._memo
+        copies, positions = ctx.cell(Slots.of(())), scalar(column.length, int)
+        self._repeats.are_possible = True
+
+        def copy_item(position: Value) -> None:
+            self._memo = dict(outer)
+            made = self.copy(sequences.item(ctx, column, node_of(position)))
+            self._repeats.mark(own for source, own in self._memo.items() if source not in outer)
+            ctx.write(copies, sequences.appended(ctx, ctx.read(copies), made))
+
+        try:
+            iteration.for_each(ctx, ctx.call(range, positions), copy_item)
+        finally:
+            self._memo = outer
+        return ctx.read(copies)
 
     def _instance(self, value: Instance) -> Value:
         ctx, cls = self._ctx, value.cls
@@ -132,15 +144,11 @@ class _Copier:
         return ctx.create(made)
 
 
-def _deep_items(sequence: Any) -> list:
-    return [copy.deepcopy(item) for item in sequence]
-
-
 @lowers(copy.copy, pure=False)
 def _copy(ctx: Context, value: Value) -> Value:
-    return _Copier(ctx, deep=False).copy(value)
+    return _Copier(ctx, deep=False).run(value)
 
 
 @lowers(copy.deepcopy, pure=False)
 def _deepcopy(ctx: Context, value: Value) -> Value:
-    return _Copier(ctx, deep=True).copy(value)
+    return _Copier(ctx, deep=True).run(value)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from gymjax._compiler import ir
@@ -55,6 +56,7 @@ def get_item(ctx: Context, array: Array, index: Value) -> Value:
 
 
 def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
+    _require_writeable(ctx, array)
     parts = _parse(ctx, index)
     values = _values(ctx, value, array.dtype)
     mask = parts[0] if len(parts) == 1 and isinstance(parts[0], Operand) else None
@@ -79,9 +81,15 @@ def _try_storing_a_sequence(ctx: Context, value: Value, values: Operand, dtype: 
 
 def assign(ctx: Context, array: Array, values: Operand) -> None:
     """`array[...] = values`, for values of the array's dtype."""
+    _require_writeable(ctx, array)
     if any(size > 1 and not step for size, step in zip(array.shape, array.strides, strict=True)):
-        ctx.throw(ValueError, "assignment destination is read-only")
+        ctx.refuse("Writing to a broadcast array is not compiled.", "Write to a copy of it.")
     _write(ctx, array, Selection(view_positions(array), array.extents), values)
+
+
+def _require_writeable(ctx: Context, array: Array) -> None:
+    if not array.writeable:
+        ctx.throw(ValueError, "assignment destination is read-only")
 
 
 def _values(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
@@ -217,7 +225,9 @@ def _view(ctx: Context, array: Array, parts: list[Any]) -> Array:
             start = slices.checked_index(ctx, part, length, "array index")
         offset = ir.add(offset, ir.multiply(start, stride))
     shape, strides, extents = zip(*axes, strict=True) if axes else ((), (), ())
-    return Array(array.buffer, shape, strides, offset, trimmed(extents), array.ordered)
+    return attrs.evolve(
+        array, shape=shape, strides=strides, offset=offset, extents=trimmed(extents)
+    )
 
 
 def nonzero(ctx: Context, mask: Operand) -> list[Operand]:

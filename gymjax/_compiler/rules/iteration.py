@@ -27,7 +27,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, indexing, operands, sequences
+from gymjax._compiler.rules import attributes, deque_changes, indexing, operands, sequences
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import iterables
 
@@ -279,18 +279,12 @@ def iterate(ctx: Context, value: Value) -> Iterator:
 
 
 def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
-    seen = sequences.content_of(ctx, line)
-
-    def check() -> None:
-        now = sequences.content_of(ctx, line)
-        if now is not seen:
-            resized = ir.not_(ir.equal(now.length, seen.length))
-            ctx.fail_if(resized, RuntimeError, "deque mutated during iteration")
+    length = sequences.content_of(ctx, line).length
 
     def get(index: Node) -> Value:
         return sequences.item(ctx, sequences.content_of(ctx, line), index)
 
-    return Guarded(Indexed(ctx, lambda: seen.length, get), check)
+    return Guarded(Indexed(ctx, lambda: length, get), deque_changes.watch(ctx, line))
 
 
 def _one_length(arrays: Union) -> bool:

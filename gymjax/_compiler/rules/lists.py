@@ -23,7 +23,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import iteration, operands, sequences, slices
+from gymjax._compiler.rules import deque_changes, iteration, operands, sequences, slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.rules.sequences import Content, content_of
@@ -256,6 +256,7 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
             sequence.cell,
             sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1)),
         )
+    deque_changes.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.appended(ctx, content_of(ctx, sequence), value))
 
 
@@ -269,6 +270,9 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
         # It may look at the list, which grows item by item.
         return iteration.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
     more = collect(ctx, iterable)
+    deque_changes.note(
+        ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0))
+    )
     joined = sequences.concatenated(ctx, content_of(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
 
@@ -285,6 +289,7 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
         )
         content = sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1))
     position = slices.span(ctx, slice(index, None), content.length).start
+    deque_changes.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
 
 
@@ -294,6 +299,7 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     content = content_of(ctx, sequence)
     position = _position(ctx, content, index, "pop index")
     value = sequences.item(ctx, content, position)
+    deque_changes.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.without(ctx, content, position))
     return value
 
@@ -305,6 +311,8 @@ def _popleft(ctx: Context, sequence: ListObject) -> Value:
 
 @lowers(list.clear, deque.clear, pure=False)
 def _clear(ctx: Context, sequence: ListObject) -> None:
+    if lost_content(ctx, sequence) is None:
+        deque_changes.note(ctx, sequence, ir.less(0, content_of(ctx, sequence).length))
     ctx.write(sequence.cell, Slots.of(()))
 
 

@@ -199,6 +199,10 @@ def _union_operand(ctx: Context, union: Union, dtype: np.dtype | None) -> Operan
     if all(map(number_type, options)) and dtype is not None:
         nodes = ctx.each(union, lambda v: scalar(operand(ctx, v, dtype).node))
         return Operand(node_of(nodes))
+    if all(isinstance(v, Array) and len(v.extents) == 1 for v in options) and (
+        len({v.dtype for v in options}) == 1
+    ):
+        return _one_of_the_vectors(ctx, union, dtype)
     alike = {
         (dtype or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
         for v in options
@@ -210,6 +214,17 @@ def _union_operand(ctx: Context, union: Union, dtype: np.dtype | None) -> Operan
     for (guard, _), other in zip(union.options, firsts, strict=False):
         node = ir.choose(guard, other.node, node)
     return last._replace(node=node)
+
+
+def _one_of_the_vectors(ctx: Context, union: Union, dtype: np.dtype | None) -> Operand:
+    """A union of vectors of one dtype, each with a run-time length."""
+    capacity = max(vector.shape[0] for _, vector in union.options)
+    parts = [(guard, operand(ctx, vector)) for guard, vector in union.options]
+    node, length = ir.resize(parts[-1][1].node, 0, capacity), parts[-1][1].length(0)
+    for guard, other in parts[:-1]:
+        node = ir.choose(guard, ir.resize(other.node, 0, capacity), node)
+        length = ir.select(guard, other.length(0), length)
+    return Operand(node if dtype is None else convert(ctx, node, dtype, (length,)), (length,))
 
 
 def dtypes_of(ctx: Context, value: Value) -> Value:

@@ -34,6 +34,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
+    deque_changes,
     lists,
     mappings,
     native,
@@ -300,6 +301,11 @@ def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         found = ctx.usable(binary(ctx, op.name, a, b))
         if not isinstance(found, ListObject):
             return found
+        if a.cls is collections.deque:
+            resized = ir.not_(
+                ir.equal(*(lists.content_of(ctx, each).length for each in (a, found)))
+            )
+            deque_changes.note(ctx, a, resized)
         ctx.write(a.cell, ctx.read(found.cell))
     elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
         ctx.call(attributes.get_attribute(ctx, a, "update"), b)

@@ -54,6 +54,8 @@ def _errstate(ctx: Context, **modes: Value) -> Value:
     pure=False,
 )
 def _clock(ctx: Context, *args: Value) -> Value:
-    return ctx.unusable(
+    reading = ctx.unusable(
         "Compiled code has no clock.", hint='Count steps instead, or pass backend="host".'
     )
+    ctx.world.clock_readings.add(reading.reason)
+    return reading

@@ -1,11 +1,24 @@
 """Strings. One that depends on the run is one of a few known strings, or else unusable."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Scalar, Unusable, Value, is_known, options_of, scalar
+from gymjax._compiler.heap.values import (
+    Array,
+    Scalar,
+    Unusable,
+    Value,
+    is_known,
+    options_of,
+    rebuild_tuple,
+    scalar,
+)
+from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.context import MAX_CASES, Context
 from gymjax._compiler.rules.registry import lowers
@@ -45,6 +58,7 @@ def make_text(ctx: Context, function: Callable[..., Any], values: Sequence[Value
         or None in choices
         or math.prod(len(each or ()) for each in choices) > _MAX_COMBINATIONS
     ):
+        _raise_as_formatting_would(ctx, function, values)
         return (
             Unusable(lost.reason)
             if lost
@@ -58,6 +72,36 @@ def make_text(ctx: Context, function: Callable[..., Any], values: Sequence[Value
         return ctx.cases([(guard, lambda v=value: expand((*chosen, v))) for guard, value in cases])
 
     return expand(())
+
+
+def _raise_as_formatting_would(
+    ctx: Context, function: Callable[..., Any], values: Sequence[Value]
+) -> None:
+    """Whether a format suits a value depends on its type alone, so an example tells."""
+
+    def try_with(chosen: tuple) -> None:
+        if len(chosen) < len(values):
+            ctx.each(values[len(chosen)], lambda option: try_with((*chosen, option)))
+            return
+        with contextlib.suppress(native.NotKnown):
+            examples = [_example(each) for each in chosen]
+            with quietly():
+                ctx.attempt(function, *examples)
+
+    if math.prod(len(options_of(ctx.resolve(value))) for value in values) <= _MAX_COMBINATIONS:
+        try_with(())
+
+
+def _example(value: Value) -> Any:
+    if isinstance(value, Scalar):
+        return value.type(1)
+    if isinstance(value, Array) and not value.extents:
+        return np.ones(value.shape, value.dtype)
+    if isinstance(value, tuple):
+        return rebuild_tuple(type(value), map(_example, value))
+    if not is_known(value):
+        raise native.NotKnown
+    return value
 
 
 def concatenate(ctx: Context, parts: Sequence[Value]) -> Value:

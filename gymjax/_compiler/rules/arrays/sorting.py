@@ -1,4 +1,4 @@
-"""Sorting, searching and sets. Where NumPy leaves the order of ties open, ours is stable."""
+"""Sorting, searching and sets."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value
 from gymjax._compiler.rules import indexing, items, operands
+from gymjax._compiler.rules.arrays import ties
 from gymjax._compiler.rules.arrays.composing import composite, refuse, require
 from gymjax._compiler.rules.arrays.joining import take_along
 from gymjax._compiler.rules.arrays.reductions import along_one_axis
@@ -55,7 +56,12 @@ def _argsort(
     ctx: Context, a: Value, axis: Value = -1, kind: Value = None, *, stable: Value = None
 ) -> Value:
     found, at = along_one_axis(ctx, operand(ctx, a), axis)
-    return ctx.new_array(_order([found], at).node, found.extents)
+    order = _order([found], at).node
+    kind, stable = ctx.known(kind, "The kind of sort"), ctx.known(stable, "`stable`")
+    ctx.attempt(np.argsort, np.zeros(1), kind=kind, stable=stable)
+    if not (stable or (kind or "q").lower().startswith(("s", "m"))):
+        order = ties.as_numpy_breaks_them(ctx, found, at, order, kind)
+    return ctx.new_array(order, found.extents)
 
 
 @lowers(np.lexsort)
@@ -140,7 +146,7 @@ def _unique(
     if return_index:
         results.append(order[starts])
     if return_inverse:
-        inverse = (np.cumsum(first) - 1)[np.argsort(order)]
+        inverse = (np.cumsum(first) - 1)[np.argsort(order, stable=True)]
         results.append(inverse.reshape(ar.shape) if ar.ndim != entries.ndim else inverse)
     if return_counts:
         results.append(np.append(starts, len(order))[np.arange(len(starts)) + 1] - starts)

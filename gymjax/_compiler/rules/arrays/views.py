@@ -88,6 +88,7 @@ def _stand_in(array: Array) -> np.ndarray:
     low, high = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
     span = np.arange(low, high + 1, dtype=ir.INT)
     strides = tuple(stride * span.itemsize for stride in array.strides)
+    span.flags.writeable = array.writeable
     return np.ndarray(array.shape, ir.INT, span, -low * span.itemsize, strides)
 
 
@@ -107,7 +108,8 @@ def moved(ctx: Context, a: Value, move: Callable[[np.ndarray], Any]) -> Value:
             strides = tuple(stride // part.itemsize for stride in part.strides)
             strides = c_strides(part.shape) if part.flags.c_contiguous else strides
             offset = ir.add(array.offset, int(part.flat[0]))
-            return Array(array.buffer, part.shape, strides, offset, ordered=array.ordered)
+            geometry = (part.shape, strides, offset, ())
+            return Array(array.buffer, *geometry, array.ordered, part.flags.writeable)
         data = ir.take(ctx.read(array.buffer.cell), ir.add(array.offset, ir.const(part, ir.INT)))
         return (
             ctx.new_array(data) if isinstance(part, np.ndarray) else operands.item_value(ctx, data)
@@ -221,22 +223,63 @@ def _flatten(ctx: Context, a: Value, order: Value = "C") -> Value:
     return ctx.new_array(found.node, found.extents)
 
 
-def _regrouped(ctx: Context, array: Array, row: Shape) -> Array:
-    """`array.reshape(-1, *row)`, for an array of run-time length."""
-    is_vector = len(array.shape) == 1
-    if is_vector and not row:
+def _as_vector(ctx: Context, array: Array, any_step: bool) -> Value:
+    """`ravel`, or with `any_step` `reshape(-1)`, of an array with run-time lengths.
+
+    The lengths decide whether its elements are evenly spaced, and so whether NumPy gives a view.
+    """
+    ndim, size = len(array.shape), math.prod(array.shape)
+    if ndim > 1 and (array.buffer.padded or not array.ordered):
+        made = _flatten(ctx, array)
+        operands.may_share_memory(ctx, made, array)
+        return made
+    lengths = _lengths(ctx, array)
+    count = functools.reduce(ir.multiply, lengths)
+
+    def is_spaced_by(step: int) -> ir.Node:
+        spaced, distance = ir.const(True), ir.const(step, ir.INT)
+        for length, stride in zip(lengths[::-1], array.strides[::-1], strict=True):
+            spaced = ir.and_(spaced, ir.or_(ir.less(length, 2), ir.equal(distance, stride)))
+            distance = ir.multiply(distance, length)
+        return spaced
+
+    def view(step: int) -> Array:
+        last = math.prod(array.buffer.shape) - 1
+        room = last - max(array.offset.low, 0) if step > 0 else min(array.offset.high, last)
+        most = max(min(size, room // abs(step) + 1), 0) if step else size
+        extents = (ir.bounded(count, 0, most),)
+        return attrs.evolve(array, shape=(most,), strides=(step,), extents=extents)
+
+    if ndim == 1 and any_step:
         return array
-    if not is_vector and not (array.contiguous and array.ordered and not any(array.extents[1:])):
-        array = _flatten(ctx, array)
-        operands.may_share_memory(ctx, array)
-    count = ir.multiply(array.extents[0], math.prod(array.shape[1:]))
-    size, step = math.prod(row), array.strides[0] if is_vector else 1
+    steps = dict.fromkeys(array.strides[::-1] if any_step else (1,))
+    cases = [(is_spaced_by(step), functools.partial(view, step)) for step in steps]
+    return ctx.cases([*cases, (ir.const(True), lambda: _flatten(ctx, array))])
+
+
+def _regrouped(ctx: Context, vector: Array, row: Shape) -> Array:
+    """`vector.reshape(-1, *row)`, for a vector of run-time length."""
+    if not row:
+        return vector
+    count, size = _lengths(ctx, vector)[0], math.prod(row)
     uneven = ir.not_(ir.equal(ir.remainder(count, size), 0)) if size > 1 else ir.const(size < 1)
     ctx.fail_if(uneven, ValueError, "cannot reshape this array into that shape")
-    shape = (math.prod(array.shape) // size, *row)
-    strides = tuple(stride * step for stride in c_strides(shape))
+    shape = (vector.shape[0] // size, *row)
+    strides = tuple(stride * vector.strides[0] for stride in c_strides(shape))
     extents = (ir.floor_divide(count, size) if size > 1 else count, *(None,) * len(row))
-    return Array(array.buffer, shape, strides, array.offset, extents)
+    return attrs.evolve(vector, shape=shape, strides=strides, extents=extents)
+
+
+def _with_rows(ctx: Context, array: Array, row: Shape) -> Value:
+    """`array.reshape(-1, *row)`, for an array with run-time lengths."""
+    if array.shape[1:] == row and not any(array.extents[1:]):
+        return attrs.evolve(array)
+    evenly_spaced = len(array.shape) == 1 or (array.contiguous and not any(array.extents[1:]))
+    if not row or evenly_spaced:
+        return ctx.each(_as_vector(ctx, array, any_step=True), lambda v: _regrouped(ctx, v, row))
+    made = _regrouped(ctx, _flatten(ctx, array), row)
+    operands.may_share_memory(ctx, made, array)
+    return made
 
 
 @lowers(np.reshape, np.ndarray.reshape, pure=False)
@@ -249,7 +292,7 @@ def _reshape(
     wanted = ctx.known(sizes[0] if len(sizes) == 1 else sizes or shape, "The shape")
     order, listed = _order_argument(ctx, array, order), np.ravel(wanted).tolist()
     if array.extents and order == "C" and listed[:1] == [-1] and min(listed[1:], default=0) >= 0:
-        return _regrouped(ctx, array, tuple(listed[1:]))
+        return _with_rows(ctx, array, tuple(listed[1:]))
     return _perhaps_a_view(ctx, array, lambda x: x.reshape(wanted, order=order))
 
 
@@ -261,9 +304,7 @@ def _ravel(ctx: Context, a: Value, order: Value = "C") -> Value:
     order = _order_argument(ctx, array, order)
     if not array.extents or order != "C":
         return _perhaps_a_view(ctx, array, lambda x: x.ravel(order))
-    if len(array.shape) == 1 and not array.contiguous:
-        return _flatten(ctx, array)
-    return _regrouped(ctx, array, ())
+    return _as_vector(ctx, array, any_step=False)
 
 
 def _perhaps_a_view(ctx: Context, array: Array, move: Callable[[np.ndarray], Any]) -> Value:

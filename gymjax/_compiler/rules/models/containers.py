@@ -45,7 +45,7 @@ def _extend_left(items: deque, more: Any) -> None:
 @models(deque.rotate, pure=False)
 def _rotate(items: deque, steps: int = 1) -> None:
     old = list(items)
-    if old:
+    if len(old) > 1:
         items.clear()
         items.extend([old[(position - steps) % len(old)] for position in range(len(old))])
 
