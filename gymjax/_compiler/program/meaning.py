@@ -235,10 +235,10 @@ class _Restater:
         return Record(f"object {name}", fields)
 
     def _view(self, tree: Branch) -> Part:
-        _, shape, strides, varying = tree.key
+        _, shape, strides, varying, _ = tree.key
         base: Any = tree.children["buffer"]
         base = self._trees[base.path] if type(base) is Alias else base
-        is_whole = type(base) is Branch and base.key[3:] == (shape,) and not any(varying)
+        is_whole = type(base) is Branch and base.key[3:4] == (shape,) and not any(varying)
         if is_whole and strides == c_strides(shape):
             return self._value(tree.children["buffer"])
         names = {"buffer": ".base", "offset": ".offset"}
@@ -250,11 +250,11 @@ class _Restater:
         if type(tree) is Choice:
             return self._choice(tree, functools.partial(self._content, kind=kind))
         is_array = kind[0] in (OWNED_ARRAY, Buffer)
-        name = _array_kind(kind[-2]) if is_array else kind[1].__name__
+        name = _array_kind(kind[-3]) if is_array else kind[1].__name__
         if type(tree) is Lost or (type(tree) is Column and not self._is_needed(tree)):
             return Record(f"{DROPPED} {name}")
         if is_array:
-            return self._array(tree, *kind[-2:])
+            return self._array(tree, *kind[-3:-1])
         if type(tree) is Branch and tree.key == ENTRIES:
             entries = {escaped(f"[{_constant_kind(k)}]"): v for k, v in tree.children.items()}
             return Record(name, {key: self._value(child) for key, child in entries.items()})
