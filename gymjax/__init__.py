@@ -3,7 +3,7 @@
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
-from gymjax import spaces, wrappers
+from gymjax import adapters, spaces, wrappers
 from gymjax._check import check
 from gymjax._compiler.errors import CompileError
 from gymjax._core.env import Env
@@ -21,6 +21,7 @@ __all__ = [
     "CompileError",
     "Env",
     "TimeStep",
+    "adapters",
     "check",
     "config",
     "make",

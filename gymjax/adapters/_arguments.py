@@ -1,0 +1,29 @@
+"""Checking the arguments that the adapters have in common."""
+
+from typing import Any
+
+from gymjax._core.counts import require_count
+from gymjax._core.env import Env
+
+
+def episodic_env(env: Any, adapter: str) -> Env:
+    """`env` without AutoReset, since each interface has its own rule for resets."""
+    if not isinstance(env, Env):
+        raise TypeError(
+            f"{adapter} needs a gymjax.Env, got {type(env).__name__}. "
+            "Get one from gymjax.wrap(env) or gymjax.make(id)."
+        )
+    return env._episodic
+
+
+def render_metadata(render_mode: Any, render_fps: Any) -> dict[str, Any]:
+    """The `metadata` of a Gymnasium env that renders in `render_mode`."""
+    if render_mode not in (None, "rgb_array"):
+        raise ValueError(
+            f"Expected render_mode to be None or 'rgb_array', got {render_mode!r}. "
+            "For a window, put Gymnasium's HumanRendering wrapper around 'rgb_array'."
+        )
+    return {
+        "render_modes": [render_mode] if render_mode else [],
+        "render_fps": require_count("render_fps", render_fps, least=1),
+    }

@@ -1,0 +1,148 @@
+"""Actions, observations and infos between JAX's form and Gymnasium's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._core.info import is_mask
+from gymjax._core.tree_map import matching_parts
+from gymjax.spaces._precision import jax_dtype, overflow
+
+
+def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -> Any:
+    """`actions` as arrays that jit takes without wrapping them. `lanes` is the batch's shape."""
+
+    def convert(space: spaces.Space, action: Any, path: str) -> Any:
+        array, shape = np.asarray(action), (*lanes, *(space.shape or ()))
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"Expected {path} to be numbers for {space}, got {action!r}.")
+        if array.shape != shape:
+            each = f"{lanes[0]} envs with " if lanes else ""
+            raise ValueError(
+                f"Expected {path} of shape {shape} for {each}{space}, got shape {array.shape}."
+            )
+        # Always a copy: JAX may read the array in place.
+        narrow = array.astype(jax_dtype(array.dtype))
+        if array.dtype.kind != "f" and np.count_nonzero(wrapped := narrow != array):
+            raise overflow(path, array[wrapped].flat[0], narrow.dtype)
+        return narrow
+
+    return _map_arrays(convert, space, actions, "action")
+
+
+def observations(space: spaces.Space, obs: Any) -> Any:
+    """One observation or a batch, as new NumPy values in the dtypes and order of `space`."""
+    return _map_arrays(_in_dtype_of, space, obs, "obs")
+
+
+def single_info(info: Mapping) -> dict:
+    """One env's info as it was in Python: only the entries that are present, and no masks."""
+    return {
+        key: single_info(value) if isinstance(value, dict) else jax.tree.map(_plain, value)
+        for key, value, present in _entries(info, np.True_)
+        if present
+    }
+
+
+def vector_info(info: Mapping, lanes: np.ndarray) -> dict:
+    """The infos of the lanes in the mask `lanes`, gathered as `SyncVectorEnv` does.
+
+    Every entry has a mask and is zero outside it. One that no lane has is left out.
+    """
+    gathered = {}
+    for key, value, present in _entries(info, lanes):
+        if not present.any():
+            continue
+        if isinstance(value, dict):
+            gathered[key] = vector_info(value, present)
+        elif isinstance(value, np.ndarray):
+            gathered[key] = value.copy()
+            gathered[key][~present] = 0
+        else:
+            gathered[key] = _objects(_take(value, present), present)
+        gathered[f"_{key}"] = present
+    return gathered
+
+
+def observations_by_lane(space: spaces.Space, batch: Any, lanes: np.ndarray) -> np.ndarray:
+    """An array of objects: one observation for each of `lanes`, and None for the rest."""
+
+    def chosen(space: spaces.Space, value: Any, path: str) -> Any:
+        rows = _in_dtype_of(space, _take(value, lanes), path)
+        if isinstance(space, spaces.Box) and rows.ndim == 1:
+            # Its values are arrays without an axis, where the rows would be scalars.
+            return np.fromiter(map(np.array, rows), object, len(rows))
+        return rows
+
+    return _objects(_map_arrays(chosen, space, batch, "obs"), lanes)
+
+
+def _take(batch: Any, lanes: np.ndarray) -> Any:
+    return jax.tree.map(lambda leaf: leaf[lanes], batch)
+
+
+def _objects(batch: Any, lanes: np.ndarray) -> np.ndarray:
+    """The rows of `batch` as objects, in the places where `lanes` holds."""
+    objects, rows = np.empty(len(lanes), object), _rows(batch, np.count_nonzero(lanes))
+    objects[lanes] = np.fromiter(rows, object, len(rows))
+    return objects
+
+
+def _map_arrays(convert: Callable, space: spaces.Space, value: Any, path: str) -> Any:
+    # The shape is quicker to look at than the abstract base classes of these two.
+    if space.shape is not None or not isinstance(space, spaces.Dict | spaces.Tuple):
+        return convert(space, value, path)
+    parts = [_map_arrays(convert, *part) for part in matching_parts(space.spaces, value, path)]
+    return dict(zip(space, parts, strict=True)) if isinstance(space, spaces.Dict) else tuple(parts)
+
+
+def _in_dtype_of(space: spaces.Space, value: Any, path: str) -> Any:
+    if space.dtype is None or not isinstance(value, np.ndarray):
+        return jax.tree.map(np.array, value)
+    if space.dtype.kind == "f" or np.can_cast(value.dtype, space.dtype):
+        array = value.astype(space.dtype)
+    else:
+        with np.errstate(invalid="ignore"):
+            array = value.astype(space.dtype)
+        if (changed := array != value).any():
+            raise ValueError(
+                f"The env returned {value[changed].flat[0]} in {path}, which the {array.dtype} "
+                f"of {space} cannot hold. Give the space a dtype that fits."
+            )
+    return array[()] if isinstance(space, spaces.Discrete) else array
+
+
+def _entries(info: Mapping, present: Any) -> list[tuple[Any, Any, Any]]:
+    """Each entry but the masks, with where it is present."""
+    masks = {
+        key: value
+        for key, value in info.items()
+        if is_mask(info, key) and _is_boolean(value, np.shape(present))
+    }
+    return [
+        (key, value, present & masks.get(f"_{key}", True))
+        for key, value in info.items()
+        if key not in masks
+    ]
+
+
+def _is_boolean(value: Any, shape: tuple[int, ...]) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.bool_ and value.shape == shape
+
+
+def _plain(leaf: np.ndarray) -> Any:
+    return leaf.copy() if leaf.ndim else leaf.item()
+
+
+def _rows(batch: Any, count: Any) -> list:
+    if isinstance(batch, np.ndarray):
+        return list(batch)
+    if isinstance(batch, dict):  # JAX would sort its keys.
+        columns = {key: _rows(part, count) for key, part in batch.items()}
+        return [{key: column[row] for key, column in columns.items()} for row in range(count)]
+    parts, structure = jax.tree.flatten(batch, is_leaf=lambda node: node is not batch)
+    parts = [_rows(part, count) for part in parts]
+    return [structure.unflatten([part[row] for part in parts]) for row in range(count)]
