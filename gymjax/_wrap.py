@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
+import jax.errors
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.experimental.functional import FuncEnv
 
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
@@ -16,12 +18,14 @@ from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax._host.env import HostEnv
 from gymjax._host.planning import choose_recipe
+from gymjax.adapters._from_func_env import FunctionalEnv
+from gymjax.adapters._from_gymnax import from_gymnax, is_gymnax
 
 _BACKENDS = ("auto", "jax", "host")
 
 
 def wrap(
-    env: gym.Env | Callable[[], gym.Env],
+    env: gym.Env | Callable[[], gym.Env] | Any,
     *,
     backend: str = "auto",
     capacities: Mapping[str, int] | None = None,
@@ -34,7 +38,8 @@ def wrap(
     The object that is passed in is never altered.
 
     Args:
-        env: A Gymnasium env, or a function without arguments that makes one.
+        env: A Gymnasium env, or a function without arguments that makes one. A Gymnasium
+            `FuncEnv` or a gymnax env, alone or paired with its params, becomes a native env.
         backend: "jax" compiles the env's Python code, or raises `CompileError`. "host" steps live
             Python envs through callbacks. "auto" compiles if it can, and otherwise warns with the
             reason and takes the host.
@@ -75,6 +80,13 @@ def _wrap(
     is_factory = callable(source) and not isinstance(source, gym.Env | gym.vector.VectorEnv | Env)
     factory: Any = source if is_factory else None
     env: Any = _call_factory(factory) if is_factory else source
+    if isinstance(env, FuncEnv) or is_gymnax(env):
+        if backend == "host" or capacities or keep or workers or max_instances:
+            raise ValueError(
+                'This env is written in JAX already, so backend="host", capacities, keep, workers '
+                "and max_instances do not apply. Leave them out."
+            )
+        return _wrap_jax_env(env)
     _require_single_env(env, "the function to return" if is_factory else "")
     refusal = None
     if backend != "host":
@@ -93,6 +105,18 @@ def _wrap(
             stacklevel=3,
         )
     return host
+
+
+def _wrap_jax_env(source: Any) -> Env:
+    env = FunctionalEnv(source) if isinstance(source, FuncEnv) else from_gymnax(source)
+    try:
+        env._layout(env.params)  # Tracing now brings errors forward.
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"JAX cannot trace {type(source).__name__}, and a FuncEnv or a gymnax env is run as it "
+            "is. Write it with jax.numpy, or as a gymnasium.Env, which gymjax compiles."
+        ) from error
+    return env
 
 
 def _require_options(backend: Any, capacities: Any, workers: Any, max_instances: Any) -> None:
