@@ -1,0 +1,138 @@
+"""The vector adapter beside Gymnasium's vector envs, and rejax's PPO through `to_gymnax`.
+
+    python tests/benchmarks/adapters.py vector
+    pip install . -r tests/benchmarks/adapters.requirements.txt
+    python tests/benchmarks/adapters.py rejax
+
+The vector envs take turns on the same pre-drawn NumPy actions, on one pinned core unless
+`--all-cores` is given, and the best wall time of each counts. The exit code is 1 if a target is
+missed.
+"""
+
+import argparse
+import importlib.metadata
+import os
+import sys
+import time
+
+if hasattr(os, "sched_setaffinity") and "--all-cores" not in sys.argv:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+import gymjax
+from gymjax.adapters import to_gymnasium_vector, to_gymnax
+
+ENV = "CartPole-v1"
+SYNC, NUMPY, OURS = "SyncVectorEnv", "Gymnasium's NumPy CartPole", "to_gymnasium_vector"
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |")
+
+
+def seconds_per_step(env, actions):
+    start = time.perf_counter()
+    for batch in actions:
+        env.step(batch)
+    return (time.perf_counter() - start) / len(actions)
+
+
+def vector(arguments):
+    count, compiled = arguments.num_envs, gymjax.make(ENV, backend="jax")
+    envs = {
+        SYNC: gym.make_vec(ENV, count, vectorization_mode="sync"),
+        NUMPY: gym.make_vec(ENV, count, vectorization_mode="vector_entry_point"),
+        OURS: to_gymnasium_vector(compiled, count),
+        f"{OURS}, same-step": to_gymnasium_vector(compiled, count, autoreset_mode="same_step"),
+    }
+    actions = np.random.default_rng(0).integers(2, size=(100, count))
+    for env in envs.values():
+        env.reset(seed=0)
+        seconds_per_step(env, actions[:20])  # Compiles, and lets the first episodes end.
+    best = dict.fromkeys(envs, np.inf)
+    for _ in range(arguments.repeats):
+        for name, env in envs.items():
+            some = actions[:2] if name == SYNC else actions
+            best[name] = min(best[name], seconds_per_step(env, some))
+    print_table(
+        [f"{ENV}, {count:,} envs", "µs a step", "Steps/s", "Against Sync", "Against NumPy"],
+        [
+            [
+                name,
+                f"{seconds * 1e6:,.0f}",
+                f"{count / seconds:,.0f}",
+                f"{best[SYNC] / seconds:.0f}x",
+                f"{best[NUMPY] / seconds:.2f}x",
+            ]
+            for name, seconds in best.items()
+        ],
+    )
+    return best[SYNC] >= 100 * best[OURS] and best[NUMPY] > best[OURS]
+
+
+def score_on_the_original(act, episodes=20):
+    env, act, total = gym.make(ENV), jax.jit(act), 0.0
+    keys = iter(np.asarray(jax.random.split(jax.random.PRNGKey(1), 500 * episodes)))
+    for seed in range(episodes):
+        obs, done = env.reset(seed=seed)[0], False
+        while not done:
+            obs, reward, terminated, truncated, _ = env.step(int(act(obs, next(keys))))
+            total, done = total + float(reward), terminated or truncated
+    return total / episodes
+
+
+def train(backend, steps, seed):
+    """A row of the table, and the last mean return of rejax's own evaluation."""
+    import rejax
+
+    ppo = rejax.PPO.create(
+        env=to_gymnax(gymjax.make(ENV, backend=backend), five_values=True),
+        agent_kwargs={"activation": "tanh"},
+        num_envs=16,
+        num_steps=128,
+        num_epochs=8,
+        num_minibatches=8,
+        learning_rate=1e-3,
+        max_grad_norm=0.5,
+        ent_coef=0.0,
+        total_timesteps=steps,
+        eval_freq=steps,
+    )
+    start = time.perf_counter()
+    state, (_, returns) = jax.block_until_ready(jax.jit(ppo.train)(jax.random.PRNGKey(seed)))
+    seconds = time.perf_counter() - start
+    ppo.env.raise_if_failed(state.env_state)
+    scores = [*np.mean(returns, axis=1), score_on_the_original(ppo.make_act(state))]
+    return [backend, f"{steps:,}", *(f"{x:.1f}" for x in scores), f"{seconds:.0f}"], scores[1]
+
+
+def rejax_ppo(arguments):
+    rows, returns = zip(
+        *(train(backend, arguments.steps, arguments.seed) for backend in ("jax", "host")),
+        strict=True,
+    )
+    header = ["Backend", "Steps", "Return before", "Return after", "On the original env"]
+    print_table([*header, "Seconds, with compiling"], rows)
+    return returns[0] >= 475
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("part", choices=["vector", "rejax"])
+    parser.add_argument("--num-envs", type=int, default=4096)
+    parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--steps", type=int, default=131_072, help="of training")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--all-cores", action="store_true")
+    arguments = parser.parse_args()
+    packages = ["jax", "gymnasium", "numpy"] + ["gymnax", "rejax"] * (arguments.part == "rejax")
+    print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages) + "\n")
+    return 0 if (vector if arguments.part == "vector" else rejax_ppo)(arguments) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
