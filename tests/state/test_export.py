@@ -76,8 +76,30 @@ class Fallen(Scalar):
         return was_up + self.ring.speed + self.np_random.random()
 
 
+class Dealer(Scalar):
+    """Writes into the objects from `__init__`, and sometimes puts others in their places."""
+
+    def __init__(self):
+        self.hands, self.body = {"own": []}, small.Body(0)
+
+    def move(self, action):
+        if action == 2:
+            self.hands["own"], self.body = [5], small.Body(1)
+        self.hands["own"].append(action)
+        self.body.speed += 1
+        return sum(self.hands["own"]) + self.body.speed
+
+
 @pytest.mark.parametrize(
-    "cls", [Fallen, small.HelperObjects, small.Views, small.GridOfCharacters, small.SymbolsAsState]
+    "cls",
+    [
+        Fallen,
+        Dealer,
+        small.HelperObjects,
+        small.Views,
+        small.GridOfCharacters,
+        small.SymbolsAsState,
+    ],
 )
 def test_aliases_views_symbols_and_the_random_stream(cls):
     assert_survives_every_step(compiled(cls()), ACTIONS[:8] % cls.action_space.n)

@@ -28,6 +28,7 @@ def no_window(monkeypatch):
 def assert_draws_like(env, live, actions, params=None):
     """From the state of `live` on. The envs must be deterministic from there."""
     state, step, frames = env.state_from(live, KEY), jax.jit(env.step), []
+    np.testing.assert_array_equal(env.render(state, params), live.render())
     for action in np.asarray(actions, live.action_space.dtype):
         state, _ = step(state, action, params)
         live.step(action[()])
@@ -105,7 +106,8 @@ def test_every_kind_of_value_reaches_render(cls, names):
     live = painted(cls, *names)()
     env = compiled(live, keep=names, capacities={"*": 8})
     live.reset()
-    assert_draws_like(env, live, [1, 3, 0, 2])
+    live.step(np.int64(1))
+    assert_draws_like(env, live, [3, 0, 2])
 
 
 VISITS = 0

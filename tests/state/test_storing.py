@@ -5,17 +5,22 @@ import os
 import runpy
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 
 from gymjax import wrappers
 from tests.compiler.env_support import KEY, made
 from tests.core.small_envs import Fragile
 from tests.state.envs import ACTIONS, assert_same, depot, played, python_depot, stack, started
+
+# Orbax uses names that the newest JAX deprecates.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    import orbax.checkpoint as ocp
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:orbax")
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parents[1] / "examples" / "checkpoint.py"

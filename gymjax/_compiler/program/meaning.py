@@ -26,6 +26,7 @@ from gymjax._compiler.heap.values import (
     HeapObject,
     Instance,
     ListObject,
+    Place,
     c_strides,
 )
 from gymjax._compiler.ir import Node
@@ -149,20 +150,21 @@ class _Restater:
 
     def attributes(self) -> dict[str, Part]:
         cells = [c for c in self._cells if c.place and not isinstance(c.place.root, Pool)]
-        places = collections.Counter(cell.place for cell in cells)
+        written = {(_address(cell.place), _is_attribute(cell)) for cell in cells if cell.place}
         parts = {}
         for cell in cells:
             assert cell.place is not None
             name, tree = escaped(str(cell.place)), self._cells[cell]
-            if cell.owner is None or isinstance(cell.owner, Instance):
+            if _is_attribute(cell):
                 part = self._value(tree)
             else:
+                assert cell.owner is not None
                 part = self._content(tree, cell.owner.kind)
-                name += ":original" * (places[cell.place] > 1)
-                if isinstance(cell.owner, Buffer):
-                    found = trail(self._layers, cell.place)[-1]
-                    is_whole = np.shape(found) == cell.owner.shape and found.flags.c_contiguous
-                    name += "" if is_whole else ".base"
+            if isinstance(cell.owner, Buffer):
+                found = trail(self._layers, cell.place)[-1]
+                is_whole = np.shape(found) == cell.owner.shape and found.flags.c_contiguous
+                name += "" if is_whole else ".base"
+            name += ":original" * _can_be_replaced(cell, written)
             while name in parts:  # The variables of two closures may have one name.
                 name += "'"
             parts[name] = part
@@ -286,6 +288,23 @@ class _Restater:
         is_full = length.is_const and length.low == tree.capacity
         varies = self._holdings.known(length).any() and not is_full
         return Series(kind, item, tree.capacity, length if varies else None)
+
+
+def _is_attribute(cell: Cell) -> bool:
+    """Whether `cell` is a variable, rather than the content of a container."""
+    return cell.owner is None or isinstance(cell.owner, Instance)
+
+
+def _address(place: Place) -> tuple:
+    return place.label, *place.steps
+
+
+def _can_be_replaced(cell: Cell, written: set[tuple[tuple, bool]]) -> bool:
+    """Whether the path to the object that `cell` belongs to can come to lead to another."""
+    assert cell.place is not None
+    own = _address(cell.place), _is_attribute(cell)
+    ways = {(own[0][:size], kind) for size in range(len(own[0])) for kind in (True, False)}
+    return not written.isdisjoint((ways | {(own[0], True)}) - {own})
 
 
 def _array(dtype: np.dtype, shape: tuple, number: Any) -> Any:

@@ -141,7 +141,7 @@ class _Walk:
         *holders, found = self._reader.trail(cell.place)
         is_content = False
         if isinstance(cell.owner, Instance):
-            if cell not in self._world.read:
+            if cell not in self._world.read and not self._reader.is_live(tree):
                 return True
             found = _own_attribute(holders[-1], cell.place.steps[-1][1], found)
         elif cell.owner is not None:
