@@ -84,8 +84,8 @@ def _programs(env):
     return jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
 
 
-def started(env, lanes=3):
-    return _programs(env)[0](jax.random.split(jax.random.key(0), lanes))[0]
+def started(env):
+    return _programs(env)[0](jax.random.split(jax.random.key(0), 3))[0]
 
 
 def played(env, state, actions):

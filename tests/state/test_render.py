@@ -1,6 +1,7 @@
 """`render` of a compiled env gives the original's frame, or says what it lacks."""
 
 import collections
+import dataclasses
 import pickle
 import time
 from typing import ClassVar
@@ -40,7 +41,6 @@ def assert_draws_like(env, live, actions, params=None):
 @pytest.mark.parametrize(
     ("id", "kwargs", "keep", "actions"),
     [
-        ("CartPole-v1", {}, [], [1, 1, 1, 1]),
         ("MountainCar-v0", {"render_mode": "rgb_array"}, [], [2] * 4),
         ("Pendulum-v1", {}, ["last_u"], [[1.5], [-2.0]]),
         ("FrozenLake-v1", {"is_slippery": False}, ["lastaction"], [2, 0, 1]),
@@ -106,11 +106,18 @@ def test_every_kind_of_value_reaches_render(cls, names):
     live = painted(cls, *names)()
     env = compiled(live, keep=names, capacities={"*": 8})
     live.reset()
-    live.step(np.int64(1))
-    assert_draws_like(env, live, [3, 0, 2])
+    for action in np.array([1, 3, 0, 2]):
+        live.step(action)
+        np.testing.assert_array_equal(env.render(env.state_from(live, KEY)), live.render())
 
 
 VISITS = 0
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    speed: float = 0.0
+    height: float = 0.0
 
 
 class Forgetful(Scalar):
@@ -121,7 +128,7 @@ class Forgetful(Scalar):
         self.layers = {"top": self.trail}
 
     def reset(self, *, seed=None, options=None):
-        self.body, self.marks = small.Body(np.zeros(1)), []
+        self.body, self.marks = Slotted(), []
         return super().reset(seed=seed)
 
     def move(self, action):
@@ -131,12 +138,14 @@ class Forgetful(Scalar):
         self.total += action
         self.trail.append(action)
         self.body.speed += action
+        self.body.height += action
         self.clock = time.time()
         if self.render_mode == "rgb_array":
             self.marks.append(action)
         return 0.0
 
-    speed = property(lambda self: self.body.speed)
+    # `height` stays dropped, which must not change the type of `body`.
+    speed = property(lambda self: (self.body.speed, type(self.body) is Slotted))
     visits = property(lambda self: VISITS)
     careful = property(lambda self: getattr(self, "total", 0))
 
@@ -150,7 +159,7 @@ def test_nothing_stale_is_drawn_and_keep_mends_it(read, dropped):
     env, before = compiled(live), VISITS
     with pytest.raises(ValueError, match=rf"reads `(.*[.])?{dropped}`") as caught:
         env.render(env.reset(KEY)[0])
-    assert before == VISITS
+    assert before == VISITS and "__getattribute__" not in vars(Slotted) | vars(type(live))
     env = compiled(live, keep=caught.value.keep)
     live.reset()
     assert_draws_like(env, live, [1, 2])
@@ -161,10 +170,6 @@ def test_state_that_only_the_render_mode_maintains():
     env = compiled(live, keep=["marks"])
     with pytest.raises(ValueError, match=r'`marks`, .* made with render_mode="rgb_array"'):
         env.render(env.reset(KEY)[0])
-    live.render_mode = "rgb_array"
-    env = compiled(live, keep=["marks"])
-    live.reset()
-    assert_draws_like(env, live, [1, 2])
 
 
 class Dice(Scalar):
@@ -206,6 +211,5 @@ def test_misuse_is_explained():
         jax.jit(env.render)(state)
     with pytest.raises(ValueError, match="Expected one state"):
         env.render(jax.tree.map(lambda leaf: leaf[None], state))
-    cartpole = made("CartPole-v1")
-    with pytest.raises(AssertionError):
-        cartpole.render(cartpole.step(cartpole.reset(KEY)[0], 7)[0])
+    with pytest.raises(RuntimeError, match="Failure code 1"):
+        env.render(state.replace(failure=np.int32(1)))

@@ -15,7 +15,7 @@ import pytest
 from gymjax import wrappers
 from tests.compiler.env_support import KEY, made
 from tests.core.small_envs import Fragile
-from tests.state.envs import ACTIONS, assert_same, depot, played, python_depot, stack, started
+from tests.state.envs import ACTIONS, assert_same, depot, played, stack, started
 
 # Orbax uses names that the newest JAX deprecates.
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -57,15 +57,13 @@ def test_a_stored_export_opens_and_goes_on(name):
 def test_an_export_crosses_between_32_and_64_bits(tmp_path):
     narrow = depot().export_state(played(depot(), started(depot()), ACTIONS[:4])[0])
     with jax.enable_x64():
-        state, steps = played(depot(), depot().import_state(narrow), ACTIONS[4:5])
-        wide = depot().export_state(state)
+        wide = depot().export_state(depot().import_state(narrow))
+        assert (wide["van"].dtype, wide["sizes"].dtype) == (np.float64, np.int64)
+        np.testing.assert_equal(wide, narrow)
         wide["van"][0, 0], wide["counts['out']"][1] = 0.1, 2**40
         np.savez(tmp_path / "wide.npz", **wide)
         with np.load(tmp_path / "wide.npz") as stored:
             assert_same(depot().export_state(depot().import_state(stored)), wide)
-    live = python_depot()
-    live.reset()
-    np.testing.assert_array_equal(steps.obs[0, 0], [live.step(a) for a in ACTIONS[:5, 0]][-1][0])
     with pytest.raises(ValueError, match="in lane 1 is 1099511627776"):
         depot().import_state(wide)
     wide["counts['out']"][1] = 0

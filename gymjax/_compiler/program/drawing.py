@@ -18,7 +18,8 @@ import numpy as np
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.values import MISSING, Buffer, Cell, Instance, Place
-from gymjax._compiler.heap.world import memory_of
+from gymjax._compiler.heap.world import class_attribute, memory_of
+from gymjax._compiler.program.attempts import exclusively
 from gymjax._compiler.program.description import outline_of
 from gymjax._compiler.program.layers import Layer, layers_of
 from gymjax._compiler.program.program import Program
@@ -53,18 +54,12 @@ class _Read(BaseException):
 
 
 class _Trap:
-    """A descriptor for an attribute that must not be read, unless `render` has set it itself."""
+    """In the place of a class attribute that must not be read."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._value = name, MISSING
+        self._name = name
 
-    def __get__(self, *_: Any) -> Any:
-        return self._spring() if self._value is MISSING else self._value
-
-    def __set__(self, _: Any, value: Any) -> None:
-        self._value = value
-
-    def _spring(self) -> NoReturn:
+    def __get__(self, *_: Any) -> NoReturn:
         raise _Read(self._name)
 
 
@@ -75,7 +70,7 @@ def draw(
 
     The `neglected` cells are those that `neglected_cells` gives.
     """
-    with contextlib.ExitStack() as undo:
+    with exclusively(), contextlib.ExitStack() as undo:
         scene = _Scene(program, undo)
         give_params(program, layers_of(scene.env), params)
         scene.enter(leaves, neglected)
@@ -83,7 +78,7 @@ def draw(
             return frame_of(scene.env)
         except _Read as read:
             name = read.args[0]
-        except NameError as error:
+        except (NameError, AttributeError) as error:
             # The name of a closure's variable is only in the message.
             names = [name for label, name in scene.removed.items() if repr(label) in str(error)]
             if not names:
@@ -133,7 +128,9 @@ class _Scene:
         self._cloner = Cloner(program.env, self._met.append)
         self.env = self._cloner.copy(program.env)
         self._trail = StateReader(program, self.env).trail
-        # Variables that cannot hold a trap, and are unset instead, with their names for `keep`.
+        # For each class that is watched, the names for `keep` by object and attribute.
+        self._watched: dict[type, dict[tuple[int, str], str]] = {}
+        # Variables that cannot be watched, and are only unset, with their names for `keep`.
         self.removed: dict[str, str] = {}
 
     def enter(self, leaves: Sequence[Any], neglected: Sequence[Cell]) -> None:
@@ -173,8 +170,9 @@ class _Scene:
             refill(found, as_filling(cell.owner.kind, value))
 
     def _assign(self, holder: Any, label: str, value: Any) -> None:
-        self._undo.callback(assign, holder, label, _stored(holder, label).get(label, MISSING))
+        before = _stored(holder, label).get(label, MISSING)
         assign(holder, label, value)
+        self._undo.callback(assign, holder, label, before)
 
     def _withhold_cell(self, cell: Cell, trail: list[Any]) -> None:
         assert cell.place is not None
@@ -194,13 +192,36 @@ class _Scene:
         if isinstance(holder, type):
             return self._assign(holder, label, _Trap(name))
         self._assign(holder, label, MISSING)
-        if isinstance(holder, dict | types.CellType | types.ModuleType):
+        try:
+            self._watch(type(holder))[id(holder), label] = name
+        except TypeError:  # A builtin type: a module's dict, a closure's cell or a namespace.
             self.removed[label] = name
-            return
-        cls: Any = type(holder)
-        members = {"__slots__": (), "__module__": cls.__module__, label: _Trap(name)}
-        self._undo.callback(object.__setattr__, holder, "__class__", cls)
-        object.__setattr__(holder, "__class__", type(cls)(cls.__name__, (cls,), members))
+
+    def _watch(self, cls: type) -> dict[tuple[int, str], str]:
+        """Make reads of the listed attributes raise. A subclass would show in `type(obj)`."""
+        if cls not in self._watched:
+            names, usual = {}, cls.__getattribute__
+
+            def watching(obj: Any, label: str) -> Any:
+                if (id(obj), label) in names and not _is_set(obj, label):
+                    raise _Read(names[id(obj), label])
+                return usual(obj, label)
+
+            self._assign(cls, "__getattribute__", watching)
+            self._watched[cls] = names
+        return self._watched[cls]
+
+
+def _is_set(obj: Any, label: str) -> bool:
+    """Whether `render` has set the attribute itself."""
+    slot = class_attribute(type(obj), label)
+    if not isinstance(slot, types.MemberDescriptorType):
+        return label in vars(obj)
+    try:
+        slot.__get__(obj)
+    except AttributeError:
+        return False
+    return True
 
 
 def _stored(holder: Any, label: str) -> Mapping[str, Any]:
@@ -215,9 +236,12 @@ def _stored(holder: Any, label: str) -> Mapping[str, Any]:
             return {}
     if isinstance(holder, dict):
         return holder
-    state = object.__getstate__(holder) if hasattr(type(holder), "__slots__") else None
-    slots = state[1] if isinstance(state, tuple) else {}
-    return {**getattr(holder, "__dict__", {}), **slots}
+    members = (pair for cls in type(holder).__mro__[:-1] for pair in vars(cls).items())
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+    if isinstance(holder, type) or not hasattr(type(holder), "__slots__"):
+        slots = []
+    own = {name: getattr(holder, name) for name in slots if _is_set(holder, name)}
+    return {**getattr(holder, "__dict__", {}), **own}
 
 
 def _leads_to(value: Any, container: Any, seen: set[int]) -> bool:

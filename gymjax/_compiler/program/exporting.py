@@ -80,7 +80,7 @@ class _Writer:
     def write(self, part: meaning.Part, at: Positions) -> None:
         node = meaning.deciding_node(part)
         if node is not None and not (known := self._holdings.known(node)).all():
-            kind = getattr(getattr(part, "target", part), "kind", "")
+            kind = meaning.kind_of(part)
             self._note(KIND, at.where(~at.in_node(known)), f"{meaning.DROPPED} {kind}".strip())
             if not known.any():
                 return

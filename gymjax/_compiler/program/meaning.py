@@ -8,6 +8,7 @@ pool. The names of the kinds are part of the format.
 import collections
 import enum
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -121,6 +122,11 @@ def nodes_in(part: Part) -> Iterator[Node]:
         yield from nodes_in(child)
 
 
+def kind_of(part: Any) -> str:
+    """The kind of `part`; empty if it has several."""
+    return kind_of(part.target) if hasattr(part, "target") else getattr(part, "kind", "")
+
+
 def is_dropped(kind: str) -> bool:
     """Whether `kind` is that of a value which is not kept: "dropped", or "dropped int"."""
     return kind.partition(" ")[0] == DROPPED
@@ -128,6 +134,7 @@ def is_dropped(kind: str) -> bool:
 
 def family(kind: str) -> str:
     """Kinds of one family can stand in for each other."""
+    kind = re.sub(r" #\d+$", "", kind)
     if kind in ("bool", "int", "float") or kind.startswith("numpy."):
         return "number"
     return "sequence" if kind.split()[0] in ("array", "list", "tuple", "deque") else kind
@@ -214,9 +221,10 @@ class _Restater:
         options, seen = [], collections.Counter()
         for option in tree.options.values():
             part = restate(option)
-            if type(option) is Known and type(part) is Record:
-                seen[part.kind] += 1  # Two lambdas have one name.
-                part = Record(f"{part.kind} #{seen[part.kind]}") if seen[part.kind] > 1 else part
+            # Options can look alike, as two lambdas do. Aliases are told apart by their ids.
+            if type(option) is not Alias:
+                seen[kind := kind_of(part)] += 1
+                part = _renamed(part, f"{kind} #{seen[kind]}") if seen[kind] > 1 else part
             options.append(part)
         return Either(tag, options)
 
@@ -227,7 +235,8 @@ class _Restater:
             row = self._value(self._cells[pool.table].children["rows"].item)
             return Pooled(pool, index, self._cells[pool.used].node, row)
         if kind == "tuple":
-            return Items("tuple", [self._value(child) for child in tree.children.values()])
+            name = "tuple" if options[0] is tuple else f"tuple {options[0].__name__}"
+            return Items(name, [self._value(child) for child in tree.children.values()])
         if kind == VIEW:
             return self._view(tree)
         if kind in (OWNED_ARRAY, ListObject, DictObject, Buffer):
@@ -288,6 +297,12 @@ class _Restater:
         is_full = length.is_const and length.low == tree.capacity
         varies = self._holdings.known(length).any() and not is_full
         return Series(kind, item, tree.capacity, length if varies else None)
+
+
+def _renamed(part: Any, kind: str) -> Part:
+    if hasattr(part, "target"):
+        return attrs.evolve(part, target=_renamed(part.target, kind))
+    return attrs.evolve(part, kind=kind) if hasattr(part, "kind") else part
 
 
 def _is_attribute(cell: Cell) -> bool:
