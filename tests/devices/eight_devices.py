@@ -48,16 +48,12 @@ def test_each_device_keeps_its_own_lanes_and_a_second_call_compiles_nothing():
 
 
 def test_the_devices_do_not_communicate():
-    def program(resume, pool):
-        trajectory = scenario.half(DEVICES, resume)
-        return trajectory.reward.sum() if pool else trajectory
+    def collectives(function, argument):
+        return COLLECTIVE.findall(jax.jit(function).lower(argument).compile().as_text())
 
-    def collectives(pool):
-        lowered = jax.jit(program, static_argnums=1).lower(scenario.half(DEVICES).end, pool)
-        return COLLECTIVE.findall(lowered.compile().as_text())
-
-    assert not collectives(pool=False)
-    assert collectives(pool=True)
+    first = scenario.half(DEVICES)
+    assert not collectives(lambda end: scenario.half(DEVICES, end), first.end)
+    assert collectives(jnp.sum, first.reward)
 
 
 def test_a_rollout_moves_between_meshes_and_folds_on_them():

@@ -38,9 +38,10 @@ def both_halves(devices):
 
 def fail_in_lane(lane, devices):
     env = Fragile()
-    state, timestep = jax.vmap(env.reset)(jax.random.split(jax.random.key(SEED), LANES))
-    marked = timestep.replace(obs=timestep.obs.at[lane].set(9))
-    start = state, marked
+    state, timestep = jax.jit(jax.vmap(env.reset))(np.zeros((LANES, 2), np.uint32))
+    obs = np.zeros((LANES, 2), np.float32)
+    obs[lane] = 9
+    start = state, timestep.replace(obs=obs)
     gymjax.rollout(
         env, lambda key, obs: obs[:1], jax.random.key(SEED), 1, resume=start, devices=devices
     )

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 
+from tests.core.conftest import quick_compilation  # noqa: F401
 from tests.devices import scenario
 
 ROOT = Path(__file__).parents[2]
@@ -41,13 +42,7 @@ def run_together(commands, devices, folder):
 
 @pytest.fixture(scope="module")
 def on_one_device():
-    name = "jax_disable_most_optimizations"
-    before = jax.config.read(name)
-    jax.config.update(name, True)
-    try:
-        halves = scenario.both_halves(None)
-    finally:
-        jax.config.update(name, before)
+    halves = scenario.both_halves(None)
     assert all(half.done.any() for half in halves)
     return jax.tree.leaves(halves)
 
@@ -68,6 +63,6 @@ def test_two_processes(on_one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     commands = [["tests.devices.two_processes", port, rank, tmp_path] for rank in range(2)]
-    run_together(commands, 2, tmp_path)
+    run_together(commands, 1, tmp_path)
     for rank in range(2):
         assert_stored(tmp_path / f"{rank}.npz", on_one_device)

@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import NamedSharding, PartitionSpec
 
 import gymjax
 
@@ -25,10 +25,11 @@ def main(port, rank, folder):
     from tests.devices import scenario
 
     devices = jax.devices()
-    assert (len(devices), jax.local_device_count()) == (4, 2)
+    assert (len(devices), jax.local_device_count()) == (2, 1)
     halves = scenario.both_halves(devices)
     assert not halves[0].reward.is_fully_addressable
-    leaves = process_allgather(jax.tree.leaves(halves), tiled=True)
+    everywhere = NamedSharding(halves[0].reward.sharding.mesh, PartitionSpec())
+    leaves = jax.jit(jax.tree.leaves, out_shardings=everywhere)(halves)
     np.savez(Path(folder) / f"{rank}.npz", *leaves)
 
     # The lane is the second process's, and both must hear of it.

@@ -1,0 +1,58 @@
+"""The PPO example. tests/benchmarks/training.py trains it to the end."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+import gymjax
+from tests.core.conftest import quick_compilation  # noqa: F401
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="module")
+def ppo():
+    return SimpleNamespace(**runpy.run_path(str(EXAMPLES / "ppo.py")))
+
+
+def config_of(ppo, name, **changes):
+    config = gymjax.config.load(EXAMPLES / f"ppo_{name}.yaml", ppo.Config)
+    return gymjax.config.replace(config, changes)
+
+
+def test_each_seed_learns_on_a_compiled_env(ppo):
+    small = {"total_steps": 16_000, "num_envs": 16, "hidden": [16], "learning_rate": 0.02}
+    config = config_of(ppo, "cartpole", backend="jax", stretches=2, **small)
+    trainer = ppo.Trainer(ppo.make_env(config), config)
+    keys = jax.random.split(jax.random.key(0), 2)
+    curves = np.hstack([returns for _, returns in trainer.train(keys)])
+    assert curves.shape == (2, 16)
+    assert (curves[:, 0] < 30).all()
+    assert (np.nanmean(curves[:, -4:], axis=1) > 100).all()
+    assert curves[0, 0] != curves[1, 0]
+
+
+def test_the_command_trains_on_a_host_env_and_plots(ppo, tmp_path, capsys):
+    small = {"total_steps": 400, "num_envs": 1, "num_seeds": 2, "minibatches": 2, "hidden": []}
+    gymjax.config.save(config_of(ppo, "pendulum", backend="host", **small), tmp_path / "run.yaml")
+    ppo.main([str(tmp_path / "run.yaml"), "--plot", str(tmp_path / "curve.png")])
+    out, progress = capsys.readouterr()
+    returns = [float(x) for x in out.splitlines()[0].partition(":")[2].split(",")]
+    assert len(set(returns)) == 2
+    assert all(-2000 < x < -100 for x in returns)
+    assert "100%" in progress
+    assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_bad_config_is_explained(ppo, tmp_path, capsys):
+    path = tmp_path / "run.yaml"
+    path.write_text((EXAMPLES / "ppo_breakout.yaml").read_text() + "epoch: 3\n")
+    with pytest.raises(SystemExit):
+        ppo.main([str(path)])
+    assert "Did you mean 'epochs'" in capsys.readouterr().err
+    with pytest.raises(gymjax.config.ConfigError, match="minibatches must divide"):
+        config_of(ppo, "breakout", minibatches=7)
