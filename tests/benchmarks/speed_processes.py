@@ -1,0 +1,69 @@
+"""The sections of speed.py that need new processes: other JAX versions, and JAX's cache."""
+
+import contextlib
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from speed_rollouts import LIBRARIES, MINATAR, side
+from speed_timing import CLASSIC, NUM_ENVS, chosen, size, skip, take_turns
+
+WORKER = Path(__file__).with_name("speed_worker.py")
+
+
+def first_result(library, env_id, options, imports=(), variables=None):
+    steps, count = size(options, count=1024 if env_id in MINATAR else NUM_ENVS)
+    command = [sys.executable, WORKER, "first", str(steps), str(count), library, env_id, *imports]
+    output = subprocess.check_output(command, env=os.environ | (variables or {}))
+    return json.loads(output.splitlines()[-1])
+
+
+def cache(options):
+    for env_id in chosen((*CLASSIC, "MinAtar/Asterix-v1"), options):
+        with tempfile.TemporaryDirectory() as folder:
+            variables = {
+                "JAX_ENABLE_COMPILATION_CACHE": "true",
+                "JAX_COMPILATION_CACHE_DIR": folder,
+                "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            }
+            figures = {}
+            # Different hashes, as users have, expose a program that follows the order of a set.
+            for seed, run in enumerate(("cold", "warm"), start=1):
+                variables["PYTHONHASHSEED"] = str(seed)
+                figures[run] = first_result("gymjax", env_id, options, variables=variables)
+        yield env_id, figures
+
+
+def answer(process):
+    if not (line := process.stdout.readline()):
+        sys.exit(f"{process.args[0]} stopped. It needs gymjax's dependencies.")
+    return json.loads(line)
+
+
+def ask(process, env_id):
+    print(env_id, file=process.stdin, flush=True)
+    return answer(process)
+
+
+def versions(options):
+    if not options.pythons:
+        return skip("versions", "there is no --pythons")
+    steps, count = size(options)
+    with contextlib.ExitStack() as stack:
+        others = {}
+        for python in options.pythons:
+            command = [python, WORKER, "serve", str(steps), str(count)]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
+            others[f"jax {answer(process)}"] = process
+        for env_id in chosen(CLASSIC, options):
+            sides = {library: side(library, env_id, steps, count) for library in LIBRARIES}
+            sides |= {name: functools.partial(ask, own, env_id) for name, own in others.items()}
+            best = take_turns(sides)
+            here = {library: best[library] for library in LIBRARIES}
+            for name in others:
+                yield f"{env_id}, {name}", {"other": best[name], **here}

@@ -1,0 +1,38 @@
+"""What speed.py runs in processes of their own. Each answer is a line of JSON.
+
+speed_worker.py first STEPS ENVS LIBRARY ENV_ID [MODULE ...]
+speed_worker.py serve STEPS ENVS
+"""
+
+import collections
+import importlib
+import json
+import sys
+
+import jax
+from speed_rollouts import draw_actions, rollout, side
+from speed_timing import seconds
+
+
+def first(steps, count, library, env_id, *imports):
+    """Time from making the env to the end of its first rollout, and count the cache's events."""
+    for module in imports:
+        importlib.import_module(module)
+    key, actions = jax.block_until_ready(jax.random.key(0)), draw_actions(env_id, steps, count)
+    events = collections.Counter()
+    jax.monitoring.register_event_listener(lambda event, **_: events.update([event]))
+    wait = seconds(lambda: jax.block_until_ready(rollout(library, env_id)(key, actions)))
+    counts = {kind: events[f"/jax/compilation_cache/cache_{kind}"] for kind in ("hits", "misses")}
+    print(json.dumps({"seconds": wait, **counts}))
+
+
+def serve(steps, count):
+    """Give JAX's version, and then the rate of one rollout for each env id that comes in."""
+    print(json.dumps(jax.__version__), flush=True)
+    for line in sys.stdin:
+        print(json.dumps(side("gymjax", line.strip(), steps, count)()), flush=True)
+
+
+if __name__ == "__main__":
+    job, steps, count, *rest = sys.argv[1:]
+    {"first": first, "serve": serve}[job](int(steps), int(count), *rest)
