@@ -64,6 +64,6 @@ def compare(env_id, options):
 def beside_envpool(options):
     for env_id in chosen(shared_ids(), options):
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*is out of date")
+            warnings.filterwarnings("ignore", ".*(is out of date|precision lowered)")
             figures = compare(env_id, options)
         yield env_id, figures

@@ -89,5 +89,6 @@ def games(options):
 
 
 def policy(options):
-    for env_id in chosen(CLASSIC, options):
+    """CartPole, or the classic envs that are asked for."""
+    for env_id in chosen(CLASSIC, options) if options.envs else ["CartPole-v1"]:
         yield env_id, compare(env_id, *size(options), policy_side, budget=2)

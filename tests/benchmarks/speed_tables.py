@@ -109,8 +109,8 @@ def games(rows):
 
 
 def policy(rows):
-    mean = statistics.geometric_mean(over_gymnax(rows).values())
-    claim = "With a 64x64 network: geometric mean beside gymnax", f"{figure(mean)}x", None
+    measured = ", ".join(f"{figure(ratio)}x on {name}" for name, ratio in over_gymnax(rows).items())
+    claim = "Beside gymnax with a 64x64 network in the loop", measured, None
     return sized_table(rows), [claim]
 
 

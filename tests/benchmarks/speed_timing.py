@@ -52,10 +52,14 @@ def rate_of(action, env_steps):
 
 
 def take_turns(sides, turns=8, budget=float("inf")):
-    """The best rate of each side. After two turns, no new one starts beyond `budget` seconds."""
+    """The best rate of each side.
+
+    No turn starts beyond `budget` seconds, but there are two unless the first took very long.
+    """
     best, start = dict.fromkeys(sides, 0.0), time.process_time()
     for turn in range(turns):
-        if turn >= 2 and time.process_time() - start > budget:
+        allowed = budget if turn >= 2 else 4 * budget
+        if time.process_time() - start > allowed:
             break
         for name, side in sides.items():
             best[name] = max(best[name], side())
