@@ -102,10 +102,10 @@ class _Builder:
         children = self.children(tree, path)
         parts = list(children.values())
         if kind == VIEW:
-            shape, strides, varying, writeable = options
+            shape, strides, varying, *flags = options
             extents = tuple(children.get(axis) for axis in range(len(varying)))
             self.objects[path] = self._view(
-                parts[0], shape, strides, parts[1], extents, tree.ordered, writeable
+                parts[0], shape, strides, parts[1], extents, tree.ordered, *flags
             )
             return self.objects[path]
         if kind == ROW:

@@ -158,7 +158,7 @@ class Capture:
     def view(self, array: Array, path: TreePath, guard: Node) -> Branch:
         """An array as a view of a buffer that others may share."""
         varying = tuple(extent is not None for extent in array.extents)
-        key = (VIEW, array.shape, array.strides, varying, array.writeable)
+        key = (VIEW, array.shape, array.strides, varying, array.writeable, array.may_be_view)
         extents = [(axis, extent) for axis, extent in enumerate(array.extents) if extent]
         parts = [("buffer", array.buffer), ("offset", array.offset), *extents]
         return attrs.evolve(self._parts(key, parts, path, guard), ordered=array.ordered)

@@ -197,6 +197,7 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
                 extents=tuple(x and ir.select(condition, x, y) for x, y in pairs),
                 ordered=a.ordered and b.ordered,
                 writeable=a.writeable,
+                may_be_view=a.may_be_view or b.may_be_view,
             )
         case HeapObject() if a.row is not None:
             return a.row[0].proxy(ir.select(condition, a.row[1], b.row[1]))

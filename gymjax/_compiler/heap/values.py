@@ -199,6 +199,7 @@ class Array(Symbolic):
 
     `extents` is empty, or gives for each axis its run-time length, with None for a fixed one;
     `shape` is then the capacity. Unless `ordered`, NumPy's own strides may differ from ours.
+    Of the arrays over one buffer, only the one that was made with it has not `may_be_view`.
     """
 
     buffer: Buffer
@@ -208,10 +209,15 @@ class Array(Symbolic):
     extents: Extents = ()
     ordered: bool = True
     writeable: bool = True
+    may_be_view: bool = False
 
     @property
     def dtype(self) -> np.dtype:
         return self.buffer.dtype
+
+    def viewed(self, **geometry: Any) -> "Array":
+        """A new view of the same memory."""
+        return attrs.evolve(self, may_be_view=True, **geometry)
 
     @property
     def contiguous(self) -> bool:
@@ -353,6 +359,13 @@ def type_of(value: Value) -> type:
     if isinstance(value, HeapObject | Transient):
         return value.cls
     return {Array: np.ndarray, Range: range, BoundMethod: types.MethodType}[type(value)]
+
+
+def same_object(a: HeapObject, b: HeapObject) -> Node:
+    """`a is b`, provided that neither is a copy that stands in for another."""
+    if a.row and b.row and a.row[0] is b.row[0]:
+        return ir.equal(a.row[1], b.row[1])
+    return ir.const(a is b)
 
 
 def identity_key(value: Value) -> tuple:

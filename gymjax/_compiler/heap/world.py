@@ -171,7 +171,8 @@ class World:
         else:
             self.knowledge.pinned.add(str(self._buffers[id(base)][1].place))
         buffer, start = self._buffers[id(base)][1], ir.const(offset, ir.INT)
-        return Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
+        made = Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
+        return made if array is base else made.viewed()
 
     def holds(self, array: Array) -> bool:
         """Whether `array` is itself an outside object, rather than a new view of one."""

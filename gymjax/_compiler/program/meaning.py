@@ -246,7 +246,7 @@ class _Restater:
         return Record(f"object {name}", fields)
 
     def _view(self, tree: Branch) -> Part:
-        _, shape, strides, varying, _ = tree.key
+        _, shape, strides, varying, *_ = tree.key
         base: Any = tree.children["buffer"]
         base = self._trees[base.path] if type(base) is Alias else base
         is_whole = type(base) is Branch and base.key[3:4] == (shape,) and not any(varying)

@@ -6,6 +6,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.capture import column_of
 from gymjax._compiler.heap.trees import Branch, Choice, Known, Leaf
 from gymjax._compiler.heap.values import (
+    PYTHON_NUMBERS,
     Array,
     Instance,
     ListObject,
@@ -42,7 +43,7 @@ def like_items(ctx: Context, number: Value, items: Value) -> Value:
     if isinstance(items, Array):
         return number
     found = sequences.plain_numbers(ctx, sequences.content_of(ctx, items))
-    return ctx.call(np.ndarray.item, number) if found and found[1] in (bool, int, float) else number
+    return ctx.call(found[1], number) if found and found[1] in PYTHON_NUMBERS else number
 
 
 @intrinsic

@@ -20,7 +20,6 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
-    deque_changes,
     items,
     iteration,
     lists,
@@ -28,6 +27,7 @@ from gymjax._compiler.rules import (
     operands,
     operators,
     sequences,
+    watching,
 )
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import Endless, Generator, Indexed, Iterator, Zipped, iterate
@@ -136,13 +136,15 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
         return iteration.Backwards(ctx, sequence)
     if isinstance(sequence, Instance) and attributes.has_method(sequence, "__reversed__"):
         return attributes.call_method(ctx, sequence, "__reversed__")
-    if isinstance(sequence, mappings.View) or (
-        isinstance(sequence, DictObject) and sequence.cls is not set
-    ):
-        return iteration.Backwards(ctx, ctx.new_list(lists.collect(ctx, sequence)))
+    if isinstance(sequence, DictObject) and sequence.cls is not set:
+        sequence = ctx.call(dict.keys, sequence)
+    if isinstance(sequence, mappings.View):
+        return sequence.iterator(ctx, backwards=True)
     length = node_of(items.length(ctx, sequence))
     last = ir.subtract(length, 1)
-    check = deque_changes.watch(ctx, sequence) if isinstance(sequence, ListObject) else lambda: None
+    check = (
+        watching.deque_check(ctx, sequence) if isinstance(sequence, ListObject) else lambda: None
+    )
 
     def get(index: ir.Node) -> Value:
         check()

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
 from gymjax._compiler import ir
@@ -225,9 +224,7 @@ def _view(ctx: Context, array: Array, parts: list[Any]) -> Array:
             start = slices.checked_index(ctx, part, length, "array index")
         offset = ir.add(offset, ir.multiply(start, stride))
     shape, strides, extents = zip(*axes, strict=True) if axes else ((), (), ())
-    return attrs.evolve(
-        array, shape=shape, strides=strides, offset=offset, extents=trimmed(extents)
-    )
+    return array.viewed(shape=shape, strides=strides, offset=offset, extents=trimmed(extents))
 
 
 def nonzero(ctx: Context, mask: Operand) -> list[Operand]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.loops import LoopParts, run_loop
+from gymjax._compiler.heap.machine import Raised
 from gymjax._compiler.heap.values import (
     Array,
     Cell,
@@ -27,7 +28,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, deque_changes, indexing, operands, sequences
+from gymjax._compiler.rules import attributes, indexing, operands, sequences, watching
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import iterables
 
@@ -89,6 +90,11 @@ class Indexed(Iterator):
         index = self._index(ctx)
         ctx.write(self._position, scalar(ir.add(index, 1), int))
         return self._get(ir.bounded(index, 0, self._length().high - 1))
+
+    def finish(self, ctx: Context) -> None:
+        # It stays exhausted if its list grows later.
+        if self.sources:
+            ctx.write(self._position, _UNBOUNDED * 1000)
 
     def remaining(self, ctx: Context) -> tuple[int | None, bool]:
         index, length = self._index(ctx), self._length()
@@ -210,7 +216,26 @@ class Generator(Transient):
                 "A generator cannot be resumed in compiled code.", "Collect it in a list first."
             )
         ctx.write(self._state, "started")
-        self._run(consume)
+        since, from_consumer = len(ctx.jumps), []
+
+        def hand_over(item: Value) -> None:
+            before = len(ctx.jumps)
+            try:
+                consume(item)
+            finally:
+                from_consumer.extend(jump.target for jump in ctx.jumps[before:])
+
+        def is_own_stop(target: Any) -> bool:
+            stops = isinstance(target, Raised) and issubclass(target.failure.kind, StopIteration)
+            return stops and target not in from_consumer
+
+        try:
+            self._run(hand_over)
+        finally:
+            # Python lets no handler see it: a generator raises RuntimeError, and `map` just ends.
+            for jump in ctx.take_jumps(since, is_own_stop):
+                with ctx.on(jump.path):
+                    ctx.require(ir.const(False), "A generator's own code raised StopIteration.")
         ctx.write(self._state, "finished")
 
 
@@ -284,7 +309,7 @@ def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
     def get(index: Node) -> Value:
         return sequences.item(ctx, sequences.content_of(ctx, line), index)
 
-    return Guarded(Indexed(ctx, lambda: length, get), deque_changes.watch(ctx, line))
+    return Guarded(Indexed(ctx, lambda: length, get), watching.deque_check(ctx, line))
 
 
 def _one_length(arrays: Union) -> bool:

@@ -1,6 +1,7 @@
 """Lists, deques and tuples: indexing, and the methods that are not plain Python over those."""
 
 import collections
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import deque_changes, iteration, operands, sequences, slices
+from gymjax._compiler.rules import iteration, operands, sequences, slices, watching
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.rules.sequences import Content, content_of
@@ -160,6 +161,8 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
     )
     if vectors[0] and vectors[1] and vectors[0][1] is vectors[1][1]:
         x, y = (ir.resize(vector[0], 0, count) for vector in vectors if vector)
+        both = ir.and_(is_nan(x), is_nan(y))
+        require_no_two_nans(ctx, ir.and_(result, operands.anywhere(both, (first.length,))))
         differs = operands.anywhere(ir.not_(ir.equal(x, y)), (first.length,))
         return ir.and_(result, ir.not_(differs))
     for position in range(count if result.high else 0):
@@ -167,7 +170,10 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
         x, y = (sequences.item(ctx, each, index) for each in (first, second))
         present = ir.less(index, first.length)
         if number_type(x) and number_type(y):
-            result = ir.and_(result, ir.or_(ir.not_(present), same(x, y)))
+            both = ir.and_(is_nan(node_of(x)), is_nan(node_of(y)))
+            require_no_two_nans(ctx, ir.and_(result, present, both))
+            alike = ctx.call(bool, ctx.call(operator.eq, x, y))
+            result = ir.and_(result, ir.or_(ir.not_(present), node_of(alike)))
         else:
 
             def compare(x: Value = x, y: Value = y) -> Value:
@@ -176,6 +182,15 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
             alike = ctx.branch(ir.and_(result, present), compare, lambda: True)
             result = ir.and_(result, node_of(alike))
     return result
+
+
+def is_nan(node: Node) -> Node:
+    return ir.ufunc(np.isnan, node) if node.dtype.kind == "f" else ir.const(False)
+
+
+def require_no_two_nans(ctx: Context, both_are_nan: Node) -> None:
+    """To a container, two NaNs are equal if they are one object, which numbers do not tell."""
+    ctx.require(ir.not_(both_are_nan), "A container compares NaN with NaN, which is not compiled.")
 
 
 def collect(ctx: Context, iterable: Value) -> Content:
@@ -256,7 +271,7 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
             sequence.cell,
             sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1)),
         )
-    deque_changes.note(ctx, sequence)
+    watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.appended(ctx, content_of(ctx, sequence), value))
 
 
@@ -270,9 +285,7 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
         # It may look at the list, which grows item by item.
         return iteration.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
     more = collect(ctx, iterable)
-    deque_changes.note(
-        ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0))
-    )
+    watching.note(ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0)))
     joined = sequences.concatenated(ctx, content_of(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
 
@@ -289,7 +302,7 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
         )
         content = sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1))
     position = slices.span(ctx, slice(index, None), content.length).start
-    deque_changes.note(ctx, sequence)
+    watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
 
 
@@ -299,7 +312,7 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     content = content_of(ctx, sequence)
     position = _position(ctx, content, index, "pop index")
     value = sequences.item(ctx, content, position)
-    deque_changes.note(ctx, sequence)
+    watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.without(ctx, content, position))
     return value
 
@@ -312,7 +325,7 @@ def _popleft(ctx: Context, sequence: ListObject) -> Value:
 @lowers(list.clear, deque.clear, pure=False)
 def _clear(ctx: Context, sequence: ListObject) -> None:
     if lost_content(ctx, sequence) is None:
-        deque_changes.note(ctx, sequence, ir.less(0, content_of(ctx, sequence).length))
+        watching.note(ctx, sequence, ir.less(0, content_of(ctx, sequence).length))
     ctx.write(sequence.cell, Slots.of(()))
 
 
@@ -385,5 +398,7 @@ def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:
         if kinds is None or not (len(kinds) == 1 or kinds <= {ir.BOOL, ir.INT, ir.FLOAT}):
             return None
         dtype = np.result_type(*kinds)
+        both = ir.and_(is_nan(column.node), is_nan(node_of(part)))
+        require_no_two_nans(ctx, operands.anywhere(both, (content.length,)))
         hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))
     return ir.and_(*hits)

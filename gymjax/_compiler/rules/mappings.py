@@ -33,7 +33,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.heap.world import DICT_TYPES
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import iteration, lists, sequences
+from gymjax._compiler.rules import iteration, lists, sequences, watching
 from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
@@ -214,6 +214,8 @@ def get_item(ctx: Context, mapping: DictObject, key: Value) -> Value:
 @lists.changes
 def set_item(ctx: Context, mapping: DictObject, key: Value, value: Value) -> None:
     """Store `value`; storing `MISSING` removes the key."""
+    if value is MISSING and watching.is_watched(ctx, mapping):
+        watching.note(ctx, mapping, lookup(ctx, mapping, key)[0])
     _keys_of(ctx, key, lambda each: ctx.write(mapping.cell, _with_entry(ctx, mapping, each, value)))
 
 
@@ -378,21 +380,24 @@ class View(iteration.Iterable):
         pairs = pairs_of(ctx, self.mapping, self._any_order)
         return pairs if self.part is None else _component(ctx, pairs, self.part)
 
-    def iterator(self, ctx: Context) -> iteration.Iterator:
+    def iterator(self, ctx: Context, backwards: bool = False) -> iteration.Iterator:
         content, count, seen = self.content(ctx), self.size_of(ctx), ctx.read(self.mapping.cell)
+        lost_a_key = watching.watch(ctx, self.mapping)
 
         def check() -> None:
             if ctx.read(self.mapping.cell) is not seen:
                 message = f"{self.mapping.cls.__name__} changed size during iteration"
                 ctx.fail_if(ir.not_(ir.equal(self.size_of(ctx), count)), RuntimeError, message)
+                replaced = "Replacing keys while iterating over them is not compiled."
+                ctx.require(ir.not_(ctx.read(lost_a_key)), replaced)
 
         def get(index: Node) -> Value:
+            index = ir.subtract(ir.subtract(content.length, 1), index) if backwards else index
             if ctx.read(self.mapping.cell) is seen:
                 return sequences.item(ctx, content, index)
             # The loop has changed the dict, and Python shows its new values.
             old = sequences.item(ctx, keys, index)
-            found, value = lookup(ctx, self.mapping, old)
-            ctx.require(found, "Replacing keys while iterating over them is not compiled.")
+            value = lookup(ctx, self.mapping, old)[1]
             return (old, value) if self.part is None else (old, value)[self.part]
 
         keys = _component(ctx, pairs_of(ctx, self.mapping, self._any_order), 0)
@@ -426,6 +431,7 @@ def _get(ctx: Context, mapping: DictObject, key: Value, default: Value = None) -
 
 @lowers(dict.clear, OrderedDict.clear, set.clear, pure=False)
 def _clear(ctx: Context, mapping: DictObject) -> None:
+    watching.note(ctx, mapping, ir.less(0, size(ctx, mapping)))
     ctx.write(mapping.cell, Slots.of(()) if mapping.keyed else Entries({}))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import read_array
-from gymjax._compiler.heap.trees import Column, Leaf
+from gymjax._compiler.heap.trees import Column
 from gymjax._compiler.heap.values import (
     NUMBER_DTYPES,
     PYTHON_NUMBERS,
@@ -146,17 +146,28 @@ def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node
 
 def adapt(ctx: Context, node: Node, dtype: np.dtype) -> Node:
     """Store a number as `dtype`, as NumPy does: one that does not fit is an error."""
-    if dtype.kind in "iu" and node.dtype.kind == "f":
-        ctx.fail_if(ir.ufunc(np.isnan, node), ValueError, "cannot convert float NaN to integer")
-        ctx.fail_if(ir.ufunc(np.isinf, node), OverflowError, "cannot convert infinity to integer")
-        node = convert(ctx, node, ir.INT)
-    if dtype.kind in "iu" and node.dtype.kind in "iu" and not ir.fits(node, dtype):
+    if dtype.kind in "iu":
+        node = _check_fit(ctx, node, dtype, ir.const(True))
+    return convert(ctx, node, dtype)
+
+
+def _check_fit(ctx: Context, node: Node, dtype: np.dtype, used: Node) -> Node:
+    """`node` as integers. Raises unless those that are `used` fit the integer `dtype`."""
+
+    def fail_if(condition: Node, kind: type[Exception], message: str) -> None:
+        ctx.fail_if(anywhere(ir.and_(used, condition)), kind, message)
+
+    if node.dtype.kind == "f":
+        fail_if(ir.ufunc(np.isnan, node), ValueError, "cannot convert float NaN to integer")
+        fail_if(ir.ufunc(np.isinf, node), OverflowError, "cannot convert infinity to integer")
+        node = convert(ctx, ir.select(used, node, 0), ir.INT)
+    if node.dtype.kind in "iu" and not ir.fits(node, dtype):
         low, high = ir.dtype_range(dtype)
         below = ir.less(node, low) if low > node.low else ir.const(False)
         # In 32-bit mode nothing exceeds a 32-bit maximum, and the comparison saturates.
         above = ir.less(high, node) if high < node.high else ir.const(False)
-        ctx.fail_if(ir.or_(below, above), OverflowError, f"integer out of bounds for {dtype}")
-    return convert(ctx, node, dtype)
+        fail_if(ir.or_(below, above), OverflowError, f"integer out of bounds for {dtype}")
+    return node
 
 
 def plain_number(value: Value) -> Value:
@@ -237,12 +248,41 @@ def dtypes_of(ctx: Context, value: Value) -> Value:
         if isinstance(value, Array) or kind is not None:
             return value.dtype if kind is None else NUMBER_DTYPES[kind]
         return operand(ctx, value).dtype
-    content = sequences.content_of(ctx, value)
-    if isinstance(content, Column):
-        items = [sequences.any_item(ctx, content)] if content.capacity else []
+    present = _dtypes_present(ctx, sequences.content_of(ctx, value))
+    if len(present) < 2:
+        return next(iter(present), None)
+    some = (merge.merge(condition, dtype, None) for dtype, condition in present.items())
+    found, widest = functools.reduce(_promote, some), functools.reduce(_promote, present)
+    return merge.first_of([(g, widest if each is None else each) for g, each in options_of(found)])
+
+
+def _dtypes_present(ctx: Context, content: sequences.Content) -> dict[np.dtype, Node]:
+    """The dtypes that items can have, each with the condition that one in use has it."""
+    count = min(content.capacity, content.length.high)
+    if isinstance(content, Column) and count:
+        kinds = dtypes_of(ctx, sequences.any_item(ctx, content))
+        if not isinstance(kinds, Union):
+            return {} if kinds is None else {kinds: ir.less(0, content.length)}
+    if isinstance(content, Column) and sequences.numbers_in(content, ir.FLOAT) is not None:
+        leaves = sequences.numbers_in_use(content, ir.const(True))
+        found = [(leaf.node.dtype, anywhere(used)) for leaf, used in leaves]
     else:
-        items = content.items
-    return functools.reduce(_promote, (dtypes_of(ctx, item) for item in items), None)
+        found = [
+            (dtype, ir.and_(ir.less(position, content.length), guard))
+            for position in range(count)
+            for guard, dtype in options_of(dtypes_of(ctx, _item_at(ctx, content, position)))
+        ]
+    present: dict[np.dtype, Node] = {}
+    for dtype, condition in found:
+        if dtype is not None:
+            present[dtype] = ir.or_(present.get(dtype, ir.const(False)), condition)
+    return present
+
+
+def _item_at(ctx: Context, content: sequences.Content, position: int) -> Value:
+    if isinstance(content, Column):
+        return sequences.item(ctx, content, ir.const(position, ir.INT))
+    return content.items[position]
 
 
 def _promote(a: Value, b: Value) -> Value:
@@ -265,23 +305,39 @@ def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
         if rows is not None:
             rows = ir.resize(rows, 0, count)
             extents = trimmed((length, *[None] * (rows.ndim - 1)))
-            if type(content.item) is Leaf and dtype.kind in "iu" and not ir.fits(rows, dtype):
-                _check_range(ctx, rows, dtype, extents)
+            for leaf, used in sequences.numbers_in_use(content, ir.const(True)):
+                # NumPy checks its own scalars only on their way into a signed type, and no array.
+                if leaf.type and dtype.kind in ("iu" if leaf.type in PYTHON_NUMBERS else "i"):
+                    _check_fit(ctx, leaf.node, dtype, used)
             return Operand(convert(ctx, rows, dtype, extents), extents)
-    parts = [
-        operand(ctx, sequences.item(ctx, content, ir.const(i, ir.INT)), dtype) for i in range(count)
-    ]
+    parts = _rows(ctx, content, count, dtype)
     if not parts:
         return Operand(ir.full((0,), 0, dtype))
-    parts = same_shape(ctx, parts, "setting an array element with a sequence of another shape")
     inner = parts[0].extents or (None,) * parts[0].ndim
+    length = length and ir.bounded(length, 0, len(parts))
     return Operand(ir.stack([part.node for part in parts]), trimmed((length, *inner)))
 
 
-def _check_range(ctx: Context, rows: Node, dtype: np.dtype, extents: Extents) -> None:
-    if rows.dtype.kind in "iu":
-        changed = ir.not_(ir.equal(ir.cast(ir.cast(rows, dtype), rows.dtype), rows))
-        ctx.fail_if(anywhere(changed, extents), OverflowError, f"integer out of bounds for {dtype}")
+def _rows(ctx: Context, content: sequences.Content, count: int, dtype: np.dtype) -> list[Operand]:
+    """The items as arrays of one shape. One that is not in use cannot raise."""
+    certain = min(content.length.low, count)
+    rows = [operand(ctx, _item_at(ctx, content, i), dtype) for i in range(certain)]
+    rows = same_shape(ctx, rows, _RAGGED) if rows else []
+
+    def add(position: int) -> None:
+        row = operand(ctx, _item_at(ctx, content, position), dtype)
+        if rows and (row.shape, row.extents) != (rows[0].shape, rows[0].extents):
+            same_shape(ctx, [rows[0], row], _RAGGED)
+            for axis, size in enumerate(rows[0].shape):
+                row = with_length(row, axis, size, rows[0].length(axis))
+        rows.append(row)
+
+    for position in range(certain, count):
+        ctx.when(ir.less(position, content.length), functools.partial(add, position))
+        if len(rows) == position:
+            # No lane that goes on has this item.
+            break
+    return rows
 
 
 def same_shape(
@@ -337,6 +393,7 @@ def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Exten
     return [part.node for part in parts], trimmed(extents)
 
 
+_RAGGED = "setting an array element with a sequence of another shape"
 _MISMATCH = "operands could not be broadcast together"
 _STRETCHED = (
     "An array of run-time length has one element here and NumPy would broadcast it, which compiled "

@@ -23,18 +23,19 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
+    guard_of,
     is_immutable,
     is_known,
     node_of,
     number_type,
     options_of,
+    same_object,
     scalar,
     type_of,
 )
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
-    deque_changes,
     lists,
     mappings,
     native,
@@ -43,6 +44,7 @@ from gymjax._compiler.rules import (
     text,
     text_arrays,
     ufuncs,
+    watching,
 )
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.models import comparisons, sets
@@ -305,7 +307,7 @@ def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             resized = ir.not_(
                 ir.equal(*(lists.content_of(ctx, each).length for each in (a, found)))
             )
-            deque_changes.note(ctx, a, resized)
+            watching.note(ctx, a, resized)
         ctx.write(a.cell, ctx.read(found.cell))
     elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
         ctx.call(attributes.get_attribute(ctx, a, "update"), b)
@@ -365,9 +367,21 @@ def truth(ctx: Context, value: Value) -> Node:
 
 def equal(ctx: Context, a: Value, b: Value) -> Node:
     """Equality as containers test it: an object always equals itself."""
+
+    def by_value() -> Value:
+        return scalar(truth(ctx, binary(ctx, "eq", a, b)), bool)
+
     if a is b and isinstance(a, HeapObject | Array):
         return ir.const(True)
-    return truth(ctx, binary(ctx, "eq", a, b))
+    if all(guard_of(each, lambda v: isinstance(v, Array)).high for each in (a, b)):
+        return node_of(ctx.branch(identical(ctx, a, b), lambda: True, by_value))
+    lists.require_no_two_nans(ctx, ir.and_(_is_nan(a), _is_nan(b)))
+    return node_of(by_value())
+
+
+def _is_nan(value: Value) -> Node:
+    floats = [(g, node_of(v)) for g, v in options_of(value) if number_type(v)]
+    return ir.or_(*(ir.and_(g, lists.is_nan(node)) for g, node in floats))
 
 
 def identical(ctx: Context, left: Value, right: Value) -> Node:
@@ -391,18 +405,32 @@ def _identical(ctx: Context, a: Value, b: Value) -> Node:
         return ir.const(False)
     if type_of(a) in (bool, np.bool_):
         return ir.equal(node_of(a), node_of(b))
-    if a is not b and isinstance(a, HeapObject | Array):
-        holders = [value.buffer if isinstance(value, Array) else value for value in (a, b)]
-        for holder in holders:
-            ctx.need_identity(holder)
-        if holders[0].row and holders[1].row and not isinstance(a, Array):
-            (pool, index), (other_pool, other_index) = holders[0].row, holders[1].row
-            return ir.equal(index, other_index) if pool is other_pool else ir.const(False)
+    if a is not b and isinstance(a, Array):
+        return _one_array(ctx, a, b)
+    if a is not b and isinstance(a, HeapObject):
+        return _one_object(ctx, a, b)
     if a is not b and (number_type(a) or isinstance(a, tuple)) and not is_known((a, b)):
         return ir.poison(
             ctx.error("`is` between numbers or tuples is not compiled.", "Use == instead.")
         )
     return ir.const(a is b)
+
+
+def _one_object(ctx: Context, a: HeapObject, b: HeapObject) -> Node:
+    ctx.need_identity(a)
+    ctx.need_identity(b)
+    return same_object(a, b)
+
+
+def _one_array(ctx: Context, a: Array, b: Array) -> Node:
+    if (a.shape, a.strides) != (b.shape, b.strides) and not (a.extents or b.extents):
+        return ir.const(False)
+    same_memory = _one_object(ctx, a.buffer, b.buffer)
+    if not (a.may_be_view or b.may_be_view):
+        return same_memory
+    alike = ir.and_(same_memory, ir.equal(a.offset, b.offset))
+    ctx.require(ir.not_(alike), "Whether two equal views of an array are one object is not known.")
+    return ir.const(False)
 
 
 def _register_binary(name: str) -> None:

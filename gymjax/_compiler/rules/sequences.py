@@ -1,6 +1,6 @@
 """The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,24 @@ def item(ctx: Context, content: Content, index: Node) -> Value:
 
 def any_item(ctx: Context, content: Column) -> Value:
     """A value with every kind that an item can have. Only its kinds mean anything."""
-    return item(ctx, content, ir.bounded(content.length, 0, content.capacity))
+    return item(ctx, content, ir.bounded(ir.variable(ir.INT), 0, content.capacity - 1))
+
+
+def numbers_in_use(tree: Any, used: Node) -> Iterator[tuple[Leaf, Node]]:
+    """The leaves of a nest of sequences, each with the mask of its elements that are in use."""
+    if type(tree) is Leaf:
+        yield tree, used
+    elif type(tree) is Column:
+        shape = (*tree.length.shape, 1)
+        filled = ir.less(ir.iota(tree.capacity), ir.reshape(tree.length, shape))
+        used = ir.reshape(ir.broadcast(used, tree.length.shape), shape)
+        yield from numbers_in_use(tree.item, ir.and_(used, filled))
+    elif type(tree) is Choice:
+        for position, option in enumerate(tree.options.values()):
+            yield from numbers_in_use(option, ir.and_(used, ir.equal(tree.tag, position)))
+    elif type(tree) is Branch:
+        for child in tree.children.values():
+            yield from numbers_in_use(child, used)
 
 
 def numbers_in(column: Column, dtype: np.dtype | None = None) -> Node | None:

@@ -109,7 +109,7 @@ def moved(ctx: Context, a: Value, move: Callable[[np.ndarray], Any]) -> Value:
             strides = c_strides(part.shape) if part.flags.c_contiguous else strides
             offset = ir.add(array.offset, int(part.flat[0]))
             geometry = (part.shape, strides, offset, ())
-            return Array(array.buffer, *geometry, array.ordered, part.flags.writeable)
+            return Array(array.buffer, *geometry, array.ordered, part.flags.writeable).viewed()
         data = ir.take(ctx.read(array.buffer.cell), ir.add(array.offset, ir.const(part, ir.INT)))
         return (
             ctx.new_array(data) if isinstance(part, np.ndarray) else operands.item_value(ctx, data)
@@ -192,7 +192,7 @@ def _transpose(ctx: Context, a: Value, *order: Value, axes: Value = None) -> Val
     order = ctx.attempt(labels.transpose, *ctx.known(order or (axes,))).shape
     shape, strides = (tuple(each[axis] for axis in order) for each in (array.shape, array.strides))
     extents = array.extents and tuple(array.extents[axis] for axis in order)
-    return attrs.evolve(array, shape=shape, strides=strides, extents=extents)
+    return array.viewed(shape=shape, strides=strides, extents=extents)
 
 
 def flattened(found: Operand) -> Operand:
@@ -248,7 +248,7 @@ def _as_vector(ctx: Context, array: Array, any_step: bool) -> Value:
         room = last - max(array.offset.low, 0) if step > 0 else min(array.offset.high, last)
         most = max(min(size, room // abs(step) + 1), 0) if step else size
         extents = (ir.bounded(count, 0, most),)
-        return attrs.evolve(array, shape=(most,), strides=(step,), extents=extents)
+        return array.viewed(shape=(most,), strides=(step,), extents=extents)
 
     if ndim == 1 and any_step:
         return array
@@ -267,13 +267,13 @@ def _regrouped(ctx: Context, vector: Array, row: Shape) -> Array:
     shape = (vector.shape[0] // size, *row)
     strides = tuple(stride * vector.strides[0] for stride in c_strides(shape))
     extents = (ir.floor_divide(count, size) if size > 1 else count, *(None,) * len(row))
-    return attrs.evolve(vector, shape=shape, strides=strides, extents=extents)
+    return vector.viewed(shape=shape, strides=strides, extents=extents)
 
 
 def _with_rows(ctx: Context, array: Array, row: Shape) -> Value:
     """`array.reshape(-1, *row)`, for an array with run-time lengths."""
     if array.shape[1:] == row and not any(array.extents[1:]):
-        return attrs.evolve(array)
+        return array.viewed()
     evenly_spaced = len(array.shape) == 1 or (array.contiguous and not any(array.extents[1:]))
     if not row or evenly_spaced:
         return ctx.each(_as_vector(ctx, array, any_step=True), lambda v: _regrouped(ctx, v, row))

@@ -18,7 +18,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     vector = as_vector(items)
     if vector is not None and vector.dtype.itemsize == 8:
         return start + like_items(vector.sum(), items) if len(vector) else start
-    for item in in_any_order(items):
+    for item in items if isinstance(start, list | tuple) else in_any_order(items):
         start = start + item
     return start
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from gymjax._compiler.rules.mappings import in_any_order
 
+# `x in (y,)` is equality as containers test it, to which an object always equals itself.
+
 
 def in_iterable(items: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in in_any_order(items))
+    return any(wanted in (item,) for item in in_any_order(items))
 
 
 def in_array(array: Any, wanted: Any) -> Any:
@@ -23,7 +25,7 @@ def in_range(span: range, wanted: Any) -> Any:
 
 def order_sequences(compare: Any, a: Any, b: Any) -> Any:
     for x, y in zip(a, b, strict=False):
-        if x != y:
+        if x not in (y,):
             return compare(x, y)
     return compare(len(a), len(b))
 
@@ -32,7 +34,7 @@ def _dicts_equal(a: dict, b: dict) -> bool:
     if isinstance(a, collections.OrderedDict) and isinstance(b, collections.OrderedDict):
         return list(a.items()) == list(b.items())
     pairs = in_any_order(a.items())
-    return len(a) == len(b) and all(key in b and b[key] == value for key, value in pairs)
+    return len(a) == len(b) and all(key in b and value in (b[key],) for key, value in pairs)
 
 
 def _dicts_differ(a: dict, b: dict) -> bool:

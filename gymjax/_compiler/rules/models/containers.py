@@ -19,7 +19,7 @@ def _index(items: Any, wanted: Any, start: Any = None, stop: Any = None) -> int:
 
 @models(list.count, tuple.count, deque.count)
 def _count(items: Any, wanted: Any) -> int:
-    return sum([1 if item == wanted else 0 for item in items])
+    return sum([1 if wanted in (item,) else 0 for item in items])
 
 
 @models(list.remove, deque.remove, pure=False)

@@ -1,0 +1,93 @@
+"""Which objects are one, what iterators see, and what array a list of run-time length becomes."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.compiler.harness import agrees, run_compiled
+
+GRID = [(a, b) for a in range(3) for b in range(4)]
+
+
+@agrees(*GRID)
+def test_the_dtype_of_a_list_follows_the_items_in_use(a, b):
+    long, short = [0.5 if i == b else 1 for i in range(a * 3 + 1)], [1, 0.5][: 1 + a % 2]
+    return np.array(long), np.array(short)
+
+
+@agrees(*GRID)
+def test_items_beyond_the_end_of_a_list_do_not_raise(a, b):
+    count = 1 + (a > 1)
+    return np.array([1, b - 2][:count], np.uint8), np.array([[1, 2], [3]][: 1 + (b > 2)])
+
+
+@agrees(*GRID)
+def test_every_number_in_a_long_list_must_fit(a, b):
+    rows = [(True, math.nan if i == b + 2 else 50.0 * b) for i in range(2 * a + 1)]
+    return np.array(rows, np.int8)
+
+
+@agrees(*GRID)
+def test_the_largest_of_a_long_list_that_is_known(a, b):
+    return max([3] * 12), max([3 for _ in range(a + 1)] + [3] * 9), min([2, 1][b % 2 :] * 9)
+
+
+@agrees(*GRID)
+def test_arrays_in_a_list_of_run_time_length_keep_their_identity(a, b):
+    points = [np.array([i, b]) for i in range(a + 1)]
+    first = points[0]
+    others = sum(1 for point in points if point is not first)
+    points.remove(points[0 if b else -1])
+    return others, len(points)
+
+
+@agrees(*GRID)
+def test_iterators_see_what_python_shows_them(a, b):
+    items, table = [1] * a if a < 3 else [], {0: 1, 1: 2}
+    used_up, seen = iter(items), []
+    for _ in used_up:
+        pass
+    items.append(b)
+    for _, value in reversed(table.items()):
+        table[0] = a
+        seen.append(value)
+    return list(used_up), seen
+
+
+@agrees(*GRID)
+def test_lists_are_summed_in_the_order_of_their_dict(a, b):
+    parts = {"x": [1]} if a else {}
+    parts["y"], parts["x"] = [b], [7]
+    return sum(parts.values(), [])  # noqa: RUF017
+
+
+def two_nans(n):
+    return [math.nan, 1.0][n % 2] in [math.nan, n]
+
+
+def two_views(n):
+    grid = np.zeros((2, 2))
+    first = grid[0]
+    return (grid[1] if n else first) is first
+
+
+def replaced_key(n):
+    table = {0: 1}
+    for key in table:
+        if not n:
+            table[key + 10] = table.pop(key)
+    return True
+
+
+def stop_in_a_generator(n):
+    try:
+        return all(next(iter([1] * (n % 2))) for _ in range(2))
+    except StopIteration:
+        return False
+
+
+@pytest.mark.parametrize("program", [two_nans, two_views, replaced_key, stop_in_a_generator])
+def test_what_cannot_be_followed_fails_only_its_own_lane(program):
+    failed, fine = run_compiled(program, 0, 1)
+    assert isinstance(failed, NotImplementedError) and fine == program(1)
