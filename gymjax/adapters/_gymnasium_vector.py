@@ -97,7 +97,7 @@ class VectorAdapter(VectorEnv):
             timestep.reward.astype(np.float64),
             timestep.terminated.copy(),
             timestep.truncated.copy(),
-            self._step_info(dict(timestep.info)),
+            self._step_info(dict(timestep.info)) if timestep.info else {},
         )
 
     def render(self) -> Any:

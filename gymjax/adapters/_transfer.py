@@ -39,7 +39,8 @@ class Packed:
     """
 
     buffers: list[jax.Array]
-    places: tuple[tuple[int, int, int, tuple[int, ...]], ...] = dataclasses.field(metadata=_STATIC)
+    # For each leaf: its buffer, its first row there, and unless it is a scalar, its end.
+    places: tuple[tuple[int, int, int | None], ...] = dataclasses.field(metadata=_STATIC)
     structure: Any = dataclasses.field(metadata=_STATIC)
 
     @staticmethod
@@ -51,17 +52,17 @@ class Packed:
             name = leaf.dtype.name if leaf.ndim <= 1 else position
             group = groups.setdefault(name, [])
             start = sum(earlier.size for earlier in group)
-            places.append((list(groups).index(name), start, start + leaf.size, leaf.shape))
-            group.append(leaf)
-        buffers = [
-            group[0] if len(group) == 1 else jnp.concatenate(group, axis=None)
-            for group in groups.values()
-        ]
-        return Packed(buffers, tuple(places), structure)
+            stop = start + len(leaf) if leaf.ndim else None
+            places.append((list(groups).index(name), start, stop))
+            group.append(jnp.atleast_1d(leaf))
+        return Packed(list(map(jnp.concatenate, groups.values())), tuple(places), structure)
 
     def fetch(self) -> Any:
         """The tree, with read-only NumPy arrays as its leaves."""
-        host = [np.asarray(buffer).ravel() for buffer in self.buffers]
+        host = list(map(np.asarray, self.buffers))
         return self.structure.unflatten(
-            [host[buffer][start:stop].reshape(shape) for buffer, start, stop, shape in self.places]
+            [
+                host[buffer][start, ...] if stop is None else host[buffer][start:stop]
+                for buffer, start, stop in self.places
+            ]
         )

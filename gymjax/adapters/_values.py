@@ -26,7 +26,9 @@ def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -
             )
         # Always a copy: JAX may read the array in place.
         narrow = array.astype(jax_dtype(array.dtype))
-        if array.dtype.kind != "f" and np.count_nonzero(wrapped := narrow != array):
+        # One pass settles the usual case, of integers from 0 to 2**31.
+        suspect = array.dtype.kind in "iu" and np.bitwise_or.reduce(array, axis=None) >> 31
+        if suspect and (wrapped := narrow != array).any():
             raise overflow(path, array[wrapped].flat[0], narrow.dtype)
         return narrow
 

@@ -100,6 +100,7 @@ def test_a_refused_action_loses_nothing():
     env.reset()
     for action, error, message in [
         (climb(1) | {"up": 2**32 + 1}, OverflowError, "does not fit in int32"),
+        (climb(1) | {"up": 1 - 2**32}, OverflowError, "does not fit in int32"),
         (climb(1) | {"up": 1.5}, TypeError, "to be integer"),
         (climb(1) | {"up": "left"}, TypeError, "to be numbers"),
         (climb([1]), ValueError, r"action\['up'\] of shape \(\)"),

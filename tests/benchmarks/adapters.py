@@ -4,9 +4,9 @@
     pip install . -r tests/benchmarks/adapters.requirements.txt
     python tests/benchmarks/adapters.py rejax
 
-The vector envs take turns on the same pre-drawn NumPy actions, on one pinned core unless
-`--all-cores` is given, and the best wall time of each counts. The exit code is 1 if a target is
-missed.
+The vector envs take turns on the same pre-drawn NumPy actions, and the best run of each counts.
+That is CPU time on one pinned core, or with `--all-cores` wall time. The exit code is 1 if a
+target is missed.
 """
 
 import argparse
@@ -34,11 +34,11 @@ def print_table(header, rows):
         print("| " + " | ".join(row) + " |")
 
 
-def seconds_per_step(env, actions):
-    start = time.perf_counter()
+def seconds_per_step(env, actions, clock):
+    start = clock()
     for batch in actions:
         env.step(batch)
-    return (time.perf_counter() - start) / len(actions)
+    return (clock() - start) / len(actions)
 
 
 def vector(arguments):
@@ -50,14 +50,15 @@ def vector(arguments):
         f"{OURS}, same-step": to_gymnasium_vector(compiled, count, autoreset_mode="same_step"),
     }
     actions = np.random.default_rng(0).integers(2, size=(100, count))
+    clock = time.perf_counter if arguments.all_cores else time.process_time
     for env in envs.values():
         env.reset(seed=0)
-        seconds_per_step(env, actions[:20])  # Compiles, and lets the first episodes end.
+        seconds_per_step(env, actions[:20], clock)  # Compiles, and lets the first episodes end.
     best = dict.fromkeys(envs, np.inf)
     for _ in range(arguments.repeats):
         for name, env in envs.items():
             some = actions[:2] if name == SYNC else actions
-            best[name] = min(best[name], seconds_per_step(env, some))
+            best[name] = min(best[name], seconds_per_step(env, some, clock))
     print_table(
         [f"{ENV}, {count:,} envs", "µs a step", "Steps/s", "Against Sync", "Against NumPy"],
         [
