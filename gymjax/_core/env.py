@@ -16,7 +16,7 @@ from gymjax._core.actions import conform_action
 from gymjax._core.failure import NO_FAILURE, Failure, mark_failed
 from gymjax._core.immutable import Immutable
 from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
-from gymjax._core.select import select, stop_gradient_where
+from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
@@ -217,10 +217,7 @@ class Env(Immutable):
     ) -> tuple[EnvState, TimeStep]:
         """Reset where `mask` holds, ignoring the action, and step elsewhere."""
         fresh = self._reset(state.stream, params, state, None)
-        state, action = jax.tree.map(lambda x: stop_gradient_where(mask, x), (state, action))
-        # Guarding an array of params would give every lane a copy of it.
-        params = jax.tree.map(lambda x: x if np.ndim(x) else stop_gradient_where(mask, x), params)
-        return select(mask, fresh, self._step(state, action, params))
+        return select(mask, fresh, self._step(*discarded_where(mask, state, action, params)))
 
     @property
     def _episodic(self) -> "Env":

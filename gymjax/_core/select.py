@@ -23,3 +23,11 @@ def stop_gradient_where(mask: Any, leaf: Any) -> Any:
     if isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.inexact):
         return jnp.where(mask, lax.stop_gradient(leaf), leaf)
     return leaf
+
+
+def discarded_where(mask: Any, state: Any, action: Any, params: Any) -> tuple[Any, Any, Any]:
+    """The arguments of a step whose result is discarded where `mask` holds."""
+    state, action = jax.tree.map(lambda x: stop_gradient_where(mask, x), (state, action))
+    # Guarding an array of params would give every lane a copy of it.
+    params = jax.tree.map(lambda x: x if jnp.ndim(x) else stop_gradient_where(mask, x), params)
+    return state, action, params

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from gymjax._compiler.emit import moves, trigonometry
+from gymjax._compiler.emit import moves, remainders, trigonometry
 
 FUNCTIONS = [(trigonometry.sin, np.sin, np.cos), (trigonometry.cos, np.cos, lambda x: -np.sin(x))]
 
@@ -48,3 +48,48 @@ def test_known_indices_move_the_right_elements(name):
         expected.ravel()[index] = values
         written = jax.jit(lambda a, v: moves.put(a, index, v))(array, values)
         np.testing.assert_array_equal(written, expected)
+
+
+def floats_of_every_size(seed, count):
+    """Subnormal numbers are left out, since XLA takes them for zero."""
+    x = np.random.default_rng(seed).integers(2**32, size=count, dtype=np.uint32).view("f")
+    special = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 3.4028235e38, 2**-100], "f")
+    near = np.random.default_rng(seed).integers(-200, 200, count).astype("f") / 4
+    return np.concatenate([np.where(np.abs(x) < 1e-30, 1, x), near, np.resize(special, 81 + seed)])
+
+
+@pytest.mark.parametrize("name", ["fmod", "remainder"])
+@pytest.mark.parametrize("divisor", [None, 2 * np.pi, -360, 1, 1e-30, 16777215, 3e38, np.inf, 0])
+def test_remainders_are_exact_over_the_whole_float_range(name, divisor):
+    x, function = floats_of_every_size(0, 100_000), getattr(remainders, name)
+    if divisor is None:
+        y = np.concatenate([floats_of_every_size(1, 100_000)[:200_000], x[-9:].repeat(9)])
+        found = jax.jit(function)(x, y)
+    else:
+        y = np.array(divisor, "f")
+        found = jax.jit(lambda x: function(x, y))(x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(found, getattr(np, name)(x, y))
+
+
+def test_floor_division_goes_with_the_remainder():
+    x, y = np.random.default_rng(0).integers(-300, 300, (2, 10_000)).astype("f") * np.float32(0.1)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(jax.jit(remainders.floor_divide)(x, y), x // y)
+
+
+def test_remainder_has_the_gradient_of_a_subtraction():
+    gradient = jax.grad(remainders.remainder, (0, 1))
+    assert gradient(np.float32(7.5), np.float32(2)) == (1, -3)
+    assert gradient(np.float32(-7.5), np.float32(2)) == (1, 4)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [[3, 2, 1, 0], [-1, 0, 1] * 5, [True, False, False] * 10, [0.5, np.nan, -2], [2**31 - 1, 0]],
+)
+def test_tiny_tables_are_looked_up_without_a_gather(table):
+    table = np.asarray(jax.numpy.array(table))
+    look_up = jax.jit(lambda index: moves.take(table, index))
+    np.testing.assert_array_equal(look_up(np.arange(table.size)), table)
+    assert "gather" not in look_up.lower(np.arange(table.size)).as_text()

@@ -1,6 +1,6 @@
 """Running a schedule under JAX tracing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,12 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from gymjax._compiler import ir
 from gymjax._compiler.emit import loops, operations, platform
+from gymjax._compiler.emit.idling import Gates
 from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
 from gymjax._compiler.heap.loops import MAX_ITERATIONS
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.select import select
 from gymjax._core.stream import Stream
 
 # Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
@@ -61,13 +64,21 @@ class Evaluator:
         self._recorder = recorder
         self._violations: list[tuple[Any, int]] = []
         self._shared: dict[tuple, Any] = {}
+        # In the body of a loop: whether this lane is still in it, and what to switch off if not.
+        self._running: Any = None
+        self._gates: Gates = {}
 
     def run(self, nodes: Sequence[Node]) -> Effects:
         values = self.values
         for node in nodes:
             if node not in values:
                 values[node] = self._compute(node)
-                if node in self._schedule.stored:
+                if partner := self._schedule.partners.get(node):
+                    pair = values[node], self._compute(partner)
+                    values[node], values[partner] = platform.materialised_together(*pair)
+                    for value in (values[node], values[partner]):
+                        self._shared["stored", id(value)] = value
+                elif node in self._schedule.stored:
                     values[node] = self._stored(values[node])
         return self._settle()
 
@@ -83,14 +94,15 @@ class Evaluator:
         if self._violations:
             code = _earliest(self._violations)
             earlier = self._effects.failure
-            self._effects = self._effects._replace(
-                failure=lax.select(earlier != NO_FAILURE, earlier, code)
-            )
+            code = lax.select(earlier != NO_FAILURE, earlier, code)
+            self._effects = self._effects._replace(failure=platform.materialised(code))
             self._violations = []
         return self._effects
 
     def _compute(self, node: Node) -> Any:
         args = [self.values[arg] for arg in node.args]
+        if node in self._gates and node.op != "loop":
+            return operations.compute(node, self._gated(node, args))
         match node.op:
             case "check":
                 return self._violations.append((args[0], node.attr.code))
@@ -124,6 +136,12 @@ class Evaluator:
             self._shared[key] = operations.compute(node, args)
         return self._shared[key]
 
+    def _gated(self, node: Node, args: list[Any]) -> list[Any]:
+        if node.op == "put":
+            return [args[0], jnp.where(self._running, args[1], ir.NOWHERE), args[2]]
+        takes_first = self._gates[node] == 1
+        return [args[0] | ~self._running if takes_first else args[0] & self._running, *args[1:]]
+
     def _words(self, tick: Any, first: int, shape: tuple[int, ...], offset: int) -> Any:
         """The random words of some slots. One block of the generator fills two."""
         domain = self._domain | tick
@@ -134,7 +152,8 @@ class Evaluator:
             return self._shared[key][first % 2]
         size = int(np.prod(shape))
         blocks = np.arange(first // 2, (first + size + 1) // 2, dtype=np.uint32) + np.uint32(offset)
-        words = jnp.stack(self._stream.block(domain, blocks), axis=-1).ravel()
+        pairs = platform.materialised_together(*self._stream.block(domain, blocks))
+        words = jnp.stack(pairs, axis=-1).ravel()
         return words[first % 2 : first % 2 + size].reshape(shape)
 
     def _random(self, node: Node, tick: Any) -> Any:
@@ -166,12 +185,25 @@ class Evaluator:
             inner = Evaluator(
                 self._schedule, values, outside[1], int(self._domain), carry[1], self._recorder
             )
-            effects = inner.run(body.nodes)
-            return [jnp.asarray(values[loop.updates[i]]) for i in body.carried], effects
+            if loop.counted:
+                effects = inner.run(body.nodes)
+                return [jnp.asarray(values[loop.updates[i]]) for i in body.carried], effects
+            running = inner._running = proceed(carry)
+            inner._gates = body.gates
+            effects = select(running, inner.run(body.nodes), carry[1])
+            updates = [jnp.asarray(values[loop.updates[i]]) for i in body.carried]
+            olds = zip(body.carried, updates, carry[0], strict=True)
+            return [
+                new if i in body.gated else select(running, new, old) for i, new, old in olds
+            ], effects
 
-        start = [jnp.asarray(self.values[loop.starts[i]]) for i in body.carried], self._settle()
-        outside = [self.values[n] for n in traced], self._stream
-        proceed: Callable = lambda carry: carry[0][0] & (carry[1].failure == NO_FAILURE)  # noqa: E731
+        def proceed(carry: tuple[list, Effects]) -> Any:
+            return carry[0][0] & (carry[1].failure == NO_FAILURE)
+
+        starts = [jnp.asarray(self.values[loop.starts[i]]) for i in body.carried]
+        if node in self._gates:
+            starts[0] &= self._running
+        start, outside = (starts, self._settle()), ([self.values[n] for n in traced], self._stream)
         if loop.counted:
             finals, self._effects = loops.repeat(iterate, start, outside, loop.trips)
         else:

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_derivatives import SymbolicZero
+from jax.custom_batching import custom_vmap
+
+from gymjax._compiler.emit.derivatives import Moving, floats_in, is_float, with_tangents
 
 Iterate = Callable[[Any, Any], Any]
 # A loop with a bound up to here is differentiated as a scan of that length.
@@ -23,11 +25,15 @@ def repeat(iterate: Iterate, start: Any, outside: Any, trips: int) -> Any:
 def until(
     proceed: Callable[[Any], Any], iterate: Iterate, start: Any, outside: Any, most: int
 ) -> Any:
-    """`iterate(carry, outside)` while `proceed(carry)`, but at most `most` times."""
+    """`iterate(carry, outside)` while `proceed(carry)`, but at most `most` times.
+
+    Under vmap the loop goes on until its last lane is done, and `iterate` must leave the carry of
+    the other lanes as it is.
+    """
 
     def run(start: Any, outside: Any) -> Any:
         return lax.while_loop(
-            lambda pair: proceed(pair[0]) & (pair[1] < most),
+            lambda pair: in_any_lane(proceed(pair[0])) & (pair[1] < most),
             lambda pair: (iterate(pair[0], outside), pair[1] + 1),
             (start, np.int32(0)),
         )[0]
@@ -35,20 +41,29 @@ def until(
     def masked(carry: Any, outside: Any) -> Any:
         return lax.cond(proceed(carry), iterate, lambda carry, _: carry, carry, outside)
 
-    if not any(map(_is_float, jax.tree.leaves(start))):
+    if not any(map(is_float, jax.tree.leaves(start))):
         return run(start, outside)
     if most > _MAX_SCAN:
         return _differentiated_by_jacobian(run)(start, outside)
     looped = jax.custom_jvp(run)
 
     def derivative(primals: tuple, tangents: tuple) -> tuple:
-        moving = _Moving(functools.partial(repeat, masked, trips=most), primals, tangents)
-        floats = functools.partial(moving.float_results, primals)
-        _, slopes, out = jax.jvp(floats, (moving.inputs(primals),), (moving.steps,), has_aux=True)
-        return out, _tangents(out, slopes)
+        scanned = functools.partial(repeat, masked, trips=most)
+        return Moving(scanned, primals, tangents).jvp(primals)
 
     looped.defjvp(derivative, symbolic_zeros=True)
     return looped(start, outside)
+
+
+@custom_vmap
+def in_any_lane(condition: Any) -> Any:
+    """A test that is the same for a whole batch, which keeps JAX from selecting the whole carry."""
+    return condition
+
+
+@in_any_lane.def_vmap
+def _(size: int, batched: Any, condition: Any) -> tuple[Any, bool]:
+    return in_any_lane(jnp.any(condition)), False
 
 
 def _differentiated_by_jacobian(function: Callable) -> Callable:
@@ -56,10 +71,10 @@ def _differentiated_by_jacobian(function: Callable) -> Callable:
     wrapped = jax.custom_jvp(function)
 
     def derivative(primals: tuple, tangents: tuple) -> tuple:
-        moving = _Moving(function, primals, tangents)
+        moving = Moving(function, primals, tangents)
         if not moving.steps:
             out = wrapped(*primals)
-            return out, _tangents(out, [jnp.zeros_like(leaf) for leaf in _floats(out)])
+            return out, with_tangents(out, [jnp.zeros_like(leaf) for leaf in floats_in(out)])
 
         def jacobian(*args: Any) -> tuple:
             floats = functools.partial(moving.float_results, args)
@@ -74,54 +89,7 @@ def _differentiated_by_jacobian(function: Callable) -> Callable:
             )
             for row in rows
         ]
-        return out, _tangents(out, slopes)
+        return out, with_tangents(out, slopes)
 
     wrapped.defjvp(derivative, symbolic_zeros=True)
     return wrapped
-
-
-class _Moving:
-    """`function` as one of only those arguments that have a tangent, which are its `steps`."""
-
-    def __init__(self, function: Callable, primals: tuple, tangents: tuple) -> None:
-        self._function = function
-        leaves, self._structure = jax.tree.flatten(primals)
-        changes = self._structure.flatten_up_to(tangents)
-        self._positions = [
-            i
-            for i, change in enumerate(changes)
-            if not isinstance(change, SymbolicZero) and _is_float(leaves[i])
-        ]
-        self.steps = [changes[i] for i in self._positions]
-
-    def inputs(self, args: tuple) -> list:
-        leaves = jax.tree.leaves(args)
-        return [leaves[i] for i in self._positions]
-
-    def float_results(self, args: tuple, inputs: list) -> tuple[list, Any]:
-        """The floats among the results and all the results, with `inputs` put into `args`."""
-        leaves = jax.tree.leaves(args)
-        for i, value in zip(self._positions, inputs, strict=True):
-            leaves[i] = value
-        out = self._function(*self._structure.unflatten(leaves))
-        return _floats(out), out
-
-
-def _is_float(value: Any) -> bool:
-    return jnp.issubdtype(value.dtype, jnp.floating)
-
-
-def _floats(tree: Any) -> list:
-    return [leaf for leaf in jax.tree.leaves(tree) if _is_float(leaf)]
-
-
-def _tangents(out: Any, slopes: list) -> Any:
-    """`slopes` for the floats of `out`, and empty tangents for the rest."""
-    remaining = iter(slopes)
-
-    def tangent(leaf: Any) -> Any:
-        if _is_float(leaf):
-            return jnp.asarray(next(remaining), leaf.dtype)
-        return np.zeros(leaf.shape, jax.dtypes.float0)
-
-    return jax.tree.map(tangent, out)

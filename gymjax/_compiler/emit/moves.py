@@ -1,24 +1,27 @@
 """Gathers and scatters, as slices and selects wherever that is possible: those fuse."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.ir import Node
+from gymjax._compiler.emit.loops import in_any_lane
 
 # Up to this size, writing one element by a select over the whole array beats a scatter.
 _SELECT_LIMIT = 128
+_MOST_SELECTS = 8
+_CHUNK = 8
 
 
-def pack(node: Node, items: list[Any]) -> Any:
+def pack(items: Sequence[Any], shape: tuple[int, ...]) -> Any:
     rows = [
         item.reshape(1) if isinstance(item, np.ndarray) else lax.broadcast(item, (1,))
         for item in items
     ]
-    return lax.reshape(lax.concatenate(rows, 0), node.shape)
+    return lax.reshape(lax.concatenate(rows, 0), shape)
 
 
 def element(array: Any, position: int) -> Any:
@@ -69,7 +72,12 @@ def _sliced(array: Any, index: np.ndarray) -> Any:
     if box is None:
         return None
     slices, feeds = box
-    part = jnp.asarray(array)[tuple(slices)]
+    # NumPy-style indexing would be a dynamic slice, which vmap turns into a gather.
+    spans = [range(*part.indices(size)) for part, size in zip(slices, array.shape, strict=True)]
+    part = lax.slice(
+        array, [min(s) for s in spans], [max(s) + 1 for s in spans], [abs(s.step) for s in spans]
+    )
+    part = lax.rev(part, [axis for axis, span in enumerate(spans) if span.step < 0])
     part = lax.transpose(part, sorted(range(len(feeds)), key=feeds.__getitem__))
     kept = sorted(axis for axis in feeds if axis >= 0)
     return lax.broadcast_in_dim(
@@ -88,6 +96,31 @@ def _in_pieces(array: Any, index: np.ndarray) -> Any:
     return None
 
 
+def is_tiny_table(table: np.ndarray) -> bool:
+    """Whether looking a value up takes only a few operations, which unlike a gather vectorise."""
+    return table.size <= _MOST_SELECTS or (table.dtype.kind in "biu" and _fields(table) is not None)
+
+
+def _fields(table: np.ndarray) -> tuple[int, int] | None:
+    """The least entry, and the bits for each, if all the entries fit in one word."""
+    least = int(table.min())
+    bits = (int(table.max()) - least).bit_length()
+    return (least, bits) if bits * table.size < 32 and abs(least) < 2**30 else None
+
+
+def _looked_up(table: np.ndarray, index: Any) -> Any:
+    fields = _fields(table) if table.dtype.kind in "biu" else None
+    if fields is None:
+        found = jnp.full(index.shape, table[0])
+        for position in range(1, table.size):
+            found = jnp.where(index >= position, table[position], found)
+        return found
+    least, bits = fields
+    word = sum((int(entry) - least) << (bits * i) for i, entry in enumerate(table))
+    shift = lax.clamp(np.int32(0), index, np.int32(table.size - 1)) * bits
+    return (((np.int32(word) >> shift) & (2**bits - 1)) + least).astype(table.dtype)
+
+
 def take(array: Any, index: Any) -> Any:
     if isinstance(index, np.ndarray):
         if not array.shape:
@@ -96,6 +129,8 @@ def take(array: Any, index: Any) -> Any:
             found = attempt(array, index)
             if found is not None:
                 return found
+    elif isinstance(array, np.ndarray) and is_tiny_table(array):
+        return _looked_up(array.ravel(), lax.convert_element_type(index, np.int32))
     numbers = lax.GatherDimensionNumbers((), (0,), (0,))
     flat = array.reshape(-1)
     return lax.gather(flat, index.reshape((*index.shape, 1)), numbers, (1,), mode="clip")
@@ -124,8 +159,33 @@ def put(array: Any, index: Any, values: Any) -> Any:
     return lax.scatter(array.reshape(-1), where, values, numbers, mode="drop").reshape(shape)
 
 
+def put_leading(array: Any, index: Any, values: Any) -> Any:
+    """`put`, for a long index of which often only the first few entries write, as with a list."""
+    if isinstance(index, np.ndarray) or index.size < 4 * _CHUNK or array.dtype.kind == "f":
+        # Floats need derivatives, which cannot go through the loop below.
+        return put(array, index, values)
+    index, values = index.reshape(-1), jnp.asarray(values).reshape(-1)
+    count = jnp.max(jnp.where(index >= 0, np.arange(1, index.size + 1, dtype=np.int32), 0))
+
+    def write(carry: tuple) -> tuple:
+        # The last chunk may overlap the one before it, which writes the same values again.
+        done, array = carry
+        chunk = (lax.dynamic_slice(each, (done,), (_CHUNK,)) for each in (index, values))
+        return done + _CHUNK, put(array, *chunk)
+
+    start = np.int32(0), jnp.asarray(array)
+    return lax.while_loop(lambda carry: in_any_lane(carry[0] < count), write, start)[1]
+
+
 def _with_block(array: Any, block: Any, corner: list[int]) -> Any:
-    """Under vmap a dynamic_update_slice turns into a scatter, so this pads and selects."""
+    """A small part of a large array is written in place. Otherwise this pads and selects."""
+    if array.size > _SELECT_LIMIT and block.size * 3 <= array.size:
+        # Under vmap this stays one slice, where a dynamic_update_slice becomes one per lane.
+        axes = tuple(range(array.ndim))
+        numbers = lax.ScatterDimensionNumbers(axes, (), axes)
+        return lax.scatter(
+            array, np.array(corner, np.int32), block, numbers, mode="promise_in_bounds"
+        )
     partial = [part for part, whole in zip(block.shape, array.shape, strict=True) if part < whole]
     padding = [
         (start, whole - start - part, 0)

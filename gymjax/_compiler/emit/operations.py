@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.emit import moves, trigonometry
+from gymjax._compiler.emit import moves, remainders, trigonometry
+from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.ir import Node
 
 # lax is several times quicker to trace than jax.numpy, where the two agree.
@@ -70,7 +71,7 @@ def compute(node: Node, args: list[Any]) -> Any:
             condition = expanded(args[0], node.shape) if args[0].shape else args[0]
             return lax.select(condition, *(expanded(arg, node.shape) for arg in args[1:]))
         case "pack":
-            return moves.pack(node, args)
+            return moves.pack(args, node.shape)
         case "element":
             return moves.element(args[0], node.attr)
         case "reshape":
@@ -78,11 +79,13 @@ def compute(node: Node, args: list[Any]) -> Any:
         case "take":
             return moves.take(*args)
         case "put":
-            return moves.put(*args)
+            is_masked = node.args[1].low < 0 and is_cpu()
+            return (moves.put_leading if is_masked else moves.put)(*args)
         case "concatenate":
             return lax.concatenate(args, node.attr)
         case "reduce":
-            return convert(_REDUCTIONS[node.attr[0]](args[0], axis=node.attr[1]), dtype)
+            array, axes = (args[0], node.attr[1]) if node.shape else (args[0].reshape(-1), 0)
+            return convert(_REDUCTIONS[node.attr[0]](array, axis=axes), dtype)
         case "apply":
             return convert(node.attr.jax(*map(jnp.asarray, args), **dict(node.attr.options)), dtype)
         case "overflows":
@@ -114,6 +117,8 @@ def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
         return (
             quotient if node.args[1].low > 0 else jnp.where(args[1] == 0, dtype.type(0), quotient)
         )
+    if name in ("floor_divide", "remainder", "fmod") and kind == "f":
+        return getattr(remainders, name)(*args)
     known_power = name == "power" and isinstance(args[1], np.ndarray) and not args[1].shape
     if known_power and float(args[1]) in range(-64 if kind == "f" else 0, 65):
         return lax.integer_pow(args[0], int(args[1]))

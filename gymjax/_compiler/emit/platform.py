@@ -19,7 +19,31 @@ def materialised(value: Any) -> Any:
     """`value`, computed once into memory rather than fused into each of its users."""
     if not is_cpu() or isinstance(value, np.ndarray):
         return value
+    if value.ndim > 1:
+        # One long axis is vectorised, where several short ones are not.
+        return materialised(value.reshape(-1)).reshape(value.shape)
     return lax.optimization_barrier(value) if _BARRIERS_HOLD else _through_a_branch(value)
+
+
+def materialised_together(first: Any, second: Any) -> tuple[Any, Any]:
+    """Two values of one type, computed into memory by one loop, which does their shared work once.
+
+    A loop has one result, so they travel as the parts of a complex number.
+    """
+    if not is_cpu() or first.dtype.itemsize < 4:
+        return materialised(first), materialised(second)
+    return _as_one_number(first, second)
+
+
+@jax.custom_jvp
+def _as_one_number(first: Any, second: Any) -> tuple[Any, Any]:
+    part = np.dtype(f"f{first.dtype.itemsize}")
+    both = materialised(lax.complex(*(lax.bitcast_convert_type(x, part) for x in (first, second))))
+    first, second = (lax.bitcast_convert_type(f(both), first.dtype) for f in (lax.real, lax.imag))
+    return first, second
+
+
+_as_one_number.defjvp(lambda primals, tangents: (primals, tangents))
 
 
 @jax.custom_jvp

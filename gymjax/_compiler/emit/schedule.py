@@ -1,30 +1,28 @@
 """The nodes that a program needs, in order, with those of each loop set apart."""
 
-import collections
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gymjax._compiler import ir
+from gymjax._compiler.emit import idling, storing
 from gymjax._compiler.errors import CompileError, Location
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import Failure
 
-_NOT_COMPUTED = ("variable", "check", "record", "mark", "loop", "result")
-_WORTH_A_LOOP = 30
 _LOOP_COST = 1000
-# Rough counts of machine operations; any other node counts as one.
-_COSTS = {
-    **{"sin": 50, "cos": 50, "random": 70, "remainder": 20, "exp": 20, "log": 20, "apply": 30},
-    **dict.fromkeys(("cast", "narrowed", "bounded", "checked"), 0),
-}
 
 
 class Body(NamedTuple):
-    """What one loop computes, which of its variables it needs, and what it reads from outside."""
+    """What one loop computes, which of its variables it needs, and what it reads from outside.
+
+    In a lane that has left the loop, the `gates` keep the variables in `gated` as they are.
+    """
 
     nodes: list[Node]
     carried: list[int]
     free: list[Node]
+    gates: idling.Gates
+    gated: set[int]
 
 
 class Schedule:
@@ -39,7 +37,14 @@ class Schedule:
                 self.bodies[node] = self._body(node.attr, inner, live)
             pending.setdefault(node.loops.bit_length(), []).append(node)
         self.top = pending.get(0, [])
-        self.stored = _worth_storing(self.nodes, roots)
+        results = {*roots}
+        for node, body in self.bodies.items():
+            results.update(
+                end[i] for end in (node.attr.starts, node.attr.updates) for i in body.carried
+            )
+        self.partners = _partners(self.nodes)
+        paired = {*self.partners, *self.partners.values()}
+        self.stored = storing.worth_storing(self.nodes, results, paired)
 
     def _body(self, loop: ir.Loop, nodes: list[Node], live: set[Node]) -> Body:
         carried = [i for i, variable in enumerate(loop.variables) if variable in live]
@@ -47,7 +52,8 @@ class Schedule:
         for node in nodes:
             read += self.inputs(node)
         own = set(nodes)
-        return Body(nodes, carried, list(dict.fromkeys(node for node in read if node not in own)))
+        free = list(dict.fromkeys(node for node in read if node not in own))
+        return Body(nodes, carried, free, *idling.find_gates(loop, () if loop.counted else carried))
 
     def inputs(self, node: Node) -> list[Node]:
         if node.op != "loop":
@@ -57,8 +63,8 @@ class Schedule:
 
     def cost(self) -> int:
         """A rough count of machine operations per lane."""
-        work = (node for node in self.nodes if node.runtime and node.op not in _NOT_COMPUTED)
-        return sum(n.size * _COSTS.get(n.op, 1) for n in work) + _LOOP_COST * len(self.bodies)
+        work = (node for node in self.nodes if node.runtime and node.op not in storing.NOT_COMPUTED)
+        return sum(n.size * storing.cost(n) for n in work) + _LOOP_COST * len(self.bodies)
 
     def failures(self) -> list[Failure]:
         loops = [node.attr.runaway for node in self.bodies]
@@ -90,27 +96,20 @@ def _only_compared(arg: Node, user: Node) -> bool:
     return user.op in ("less", "equal", "record") or never_chosen.get(user.op, False)
 
 
-def _worth_storing(nodes: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
-    """Costly scalars that several results share, or that go into an array.
+def _partners(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For each node that shares most of its work with a later one, that one.
 
-    XLA's CPU fusion would compute the former once per result, and the latter without vectors.
+    These are a sine and a cosine of one angle, and the two draws of one block of the generator.
     """
-    uses = collections.Counter(arg for node in nodes for arg in set(node.args))
-    uses.update(roots)
-    packed = {arg for node in nodes if node.op == "pack" for arg in node.args}
-    stored: set[Node] = set()
-    behind: dict[Node, frozenset[Node]] = {}
+    first: dict[tuple, Node] = {}
+    partners = {}
     for node in nodes:
-        if node.shape or not node.runtime or node.op in _NOT_COMPUTED:
-            continue
-        own = frozenset([node]).union(*(behind.get(arg, ()) for arg in node.args))
-        cost = sum(_COSTS.get(each.op, 1) for each in own)
-        if (
-            (cost >= _WORTH_A_LOOP and uses[node] > 1)
-            or (cost >= 4 and node in packed)
-            or len(own) > 200
-        ):
-            stored.add(node)
+        if node.op in ("sin", "cos") and node.runtime:
+            key = node.args
+        elif node.op == "random" and not node.shape:
+            key = (node.args, node.attr // 2, node.dtype)
         else:
-            behind[node] = own
-    return stored
+            continue
+        if first.setdefault(key, node) is not node:
+            partners[first[key]] = node
+    return partners

@@ -1,5 +1,6 @@
-"""Running a costly function only in the few lanes of a batch that need it."""
+"""Running a function only in the lanes of a batch that need it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,55 +9,83 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
+from jax.custom_derivatives import SymbolicZero
 
+from gymjax._compiler.emit.derivatives import Moving, is_float
 from gymjax._core.select import select
 
 # A batch is served this fraction of its lanes at a time, and at least this many.
-_ROUNDS, _LEAST = 32, 16
+_ROUNDS, _LEAST = 16, 16
+# From this many operations on, finding the lanes is cheaper than computing them all.
+_COSTLY = 600
 
 
-def where_needed(function: Callable[[Any], Any], mask: Any, inputs: Any, otherwise: Any) -> Any:
+def where_needed(
+    function: Callable[[Any], list], cost: int, mask: Any, inputs: Any, otherwise: list
+) -> list:
     """`select(mask, function(inputs), otherwise)`. `function` must not close over tracers.
 
-    Under vmap it gathers the lanes where `mask` holds, a few at a time, and computes only those.
+    Under vmap it is skipped if `mask` holds in no lane. If it is costly, the lanes where it holds
+    are gathered, a few at a time, and only those are computed.
     """
 
-    def everywhere(mask: Any, inputs: Any, otherwise: Any) -> Any:
+    def everywhere(mask: Any, inputs: Any, otherwise: list) -> list:
         return select(mask, function(inputs), otherwise)
 
-    batchable = custom_vmap(everywhere)
+    batchable = custom_vmap(
+        lambda mask, inputs, otherwise: lax.cond(mask, lambda: function(inputs), lambda: otherwise)
+    )
 
     @batchable.def_vmap
-    def _(size: int, batched: Any, mask: Any, inputs: Any, otherwise: Any) -> tuple[Any, Any]:
+    def _(size: int, batched: Any, mask: Any, inputs: Any, otherwise: list) -> tuple[Any, Any]:
         axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-        if size <= _LEAST or not batched[0] or _is_sharded(mask):
-            outputs = jax.vmap(everywhere, axes, axis_size=size)(mask, inputs, otherwise)
-        else:
-            start = jax.vmap(lambda each: each, (axes[2],), axis_size=size)(otherwise)
+        start = jax.vmap(lambda each: each, (axes[2],), axis_size=size)(otherwise)
+        in_all = functools.partial(jax.vmap(everywhere, (*axes[:2], 0)), mask, inputs)
+        if not batched[0] or _is_sharded(mask):
+            outputs = in_all(start)
+        elif cost >= _COSTLY and size > _LEAST:
             outputs = _in_rounds(function, mask, inputs, batched[1], start)
+        else:
+            outputs = lax.cond(jnp.any(mask), in_all, lambda same: same, start)
         return outputs, jax.tree.map(lambda _: True, outputs)
 
-    # Reverse mode cannot go through the rounds, so derivatives compute every lane.
+    def derivative(primals: tuple, tangents: tuple) -> tuple:
+        # Reverse mode cannot go through the rounds, so this computes every lane.
+        if Moving(function, primals[1:2], tangents[1:2]).steps:
+            return Moving(everywhere, primals, tangents).jvp(primals)
+        changes = [
+            jnp.where(primals[0], 0, change)
+            if is_float(change) and not isinstance(change, SymbolicZero)
+            else SymbolicZero(jax.typeof(leaf).to_tangent_aval())
+            for leaf, change in zip(primals[2], tangents[2], strict=True)
+        ]
+        return differentiable(*primals), changes
+
     differentiable = jax.custom_jvp(lambda *args: batchable(*args))
-    differentiable.defjvp(lambda primals, tangents: jax.jvp(everywhere, primals, tangents))
+    differentiable.defjvp(derivative, symbolic_zeros=True)
     return differentiable(mask, inputs, otherwise)
 
 
 def _is_sharded(mask: Any) -> bool:
-    """Gathering lanes would move them between devices."""
-    return not jax.typeof(mask).sharding.mesh.empty
+    """Whether looking across lanes would need communication. In a shard_map it does not."""
+    mesh = jax.typeof(mask).sharding.mesh
+    return set(mesh.axis_names) != set(mesh.manual_axes)
 
 
-def _in_rounds(function: Callable, mask: Any, inputs: Any, batched: Any, outputs: Any) -> Any:
+def _in_rounds(function: Callable, mask: Any, inputs: Any, batched: Any, outputs: list) -> list:
     size = len(mask)
     width = max(size // _ROUNDS, _LEAST)
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched)
     # The lanes in order, then indices beyond the batch, whose results are dropped.
     ranks = jnp.cumsum(mask, dtype=np.int32)
-    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched)
+    queue = jnp.full(size + width, size, np.int32)
+    queue = queue.at[jnp.where(mask, ranks - 1, len(queue))].set(
+        jnp.arange(size, dtype=np.int32), mode="drop"
+    )
 
     def serve(carry: tuple) -> tuple:
         done, outputs = carry
-        lanes = jnp.searchsorted(ranks, done + np.arange(1, width + 1, dtype=np.int32))
+        lanes = lax.dynamic_slice(queue, (done,), (width,))
         some = jax.tree.map(
             lambda leaf, is_batched: leaf.at[lanes].get(mode="clip") if is_batched else leaf,
             inputs,
@@ -68,4 +97,5 @@ def _in_rounds(function: Callable, mask: Any, inputs: Any, batched: Any, outputs
         )
         return done + width, outputs
 
-    return lax.while_loop(lambda carry: carry[0] < ranks[-1], serve, (np.int32(0), outputs))[1]
+    start = jnp.zeros_like(ranks[-1]), outputs
+    return lax.while_loop(lambda carry: carry[0] < ranks[-1], serve, start)[1]

@@ -104,11 +104,8 @@ def free_unreachable(memory: Memory, state: Branch, pools: list[Pool]) -> Branch
 
     def mark(tree: Tree, active: Node) -> None:
         for pool, index, valid in _references(tree, active):
-            rows = ir.reshape(ir.iota(pool.size), (pool.size,) + (1,) * index.ndim)
-            hits = ir.and_(ir.equal(rows, index), valid)
-            used[pool] = ir.or_(
-                used[pool], ir.reduce(np.logical_or, hits, tuple(range(1, hits.ndim)))
-            )
+            rows = ir.select(valid, index, ir.NOWHERE)
+            used[pool] = ir.put(used[pool], rows, ir.const(True))
 
     for cell, tree in state.children.items():
         if cell not in own_cells:

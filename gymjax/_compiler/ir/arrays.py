@@ -69,6 +69,10 @@ def take(array: Node, index: Node) -> Node:
         return pack([take(array, item) for item in elements(index)], index.shape, array.dtype)
     if array.op == "reshape":
         return take(array.args[0], index)
+    if index.op == "select" and index.shape and all(arm.is_const for arm in index.args[1:]):
+        # As when a list closes a gap: two slices are much cheaper than a gather.
+        condition, *arms = index.args
+        return select(condition, *(take(array, broadcast(arm, index.shape)) for arm in arms))
     bounds = ranges.hull([array])
     if (
         array.is_const
@@ -125,7 +129,10 @@ def _take_by_selects(array: Node, index: Node) -> Node:
 
 
 def put(array: Node, index: Node, values: Node) -> Node:
-    """`array` with `values` written at `index`, whose entries differ or are `NOWHERE`."""
+    """`array` with `values` written at `index`, whose entries may be `NOWHERE`.
+
+    Entries that are equal must have equal values.
+    """
     values = broadcast(values, index.shape)
     if not index.size or not array.size or index.high < 0:
         return array
@@ -238,6 +245,8 @@ def take_row(array: Node, index: Node) -> Node:
         columns = const(np.arange(array.shape[0]) * row.size)
         items = [take(take(array, add(columns, int(i))), index) for i in row.flat]
         return pack(items, row.shape, array.dtype)
+    if not row.ndim:
+        return take(array, index)
     start = reshape(multiply(index, row.size), index.shape + (1,) * row.ndim)
     return take(array, add(start, const(row)))
 

@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
-from gymjax._compiler.emit.platform import is_cpu
-from gymjax._compiler.emit.sparse import where_needed
 from gymjax._compiler.program import description, drawing, exporting, importing, keeping
+from gymjax._compiler.program.autoreset import reset_where
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
 from gymjax._compiler.program.layers import layers_of
@@ -27,7 +26,7 @@ from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.named_arrays import Arrays, Shape
-from gymjax._core.select import select
+from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
 from gymjax._core.stream import Stream
@@ -56,8 +55,6 @@ class Variables:
         return Variables(merged, self.identity, self.options)
 
 
-# From this many operations on, finding the lanes that ended is cheaper than resetting them all.
-_COSTLY_RESET = 600
 _ALIVE: "weakref.WeakValueDictionary[str, CompiledEnv]" = weakref.WeakValueDictionary()
 
 
@@ -205,24 +202,27 @@ class CompiledEnv(Env):
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
-        state, last = self._step(state, action, params)
-        mask = either(last.done, ending)
+        state, stepped, _ = self._run(state, state.stream, action, params)
+        last = stepped.timestep
+        after, first = self._reset_or(either(last.done, ending), state, params, state, stepped)
+        return after, last, first
+
+    def _step_or_reset(
+        self, mask: Any, state: EnvState, action: Any, params: Any
+    ) -> tuple[EnvState, TimeStep]:
+        start, action, guarded = discarded_where(mask, state, action, params)
+        going_on, stepped, _ = self._run(start, start.stream, action, guarded)
+        return self._reset_or(mask, state, params, going_on, stepped)
+
+    def _reset_or(
+        self, mask: Any, state: EnvState, params: Any, going_on: EnvState, stepped: Result
+    ) -> tuple[EnvState, TimeStep]:
+        """Reset `state` where `mask` holds, and elsewhere keep what a step gave."""
         entry, given, data = self._prepare(RESET, state, params, None, record=False)
-
-        def reset(inputs: tuple) -> Result:
-            leaves, stream, failure, given = inputs
-            return entry.call(leaves, stream, failure, None, given)
-
-        inputs = (data.leaves, state.stream, state.failure, jax.tree.map(jnp.asarray, given))
-        written = jax.eval_shape(reset, inputs).leaves
-        kept = [None if new is None else data.leaves[i] for i, new in enumerate(written)]
-        going_on = Result(kept, state.failure, last, None)
-        if entry.cost >= _COSTLY_RESET and is_cpu():
-            result = where_needed(reset, mask, inputs, going_on)
-        else:
-            result = select(mask, reset(inputs), going_on)
-        after = EnvState(data.updated(result.leaves), state.stream, result.failure)
-        return after, last, result.timestep
+        otherwise = stepped._replace(leaves=list(going_on.data.leaves))
+        result = reset_where(mask, entry, state, given, otherwise)
+        stream = select(mask, state.stream, going_on.stream)
+        return EnvState(data.updated(result.leaves), stream, result.failure), result.timestep
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         state, result, _ = self._run(state, state.stream, action, params)

@@ -1,8 +1,10 @@
 """A compiled env: one graph for each way in, over one list of state variables."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import attrs
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.emit.evaluate import Effects, Evaluator
 from gymjax._compiler.emit.operations import runtime_dtype, text_code
+from gymjax._compiler.emit.outputs import Distinct, put_together, taken_apart
 from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
 from gymjax._compiler.errors import CompileError, Restart
@@ -46,16 +49,24 @@ class Result(NamedTuple):
 
     leaves: list[Any]
     failure: Any
-    timestep: TimeStep
+    parts: TimeStep
     log: Log | None
+
+    @property
+    def timestep(self) -> TimeStep:
+        return put_together(self.parts)
 
 
 class Entry(NamedTuple):
-    """`call(leaves, stream, failure, action, params)` is jitted and gives a `Result`."""
+    """`call(leaves, stream, failure, action, params)` is jitted and gives a `Result`.
+
+    `reads` says which of the leaves it needs.
+    """
 
     call: Callable[..., Result]
     recorder: Recorder | None
     cost: int
+    reads: list[bool]
 
 
 class Program:
@@ -142,13 +153,16 @@ class Program:
         after = [
             None if graph.before and new is graph.before[i] else new for i, new in enumerate(after)
         ]
+        obs, info = taken_apart((timestep.obs, timestep.info))
+        timestep = attrs.evolve(timestep, obs=obs, info=info)
         results = jax.tree.leaves((after, timestep))
         schedule = Schedule([*results, *filter(None, folded[structure.num_leaves :])], kinds)
         self.failures.update((failure.code, failure) for failure in schedule.failures())
         recorder = Recorder(schedule.nodes) if record else None
         inputs = {*graph.before, *jax.tree.leaves(graph.actions)}
 
-        def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Result:
+        @functools.partial(jax.jit, inline=True)
+        def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Distinct:
             if runtime_dtype(ir.INT) != ir.INT:
                 schedule.require_32_bits(results, self.world.graph.wide_constants)
             values = dict(zip(graph.before, leaves, strict=False))
@@ -164,10 +178,13 @@ class Program:
             effects = Evaluator(schedule, values, stream, domain, effects, recorder).run(
                 schedule.top
             )
-            new, step = jax.tree.map(lambda node: jnp.asarray(values[node]), (after, timestep))
-            return Result(new, effects.failure, mark_failed(step, effects.failure), effects.log)
+            new, step = jax.tree.map(values.__getitem__, (after, timestep))
+            step = mark_failed(step, effects.failure)
+            return Distinct.of(Result(new, effects.failure, step, effects.log))
 
-        return Entry(jax.jit(call, inline=True), recorder, schedule.cost())
+        needed = set(schedule.nodes)
+        reads = [variable in needed for variable in graph.before]
+        return Entry(lambda *args: call(*args).tree(), recorder, schedule.cost(), reads)
 
 
 def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
@@ -23,6 +24,7 @@ from gymjax._compiler.rules import memory_order, operands, slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import Operand, operand, trimmed
 
+_MOST_COMPARED = 16
 _BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
 
 
@@ -123,8 +125,8 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
         node = ir.select(used, node, ir.take(data, positions))
     else:
         positions = ir.select(used, positions, ir.NOWHERE)
-    if not target.distinct and node.shape and not positions.is_const:
-        positions = _last_only(positions)
+    if not target.distinct and values.node.size > 1 and not positions.is_const:
+        positions = _last_only(positions, data.size)
     ctx.write(array.buffer.cell, ir.put(data, positions, node))
 
 
@@ -136,15 +138,23 @@ def _stretched(values: Operand, axis: int, capacity: int, length: Node) -> Opera
     return Operand(node, resized.extents)
 
 
-def _last_only(positions: Node) -> Node:
+def _last_only(positions: Node, size: int) -> Node:
     """Where a position is written twice, NumPy keeps the later value."""
-    flat = ir.reshape(positions, (positions.size,))
-    order = ir.sort_order([flat])
-    ordered = ir.take(flat, order)
-    following = ir.take(ordered, ir.minimum(ir.add(ir.iota(flat.size), 1), flat.size - 1))
-    repeated = ir.and_(ir.equal(ordered, following), ir.less(ir.iota(flat.size), flat.size - 1))
-    return ir.reshape(
-        ir.put(flat, order, ir.select(repeated, ir.NOWHERE, ordered)), positions.shape
+    flat, turns = ir.reshape(positions, (positions.size,)), ir.iota(positions.size)
+    if flat.size <= _MOST_COMPARED:
+        later = ir.const(np.less.outer(turns.attr, turns.attr))
+        same = ir.equal(ir.reshape(flat, (flat.size, 1)), flat)
+        is_last = ir.not_(ir.reduce(np.logical_or, ir.and_(same, later), (1,)))
+    else:
+        last_turns = ir.apply(_last_turns, None, [flat], ir.INT, (size,), size=size)
+        is_last = ir.equal(ir.take(last_turns, flat), turns)
+    return ir.reshape(ir.select(is_last, flat, ir.NOWHERE), positions.shape)
+
+
+def _last_turns(positions: Any, size: int) -> Any:
+    turns = jnp.arange(len(positions), dtype=np.int32)
+    return (
+        jnp.zeros(size, np.int32).at[positions].max(turns, mode="drop", wrap_negative_indices=False)
     )
 
 

@@ -219,7 +219,8 @@ def without(ctx: Context, content: Content, index: Node) -> Content:
         return Slots(content.items[: index.low] + content.items[index.low + 1 :], length)
     if ir.difference(content.length, index) is ir.const(1, ir.INT):
         return shortened(content, length)
-    places = ir.iota(content.capacity)
+    keeps_capacity = isinstance(content, Column) and content.overflow
+    places = ir.iota(content.capacity if keeps_capacity else length.high)
     following = ir.minimum(ir.add(places, 1), content.capacity - 1)
     return gathered(ctx, content, ir.select(ir.less(places, index), places, following), length)
 

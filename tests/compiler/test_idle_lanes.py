@@ -1,0 +1,84 @@
+"""Lanes that leave a loop early, or whose episode goes on, are left alone while others work."""
+
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import gymjax
+from tests.compiler.harness import assert_matches_python
+
+
+def test_arrays_stay_as_they_are_once_a_lane_has_left_its_loops():
+    def program(rounds, width):
+        marks, totals, spare = np.zeros(200, int), np.zeros(40), np.ones(40)
+        done = 0
+        while done < rounds:
+            column = 0
+            while column < width + done:
+                marks[7 * done + column] += column + 1
+                column += 1
+            if done % 2:
+                totals = totals + marks[:40]
+            else:
+                totals, spare = spare, totals
+            spare[done] = marks[7 * done]
+            done += 1
+        return marks, totals, spare
+
+    assert_matches_python(program, (0, 3), (1, 0), (5, 2), (2, 9), (31, 1))
+
+
+def test_a_long_index_of_run_time_length_writes_all_of_itself_and_the_last_value_wins():
+    def program(count):
+        places = (np.arange(45) * 7 % 20)[:count]
+        out = np.zeros(20, int)
+        out[places] = np.arange(1, 46)[:count]
+        return out
+
+    assert_matches_python(program, (0,), (1,), (8,), (9,), (41,), (45,))
+
+
+class Drift(gym.Env):
+    """The distance is 0 after every step, where its square root has no derivative."""
+
+    action_space = gym.spaces.Box(-1, 1, ())
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.distance = self.np_random.random(), self.np_random.random()
+        return np.array([self.x, self.distance], "f"), {}
+
+    def step(self, action):
+        reward = self.x + np.sqrt(self.distance)
+        self.x, self.distance = self.x + action, self.distance * 0
+        return np.array([self.x, self.distance], "f"), reward, bool(action > 0.9), False, {}
+
+
+KEYS = jax.random.split(jax.random.key(0), 3)
+# In some steps no lane ends.
+ACTIONS = np.array([[0, 1, 0, 0, 0.5], [0, 0, 0.5, 0, 0], [0, 1, 0, 1, 0]], "f")
+
+
+def episodes(mode):
+    env = gymjax.wrappers.AutoReset(gymjax.wrap(Drift(), backend="jax"), mode)
+    return lambda key, actions: jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
+
+
+@pytest.mark.parametrize("mode", ["same_step", "next_step"])
+def test_skipping_resets_changes_no_lane(mode):
+    run = episodes(mode)
+    together = jax.jit(jax.vmap(run))(KEYS, ACTIONS)
+    alone = jax.lax.map(lambda args: run(*args), (KEYS, ACTIONS))
+    jax.tree.map(np.testing.assert_array_equal, together, alone)
+
+
+def test_state_that_no_tangent_reaches_stays_out_of_a_forward_derivative():
+    run = episodes("same_step")
+    total = lambda actions: jnp.sum(jax.vmap(run)(KEYS, actions).reward)  # noqa: E731
+    # An action adds to each later reward of its episode.
+    expected = [[1, 0, 2, 1, 0], [4, 3, 2, 1, 0], [1, 0, 1, 0, 0]]
+    np.testing.assert_array_equal(jax.jit(jax.jacfwd(total))(ACTIONS), expected)
+    np.testing.assert_array_equal(jax.jit(jax.grad(total))(ACTIONS), expected)
