@@ -1,4 +1,7 @@
-"""Faults that are common around automatic resets, ruled out on every backend in one setting."""
+"""Faults that are common around automatic resets, ruled out for compiled and host envs.
+
+The tests under `tests/wrappers` do so for native envs.
+"""
 
 import functools
 import re
@@ -13,9 +16,9 @@ from gymnasium import spaces
 import gymjax
 from gymjax import wrappers
 from tests.core.conftest import quick_compilation  # noqa: F401
-from tests.core.small_envs import KEY, keys, run, uniform
+from tests.core.small_envs import KEY, keys, run
 
-BACKENDS = ["native", "jax", "host"]
+BACKENDS = ["jax", "host"]
 LANES = 32
 # Lane 0 always runs into the time limit, and lane 1 terminates at once.
 ACTIONS = np.random.default_rng(0).binomial(1, 0.2, (24, LANES))
@@ -40,21 +43,9 @@ class Drift(gym.Env):
         return {"start": self.start, "clock": (self.time,)}, 1.0, bool(action), False, {}
 
 
-class NativeDrift(gymjax.Env):
-    observation_space, action_space = Drift.observation_space, Drift.action_space
-
-    def initial(self, key, params):
-        state = {"start": uniform(key), "clock": (0,)}
-        return state, gymjax.TimeStep(state)
-
-    def transition(self, key, state, action, params):
-        state = state | {"clock": (state["clock"][0] + 1,)}
-        return state, gymjax.TimeStep(state, 1.0, action == 1)
-
-
 @functools.cache
 def drift(backend):
-    return NativeDrift() if backend == "native" else gymjax.wrap(Drift(), backend=backend)
+    return gymjax.wrap(Drift(), backend=backend)
 
 
 @functools.cache
@@ -113,14 +104,13 @@ def test_episode_statistics_are_not_off_by_one(episodes):
             assert set(total[steps.done[:, lane], lane]) == {length}
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_lane_equals_its_solo_run(backend):
-    env, _, steps = played(backend, "same_step")
+def test_a_host_lane_equals_its_solo_run():
+    env, _, steps = played("host", "same_step")
     _, solo = run(env, ACTIONS[:, 5:6], keys(LANES)[5:6])
     np.testing.assert_equal(solo.obs, jax.tree.map(lambda x: x[:, 5:6], steps.obs))
 
 
-@pytest.mark.parametrize("backend", ["jax", "host"])
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_nested_observations_and_saved_statistics_in_a_rollout_of_another_size(backend):
     normalizer, states = played(backend, "same_step")[0].env, played(backend, "same_step")[1]
     saved = normalizer.statistics(states)

@@ -140,7 +140,7 @@ class Env(Immutable):
         self._require_arrays("import_state")
         return export.import_state(self, exported, params, options)
 
-    def render(self, state: Any) -> np.ndarray:
+    def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return an RGB frame of one concrete `state`. Call it outside jit.
 
         A native env can define it, and read the fields from `self.export_state(state)`.

@@ -69,8 +69,9 @@ class HostEnv(Env):
         self._token = uuid.uuid4()
         self._join_pool()
 
-    def render(self, state: Any) -> np.ndarray:
+    def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
+        _require_no_params(params)
         self._require_drawable(state)
         frame = self._pool.render(*np.asarray(state.data).tolist())
         if isinstance(frame, Fault):
@@ -150,8 +151,7 @@ class HostEnv(Env):
         options: Any = None,
     ) -> Any:
         """The next state, followed by the operation's timesteps."""
-        if params is not None and not isinstance(params, NoParams):
-            raise _no_params()
+        _require_no_params(params)
         if getattr(state.data, "shape", None) != (2,) or state.data.dtype != np.uint32:
             raise ValueError(f"This state is not from the host env {self._name}.")
         request = Request(operation, _x64(), options)
@@ -221,6 +221,11 @@ def _exception_for(fault: Fault, lane: tuple[int, ...]) -> BaseException:
     if fault.traceback:
         error.add_note(f"\nIn the env:\n{fault.traceback}")
     return error
+
+
+def _require_no_params(params: Any) -> None:
+    if params is not None and not isinstance(params, NoParams):
+        raise _no_params()
 
 
 def _no_params() -> TypeError:

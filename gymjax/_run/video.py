@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import inspect
 import io
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,8 @@ def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress
     # In this mode the last state of an episode is seen too.
     env = AutoReset(built.env, "next_step")
     params = build_params(settings, env)
-    # Only a compiled env's `render` takes params.
-    shown = (params,) if params is not None and built.original is not None else ()
+    takes_params = "params" in inspect.signature(env._innermost.render).parameters
+    shown = {"params": params} if takes_params else {}
     key = jax.random.key(settings.values["seed"])
 
     @jax.jit
@@ -72,7 +73,7 @@ def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress
         state = advance(state, np.uint32(number)) if number else state
         env.raise_if_failed(state)
         try:
-            frame = env.render(state, *shown)
+            frame = env.render(state, **shown)
         except NotImplementedError as error:
             raise ConfigError(f"--video: {error}") from error
         except gym.error.DependencyNotInstalled as error:
