@@ -80,7 +80,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         parser.exit(2)
     if unknown := [word for word in rest if word.startswith("-")]:
         command = f"gymjax {namespace.command or ''}".strip()
-        known = re.findall(r"--[\w-]+", commands.get(namespace.command, parser).format_help())
+        known = re.findall(r"--[\w-]+", commands.get(namespace.command or "", parser).format_help())
         close = difflib.get_close_matches(unknown[0].partition("=")[0], known, n=1, cutoff=0.7)
         advice = f"Did you mean {close[0]}?" if close else f"See `{command} --help`."
         parser.exit(2, f"gymjax: error: unknown option {unknown[0]}. {advice}\n")

@@ -200,7 +200,8 @@ class _Scene:
     def _watch(self, cls: type) -> dict[tuple[int, str], str]:
         """Make reads of the listed attributes raise. A subclass would show in `type(obj)`."""
         if cls not in self._watched:
-            names, usual = {}, cls.__getattribute__
+            names: dict[tuple[int, str], str] = {}
+            usual: Any = cls.__getattribute__
 
             def watching(obj: Any, label: str) -> Any:
                 if (id(obj), label) in names and not _is_set(obj, label):
