@@ -24,7 +24,7 @@ from tests.generated.programs import sample
 UNFINISHED = "killed or crashed"
 _BATCH = 50
 # A program that takes longer ends the process, even from inside XLA.
-_CPU_SECONDS = 90
+_CPU_SECONDS = 60
 # XLA compiles a whole loop as one function sooner than it does each of its kernels.
 _XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 

@@ -35,7 +35,10 @@ class Exceptions(Statements):
     def on_Raise(self, node: ast.Raise, frame: Frame) -> None:
         if node.exc is None and not frame.handling:
             self.refuse("A bare `raise` outside its handler is not compiled.")
-        self.each(self.visit(node.exc, frame) if node.exc else frame.handling[-1], self._raise)
+        exception = self.visit(node.exc, frame) if node.exc else frame.handling[-1]
+        if node.cause is not None:
+            self.visit(node.cause, frame)
+        self.each(exception, self._raise)
 
     def _raise(self, exception: Value) -> None:
         exception = self.call(exception) if isinstance(exception, type) else self.usable(exception)
@@ -102,33 +105,38 @@ class Exceptions(Statements):
         def run() -> None:
             since = len(self.jumps)
             ended = self._catching(lambda: self.block(node.body, frame), bool(node.handlers))
-            by_class: dict[type, list[Jump]] = {}
+            groups: dict[tuple[type, ast.ExceptHandler | None], list[Jump]] = {}
             for jump in self.take_jumps(since, lambda target: isinstance(target, Raised)):
-                by_class.setdefault(jump.target.failure.kind, []).append(jump)
+                self.path, kind = jump.path, jump.target.failure.kind
+                handler = self._handler_for(kind, node, frame)
+                groups.setdefault((kind, handler), []).append(jump._replace(path=self.path))
             outcomes: list[merge.Outcome] = []
-            for kind, jumps in by_class.items():
-                self._handle(node, frame, kind, jumps, outcomes)
+            for (_, handler), jumps in groups.items():
+                self._handle(handler, frame, jumps, outcomes)
             for self.path, _ in ended:
                 self._attempt(lambda: self.block(node.orelse, frame), outcomes)
             self.proceed(outcomes)
 
         self.land(object(), run)
 
-    def _handle(
-        self, node: ast.Try, frame: Frame, kind: type, jumps: list[Jump], outcomes: list
-    ) -> None:
-        self.path = jumps[0].path
+    def _handler_for(self, kind: type, node: ast.Try, frame: Frame) -> ast.ExceptHandler | None:
         for handler in node.handlers:
             caught = self.known(self.visit(handler.type, frame)) if handler.type else BaseException
             if issubclass(kind, caught):
-                break
-        else:
+                return handler
+        return None
+
+    def _handle(
+        self, handler: ast.ExceptHandler | None, frame: Frame, jumps: list[Jump], outcomes: list
+    ) -> None:
+        if handler is None:
             for jump in jumps:
                 self.path = jump.path
                 self._attempt(lambda jump=jump: self.raise_(jump.target, jump.value), outcomes)
             return
-        if self.guard.poison:
-            raise self.guard.poison
+        for jump in jumps:
+            if reason := jump.path.guards[-1].poison:
+                raise reason
         exception = self.proceed([(jump.path, jump.value) for jump in jumps])
 
         def run() -> None:

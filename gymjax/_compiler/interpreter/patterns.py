@@ -5,7 +5,15 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import Value, node_of, scalar, type_of
+from gymjax._compiler.heap.values import (
+    MISSING,
+    Cell,
+    Value,
+    node_of,
+    scalar,
+    type_of,
+    without_missing,
+)
 from gymjax._compiler.interpreter.expressions import Expressions
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.ir import Node
@@ -22,7 +30,7 @@ def matches(ctx: Expressions, case: ast.match_case, subject: Value, frame: Frame
 
     def bind() -> Node:
         for name, cell in matcher.bindings.items():
-            ctx.store(name, ctx.read(cell), frame)
+            ctx.store(name, without_missing(ctx.read(cell)), frame)
         return ctx.condition(case.guard, frame) if case.guard else ir.const(True)
 
     return matcher.all_of([lambda: matcher.test(case.pattern, subject), bind])
@@ -32,7 +40,8 @@ class _Matcher:
     def __init__(self, ctx: Expressions, frame: Frame) -> None:
         self._ctx = ctx
         self._frame = frame
-        self.bindings: dict = {}
+        self._home = ctx.path.segment
+        self.bindings: dict[str, Cell] = {}
 
     def all_of(self, tests: Iterable[Test]) -> Node:
         result = ir.const(True)
@@ -52,8 +61,7 @@ class _Matcher:
 
     def _bind(self, name: str | None, value: Value) -> Node:
         if name is not None:
-            # A cell made here is seen by no other path, so joins simply keep its value.
-            self._ctx.write(self.bindings.setdefault(name, self._ctx.cell(value)), value)
+            self._ctx.write(self.bindings.setdefault(name, Cell(MISSING, self._home)), value)
         return ir.const(True)
 
     def _test(self, pattern: ast.pattern, subject: Value) -> Node:

@@ -356,4 +356,7 @@ def _delete(ctx: Context, instance: Instance, name: Value) -> None:
 
 @lowers(super, pure=False)
 def _super(ctx: Context, after: type, receiver: Value) -> Value:
-    return Super(after, ctx.usable(receiver), ctx.path.segment)
+    receiver = ctx.usable(receiver)
+    if not issubclass(receiver if isinstance(receiver, type) else type_of(receiver), after):
+        ctx.throw(TypeError, "super(type, obj): obj must be an instance or subtype of type")
+    return Super(after, receiver, ctx.path.segment)

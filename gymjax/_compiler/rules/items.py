@@ -153,7 +153,8 @@ def _length(ctx: Context, value: Value) -> Value:
     elif isinstance(value, Range):
         node = iteration.range_parts(ctx, value)[2]
     elif isinstance(value, Instance) and attributes.has_method(value, "__len__"):
-        return attributes.call_method(ctx, value, "__len__")
+        node = operands.index_node(ctx, attributes.call_method(ctx, value, "__len__"))
+        ctx.fail_if(ir.less(node, 0), ValueError, "__len__() should return >= 0")
     elif isinstance(value, Symbolic):
         return _no_method(ctx, value, "__len__", "has no len()")
     else:

@@ -1,4 +1,4 @@
-"""Which objects are one, what iterators see, and what array a list of run-time length becomes."""
+"""Regressions: identity, iterators, patterns, handlers, and arrays made of lists."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.harness import agrees, run_compiled
+from tests.generated.props import Heavy, Item
 
 GRID = [(a, b) for a in range(3) for b in range(4)]
 
@@ -60,6 +61,42 @@ def test_lists_are_summed_in_the_order_of_their_dict(a, b):
     parts = {"x": [1]} if a else {}
     parts["y"], parts["x"] = [b], [7]
     return sum(parts.values(), [])  # noqa: RUF017
+
+
+@agrees(*GRID)
+def test_methods_of_two_classes_in_a_list_of_run_time_length(a, b):
+    methods = [(Heavy if i % 2 else Item)(i).bump for i in range(a + 1)]
+    return methods[-1](b)
+
+
+@agrees(*GRID)
+def test_a_pattern_binds_whichever_kind_its_subject_has(a, b):
+    match None if a == 0 else (a, b) if a == 1 else [b, 0.5, a]:
+        case [first, *rest]:
+            return first, rest
+        case other:
+            return other
+
+
+@agrees(*GRID)
+def test_each_way_into_a_handler_looks_up_its_class(a, b):
+    wanted = ZeroDivisionError
+    try:
+        a //= a
+        wanted = KeyError
+        raise KeyError from (None if 1 // b else ValueError())
+    except wanted:
+        return a
+
+
+class Shortfall(Item):
+    def __len__(self):
+        return self.value - 1
+
+
+@agrees(0, 2)
+def test_a_negative_length_raises(n):
+    return len(Shortfall(n))
 
 
 def two_nans(n):
