@@ -1,6 +1,5 @@
 """Turning a Gymnasium env into a gymjax one, on the backend that can run it."""
 
-import difflib
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import jax.errors
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.experimental.functional import FuncEnv
 
 from gymjax._compiler.errors import CompileError
@@ -16,8 +15,10 @@ from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.keeping import names_to_keep
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
+from gymjax._core.extras import naming_missing_extras
 from gymjax._host.env import HostEnv
 from gymjax._host.planning import choose_recipe
+from gymjax._registered import Registered
 from gymjax.adapters._from_func_env import FunctionalEnv
 from gymjax.adapters._from_gymnax import from_gymnax, is_gymnax
 
@@ -70,7 +71,7 @@ def make(
             f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
             "For an env that exists already, use gymjax.wrap."
         )
-    return _wrap(_Registered(id, kwargs), backend, capacities, keep, workers, max_instances)
+    return _wrap(Registered(id, kwargs), backend, capacities, keep, workers, max_instances)
 
 
 def _wrap(
@@ -96,7 +97,7 @@ def _wrap(
             if backend == "jax":
                 raise
             refusal = str(error)
-    recipe = choose_recipe(env, factory, must_call=not isinstance(source, _Registered))
+    recipe = choose_recipe(env, factory, must_call=not isinstance(source, Registered))
     host = HostEnv(env, recipe, int(workers or 0), max_instances, refusal)
     if refusal is not None:
         warnings.warn(
@@ -147,7 +148,8 @@ def _call_factory(factory: Any) -> Any:
         ) from None
     except ValueError:  # Some builtins have no signature.
         pass
-    return factory()
+    with naming_missing_extras():
+        return factory()
 
 
 def _require_single_env(env: Any, role: str) -> None:
@@ -165,42 +167,3 @@ def _require_single_env(env: Any, role: str) -> None:
         advice = 'Pass an env such as gymnasium.make("CartPole-v1"), or a function that makes one.'
     expected = f"{role} a gymnasium.Env".lstrip()
     raise TypeError(f"Expected {expected}, got {type(env).__name__}. {advice}")
-
-
-class _Registered:
-    """A picklable factory: `gym.make`, with errors that say what was expected."""
-
-    def __init__(self, id: Any, kwargs: dict[str, Any]) -> None:
-        self.id, self.kwargs = id, kwargs
-
-    def __call__(self) -> gym.Env:
-        try:
-            return gym.make(self.id, **self.kwargs)
-        except gym.error.UnregisteredEnv as error:
-            close = difflib.get_close_matches(str(self.id), gym.registry)
-            error.args = (
-                f"Expected the id of a registered env, got {self.id!r}. "
-                + (f"Similar ids: {', '.join(close)}. " if close else "")
-                + "An env from another package is registered by importing that package, which "
-                "an id such as 'ale_py:ALE/Pong-v5' also does.",
-            )
-            raise
-        except TypeError as error:
-            if advice := self._argument_advice():
-                raise TypeError(advice) from error
-            raise
-
-    def _argument_advice(self) -> str | None:
-        spec = gym.registry.get(self.id.rpartition(":")[2]) if isinstance(self.id, str) else self.id
-        if spec is None or spec.entry_point is None:
-            return None
-        entry = spec.entry_point
-        signature = inspect.signature(entry if callable(entry) else load_env_creator(entry))
-        own = inspect.signature(gym.make).parameters
-        given = spec.kwargs | {name: v for name, v in self.kwargs.items() if name not in own}
-        try:
-            signature.bind(**given)
-        except TypeError as error:
-            names = ", ".join(signature.parameters) or "no arguments"
-            return f"Cannot construct {spec.id}: {error}. Its constructor takes: {names}."
-        return None

@@ -11,10 +11,12 @@ import jax
 
 from gymjax import wrappers
 from gymjax._core.env import Env
+from gymjax._core.extras import naming_missing_extras
+from gymjax._registered import Registered
 from gymjax._run.factory import Factory, Part, as_declared, constructor_of, parameters_of
 from gymjax._run.lookup import anchored, classes_in, import_source
 from gymjax._run.settings import Settings
-from gymjax._wrap import _Registered, wrap
+from gymjax._wrap import wrap
 from gymjax.config._errors import KeyPath, suggest
 
 # Arguments that `gym.make` keeps for itself.
@@ -42,7 +44,7 @@ class Drawing(NamedTuple):
 def build_env(settings: Settings, drawing: Drawing | None = None) -> Built:
     """Construct, wrap and compile. A bad setting is a `ConfigError` that says where it stands."""
     part = _env_part(settings, drawing is not None)
-    with settings.blaming("kwargs" if part.kwargs else "env"):
+    with settings.blaming("kwargs" if part.kwargs else "env"), naming_missing_extras():
         env = part()
     original, metadata = None, getattr(env, "metadata", {})
     if isinstance(env, Env):
@@ -71,7 +73,7 @@ def build_params(settings: Settings, env: Env) -> Any:
 
 
 def _env_part(settings: Settings, draws: bool) -> Part:
-    with settings.blaming("env"):
+    with settings.blaming("env"), naming_missing_extras():
         target = anchored(settings.values["env"], settings.folder_of(("env",)))
         constructor, is_id = _find_env(target)
     kwargs = settings.values["kwargs"]
@@ -99,7 +101,7 @@ def _find_env(target: str) -> tuple[Callable | None, bool]:
             advice = suggest(name, classes) if classes else "It has no subclass of gymnasium.Env."
             raise ValueError(f"{source} has no env named {name!r}. {advice}")
     if not _is_registered(name):
-        _Registered(name, {})()  # It raises, with advice.
+        Registered(name, {})()  # It raises, with advice.
     return constructor_of(name), True
 
 

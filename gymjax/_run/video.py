@@ -1,7 +1,6 @@
 """An animated GIF of one env under random actions."""
 
 import contextlib
-import importlib.util
 import inspect
 import io
 from pathlib import Path
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 
 from gymjax._compiler.program.drawing import NotKeptError
+from gymjax._core.extras import how_to_install, is_installed
 from gymjax._run.build import Built, Drawing, build_env, build_params
 from gymjax._run.run import Progress
 from gymjax._run.settings import Settings
@@ -20,15 +20,14 @@ from gymjax.spaces import sample
 from gymjax.wrappers import AutoReset
 
 DEFAULT_STEPS = 200
-_INSTALL = "Install the extra: pip install 'gymjax[video]'."
 # Browsers slow down a GIF whose frames are any shorter.
 _SHORTEST_FRAME_MS = 20
 
 
 def record_video(settings: Settings, path: Path, num_steps: int, progress: Progress) -> None:
     """Write the frames of a reset and of `num_steps` steps to `path`, at the env's frame rate."""
-    if importlib.util.find_spec("PIL") is None:
-        raise ConfigError(f"--video needs Pillow. {_INSTALL}")
+    if not is_installed("PIL"):
+        raise ConfigError(f"--video needs Pillow. {how_to_install('PIL')}")
     drawing = Drawing()
     while True:
         progress("compiling", None)
@@ -54,7 +53,7 @@ def record_video(settings: Settings, path: Path, num_steps: int, progress: Progr
 
 
 def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress) -> list[Any]:
-    from PIL import Image
+    from PIL import Image  # pyright: ignore[reportMissingImports]
 
     # In this mode the last state of an episode is seen too.
     env = AutoReset(built.env, "next_step")
@@ -77,7 +76,7 @@ def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress
         except NotImplementedError as error:
             raise ConfigError(f"--video: {error}") from error
         except gym.error.DependencyNotInstalled as error:
-            raise ConfigError(f"--video: {error}\n{_INSTALL}") from error
+            raise ConfigError(f"--video: {error}\n{how_to_install('pygame')}") from error
         picture = Image.fromarray(_as_bytes(frame)).convert("RGB")
         frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
         progress("drawing", number / num_steps)

@@ -1,9 +1,9 @@
 """The way to the gymnax adapter, whose classes need gymnax to be installed."""
 
-import importlib.util
 from typing import Any
 
 from gymjax._core.env import Env
+from gymjax._core.extras import how_to_install, is_installed
 from gymjax.adapters._arguments import episodic_env
 
 
@@ -19,9 +19,9 @@ def to_gymnax(env: Env, *, five_values: bool = False, params: Any = None) -> Any
         params: What `default_params` stands for, if not `env.params`.
     """
     episodic = episodic_env(env, "to_gymnax")
-    if importlib.util.find_spec("gymnax") is None:
+    if not is_installed("gymnax"):
         raise ModuleNotFoundError(
-            "to_gymnax needs gymnax. Install it with: pip install 'gymjax[gymnax]'", name="gymnax"
+            f"to_gymnax needs gymnax. {how_to_install('gymnax')}", name="gymnax"
         )
     from gymjax.adapters._gymnax_env import GymnaxAdapter
 

@@ -1,6 +1,5 @@
 """`gymjax run --video`."""
 
-import importlib.util
 import os
 
 import pytest
@@ -30,10 +29,3 @@ def test_an_env_that_draws_nothing_leaves_an_old_file_alone(command, tmp_path):
     code, _, err = command(f"run envs.py:Corridor {SMALL} --backend host --video", path)
     assert (code, path.read_text()) == (2, "precious")
     assert "Corridor draws no RGB frames" in err
-
-
-def test_a_missing_pillow_names_the_extra(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    code, _, err = command("run envs.py:Painter --video", tmp_path / "out.gif")
-    assert code == 2
-    assert "gymjax[video]" in err

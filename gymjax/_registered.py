@@ -1,0 +1,47 @@
+"""Making an env from its id in Gymnasium's registry."""
+
+import difflib
+import inspect
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+
+class Registered:
+    """A picklable factory: `gym.make`, with errors that say what was expected."""
+
+    def __init__(self, id: Any, kwargs: dict[str, Any]) -> None:
+        self.id, self.kwargs = id, kwargs
+
+    def __call__(self) -> gym.Env:
+        try:
+            return gym.make(self.id, **self.kwargs)
+        except gym.error.UnregisteredEnv as error:
+            close = difflib.get_close_matches(str(self.id), gym.registry)
+            error.args = (
+                f"Expected the id of a registered env, got {self.id!r}. "
+                + (f"Similar ids: {', '.join(close)}. " if close else "")
+                + "An env from another package is registered by importing that package, which "
+                "an id such as 'ale_py:ALE/Pong-v5' also does.",
+            )
+            raise
+        except TypeError as error:
+            if advice := self._argument_advice():
+                raise TypeError(advice) from error
+            raise
+
+    def _argument_advice(self) -> str | None:
+        spec = gym.registry.get(self.id.rpartition(":")[2]) if isinstance(self.id, str) else self.id
+        if spec is None or spec.entry_point is None:
+            return None
+        entry = spec.entry_point
+        signature = inspect.signature(entry if callable(entry) else load_env_creator(entry))
+        own = inspect.signature(gym.make).parameters
+        given = spec.kwargs | {name: v for name, v in self.kwargs.items() if name not in own}
+        try:
+            signature.bind(**given)
+        except TypeError as error:
+            names = ", ".join(signature.parameters) or "no arguments"
+            return f"Cannot construct {spec.id}: {error}. Its constructor takes: {names}."
+        return None
