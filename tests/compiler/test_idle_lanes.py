@@ -82,3 +82,13 @@ def test_state_that_no_tangent_reaches_stays_out_of_a_forward_derivative():
     expected = [[1, 0, 2, 1, 0], [4, 3, 2, 1, 0], [1, 0, 1, 0, 0]]
     np.testing.assert_array_equal(jax.jit(jax.jacfwd(total))(ACTIONS), expected)
     np.testing.assert_array_equal(jax.jit(jax.grad(total))(ACTIONS), expected)
+
+
+@pytest.mark.parametrize("lengths", [(0, 3, 16), (2, 17, 40)])
+def test_a_list_is_sorted_whether_or_not_any_lane_has_a_long_one(lengths):
+    def program(values, length):
+        items = [(int(value) % 7, float(value)) for value in values[:length]]
+        return sorted(items, key=lambda item: item[0]), sorted(values[:length].tolist())
+
+    values = np.random.default_rng(0).permutation(40)
+    assert_matches_python(program, *[(values, length) for length in lengths])

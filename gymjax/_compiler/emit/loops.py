@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.custom_batching import custom_vmap
 
 from gymjax._compiler.emit.derivatives import Moving, floats_in, is_float, with_tangents
+from gymjax._compiler.ir.batch import in_any_lane
 
 Iterate = Callable[[Any, Any], Any]
 # A loop with a bound up to here is differentiated as a scan of that length.
@@ -53,17 +53,6 @@ def until(
 
     looped.defjvp(derivative, symbolic_zeros=True)
     return looped(start, outside)
-
-
-@custom_vmap
-def in_any_lane(condition: Any) -> Any:
-    """A test that is the same for a whole batch, which keeps JAX from selecting the whole carry."""
-    return condition
-
-
-@in_any_lane.def_vmap
-def _(size: int, batched: Any, condition: Any) -> tuple[Any, bool]:
-    return in_any_lane(jnp.any(condition)), False
 
 
 def _differentiated_by_jacobian(function: Callable) -> Callable:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.emit.loops import in_any_lane
+from gymjax._compiler.emit import reductions
+from gymjax._compiler.ir.batch import in_any_lane
 
 # Up to this size, writing one element by a select over the whole array beats a scatter.
 _SELECT_LIMIT = 128
@@ -165,7 +166,8 @@ def put_leading(array: Any, index: Any, values: Any) -> Any:
         # Floats need derivatives, which cannot go through the loop below.
         return put(array, index, values)
     index, values = index.reshape(-1), jnp.asarray(values).reshape(-1)
-    count = jnp.max(jnp.where(index >= 0, np.arange(1, index.size + 1, dtype=np.int32), 0))
+    ends = jnp.where(index >= 0, np.arange(1, index.size + 1, dtype=np.int32), 0)
+    count = reductions.reduce(np.maximum, ends, (0,))
 
     def write(carry: tuple) -> tuple:
         # The last chunk may overlap the one before it, which writes the same values again.

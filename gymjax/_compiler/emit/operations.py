@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.emit import moves, remainders, trigonometry
+from gymjax._compiler.emit import moves, reductions, remainders, trigonometry
 from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.ir import Node
 
@@ -23,10 +23,6 @@ _LAX: dict[str, Callable[..., Any]] = {
     **{"sin": trigonometry.sin, "cos": trigonometry.cos},
 }
 _TEXT = np.dtype(np.uint32)
-_REDUCTIONS = {
-    **{np.add: jnp.sum, np.multiply: jnp.prod, np.minimum: jnp.min, np.maximum: jnp.max},
-    **{np.logical_and: jnp.all, np.logical_or: jnp.any},
-}
 
 
 def runtime_dtype(dtype: np.dtype) -> np.dtype:
@@ -84,8 +80,7 @@ def compute(node: Node, args: list[Any]) -> Any:
         case "concatenate":
             return lax.concatenate(args, node.attr)
         case "reduce":
-            array, axes = (args[0], node.attr[1]) if node.shape else (args[0].reshape(-1), 0)
-            return convert(_REDUCTIONS[node.attr[0]](array, axis=axes), dtype)
+            return convert(reductions.reduce(node.attr[0], args[0], node.attr[1]), dtype)
         case "apply":
             return convert(node.attr.jax(*map(jnp.asarray, args), **dict(node.attr.options)), dtype)
         case "overflows":

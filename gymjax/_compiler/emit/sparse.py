@@ -12,6 +12,7 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
 from gymjax._compiler.emit.derivatives import Moving, is_float
+from gymjax._compiler.ir.batch import any_of
 from gymjax._core.select import select
 
 # A batch is served this fraction of its lanes at a time, and at least this many.
@@ -46,7 +47,7 @@ def where_needed(
         elif cost >= _COSTLY and size > _LEAST:
             outputs = _in_rounds(function, mask, inputs, batched[1], start)
         else:
-            outputs = lax.cond(jnp.any(mask), in_all, lambda same: same, start)
+            outputs = lax.cond(any_of(mask), in_all, lambda same: same, start)
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     def derivative(primals: tuple, tangents: tuple) -> tuple:

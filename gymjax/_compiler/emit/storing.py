@@ -14,7 +14,7 @@ from gymjax._compiler.ir import Node
 NOT_COMPUTED = ("variable", "check", "record", "mark", "loop", "result")
 # Rough counts of machine operations per element; any other node counts as one.
 _COSTS = {
-    **{"sin": 50, "cos": 50, "random": 70, "remainder": 20, "exp": 20, "log": 20, "apply": 30},
+    **{"sin": 50, "cos": 50, "random": 70, "remainder": 30, "exp": 20, "log": 20, "apply": 30},
     **{"divide": 5, "sqrt": 5},
     **dict.fromkeys(("cast", "narrowed", "bounded", "checked", "reshape"), 0),
 }
@@ -61,6 +61,7 @@ def _store_costly(
         if (
             alone
             or (node.ndim > 1 and node in results and node.op != "put")
+            or (node in results and total >= _A_LOOP)
             or (shared and total >= (_TRIFLE if node.shape else _A_LOOP))
             or (moved and total > _TRIFLE)
             or (_is_gather(node) and users[node])
@@ -74,7 +75,7 @@ def _store_costly(
 
 def _moves(user: Node, node: Node) -> bool:
     """Whether `user` reads the elements of `node` other than each once, in order."""
-    if user.size > node.size:
+    if user.size > node.size or _is_gather(user):
         return True
     return (
         bool(node.shape) and user.op in _MOVES and not (user.op == "put" and node is user.args[0])

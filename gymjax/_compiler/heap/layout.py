@@ -65,6 +65,7 @@ class Layout(unify.Unifier):
 
     Objects made before segment `since` are referred to, and later ones are held. A node that is
     always the same and for which `invariant` holds needs no hole. `trips` bounds a loop.
+    With `keeps_limits`, a list that comes in with a final capacity keeps it.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Layout(unify.Unifier):
         invariant: Callable[[Node], bool],
         cell_name: Callable[[Cell], str],
         trips: int | None = None,
+        keeps_limits: bool = False,
     ) -> None:
         self.cells: list[Cell] = []
         self.tree = Branch(("cells",), {})
@@ -80,6 +82,7 @@ class Layout(unify.Unifier):
         self._invariant = invariant
         self.cell_name = cell_name
         self._trips = trips
+        self._keeps_limits = keeps_limits
         self._ragged: set[TreePath] = set()
         self._mixed: set[TreePath] = set()
         self._growth: collections.Counter[TreePath] = collections.Counter()
@@ -168,6 +171,8 @@ class Layout(unify.Unifier):
         if new is None:
             return columns
         axis = new.length.ndim
+        if old is None and self._keeps_limits and new.overflow is not None:
+            return columns
         new = unify.resized(new, axis, max(min(new.capacity, new.length.high), 0))
         if old is None or new.capacity <= old.capacity:
             return [old, attrs.evolve(new, overflow=old and old.overflow)]

@@ -94,7 +94,7 @@ class _RolledLoop:
         self._payloads: dict[Any, Cell] = {}
         self._entry = machine.fork(machine.path)
         self._since = machine.fork(self._entry).segment
-        self._layout = Layout(self._since, self._is_invariant, self._name, trips)
+        self._layout = Layout(self._since, self._is_invariant, self._name, trips, keeps_limits=True)
         chain = machine.locations()
         self._layout.where = lambda cell: chain
 

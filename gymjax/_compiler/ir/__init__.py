@@ -85,5 +85,6 @@ from gymjax._compiler.ir.scans import (
     arg_extreme,
     layers,
     sort_order,
+    sort_order_of_leading,
     true_positions,
 )

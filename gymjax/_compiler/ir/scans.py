@@ -4,9 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from gymjax._compiler.ir import ranges
 from gymjax._compiler.ir.arrays import NOWHERE, apply, count, put, rearrange, reduce, stack
+from gymjax._compiler.ir.batch import in_any_lane
 from gymjax._compiler.ir.elementwise import (
     SMALL,
     and_,
@@ -22,6 +24,7 @@ from gymjax._compiler.ir.elementwise import (
 from gymjax._compiler.ir.node import BOOL, INT, Node, const, full, iota
 
 _MAX_RANKED = 32
+_SHORT = 16
 
 
 def layers(array: Node, axis: int) -> list[Node]:
@@ -93,20 +96,42 @@ def _lexsort_in_jax(*keys: Any, axis: int) -> Any:
         return jnp.lexsort(keys[::-1], axis=axis)
     # Comparing all pairs vectorises, and XLA's sort does not.
     places = np.arange(size, dtype=np.int32)
-    precedes: Any = places[:, None] < places
+    precedes: Any = places < places[:, None]
     for key in reversed(keys):
         key = jnp.moveaxis(key, axis, -1)
-        a, b = key[..., :, None], key[..., None, :]
+        a, b = key[..., None, :], key[..., :, None]
         # NaN comes last.
         smaller, larger = ((x < y) | ((x == x) & (y != y)) for x, y in ((a, b), (b, a)))
         precedes = smaller | (precedes & ~larger)
-    ranks = precedes.sum(-2, dtype=np.int32)
-    order = jnp.where(ranks[..., :, None] == places, places[:, None], 0).sum(-2, dtype=np.int32)
+    ranks = precedes.sum(-1, dtype=np.int32)
+    order = jnp.where(ranks[..., None, :] == places[:, None], places, 0).sum(-1, dtype=np.int32)
     return jnp.moveaxis(order, -1, axis)
 
 
 def _lexsort_in_numpy(*keys: np.ndarray, axis: int) -> np.ndarray:
     return np.lexsort(keys[::-1], axis=axis)
+
+
+def _sort_leading_in_jax(length: Any, *keys: Any) -> Any:
+    places = np.arange(len(keys[0]), dtype=np.int32)
+
+    def among(count: int) -> Any:
+        order = _lexsort_in_jax(places[:count] >= length, *(key[:count] for key in keys), axis=0)
+        return jnp.concatenate([order.astype(np.int32), places[count:]])
+
+    if len(places) <= _MAX_RANKED:
+        return among(len(places))
+    # A list seldom comes near its capacity, and then the rest of it need not be looked at.
+    is_long = in_any_lane(length > _SHORT)
+    return lax.cond(is_long, lambda: among(len(places)), lambda: among(_SHORT))
+
+
+def sort_order_of_leading(keys: list[Node], length: Node) -> Node:
+    """`sort_order` for the first `length` items of vectors. The others come after them."""
+    size = keys[0].size
+    if length.is_const:
+        return sort_order([*([not_(less(iota(size), length))] if length.low < size else []), *keys])
+    return apply(_sort_leading_in_jax, None, [length, *keys], INT, (size,), (0, size - 1))
 
 
 def sort_order(keys: list[Node], axis: int = 0) -> Node:

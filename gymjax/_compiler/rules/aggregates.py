@@ -66,8 +66,9 @@ def sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
         parts = [
             ir.ufunc(np.negative if part.dtype.kind == "f" else np.invert, part) for part in parts
         ]
-    unused = [] if content.length.low == content.capacity else [ir.not_(sequences.in_use(content))]
-    return ctx.new_array(ir.sort_order([*unused, *parts] or [ir.iota(content.capacity)]))
+    return ctx.new_array(
+        ir.sort_order_of_leading(parts or [ir.iota(content.capacity)], content.length)
+    )
 
 
 class _NeedsComparing(Exception):
