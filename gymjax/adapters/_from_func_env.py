@@ -39,6 +39,9 @@ class FunctionalEnv(Env):
             info=env.transition_info(state, action, after, *given),
         )
 
+    def _names(self) -> list[str]:
+        return [type(self._env).__name__]
+
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the frame that the env's `render_image` draws of one concrete `state`."""
         self._require_drawable(state)

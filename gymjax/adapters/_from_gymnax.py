@@ -48,6 +48,9 @@ class GymnaxEnv(Env):
         self.observation_space = _gymnasium_space(env.observation_space(params))
         self.action_space = _gymnasium_space(env.action_space(params))
 
+    def _names(self) -> list[str]:
+        return [type(self._env).__name__]
+
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         obs, state = self._env.reset_env(key, params)
         return state, TimeStep(obs)

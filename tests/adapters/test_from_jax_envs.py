@@ -50,6 +50,16 @@ class Slope(FuncEnv):
         pass
 
 
+def test_an_export_names_the_env_that_it_is_of():
+    class Twin(Slope):
+        pass
+
+    env = gymjax.wrap(Slope)
+    exported = env.export_state(env.reset(jax.random.key(0))[0])
+    with pytest.raises(ValueError, match="Slope"):
+        gymjax.wrap(Twin).import_state(exported)
+
+
 def test_a_func_env_becomes_a_native_env():
     env = gymjax.wrap(Slope)
     assert env.backend == "jax" and env == copy.deepcopy(env) == gymjax.wrap(Slope())
