@@ -1,5 +1,6 @@
 """What cannot be compiled gets an error with the user's line, the cause and a way forward."""
 
+import collections
 import functools
 import importlib.util
 import json
@@ -163,6 +164,11 @@ def test_an_error_that_hangs_on_an_unusable_value(a, b):
     if np.linalg.eigvals(np.eye(2) * a)[0] > 0:  # here
         LEVELS[b]
     return a
+
+
+@refused("not compiled with these arguments")
+def test_a_deque_pops_at_no_index(a, b):
+    return collections.deque([a, b]).pop(0)  # here
 
 
 @refused("ClassDef")

@@ -183,8 +183,8 @@ class _Lane:
 
 
 def _is_limit(failure):
-    stated = ("capacities=", "64-bit mode", "x64")
-    return isinstance(failure, NotImplementedError) or any(word in str(failure) for word in stated)
+    """The grammar's integers are small and its loops short, so those limits would be faults."""
+    return isinstance(failure, NotImplementedError) or "capacities=" in str(failure)
 
 
 def _length(value):

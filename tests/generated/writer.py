@@ -10,7 +10,7 @@ TAPE_LENGTH = 1024
 NUM_ACTIONS = 6
 _BLOCK_DEPTH = 3
 # Arrays of a fixed shape are also put in `info`, where each element is compared.
-_SHOWN = ("ints", "floats", "grid")
+_SHOWN = ("ints", "floats", "grid", "board")
 
 _ENV = """\
 import contextlib, copy, heapq, math

@@ -306,7 +306,7 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
 
 
-@lowers(list.pop, deque.pop, pure=False)
+@lowers(list.pop, pure=False)
 @changes
 def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     content = content_of(ctx, sequence)
@@ -315,6 +315,11 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.without(ctx, content, position))
     return value
+
+
+@lowers(deque.pop, pure=False)
+def _pop_right(ctx: Context, sequence: ListObject) -> Value:
+    return _pop(ctx, sequence)
 
 
 @lowers(deque.popleft, pure=False)
