@@ -5,6 +5,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import linecache
 import types
 from collections.abc import Iterator
 
@@ -22,8 +23,7 @@ def _definition(code: types.CodeType, file: str) -> FunctionNode:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSource("is an async function, which is not compiled")
     try:
-        lines, _ = inspect.findsource(code)
-        module = _parse(file, "".join(lines))
+        module = _parse(file, "".join(_lines(code, file)))
     except (OSError, TypeError, SyntaxError, IndexError):
         raise NoSource("has no source code that can be read") from None
     candidates = module.definitions.get((code.co_name, code.co_firstlineno), [])
@@ -36,6 +36,12 @@ def _definition(code: types.CodeType, file: str) -> FunctionNode:
             raise NoSource("has no source code that can be read")
         raise NoSource("has been edited since it was imported")
     return candidates[0]
+
+
+def _lines(code: types.CodeType, file: str) -> list[str]:
+    # `findsource` looks through every imported module, which takes longer than a small env does.
+    linecache.checkcache(file)
+    return linecache.getlines(file) or inspect.findsource(code)[0]
 
 
 def definition(code: types.CodeType) -> FunctionNode:

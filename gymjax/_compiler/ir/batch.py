@@ -22,6 +22,7 @@ def _(size: int, batched: Any, condition: Any) -> tuple[Any, bool]:
 
 
 def any_of(mask: Any) -> Any:
-    """`jnp.any` of a vector. With two operands XLA keeps it one loop, and not a tree of them."""
-    either = lambda a, b: (a[0] | b[0], a[1] | b[1])  # noqa: E731
-    return lax.reduce((mask, mask), (np.False_, np.False_), either, (0,))[0]
+    """`jnp.any` of a vector. With two results XLA keeps it one loop, and not a tree of them."""
+    combine = lambda a, b: (a[0] | b[0], a[1] & b[1])  # noqa: E731
+    some, none = lax.reduce((mask, ~mask), (np.False_, np.True_), combine, (0,))
+    return some & ~none

@@ -1,5 +1,6 @@
 """A reset of a compiled env that only counts where a mask holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,45 +22,39 @@ def reset_where(
     Both `otherwise` and the result have a leaf for every state variable.
     """
     before = state.data.leaves
-    read = [leaf if is_read else None for leaf, is_read in zip(before, reset.reads, strict=True)]
-    inputs = read, state.stream, state.failure, jax.tree.map(jnp.asarray, params)
+    inputs = reset.needed(before), state.stream, state.failure, jax.tree.map(jnp.asarray, params)
 
-    def call(inputs: tuple) -> Result:
+    def call(inputs: tuple) -> Distinct:
         leaves, stream, failure, params = inputs
-        return reset.call(leaves, stream, failure, None, params)
+        return reset.function(leaves, stream, failure, None, params)
 
-    if not is_cpu():
-        fresh = call(inputs)
-        leaves = [
-            old if new is None else new for old, new in zip(before, fresh.leaves, strict=True)
-        ]
-        return select(mask, fresh._replace(leaves=leaves), otherwise)
-
-    # Where the same two values are chosen between, as state and as observation, once is enough.
-    shapes = jax.eval_shape(lambda inputs: Distinct.of(call(inputs)), inputs).tree()
-    kept = [
-        None if new is None else old
-        for old, new in zip(otherwise.leaves, shapes.leaves, strict=True)
-    ]
-    others, structure = jax.tree.flatten(otherwise._replace(leaves=kept))
-    pairs = [(id(a), id(b)) for a, b in zip(jax.tree.leaves(shapes), others, strict=True)]
-    positions = {pair: position for position, pair in enumerate(pairs)}
-
-    def distinct(leaves: list) -> list:
-        return [leaves[position] for position in positions.values()]
-
-    mask = materialised(mask)
-    chosen = where_needed(
-        lambda inputs: distinct(jax.tree.leaves(call(inputs))),
-        reset.cost,
-        mask,
-        inputs,
-        distinct(others),
-    )
-    by_pair = dict(zip(positions, chosen, strict=True))
-    result = structure.unflatten([by_pair[pair] for pair in pairs])
+    blank = jax.eval_shape(call, inputs)
+    pairs = zip(otherwise.leaves, blank.tree().leaves, strict=True)
+    replaced = otherwise._replace(leaves=[None if new is None else old for old, new in pairs])
+    if is_cpu():
+        result = _in_lanes_that_need_it(call, reset.cost, mask, inputs, blank, replaced)
+    else:
+        result = select(mask, call(inputs).tree(), replaced)
     leaves = [
         select(mask, old, other) if new is None else new
         for old, other, new in zip(before, otherwise.leaves, result.leaves, strict=True)
     ]
     return result._replace(leaves=leaves)
+
+
+def _in_lanes_that_need_it(
+    call: Callable, cost: int, mask: Any, inputs: tuple, blank: Distinct, otherwise: Result
+) -> Result:
+    """Where the same two values are chosen between, as state and as observation, once is enough."""
+    others = Distinct.of(otherwise)
+    pairs = list(zip(blank.positions, others.positions, strict=True))
+    distinct = list(dict.fromkeys(pairs))
+
+    def fresh(inputs: tuple) -> list:
+        leaves = call(inputs).leaves
+        return [leaves[own] for own, _ in distinct]
+
+    going_on = [others.leaves[other] for _, other in distinct]
+    chosen = where_needed(fresh, cost, materialised(mask), inputs, going_on)
+    by_pair = dict(zip(distinct, chosen, strict=True))
+    return others.structure.unflatten([by_pair[pair] for pair in pairs])

@@ -1,7 +1,7 @@
 """A compiled env: one graph for each way in, over one list of state variables."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -58,15 +58,21 @@ class Result(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """`call(leaves, stream, failure, action, params)` is jitted and gives a `Result`.
+    """One method as a jitted function, which `reads` only some of the state variables."""
 
-    `reads` says which of the leaves it needs.
-    """
-
-    call: Callable[..., Result]
+    function: Callable[..., Distinct]
+    reads: list[bool]
     recorder: Recorder | None
     cost: int
-    reads: list[bool]
+
+    def needed(self, leaves: Sequence[Any]) -> list[Any]:
+        """`leaves`, with None for those that are not read."""
+        return [leaf if read else None for leaf, read in zip(leaves, self.reads, strict=True)]
+
+    def call(
+        self, leaves: Sequence[Any], stream: Stream, failure: Any, action: Any, params: dict
+    ) -> Result:
+        return self.function(self.needed(leaves), stream, failure, action, params).tree()
 
 
 class Program:
@@ -183,8 +189,7 @@ class Program:
             return Distinct.of(Result(new, effects.failure, step, effects.log))
 
         needed = set(schedule.nodes)
-        reads = [variable in needed for variable in graph.before]
-        return Entry(lambda *args: call(*args).tree(), recorder, schedule.cost(), reads)
+        return Entry(call, [v in needed for v in graph.before], recorder, schedule.cost())
 
 
 def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:
