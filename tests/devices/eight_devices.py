@@ -94,6 +94,16 @@ def test_jit_vmap_and_grad_give_what_they_give_on_one_device(mesh):
     chex.assert_trees_all_close(gradients(mesh), gradients(None), rtol=1e-6)
 
 
+def test_a_users_own_shard_map_takes_loops_sorts_and_resets():
+    env = AutoReset(gymjax.make("Blackjack-v1", backend="jax"))
+    lanes = jax.vmap(lambda key: env.step(env.reset(key)[0], 0)[1])
+    spread = jax.shard_map(
+        lanes, mesh=AUTO, in_specs=PartitionSpec("x"), out_specs=PartitionSpec("x")
+    )
+    keys = jax.random.split(KEY, 16)
+    chex.assert_trees_all_equal(on_host(jax.jit(spread)(keys)), on_host(jax.jit(lanes)(keys)))
+
+
 def test_a_failure_names_its_lane_in_the_whole_batch():
     with pytest.raises(ZeroDivisionError, match=r"lane 13\."):
         scenario.fail_in_lane(13, DEVICES)

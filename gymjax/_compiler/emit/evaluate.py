@@ -15,6 +15,7 @@ from gymjax._compiler.emit.recording import Log, Recorder
 from gymjax._compiler.emit.schedule import Schedule
 from gymjax._compiler.heap.loops import MAX_ITERATIONS
 from gymjax._compiler.ir import Node
+from gymjax._compiler.ir.batch import varying_with
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.select import select
 from gymjax._core.stream import Stream
@@ -185,17 +186,15 @@ class Evaluator:
             inner = Evaluator(
                 self._schedule, values, outside[1], int(self._domain), carry[1], self._recorder
             )
-            if loop.counted:
-                effects = inner.run(body.nodes)
-                return [jnp.asarray(values[loop.updates[i]]) for i in body.carried], effects
-            running = inner._running = proceed(carry)
-            inner._gates = body.gates
-            effects = select(running, inner.run(body.nodes), carry[1])
+            if not loop.counted:
+                inner._running, inner._gates = proceed(carry), body.gates
+            effects = inner.run(body.nodes)
             updates = [jnp.asarray(values[loop.updates[i]]) for i in body.carried]
-            olds = zip(body.carried, updates, carry[0], strict=True)
-            return [
-                new if i in body.gated else select(running, new, old) for i, new, old in olds
-            ], effects
+            if not loop.counted:
+                kept = zip(body.carried, updates, carry[0], strict=True)
+                olds = [new if i in body.gated else old for i, new, old in kept]
+                updates, effects = select(inner._running, (updates, effects), (olds, carry[1]))
+            return varying_with((updates, effects), carry)
 
         def proceed(carry: tuple[list, Effects]) -> Any:
             return carry[0][0] & (carry[1].failure == NO_FAILURE)
@@ -204,6 +203,7 @@ class Evaluator:
         if node in self._gates:
             starts[0] &= self._running
         start, outside = (starts, self._settle()), ([self.values[n] for n in traced], self._stream)
+        start = varying_with(start, outside)
         if loop.counted:
             finals, self._effects = loops.repeat(iterate, start, outside, loop.trips)
         else:

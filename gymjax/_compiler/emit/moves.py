@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from gymjax._compiler.emit import reductions
-from gymjax._compiler.ir.batch import in_any_lane
+from gymjax._compiler.ir.batch import in_any_lane, varying_with
 
 # Up to this size, writing one element by a select over the whole array beats a scatter.
 _SELECT_LIMIT = 128
@@ -175,7 +175,7 @@ def put_leading(array: Any, index: Any, values: Any) -> Any:
         chunk = (lax.dynamic_slice(each, (done,), (_CHUNK,)) for each in (index, values))
         return done + _CHUNK, put(array, *chunk)
 
-    start = np.int32(0), jnp.asarray(array)
+    start = np.int32(0), varying_with(jnp.asarray(array), (index, values))
     return lax.while_loop(lambda carry: in_any_lane(carry[0] < count), write, start)[1]
 
 

@@ -12,7 +12,7 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
 from gymjax._compiler.emit.derivatives import Moving, is_float
-from gymjax._compiler.ir.batch import any_of
+from gymjax._compiler.ir.batch import any_of, varying_with
 from gymjax._core.select import select
 
 # A batch is served this fraction of its lanes at a time, and at least this many.
@@ -33,21 +33,21 @@ def where_needed(
     def everywhere(mask: Any, inputs: Any, otherwise: list) -> list:
         return select(mask, function(inputs), otherwise)
 
-    batchable = custom_vmap(
-        lambda mask, inputs, otherwise: lax.cond(mask, lambda: function(inputs), lambda: otherwise)
-    )
+    @custom_vmap
+    def batchable(mask: Any, inputs: Any, otherwise: list) -> list:
+        return lax.cond(mask, lambda: varying_with(function(inputs), otherwise), lambda: otherwise)
 
     @batchable.def_vmap
     def _(size: int, batched: Any, mask: Any, inputs: Any, otherwise: list) -> tuple[Any, Any]:
         axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-        start = jax.vmap(lambda each: each, (axes[2],), axis_size=size)(otherwise)
-        in_all = functools.partial(jax.vmap(everywhere, (*axes[:2], 0)), mask, inputs)
+        in_all = functools.partial(jax.vmap(everywhere, axes, axis_size=size), mask, inputs)
+        for_each = jax.vmap(lambda each: each, (axes[2],), axis_size=size)
         if not batched[0] or _is_sharded(mask):
-            outputs = in_all(start)
+            outputs = in_all(otherwise)
         elif cost >= _COSTLY and size > _LEAST:
-            outputs = _in_rounds(function, mask, inputs, batched[1], start)
+            outputs = _in_rounds(function, mask, inputs, batched[1], for_each(otherwise))
         else:
-            outputs = lax.cond(any_of(mask), in_all, lambda same: same, start)
+            outputs = lax.cond(any_of(mask), in_all, for_each, otherwise)
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     def derivative(primals: tuple, tangents: tuple) -> tuple:
@@ -64,7 +64,7 @@ def where_needed(
 
     differentiable = jax.custom_jvp(lambda *args: batchable(*args))
     differentiable.defjvp(derivative, symbolic_zeros=True)
-    return differentiable(mask, inputs, otherwise)
+    return differentiable(mask, inputs, varying_with(otherwise, (mask, inputs)))
 
 
 def _is_sharded(mask: Any) -> bool:

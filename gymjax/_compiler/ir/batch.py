@@ -1,7 +1,11 @@
-"""A test over all the lanes of a batch, for work that they can only skip together."""
+"""Parts for loops and branches that a whole batch of lanes takes together."""
 
+import functools
 from typing import Any
 
+import jax
+import jax.core
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap
@@ -26,3 +30,16 @@ def any_of(mask: Any) -> Any:
     combine = lambda a, b: (a[0] | b[0], a[1] & b[1])  # noqa: E731
     some, none = lax.reduce((mask, ~mask), (np.False_, np.True_), combine, (0,))
     return some & ~none
+
+
+def varying_with(tree: Any, others: Any) -> Any:
+    """`tree`, for a branch or a carry that is computed from it and from `others`.
+
+    In a shard_map, the axes along which a value varies are part of its type. A select that XLA
+    drops gives each leaf all of them.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return tree
+    traced = [x for x in jax.tree.leaves((tree, others)) if isinstance(x, jax.core.Tracer)]
+    tie = functools.reduce(jnp.logical_or, [jnp.any(x) for x in traced], False)
+    return jax.tree.map(lambda leaf: jnp.where(tie, leaf, leaf), tree)
