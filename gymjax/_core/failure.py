@@ -57,11 +57,6 @@ class _Verbatim(str):
         return str(self)
 
 
-def first_failure(earlier: Any, later: Any) -> Any:
-    """Codes are sticky: the earlier one wins."""
-    return jnp.where(earlier != NO_FAILURE, earlier, later)
-
-
 def mark_failed(timestep: TimeStep, code: Any) -> TimeStep:
     """The timestep of a lane that holds `code`: reward NaN and truncated, if it failed."""
     failed = code != NO_FAILURE

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 import gymjax
-from gymjax._core.failure import Failure, first_failure, mark_failed
+from gymjax._core.failure import Failure, mark_failed
 
 KEY = jax.random.key(0)
 
@@ -144,7 +144,7 @@ class Fragile(Track):
 
     def _step(self, state, action, params):
         state, timestep = super()._step(state, action, params)
-        failure = first_failure(state.failure, jnp.where(action[0] > 5, TOO_HARD.code, 0))
+        failure = jnp.where(state.failure, state.failure, (action[0] > 5) * TOO_HARD.code)
         return attrs.evolve(state, failure=failure), mark_failed(timestep, failure)
 
     def _exception(self, code, lane):
