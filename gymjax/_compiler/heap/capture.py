@@ -36,6 +36,7 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
+    holder_of,
     node_of,
     number_type,
 )
@@ -173,10 +174,6 @@ class Capture:
         return Known(obj)
 
 
-def _holder(obj: Any) -> HeapObject:
-    return obj.buffer if isinstance(obj, Array) else obj
-
-
 class Refer(Capture):
     """Names every object rather than copying it. The tree is good for the current run only."""
 
@@ -200,7 +197,7 @@ class Copy(Capture):
         self._met: dict[Any, Node] = {}
 
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
-        holder = _holder(obj)
+        holder = holder_of(obj)
         named = holder.home == OUTSIDE and self._table is None
         named |= isinstance(obj, Instance) and self._table is not None
         if named or holder.row is not None:
@@ -275,7 +272,7 @@ class Snapshot(Capture):
         return super().slots(slots, path, guard)
 
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
-        holder = _holder(obj)
+        holder = holder_of(obj)
         if holder.home < self._since or holder.row is not None:
             return self.reference(obj, path, guard)
         claims = self._claims.setdefault(obj, [])

@@ -192,7 +192,9 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
         case Array():
             pairs = zip(a.extents, b.extents, strict=True)
             return Array(
-                *(_merge_alike(condition, a.buffer, b.buffer), a.shape, a.strides),
+                _merge_alike(condition, a.buffer, b.buffer),
+                a.shape,
+                a.strides,
                 offset=ir.select(condition, a.offset, b.offset),
                 extents=tuple(x and ir.select(condition, x, y) for x, y in pairs),
                 ordered=a.ordered and b.ordered,

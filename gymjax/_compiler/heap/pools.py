@@ -15,7 +15,16 @@ from gymjax._compiler.heap import unify
 from gymjax._compiler.heap.build import build
 from gymjax._compiler.heap.capture import ROW, Copy, Table, copy_of
 from gymjax._compiler.heap.memory import Memory
-from gymjax._compiler.heap.trees import Branch, Choice, Column, Known, Leaf, Tree, subtrees
+from gymjax._compiler.heap.trees import (
+    Branch,
+    Choice,
+    Column,
+    Known,
+    Leaf,
+    Tree,
+    items_in_use,
+    subtrees,
+)
 from gymjax._compiler.heap.values import MISSING, OUTSIDE, Cell, HeapObject, Instance, Place
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import Failure
@@ -140,7 +149,4 @@ def _references(tree: Any, active: Node) -> Iterator[tuple[Pool, Node, Node]]:
         for position, option in enumerate(tree.options.values()):
             yield from _references(option, ir.and_(active, ir.equal(tree.tag, position)))
     elif type(tree) is Column:
-        shape = (*tree.length.shape, 1)
-        filled = ir.less(ir.iota(tree.capacity), ir.reshape(tree.length, shape))
-        active = ir.reshape(ir.broadcast(active, tree.length.shape), shape)
-        yield from _references(tree.item, ir.and_(active, filled))
+        yield from _references(tree.item, items_in_use(tree, active))

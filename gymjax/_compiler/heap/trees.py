@@ -9,6 +9,7 @@ from typing import Any
 
 import attrs
 
+from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Unusable, identity_key
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import Failure
@@ -111,6 +112,13 @@ def map_nodes(tree: Any, function: Callable[[Node], Node], lifted: Container[Fai
         overflow = None if tree.overflow in lifted else tree.overflow
         return Column(item, function(tree.length), tree.capacity, overflow)
     return tree
+
+
+def items_in_use(column: Column, active: Node) -> Node:
+    """Which items of `column` count, given which of its batch do."""
+    shape = (*column.length.shape, 1)
+    filled = ir.less(ir.iota(column.capacity), ir.reshape(column.length, shape))
+    return ir.and_(ir.reshape(ir.broadcast(active, column.length.shape), shape), filled)
 
 
 def subtrees(tree: Any) -> Iterator[Any]:

@@ -225,6 +225,11 @@ class Array(Symbolic):
         return all(size == 1 or stride == wanted for size, stride, wanted in pairs)
 
 
+def holder_of(value: Any) -> Any:
+    """What has the identity of `value`: for an array its buffer, and otherwise itself."""
+    return value.buffer if isinstance(value, Array) else value
+
+
 def c_strides(shape: Shape) -> Shape:
     strides, step = [], 1
     for size in reversed(shape):
@@ -316,6 +321,11 @@ def guard_of(value: Value, test: Callable[[Value], bool]) -> Node:
     passing = [guard for guard, option in value.options if test(option)]
     failing = [guard for guard, option in value.options if not test(option)]
     return ir.or_(*passing) if len(passing) <= len(failing) else ir.not_(ir.or_(*failing))
+
+
+def is_missing(value: Value) -> Node:
+    """The condition under which `value` is not set."""
+    return guard_of(value, lambda option: option is MISSING)
 
 
 def without_missing(value: Value) -> Value:

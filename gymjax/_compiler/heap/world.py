@@ -123,11 +123,9 @@ class World:
             return BoundMethod(getattr(type(value), method.__name__, method), value)
         if isinstance(method, types.MethodType):
             return BoundMethod(method.__func__, value)
-        return (
-            method
-            if is_known(value)
-            else BoundMethod(getattr(type(receiver), method.__name__), value)
-        )
+        if is_known(value):
+            return method
+        return BoundMethod(getattr(type(receiver), method.__name__), value)
 
     def _object(self, obj: Any, place: Place) -> Value:
         cls = type(obj)
@@ -200,10 +198,7 @@ class World:
         fresh = id(obj) not in self._values
         value = self.value(obj, place)
         is_number = number_type(value) not in (None, bool, np.bool_)
-        is_array = fresh and isinstance(value, Array) and value.dtype.kind in "iuf" and obj.size
-        if not is_number and not (
-            is_array and value.contiguous and value.buffer.shape == obj.shape
-        ):
+        if not (is_number or (fresh and _is_whole_array_of_numbers(value))):
             return value
         name = str(place)
         kind = None if name in self.knowledge.pinned else self._param_types(place, obj)
@@ -247,6 +242,12 @@ class World:
             name += f"#{twins + 1}" if twins else ""
             self.pools[site, kind] = Pool(name, kind, size, Failure(OverflowError, text, *where))
         return self.pools[site, kind]
+
+
+def _is_whole_array_of_numbers(value: Value) -> bool:
+    if not isinstance(value, Array) or value.dtype.kind not in "iuf" or 0 in value.shape:
+        return False
+    return value.contiguous and value.buffer.shape == value.shape
 
 
 def memory_of(array: np.ndarray) -> tuple[np.ndarray, int, tuple[int, ...]]:

@@ -48,9 +48,8 @@ _NO_RULE_HINT = 'Precompute its results as a table in __init__, or pass backend=
 def describe(function: Any) -> str:
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
     module = (getattr(function, "__module__", None) or "").partition(".")[0].lstrip("_")
-    return ".".join(
-        part for part in (module.replace("builtins", ""), name or repr(function)) if part
-    )
+    name = name or repr(function)
+    return name if module in ("", "builtins") else f"{module}.{name}"
 
 
 @functools.cache

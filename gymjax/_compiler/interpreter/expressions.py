@@ -11,8 +11,8 @@ from gymjax._compiler.heap.values import (
     Slots,
     Union,
     Value,
-    guard_of,
     is_known,
+    is_missing,
     node_of,
     scalar,
     without_missing,
@@ -24,9 +24,11 @@ from gymjax._compiler.interpreter.source import FunctionNode
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
+    identity,
     items,
     iteration,
     lists,
+    mapping_views,
     mappings,
     operators,
     sequences,
@@ -35,11 +37,28 @@ from gymjax._compiler.rules import (
 from gymjax._compiler.rules.context import Context
 
 OPERATOR_NAMES: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
-    **{ast.FloorDiv: "floordiv", ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and"},
-    **{ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "lshift", ast.RShift: "rshift"},
-    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
-    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.Mod: "mod",
+    ast.FloorDiv: "floordiv",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
 }
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -93,7 +112,7 @@ class Expressions(Context):
         value = self.resolve(self.read(cell))
         if value is MISSING or type(value) is Union:
             kind = UnboundLocalError if is_local else NameError
-            self.fail_if(guard_of(value, lambda v: v is MISSING), kind, f"'{name}' has no value")
+            self.fail_if(is_missing(value), kind, f"'{name}' has no value")
         return without_missing(value)
 
     def store(self, name: str, value: Value, frame: Frame) -> None:
@@ -153,7 +172,7 @@ class Expressions(Context):
 
     def _compare(self, op: ast.cmpop, left: Value, right: Value) -> Value:
         if isinstance(op, ast.Is | ast.IsNot):
-            holds = operators.identical(self, left, right)
+            holds = identity.identical(self, left, right)
         elif isinstance(op, ast.In | ast.NotIn):
             holds = items.contains(self, right, left)
         else:
@@ -342,6 +361,6 @@ class Expressions(Context):
     def _keywords(self, mapping: Value) -> list[tuple[str, Value]]:
         mapping = self.usable(mapping)
         if isinstance(mapping, DictObject) and not mapping.keyed:
-            return mappings.certain_pairs(self, mapping)
+            return mapping_views.certain_pairs(self, mapping)
         pairs = items.spread(self, self.call(attributes.get_attribute(self, mapping, "items")))
         return [(self.known(key, "A keyword"), value) for key, value in pairs]

@@ -23,7 +23,6 @@ class Frame:
     function: Any
     home: int
     parent: "Frame | None" = None
-    is_comprehension: bool = False
     cells: dict[str, Cell] = attrs.field(factory=dict)
     first_argument: Value = MISSING
     captured: bool = False
@@ -41,7 +40,6 @@ class Frame:
             self.function,
             home,
             self,
-            True,
             first_argument=self.first_argument,
         )
 

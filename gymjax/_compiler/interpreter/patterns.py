@@ -16,8 +16,9 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.interpreter.expressions import Expressions
 from gymjax._compiler.interpreter.frames import Frame
+from gymjax._compiler.interpreter.scopes import around_star
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, items, operators
+from gymjax._compiler.rules import attributes, identity, items, operators
 
 Test = Callable[[], Node]
 # A class pattern of one of these matches its one argument against the whole subject.
@@ -72,7 +73,7 @@ class _Matcher:
                     ctx, operators.binary(ctx, "eq", subject, ctx.visit(pattern.value, self._frame))
                 )
             case ast.MatchSingleton():
-                return operators.identical(ctx, subject, pattern.value)
+                return identity.identical(ctx, subject, pattern.value)
             case ast.MatchStar() | ast.MatchAs(pattern=None):
                 return self._bind(pattern.name, subject)
             case ast.MatchAs(pattern=ast.pattern() as inner):
@@ -97,13 +98,14 @@ class _Matcher:
         cls = type_of(subject)
         if not issubclass(cls, Sequence) or issubclass(cls, str | bytes | bytearray):
             return ir.const(False)
-        count, length = len(patterns), node_of(items.length(self._ctx, subject))
-        star = next((i for i, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None)
-        fits = ir.equal(length, count) if star is None else ir.less_equal(count - 1, length)
-        shape = (count, None) if star is None else (star, count - star - 1)
-        return self.all_of(
-            [lambda: fits, lambda: self._tests(patterns, items.unpack(self._ctx, subject, *shape))]
-        )
+        length = node_of(items.length(self._ctx, subject))
+        before, after = around_star(patterns)
+        fits = ir.equal(length, before) if after is None else ir.less_equal(before + after, length)
+
+        def items_match() -> Node:
+            return self._tests(patterns, items.unpack(self._ctx, subject, before, after))
+
+        return self.all_of([lambda: fits, items_match])
 
     def _mapping(self, pattern: ast.MatchMapping, subject: Value) -> Node:
         ctx = self._ctx

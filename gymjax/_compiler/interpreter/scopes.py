@@ -2,7 +2,8 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gymjax._compiler.interpreter.source import FunctionNode
@@ -42,6 +43,14 @@ def targets_of(generators: list[ast.comprehension]) -> frozenset[str]:
     """The variables of a comprehension."""
     nodes = (node for each in generators for node in ast.walk(each.target))
     return frozenset(name for node in nodes for name in _binds(node))
+
+
+def around_star(targets: Sequence[ast.AST]) -> tuple[int, int | None]:
+    """How many targets come before the starred one and after it; without one, all and None."""
+    for position, target in enumerate(targets):
+        if isinstance(target, ast.Starred | ast.MatchStar):
+            return position, len(targets) - position - 1
+    return len(targets), None
 
 
 def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -128,9 +137,8 @@ class _Liveness:
             case ast.Try() | ast.With() | ast.Match():
                 everything = live | _read([node]) | exits.after_loop | exits.loop_head
                 parts = [node, *getattr(node, "handlers", []), *getattr(node, "cases", [])]
-                for body in (
-                    getattr(p, f, []) for p in parts for f in ("body", "orelse", "finalbody")
-                ):
+                for part, field in itertools.product(parts, ("body", "orelse", "finalbody")):
+                    body = getattr(part, field, [])
                     self.block(body, everything, exits._replace(anywhere=everything))
                 return everything
         return live | _read([node])

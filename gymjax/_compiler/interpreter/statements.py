@@ -12,7 +12,9 @@ from gymjax._compiler.heap.values import MISSING, Cell, Value
 from gymjax._compiler.interpreter import patterns
 from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES, Expressions
 from gymjax._compiler.interpreter.frames import Frame
-from gymjax._compiler.rules import attributes, items, iteration, operators
+from gymjax._compiler.interpreter.scopes import around_star
+from gymjax._compiler.rules import attributes, items, iteration
+from gymjax._compiler.rules.in_place import in_place
 
 # A loop on known values alone builds no graph; this makes an endless one use up the budget soon.
 _WORK_PER_WHILE_ROUND = 100
@@ -44,14 +46,8 @@ class Statements(Expressions):
             case ast.Starred():
                 self.assign(target.value, value, frame)
             case ast.Tuple() | ast.List():
-                count = len(target.elts)
-                star = next(
-                    (i for i, e in enumerate(target.elts) if isinstance(e, ast.Starred)), None
-                )
-                shape = (count, None) if star is None else (star, count - star - 1)
-                for element, item in zip(
-                    target.elts, items.unpack(self, value, *shape), strict=True
-                ):
+                unpacked = items.unpack(self, value, *around_star(target.elts))
+                for element, item in zip(target.elts, unpacked, strict=True):
                     self.assign(element, item, frame)
 
     def on_Assign(self, node: ast.Assign, frame: Frame) -> None:
@@ -65,9 +61,7 @@ class Statements(Expressions):
 
     def on_AugAssign(self, node: ast.AugAssign, frame: Frame) -> None:
         def updated(old: Value) -> Value:
-            return operators.in_place(
-                self, OPERATOR_NAMES[type(node.op)], old, self.visit(node.value, frame)
-            )
+            return in_place(self, OPERATOR_NAMES[type(node.op)], old, self.visit(node.value, frame))
 
         target = node.target
         if isinstance(target, ast.Name):

@@ -24,6 +24,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import items, operands, operators
 from gymjax._compiler.rules.context import Context, Split
+from gymjax._compiler.rules.shapes import with_length
 from gymjax._core.timestep import TimeStep
 
 InfoPath = tuple[str, ...]
@@ -119,7 +120,7 @@ def _array(
                 ctx.require(
                     ir.equal(extent, size), f"{what.capitalize()} has another shape than usual."
                 )
-                found = operands.with_length(found, axis, size, ir.const(size, ir.INT))
+                found = with_length(found, axis, size, ir.const(size, ir.INT))
         return ctx.new_array(found.node)
 
     if dtype is None:

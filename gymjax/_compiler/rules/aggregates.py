@@ -13,9 +13,10 @@ from gymjax._compiler.heap.values import (
     Value,
     guard_of,
 )
-from gymjax._compiler.rules import attributes, lists, operands, sequences
+from gymjax._compiler.rules import attributes, lists, sequences
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic
+from gymjax._compiler.rules.shapes import Operand, anywhere, with_length
 
 
 @intrinsic
@@ -32,7 +33,7 @@ def as_vector(ctx: Context, items: Value) -> Value:
     if found is None:
         return None
     capacity = min(content.capacity, content.length.high)
-    vector = operands.with_length(operands.Operand(found[0]), 0, capacity, content.length)
+    vector = with_length(Operand(found[0]), 0, capacity, content.length)
     return ctx.new_array(vector.node, vector.extents)
 
 
@@ -60,7 +61,7 @@ def sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
         return None
     for part in parts:
         if part.dtype.kind == "f":
-            unordered = operands.anywhere(ir.ufunc(np.isnan, part), (content.length,))
+            unordered = anywhere(ir.ufunc(np.isnan, part), (content.length,))
             ctx.require(ir.not_(unordered), "Sorting NaN gives an order that is not compiled.")
     if ctx.known(descending):
         parts = [

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
     MISSING,
     PYTHON_NUMBERS,
@@ -22,9 +21,8 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
-    guard_of,
     is_known,
-    scalar,
+    is_missing,
     type_of,
     without_missing,
 )
@@ -83,7 +81,7 @@ def get_attribute(ctx: Context, value: Value, name: str) -> Value:
         found = find_attribute(ctx, each, name)
         if found is MISSING or isinstance(found, Union):
             message = f"'{type_of(each).__name__}' object has no attribute '{name}'"
-            ctx.fail_if(guard_of(found, lambda v: v is MISSING), AttributeError, message)
+            ctx.fail_if(is_missing(found), AttributeError, message)
         return without_missing(found)
 
     return ctx.each(value, one)
@@ -159,7 +157,7 @@ def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
         return own
     if member is MISSING and not has_method(instance, "__getattr__"):
         return own
-    return ctx.branch(guard_of(own, lambda v: v is MISSING), fallback, lambda: without_missing(own))
+    return ctx.branch(is_missing(own), fallback, lambda: without_missing(own))
 
 
 def _property_or_hook(getter: Any, instance: Any, name: str) -> Any:
@@ -280,7 +278,7 @@ def _store(ctx: Context, instance: Instance, name: Value, value: Value) -> None:
             ctx.throw(AttributeError, f"'{instance.cls.__name__}' object has no attribute '{name}'")
         cell = ctx.attribute_cell(instance, name)
         if value is MISSING:
-            ctx.fail_if(guard_of(ctx.read(cell), lambda v: v is MISSING), AttributeError, name)
+            ctx.fail_if(is_missing(ctx.read(cell)), AttributeError, name)
         ctx.write(cell, value)
     elif (
         isinstance(class_attribute(type(member), "__set__"), types.FunctionType)
@@ -292,61 +290,6 @@ def _store(ctx: Context, instance: Instance, name: Value, value: Value) -> None:
         call_method(ctx, descriptor, "__set__", instance, value)
     else:
         ctx.refuse(f"Setting `{instance.cls.__name__}.{name}` is not compiled.")
-
-
-def _catching(ctx: Context, value: Value, name: Value) -> Value:
-    """An attribute, or `MISSING` where reading it raises AttributeError."""
-    name = ctx.known(name, "The attribute's name")
-
-    def one(each: Value) -> Value:
-        computed = isinstance(each, Instance) and (
-            isinstance(class_attribute(each.cls, name), property) or has_method(each, "__getattr__")
-        )
-        if not computed:
-            return find_attribute(ctx, each, name)
-        found = ctx.call(_or_absent, each, name)
-        return ctx.each(found, lambda option: MISSING if option is _Absent else option)
-
-    return ctx.each(value, one)
-
-
-class _Absent:
-    """`MISSING` for interpreted code, where a variable that holds `MISSING` is unset."""
-
-
-def _or_absent(value: Any, name: str) -> Any:
-    try:
-        return getattr(value, name)
-    except AttributeError:
-        return _Absent
-
-
-@lowers(getattr, pure=False)
-def _getattr(ctx: Context, value: Value, name: Value, *default: Value) -> Value:
-    if not default:
-        return get_attribute(ctx, value, ctx.known(name, "The attribute's name"))
-    found = _catching(ctx, value, name)
-    absent = guard_of(found, lambda v: v is MISSING)
-    return ctx.branch(absent, lambda: default[0], lambda: without_missing(found))
-
-
-@lowers(hasattr, pure=False)
-def _hasattr(ctx: Context, value: Value, name: Value) -> Value:
-    if isinstance(value, Unusable):
-        return value
-    if guard_of(ctx.resolve(value), lambda v: isinstance(v, Unusable)).high:
-        return ctx.each(value, lambda each: _hasattr(ctx, each, name))
-    return scalar(ir.not_(guard_of(_catching(ctx, value, name), lambda v: v is MISSING)), bool)
-
-
-@lowers(setattr, pure=False)
-def _setattr(ctx: Context, target: Value, name: Value, value: Value) -> None:
-    set_attribute(ctx, target, ctx.known(name, "The attribute's name"), value)
-
-
-@lowers(delattr, pure=False)
-def _delattr(ctx: Context, target: Value, name: Value) -> None:
-    _setattr(ctx, target, name, MISSING)
 
 
 @lowers(object.__delattr__, pure=False)

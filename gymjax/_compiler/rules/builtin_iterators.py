@@ -23,7 +23,7 @@ from gymjax._compiler.rules import (
     items,
     iteration,
     lists,
-    mappings,
+    mapping_views,
     operands,
     operators,
     sequences,
@@ -138,7 +138,7 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
         return attributes.call_method(ctx, sequence, "__reversed__")
     if isinstance(sequence, DictObject) and sequence.cls is not set:
         sequence = ctx.call(dict.keys, sequence)
-    if isinstance(sequence, mappings.View):
+    if isinstance(sequence, mapping_views.View):
         return sequence.iterator(ctx, backwards=True)
     length = node_of(items.length(ctx, sequence))
     last = ir.subtract(length, 1)

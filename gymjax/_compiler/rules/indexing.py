@@ -20,9 +20,10 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.ir import Node
 from gymjax._compiler.quiet import quietly
-from gymjax._compiler.rules import memory_order, operands, slices
+from gymjax._compiler.rules import casting, memory_order, operands, slices
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand, trimmed
+from gymjax._compiler.rules.operands import operand
+from gymjax._compiler.rules.shapes import Operand, broadcast, length_of, trimmed, valid, with_length
 
 _MOST_COMPARED = 16
 _BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
@@ -118,9 +119,9 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
         ctx.fail_if(ir.not_(fits), ValueError, message)
         if not given.is_const and given is not places.length(axis):
             values = _stretched(values, values.ndim + axis, places.shape[axis], places.length(axis))
-    (positions, node), extents = operands.broadcast(ctx, [places, values])
+    (positions, node), extents = broadcast(ctx, [places, values])
     data = ctx.read(array.buffer.cell)
-    used = operands.valid(positions.shape, extents)
+    used = valid(positions.shape, extents)
     if extents and positions.is_const and target.distinct:
         node = ir.select(used, node, ir.take(data, positions))
     else:
@@ -133,7 +134,7 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
 def _stretched(values: Operand, axis: int, capacity: int, length: Node) -> Operand:
     """`values` broadcast along an axis whose run-time length is either one or `length`."""
     first = ir.resize(values.node, axis, 1)
-    resized = operands.with_length(values, axis, capacity, length)
+    resized = with_length(values, axis, capacity, length)
     node = ir.select(ir.equal(values.length(axis), 1), first, resized.node)
     return Operand(node, resized.extents)
 
@@ -192,18 +193,19 @@ def _parse_part(ctx: Context, part: Value) -> Any:
         return found
     if found.dtype.kind not in "iu" and (found.node.size or isinstance(part, Array)):
         ctx.throw(IndexError, _BAD_INDEX)
-    node = operands.convert(ctx, found.node, ir.INT, found.extents)
+    node = casting.convert(ctx, found.node, ir.INT, found.extents)
     return Operand(node, found.extents) if node.shape else node
+
+
+def _axes_taken(part: Any) -> int:
+    if isinstance(part, Operand) and part.dtype == ir.BOOL:
+        return part.ndim
+    return 0 if part is None or part is Ellipsis else 1
 
 
 def _expand(ctx: Context, array: Array, parts: list[Any]) -> list[Any]:
     """`parts` with slices for the ellipsis and for the axes that they leave out."""
-    used = sum(
-        part.ndim
-        if isinstance(part, Operand) and part.dtype == ir.BOOL
-        else part is not None and part is not Ellipsis
-        for part in parts
-    )
+    used = sum(map(_axes_taken, parts))
     if used > len(array.shape):
         ctx.throw(
             IndexError, f"too many indices for array: array is {len(array.shape)}-dimensional"
@@ -215,7 +217,7 @@ def _expand(ctx: Context, array: Array, parts: list[Any]) -> list[Any]:
 
 
 def _length(array: Array, axis: int) -> Node:
-    return operands.length_of(array.shape, array.extents, axis)
+    return length_of(array.shape, array.extents, axis)
 
 
 def _view(ctx: Context, array: Array, parts: list[Any]) -> Array:
@@ -242,7 +244,7 @@ def nonzero(ctx: Context, mask: Operand) -> list[Operand]:
     known = None if mask.extents else ctx.static(mask.node)
     if known is not None:
         return [Operand(ir.const(axis, ir.INT)) for axis in np.nonzero(known)]
-    flat, count = ir.true_positions(ir.and_(mask.node, operands.valid(mask.shape, mask.extents)))
+    flat, count = ir.true_positions(ir.and_(mask.node, valid(mask.shape, mask.extents)))
     grids = np.unravel_index(np.arange(mask.node.size), mask.shape)
     return [Operand(ir.take(ir.const(grid, ir.INT), flat), (count,)) for grid in grids]
 
@@ -278,7 +280,7 @@ def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
             np.broadcast_shapes(*(index.shape for index in indices.values()))
         except ValueError:
             ctx.throw(IndexError, "shape mismatch: indexing arrays could not be broadcast together")
-    nodes, extents = operands.broadcast(ctx, list(indices.values()))
+    nodes, extents = broadcast(ctx, list(indices.values()))
     shape = np.broadcast_shapes(*(node.shape for node in nodes))
     picked = ir.const(0, ir.INT)
     for at, node in zip(indices, nodes, strict=True):

@@ -27,15 +27,18 @@ from gymjax._compiler.rules import (
     indexing,
     iteration,
     lists,
+    mapping_views,
     mappings,
     native,
     operands,
     operators,
+    searching,
     sequences,
     slices,
     text,
 )
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.mapping_keys import KEYS
 from gymjax._compiler.rules.models import comparisons
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
@@ -148,7 +151,7 @@ def _length(ctx: Context, value: Value) -> Value:
         )
     elif isinstance(value, DictObject):
         node = mappings.size(ctx, value)
-    elif isinstance(value, mappings.View):
+    elif isinstance(value, mapping_views.View):
         node = value.size_of(ctx)
     elif isinstance(value, Range):
         node = iteration.range_parts(ctx, value)[2]
@@ -179,7 +182,7 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
     )
     if lost:
         return ir.poison(lost.reason)
-    if isinstance(container, mappings.View) and container.part == 0:
+    if isinstance(container, mapping_views.View) and container.part == KEYS:
         container = container.mapping
     if isinstance(container, DictObject):
         return mappings.lookup(ctx, container, item)[0]
@@ -199,7 +202,7 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
 
 def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:
     content = sequences.content_of(ctx, sequence)
-    return lists.find(ctx, content, item, lambda a, b: operators.equal(ctx, a, b))
+    return searching.find(ctx, content, item, lambda a, b: operators.equal(ctx, a, b))
 
 
 @intrinsic

@@ -19,7 +19,6 @@ from gymjax._compiler.heap.values import (
     ListObject,
     Range,
     Slots,
-    Symbolic,
     Transient,
     Union,
     Value,
@@ -248,13 +247,9 @@ def range_parts(ctx: Context, value: range | Range) -> tuple[Node, Node, Node]:
     start, stop, step = (operands.index_node(ctx, v) for v in (value.start, value.stop, value.step))
     reach = ir.multiply(ctx.settled(ir.difference(stop, start)), ir.ufunc(np.sign, step))
     size = ir.ufunc(np.absolute, step)
-    length = ir.maximum(
-        reach
-        if size.low == size.high == 1
-        else ir.floor_divide(ir.add(reach, ir.subtract(size, 1)), size),
-        0,
-    )
-    return start, step, length
+    if not size.low == size.high == 1:
+        reach = ir.floor_divide(ir.add(reach, ir.subtract(size, 1)), size)
+    return start, step, ir.maximum(reach, 0)
 
 
 def iterate(ctx: Context, value: Value) -> Iterator:
@@ -293,9 +288,7 @@ def iterate(ctx: Context, value: Value) -> Iterator:
         )
     if isinstance(value, Instance):
         return iterate(ctx, own_iterable(ctx, value))
-    if isinstance(value, Symbolic) or not isinstance(
-        value, tuple | str | bytes | frozenset | enum.EnumMeta
-    ):
+    if not isinstance(value, tuple | str | bytes | frozenset | enum.EnumMeta):
         if hasattr(type_of(value), "__iter__"):
             ctx.refuse(f"Iterating over a {type_of(value).__name__} is not compiled.")
         ctx.throw(TypeError, f"'{type_of(value).__name__}' object is not iterable")

@@ -32,6 +32,7 @@ from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
 from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import iteration, mappings, memory_order
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.mapping_order import set_order
 
 _PURE_MODULES = (
     *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
@@ -166,7 +167,7 @@ class NativeCall:
 
     def _set(self, value: DictObject, content: Entries) -> set:
         """A real set, if one can be made that gives its items in the original's order."""
-        order = mappings.set_order(value, content)
+        order = set_order(value, content)
         if order is None or any(content.items[key] is not None for key in order):
             raise NotKnown
         members = [self.real(key) for key in order]

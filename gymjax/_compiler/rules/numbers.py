@@ -19,7 +19,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.ir import Node
 from gymjax._compiler.quiet import quietly
-from gymjax._compiler.rules import attributes, operands, ufuncs
+from gymjax._compiler.rules import attributes, casting, operands, ufuncs
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 
@@ -123,7 +123,7 @@ def integer(ctx: Context, value: Value, rounding: np.ufunc = np.trunc) -> Value:
         node = node_of(as_number(ctx, option, "__int__"))
         if node.dtype.kind == "f" and rounding is not np.trunc:
             node = ufuncs.compute(ctx, rounding, [node])
-        return scalar(operands.adapt(ctx, node, ir.INT), int)
+        return scalar(casting.adapt(ctx, node, ir.INT), int)
 
     return ctx.each(value, one)
 
@@ -139,7 +139,7 @@ def _numpy_scalar(kind: type) -> None:
         dtype = NUMBER_DTYPES[kind]
         own_type = number_type(ctx.resolve(value)) not in (None, *PYTHON_NUMBERS)
         if own_type:
-            return scalar(operands.convert(ctx, node_of(ctx.resolve(value)), dtype), kind)
+            return scalar(casting.convert(ctx, node_of(ctx.resolve(value)), dtype), kind)
         found = operands.operand(ctx, value, dtype)
         return operands.result(ctx, found.node, found.extents)
 

@@ -2,8 +2,6 @@
 
 import enum
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,65 +26,13 @@ from gymjax._compiler.heap.values import (
     scalar,
     type_of,
 )
-from gymjax._compiler.ir import Node, Shape
-from gymjax._compiler.rules import sequences, text_arrays
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import casting, sequences, text_arrays
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.shapes import Operand, anywhere, same_shape, trimmed, with_length
 
-NEEDS_X64 = (
-    "An integer left the range that JAX is using. Turn on 64-bit mode with "
-    'jax.config.update("jax_enable_x64", True), or pass backend="host".'
-)
+_RAGGED = "setting an array element with a sequence of another shape"
 _MAYBE_VIEW = frozenset(["an array that may be a view"])
-
-
-class Operand(NamedTuple):
-    """`extents` are as in `Array`. `weak` is the type of a Python number, which NumPy adapts."""
-
-    node: Node
-    extents: Extents = ()
-    weak: type | None = None
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.node.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.node.shape
-
-    @property
-    def ndim(self) -> int:
-        return self.node.ndim
-
-    def length(self, axis: int) -> Node:
-        return length_of(self.shape, self.extents, axis)
-
-
-def length_of(shape: Shape, extents: Extents, axis: int) -> Node:
-    extent = extents[axis] if extents else None
-    return extent or ir.const(shape[axis], ir.INT)
-
-
-def trimmed(extents: Sequence[Node | None]) -> Extents:
-    return tuple(extents) if any(extents) else ()
-
-
-def valid(shape: Shape, extents: Extents) -> Node:
-    """Which elements of an array of that capacity are in use; it broadcasts to `shape`."""
-    masks = [
-        ir.along(ir.less(ir.iota(shape[axis]), extent), axis, len(shape))
-        for axis, extent in enumerate(extents)
-        if extent is not None
-    ]
-    return ir.and_(*masks)
-
-
-def anywhere(condition: Node, extents: Extents = ()) -> Node:
-    """Whether an elementwise condition holds for any element in use."""
-    if not condition.high:
-        return ir.const(False)
-    condition = ir.and_(condition, valid(condition.shape, extents))
-    return ir.reduce(np.logical_or, condition, tuple(range(condition.ndim)))
 
 
 def result(ctx: Context, node: Node, extents: Extents = ()) -> Value:
@@ -115,61 +61,6 @@ def item_value(ctx: Context, node: Node) -> Value:
     return Unusable(node.poison) if node.poison else text_arrays.element(ctx, node)
 
 
-def exact_quotients(node: Node) -> Node:
-    """`node`, correctly rounded where it is a quotient.
-
-    XLA multiplies by the reciprocal of a constant divisor, which makes `int(49 / 49)` zero. It
-    cannot when the divisor seems to depend on the numerator.
-    """
-    if node.op == "pack":
-        return ir.pack([exact_quotients(item) for item in node.args], node.shape, node.dtype)
-    if node.op != "divide" or node.args[1].runtime:
-        return node
-    numerator, divisor = node.args
-    return ir.divide(numerator, ir.select(ir.ufunc(np.isnan, numerator), numerator, divisor))
-
-
-def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:
-    """`astype`, with a failure where 32-bit integers could not hold what NumPy would."""
-    dtype = np.dtype(dtype)
-    node = exact_quotients(node) if dtype.kind in "iu" else node
-    converted = ir.cast(node, dtype)
-    if dtype.kind in "iu" and dtype.itemsize == 8 and node.dtype != dtype:
-        if node.dtype.kind == "f" or node.dtype in (np.uint32, np.uint64):
-            lost = anywhere(ir.unrepresentable(node), extents)
-            converted = ctx.limited(converted, lost, OverflowError, NEEDS_X64)
-        if dtype.kind == "u" and node.dtype.kind in "if":
-            negative = anywhere(ir.less_equal(node, -1), extents)
-            converted = ctx.limited(converted, negative, OverflowError, NEEDS_X64)
-    return converted
-
-
-def adapt(ctx: Context, node: Node, dtype: np.dtype) -> Node:
-    """Store a number as `dtype`, as NumPy does: one that does not fit is an error."""
-    if dtype.kind in "iu":
-        node = _check_fit(ctx, node, dtype, ir.const(True))
-    return convert(ctx, node, dtype)
-
-
-def _check_fit(ctx: Context, node: Node, dtype: np.dtype, used: Node) -> Node:
-    """`node` as integers. Raises unless those that are `used` fit the integer `dtype`."""
-
-    def fail_if(condition: Node, kind: type[Exception], message: str) -> None:
-        ctx.fail_if(anywhere(ir.and_(used, condition)), kind, message)
-
-    if node.dtype.kind == "f":
-        fail_if(ir.ufunc(np.isnan, node), ValueError, "cannot convert float NaN to integer")
-        fail_if(ir.ufunc(np.isinf, node), OverflowError, "cannot convert infinity to integer")
-        node = convert(ctx, ir.select(used, node, 0), ir.INT)
-    if node.dtype.kind in "iu" and not ir.fits(node, dtype):
-        low, high = ir.dtype_range(dtype)
-        below = ir.less(node, low) if low > node.low else ir.const(False)
-        # In 32-bit mode nothing exceeds a 32-bit maximum, and the comparison saturates.
-        above = ir.less(high, node) if high < node.high else ir.const(False)
-        fail_if(ir.or_(below, above), OverflowError, f"integer out of bounds for {dtype}")
-    return node
-
-
 def plain_number(value: Value) -> Value:
     """An `IntEnum` member as the integer that arithmetic sees."""
     return int(value) if isinstance(value, enum.Enum) and isinstance(value, int) else value
@@ -184,10 +75,10 @@ def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operan
             return Operand(node_of(value), weak=kind if kind in PYTHON_NUMBERS else None)
         # NumPy checks its own scalars only on their way into a signed type.
         strict = kind in PYTHON_NUMBERS or dtype.kind == "i"
-        return Operand((adapt if strict else convert)(ctx, node_of(value), dtype))
+        return Operand((casting.adapt if strict else casting.convert)(ctx, node_of(value), dtype))
     if isinstance(value, Array):
         node = read_array(ctx, value)
-        node = node if dtype is None else convert(ctx, node, dtype, value.extents)
+        node = node if dtype is None else casting.convert(ctx, node, dtype, value.extents)
         return Operand(node, value.extents)
     if isinstance(value, Union):
         return _union_operand(ctx, value, dtype)
@@ -235,7 +126,9 @@ def _one_of_the_vectors(ctx: Context, union: Union, dtype: np.dtype | None) -> O
     for guard, other in parts[:-1]:
         node = ir.choose(guard, ir.resize(other.node, 0, capacity), node)
         length = ir.select(guard, other.length(0), length)
-    return Operand(node if dtype is None else convert(ctx, node, dtype, (length,)), (length,))
+    return Operand(
+        node if dtype is None else casting.convert(ctx, node, dtype, (length,)), (length,)
+    )
 
 
 def dtypes_of(ctx: Context, value: Value) -> Value:
@@ -308,8 +201,8 @@ def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
             for leaf, used in sequences.numbers_in_use(content, ir.const(True)):
                 # NumPy checks its own scalars only on their way into a signed type, and no array.
                 if leaf.type and dtype.kind in ("iu" if leaf.type in PYTHON_NUMBERS else "i"):
-                    _check_fit(ctx, leaf.node, dtype, used)
-            return Operand(convert(ctx, rows, dtype, extents), extents)
+                    casting.check_fit(ctx, leaf.node, dtype, used)
+            return Operand(casting.convert(ctx, rows, dtype, extents), extents)
     parts = _rows(ctx, content, count, dtype)
     if not parts:
         return Operand(ir.full((0,), 0, dtype))
@@ -338,67 +231,6 @@ def _rows(ctx: Context, content: sequences.Content, count: int, dtype: np.dtype)
             # No lane that goes on has this item.
             break
     return rows
-
-
-def same_shape(
-    ctx: Context, parts: Sequence[Operand], message: str, skip: int | None = None
-) -> list[Operand]:
-    """`parts` with one capacity on every axis but `skip`; ValueError where their shapes differ."""
-    if len({part.ndim for part in parts}) > 1:
-        ctx.throw(ValueError, message)
-    parts = list(parts)
-    for axis in range(parts[0].ndim):
-        lengths = list(dict.fromkeys(part.length(axis) for part in parts))
-        if axis == skip or (len(lengths) == 1 and lengths[0].is_const):
-            continue
-        for other in lengths[1:]:
-            ctx.fail_if(ir.not_(ir.equal(lengths[0], other)), ValueError, message)
-        length = next((each for each in lengths if each.is_const), lengths[0])
-        size = length.low if length.is_const else min(part.shape[axis] for part in parts)
-        parts = [with_length(part, axis, size, length) for part in parts]
-    return parts
-
-
-def with_length(part: Operand, axis: int, capacity: int, length: Node) -> Operand:
-    extents = list(part.extents or (None,) * part.ndim)
-    extents[axis] = None if length.is_const else length
-    return Operand(ir.resize(part.node, axis, capacity), trimmed(extents))
-
-
-def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Extents]:
-    """Nodes that broadcast against each other, and the extents of the result."""
-    if not any(part.extents for part in parts):
-        if any(part.shape for part in parts):
-            ctx.attempt(np.broadcast_shapes, *(part.shape for part in parts))
-        return [part.node for part in parts], ()
-    parts = list(parts)
-    extents: list[Node | None] = [None] * max(part.ndim for part in parts)
-    for axis in range(-len(extents), 0):
-        having = [i for i, part in enumerate(parts) if part.ndim >= -axis]
-        lengths = [parts[i].length(axis) for i in having]
-        having = [i for i, n in zip(having, lengths, strict=True) if not n.low == n.high == 1]
-        lengths = list(dict.fromkeys(parts[i].length(axis) for i in having))
-        if not lengths:
-            continue
-        length = next((each for each in lengths if each.is_const), lengths[0])
-        for other in lengths:
-            differs = ir.not_(ir.equal(length, other))
-            stretches = ir.or_(ir.equal(length, 1), ir.equal(other, 1))
-            ctx.fail_if(ir.and_(differs, ir.not_(stretches)), ValueError, _MISMATCH)
-            ctx.require(ir.not_(differs), _STRETCHED)
-        size = length.low if length.is_const else min(parts[i].shape[axis] for i in having)
-        for i in having:
-            parts[i] = with_length(parts[i], parts[i].ndim + axis, size, length)
-        extents[axis] = None if length.is_const else length
-    return [part.node for part in parts], trimmed(extents)
-
-
-_RAGGED = "setting an array element with a sequence of another shape"
-_MISMATCH = "operands could not be broadcast together"
-_STRETCHED = (
-    "An array of run-time length has one element here and NumPy would broadcast it, which compiled "
-    'code cannot do. Index that element, or pass backend="host".'
-)
 
 
 def fixed(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Node:
@@ -438,9 +270,9 @@ def index_node(ctx: Context, value: Value) -> Node:
     value = plain_number(value)
     kind = number_type(value)
     if kind is bool or (kind is not None and NUMBER_DTYPES[kind].kind in "iu"):
-        return convert(ctx, node_of(value), ir.INT)
+        return casting.convert(ctx, node_of(value), ir.INT)
     if isinstance(value, Array) and not value.shape and value.dtype.kind in "iu":
-        return convert(ctx, read_array(ctx, value), ir.INT)
+        return casting.convert(ctx, read_array(ctx, value), ir.INT)
     if kind is None and not isinstance(value, Array) and hasattr(type_of(value), "__index__"):
         ctx.refuse(f"This {type_of(value).__name__} cannot be used as an index in compiled code.")
     ctx.throw(TypeError, f"'{type_of(value).__name__}' object cannot be interpreted as an integer")

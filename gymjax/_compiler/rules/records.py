@@ -19,6 +19,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.rules import attributes, lists, mappings, operators
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.operator_table import BINARY
 from gymjax._compiler.rules.registry import intrinsic, lowers, models
 
 
@@ -35,7 +36,7 @@ def generated_method(function: types.FunctionType, args: tuple) -> Callable[...,
         return None
     if name == "__init__":
         return functools.partial(_initialise, function, owner)
-    if name.strip("_") in operators.BINARY:
+    if name.strip("_") in BINARY:
         return functools.partial(_compare_fields, owner, name)
     return None
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.capture import REPEATED
-from gymjax._compiler.heap.values import Array, Cell, HeapObject, Value
+from gymjax._compiler.heap.values import Array, Cell, HeapObject, Value, holder_of
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
 
@@ -51,7 +51,7 @@ class Repeats:
     @contextlib.contextmanager
     def copying(self, value: HeapObject | Array) -> Iterator[None]:
         """`value` is not in the memo, and is copied meanwhile."""
-        holder = value.buffer if isinstance(value, Array) else value
+        holder = holder_of(value)
         picked_again = not self._in_stand_in and bool(self._marks & holder.copied)
         pooled_again = holder.row is not None and holder.row[0] in self._marks
         self.are_possible |= picked_again or pooled_again or REPEATED in holder.copied
@@ -81,6 +81,6 @@ class Repeats:
         if self._matter or not self.are_possible:
             return
         for made in copies:
-            holder = made.buffer if isinstance(made, Array) else made
+            holder = holder_of(made)
             if made is not but and isinstance(holder, HeapObject):
                 holder.copied |= {self._mark}

@@ -9,7 +9,7 @@ from jax import lax
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value, node_of, number_type, scalar
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import numbers, operands, ufuncs
+from gymjax._compiler.rules import casting, numbers, operands, ufuncs
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 
@@ -20,7 +20,7 @@ _MOST_DIGITS = 22
 def _rounded_integers(ctx: Context, node: Node, digits: int) -> Node:
     if digits >= 0:
         return node
-    wide, unit = operands.convert(ctx, node, ir.INT), ir.const(10**-digits, ir.INT)
+    wide, unit = casting.convert(ctx, node, ir.INT), ir.const(10**-digits, ir.INT)
     below, rest = ir.floor_divide(wide, unit), ir.multiply(ir.remainder(wide, unit), 2)
     odd = ir.equal(ir.remainder(below, 2), 1)
     up = ir.or_(ir.less(unit, rest), ir.and_(ir.equal(rest, unit), odd))
@@ -30,9 +30,7 @@ def _rounded_integers(ctx: Context, node: Node, digits: int) -> Node:
 
 def _scaled(node: Node, digits: int) -> Node:
     unit = 10.0 ** abs(digits)
-    return (
-        operands.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
-    )
+    return casting.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
 
 
 def _halves(x: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap import merge, unify
 from gymjax._compiler.heap.build import build
 from gymjax._compiler.heap.capture import OWNED_ARRAY, Refer, column_of, copy_of
-from gymjax._compiler.heap.trees import SEQUENCE, Branch, Choice, Column, Leaf
+from gymjax._compiler.heap.trees import SEQUENCE, Branch, Choice, Column, Leaf, items_in_use
 from gymjax._compiler.heap.values import (
     Array,
     DictObject,
@@ -18,6 +18,7 @@ from gymjax._compiler.heap.values import (
     Slots,
     Unusable,
     Value,
+    holder_of,
     is_immutable,
     is_known,
     number_type,
@@ -66,7 +67,7 @@ def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = Non
 
 
 def _is_outside(value: Value) -> bool:
-    holder = value.buffer if isinstance(value, Array) else value
+    holder = holder_of(value)
     return isinstance(holder, HeapObject) and holder.place is not None
 
 
@@ -93,10 +94,7 @@ def numbers_in_use(tree: Any, used: Node) -> Iterator[tuple[Leaf, Node]]:
     if type(tree) is Leaf:
         yield tree, used
     elif type(tree) is Column:
-        shape = (*tree.length.shape, 1)
-        filled = ir.less(ir.iota(tree.capacity), ir.reshape(tree.length, shape))
-        used = ir.reshape(ir.broadcast(used, tree.length.shape), shape)
-        yield from numbers_in_use(tree.item, ir.and_(used, filled))
+        yield from numbers_in_use(tree.item, items_in_use(tree, used))
     elif type(tree) is Choice:
         for position, option in enumerate(tree.options.values()):
             yield from numbers_in_use(option, ir.and_(used, ir.equal(tree.tag, position)))
@@ -251,12 +249,11 @@ def concatenated(ctx: Context, first: Content, second: Content) -> Content:
     if count <= 4:
         for position in range(count):
             index = ir.const(position, ir.INT)
-            longer = (
-                appended
-                if position < second.length.low
-                else _append_if(ir.less(index, second.length))
-            )
-            first = longer(ctx, first, item(ctx, second, index))
+            if position < second.length.low:
+                first = appended(ctx, first, item(ctx, second, index))
+            else:
+                present = ir.less(index, second.length)
+                first = _appended_where(ctx, present, first, item(ctx, second, index))
         return first
     head = with_room(ctx, column_of(ctx, first), length)
     places = ir.iota(head.capacity)
@@ -265,17 +262,13 @@ def concatenated(ctx: Context, first: Content, second: Content) -> Content:
     return Column(rows, head.length, head.capacity, head.overflow)
 
 
-def _append_if(condition: Node) -> Any:
-    def append(ctx: Context, content: Content, value: Value) -> Content:
-        cell = ctx.cell(content)
-        ctx.when(condition, lambda: ctx.write(cell, appended(ctx, content, value)))
-        return ctx.read(cell)
-
-    return append
+def _appended_where(ctx: Context, condition: Node, content: Content, value: Value) -> Content:
+    cell = ctx.cell(content)
+    ctx.when(condition, lambda: ctx.write(cell, appended(ctx, content, value)))
+    return ctx.read(cell)
 
 
 def reversed_content(ctx: Context, content: Content) -> Content:
     last = ir.subtract(content.length, 1)
-    return gathered(
-        ctx, content, ir.maximum(ir.subtract(last, ir.iota(content.capacity)), 0), content.length
-    )
+    positions = ir.maximum(ir.subtract(last, ir.iota(content.capacity)), 0)
+    return gathered(ctx, content, positions, content.length)

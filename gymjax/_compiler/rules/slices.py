@@ -6,7 +6,8 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Union, Value, node_of, scalar
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Extents, anywhere, index_node
+from gymjax._compiler.rules.operands import Extents, index_node
+from gymjax._compiler.rules.shapes import anywhere
 
 
 class Span(NamedTuple):
@@ -51,15 +52,15 @@ def span(ctx: Context, part: slice, length: Node) -> Span:
     first = _clipped(ctx, start, length, lowest, highest) or (zero if step > 0 else last)
     end = _clipped(ctx, stop, length, lowest, highest) or (length if step > 0 else lowest)
     reach = ir.subtract(end, first) if step > 0 else ir.subtract(first, end)
-    count = (
-        ir.floor_divide(ir.add(ir.maximum(reach, 0), abs(step) - 1), abs(step))
-        if abs(step) > 1
-        else ir.maximum(reach, 0)
-    )
+    count = ir.maximum(reach, 0)
+    if abs(step) > 1:
+        count = ir.floor_divide(ir.add(count, abs(step) - 1), abs(step))
     widest = _widest(ctx, start, stop) if step > 0 else None
-    capacity = min(count.high, length.high, count.high if widest is None else -(-widest // step))
+    # What the slice takes unless the edge of the sequence cuts it short.
+    nominal = None if widest is None else -(-widest // step)
+    capacity = min(count.high, length.high, count.high if nominal is None else nominal)
     count = ir.bounded(count, 0, capacity)
-    if widest is not None and not count.is_const and capacity == -(-widest // step):
+    if capacity == nominal and not count.is_const:
         ctx.world.nominal_lengths.add(count)
     return Span(first, step, count, capacity)
 

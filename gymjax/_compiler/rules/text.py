@@ -24,6 +24,7 @@ from gymjax._compiler.rules.context import MAX_CASES, Context
 from gymjax._compiler.rules.registry import lowers
 
 _MAX_COMBINATIONS = 64
+NOT_KNOWN = "Text that depends on run-time values cannot be compiled."
 
 
 def _cases(ctx: Context, value: Value) -> list[tuple[ir.Node, Value]] | None:
@@ -53,17 +54,10 @@ def make_text(ctx: Context, function: Callable[..., Any], values: Sequence[Value
         pass
     lost = next((value for value in values if isinstance(value, Unusable)), None)
     choices = [_cases(ctx, value) for value in values]
-    if (
-        lost
-        or None in choices
-        or math.prod(len(each or ()) for each in choices) > _MAX_COMBINATIONS
-    ):
+    combinations = math.prod(len(each or ()) for each in choices)
+    if lost or None in choices or combinations > _MAX_COMBINATIONS:
         _raise_as_formatting_would(ctx, function, values)
-        return (
-            Unusable(lost.reason)
-            if lost
-            else ctx.unusable("Text that depends on run-time values cannot be compiled.")
-        )
+        return Unusable(lost.reason) if lost else ctx.unusable(NOT_KNOWN)
 
     def expand(chosen: tuple) -> Value:
         if len(chosen) == len(values):

@@ -5,7 +5,6 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Union, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.context import Context
 
 _MAX_STRINGS = 256
@@ -23,14 +22,3 @@ def element(ctx: Context, node: Node) -> Value:
     if len(texts) == 1:
         return texts[0]
     return Union(tuple((ir.equal(node, ir.const(text, node.dtype)), text) for text in texts))
-
-
-def compared(ctx: Context, a: Value, b: Value, equal: bool) -> Value | None:
-    """`a == b` or `a != b`, if both are text of one kind."""
-    parts = [operands.operand(ctx, each) for each in (a, b)]
-    if {part.dtype.kind for part in parts} not in ({"U"}, {"S"}):
-        return None
-    dtype = np.result_type(*(part.dtype for part in parts))
-    nodes, extents = operands.broadcast(ctx, parts)
-    same = ir.equal(*(ir.cast(node, dtype) for node in nodes))
-    return operands.result(ctx, same if equal else ir.not_(same), extents)

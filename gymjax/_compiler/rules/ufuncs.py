@@ -9,10 +9,11 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Extents, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import indexing, memory_order, operands
+from gymjax._compiler.rules import casting, indexing, memory_order, operands
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, anywhere, operand
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, anywhere, broadcast, valid
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
@@ -48,16 +49,16 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
         pairs = zip(nodes, _HARMLESS[function], strict=True)
         nodes = [n if safe is None else _shield(ctx, n, safe, extents) for n, safe in pairs]
     if function in _ROUNDINGS:
-        nodes = [operands.exact_quotients(nodes[0])]
+        nodes = [casting.exact_quotients(nodes[0])]
     if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
         return _wrapping_power(*nodes)
     node = ir.ufunc(function, *nodes)
     if function is np.divide and _is_whole(nodes[0]):
-        node = operands.exact_quotients(node)
+        node = casting.exact_quotients(node)
     if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
         return node
     lost = anywhere(_overflows(ctx, function, nodes), extents)
-    return ctx.limited(node, lost, OverflowError, operands.NEEDS_X64)
+    return ctx.limited(node, lost, OverflowError, casting.NEEDS_X64)
 
 
 def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:
@@ -101,7 +102,7 @@ def _is_whole(node: Node) -> bool:
 def _shield(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
     if extents and node.runtime and node.dtype.kind == "f" and node.ndim == len(extents):
         own = tuple(e if size > 1 else None for e, size in zip(extents, node.shape, strict=True))
-        node = ir.select(operands.valid(node.shape, own), node, harmless)
+        node = ir.select(valid(node.shape, own), node, harmless)
     return ctx.shield(node, harmless)
 
 
@@ -123,11 +124,11 @@ def evaluate(
     else:
         signature = (*[None] * len(parts), dtype)
         loop = ctx.attempt(function.resolve_dtypes, (*types, None), signature=signature)
-    nodes, extents = operands.broadcast(ctx, parts)
+    nodes, extents = broadcast(ctx, parts)
     nodes = [
-        operands.adapt(ctx, node, to)
+        casting.adapt(ctx, node, to)
         if part.weak
-        else operands.convert(ctx, node, to, part.extents and extents[len(extents) - node.ndim :])
+        else casting.convert(ctx, node, to, part.extents and extents[len(extents) - node.ndim :])
         for part, node, to in zip(parts, nodes, loop, strict=False)
     ]
     if function is np.reciprocal and nodes[0].dtype.kind != "f":
@@ -177,7 +178,7 @@ def _apply_where(
 ) -> Value:
     if not isinstance(out, Array):
         ctx.refuse("Without `out=`, the elements that `where=` leaves out have no defined value.")
-    (used, old, *nodes), extents = operands.broadcast(ctx, [mask, operand(ctx, out), *parts])
+    (used, old, *nodes), extents = broadcast(ctx, [mask, operand(ctx, out), *parts])
     # Ones stand in for what is left out, such as zero divisors, to keep NaN out of gradients.
     parts = [
         Operand(ir.select(used, node, 1), extents) if node.shape else part
@@ -205,7 +206,7 @@ def _for_output(ctx: Context, found: Operand, out: Array) -> Node:
     if not np.can_cast(found.dtype, out.dtype, "same_kind"):
         # NumPy raises a private subclass of TypeError.
         ctx.attempt(np.maximum, *np.zeros((2, 1), found.dtype), out=np.zeros(1, out.dtype))
-    return operands.convert(ctx, found.node, out.dtype, found.extents)
+    return casting.convert(ctx, found.node, out.dtype, found.extents)
 
 
 def _register(function: np.ufunc) -> None:
@@ -263,8 +264,8 @@ def _where(ctx: Context, condition: Value, *choices: Value) -> Value:
         ctx.throw(ValueError, "either both or neither of x and y should be given")
     parts = [operand(ctx, choice) for choice in choices]
     dtype = common_dtype(parts)
-    parts = [Operand(operands.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]
-    nodes, extents = operands.broadcast(ctx, [mask, *parts])
+    parts = [Operand(casting.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]
+    nodes, extents = broadcast(ctx, [mask, *parts])
     return ctx.new_array(ir.select(*nodes), extents)
 
 

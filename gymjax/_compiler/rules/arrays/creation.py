@@ -6,10 +6,19 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Union, Unusable, Value, scalar
-from gymjax._compiler.rules import indexing, iteration, lists, memory_order, native, operands
+from gymjax._compiler.rules import (
+    casting,
+    indexing,
+    iteration,
+    lists,
+    memory_order,
+    native,
+    operands,
+)
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, dtype_of, operand
+from gymjax._compiler.rules.operands import dtype_of, operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, trimmed
 
 MAX_ELEMENTS = 2**26
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
@@ -88,7 +97,7 @@ def _converted(a: Any, dtype: Any) -> Any:
 @lowers(_converted)
 def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
     found = operand(ctx, a)
-    node = operands.convert(ctx, found.node, dtype_of(ctx, dtype), found.extents)
+    node = casting.convert(ctx, found.node, dtype_of(ctx, dtype), found.extents)
     return same_kind(ctx, a, Operand(node, found.extents))
 
 
@@ -108,7 +117,7 @@ def shape_argument(ctx: Context, shape: Value) -> Operand:
         extents.append(None if length.is_const else ir.bounded(length, 0, most))
     if np.prod(sizes, dtype=float) > MAX_ELEMENTS:
         ctx.refuse(f"An array of shape {tuple(sizes)} has more than {MAX_ELEMENTS:,} elements.")
-    return Operand(ir.full(tuple(sizes), False, ir.BOOL), operands.trimmed(extents))
+    return Operand(ir.full(tuple(sizes), False, ir.BOOL), trimmed(extents))
 
 
 def _filled(ctx: Context, like: Operand, value: Value, dtype: np.dtype | None) -> Value:
@@ -185,7 +194,7 @@ def _as_python(ctx: Context, node: ir.Node, extents: tuple = ()) -> tuple[ir.Nod
     if node.dtype.kind not in _PYTHON_TYPES:
         ctx.refuse(f"An array of dtype {node.dtype} depends on run-time values here.")
     kind = _PYTHON_TYPES[node.dtype.kind]
-    return operands.convert(ctx, node, np.dtype(kind), extents), kind
+    return casting.convert(ctx, node, np.dtype(kind), extents), kind
 
 
 @lowers(np.ndarray.tolist)

@@ -7,11 +7,12 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, ListObject, Value, c_strides
-from gymjax._compiler.rules import items, operands
+from gymjax._compiler.rules import casting, items, operands
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand, trimmed
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, same_shape, trimmed
 
 _MISMATCH = "the arrays to join must have the same shape, but for the joined axis"
 
@@ -40,8 +41,8 @@ def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = N
     wanted = operands.dtype_of(ctx, dtype) or ctx.attempt(np.result_type, *(p.dtype for p in parts))
     if not all(np.can_cast(part.dtype, wanted, "same_kind") for part in parts):
         ctx.throw(TypeError, f"Cannot cast array data to {wanted} by the rule 'same_kind'")
-    parts = operands.same_shape(ctx, parts, _MISMATCH, skip=axis)
-    node = ir.concatenate([operands.convert(ctx, p.node, wanted, p.extents) for p in parts], axis)
+    parts = same_shape(ctx, parts, _MISMATCH, skip=axis)
+    node = ir.concatenate([casting.convert(ctx, p.node, wanted, p.extents) for p in parts], axis)
     lengths = [part.length(axis) for part in parts]
     if not all(length.is_const for length in lengths[:-1]):
         node = _close_gaps(node, axis, lengths, [part.shape[axis] for part in parts])
@@ -61,7 +62,7 @@ def _joined_into(
         ctx.throw(TypeError, "`out` must be an array, and cannot be given with `dtype`")
     result = joined(ctx, parts, axis, out.dtype)
     both = [operand(ctx, result), operand(ctx, out)]
-    operands.same_shape(ctx, both, "Output array is the wrong shape")
+    same_shape(ctx, both, "Output array is the wrong shape")
     items.set_item(ctx, out, ..., result)
     return out
 

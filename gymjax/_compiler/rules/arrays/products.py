@@ -14,12 +14,13 @@ from jax import lax
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import operands, ufuncs
+from gymjax._compiler.rules import casting, operands, ufuncs
 from gymjax._compiler.rules.arrays import reductions
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, broadcast, valid
 
 Labels = Sequence[Hashable]
 
@@ -78,16 +79,16 @@ def contract(
     order = list(dict.fromkeys(itertools.chain(result, *labels)))
     kept = len(result)
     parts = [_aligned(part, own, order) for part, own in zip(parts, labels, strict=True)]
-    parts = [Operand(operands.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]
+    parts = [Operand(casting.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]
     if dtype.kind != "f" or kept == len(order):
         product = functools.reduce(lambda a, b: ufuncs.evaluate(ctx, np.multiply, [a, b]), parts)
         function = np.logical_or if dtype == ir.BOOL else np.add
         total = reductions.reduced(ctx, function, product, tuple(range(kept, len(order))))
         return operands.result(ctx, total.node, total.extents)
-    nodes, extents = operands.broadcast(ctx, parts)
+    nodes, extents = broadcast(ctx, parts)
     if any(extents[kept:]):
         shape = np.broadcast_shapes(*(node.shape for node in nodes))
-        used = operands.valid(shape, (None,) * kept + extents[kept:])
+        used = valid(shape, (None,) * kept + extents[kept:])
         nodes = [ir.select(used, node, 0) for node in nodes]
     return operands.result(ctx, _float_contraction(nodes, kept), extents[:kept])
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value, scalar
-from gymjax._compiler.rules import operands, ufuncs
+from gymjax._compiler.rules import casting, operands, ufuncs
 from gymjax._compiler.rules.arrays.joining import axis_argument
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, anywhere, broadcast, trimmed, valid
 
 
 def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
@@ -42,7 +43,7 @@ def masked(found: Operand, function: np.ufunc, exact: bool = False) -> ir.Node:
     filler = neutral(function, node.dtype)
     if function in (np.minimum, np.maximum) and node.dtype.kind != "f" and not exact:
         filler = ir.saturated(node.high if function is np.minimum else node.low, node.dtype)
-    return ir.select(operands.valid(node.shape, found.extents), node, filler)
+    return ir.select(valid(node.shape, found.extents), node, filler)
 
 
 def _require_elements(ctx: Context, found: Operand, axes: tuple[int, ...]) -> None:
@@ -62,7 +63,7 @@ def reduced(
         ctx.refuse("Reductions are only compiled for real numbers.")
     if function.identity is None and not may_be_empty:
         _require_elements(ctx, found, axes)
-    extents = operands.trimmed([e for axis, e in enumerate(found.extents) if axis not in axes])
+    extents = trimmed([e for axis, e in enumerate(found.extents) if axis not in axes])
     if not found.node.size:
         shape = tuple(size for axis, size in enumerate(found.shape) if axis not in axes)
         return Operand(ir.broadcast(neutral(function, found.dtype), shape), extents)
@@ -81,8 +82,8 @@ def _checked_total(
     """Integer totals are computed again in floats, which shows when they overflow."""
     if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or not ir.unrepresentable(total).high:
         return total
-    lost = operands.anywhere(ir.unrepresentable(redo(ir.cast(node, ir.FLOAT))), extents)
-    return ctx.limited(total, lost, OverflowError, operands.NEEDS_X64)
+    lost = anywhere(ir.unrepresentable(redo(ir.cast(node, ir.FLOAT))), extents)
+    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
 
 
 def finish(ctx: Context, found: Operand, axes: tuple[int, ...], keepdims: Value) -> Value:
@@ -100,7 +101,7 @@ def _total_operand(ctx: Context, a: Value, dtype: Value) -> Operand:
     """An operand in the dtype in which NumPy sums it."""
     found = operand(ctx, a)
     wanted = operands.dtype_of(ctx, dtype) or ctx.attempt(np.zeros(0, found.dtype).sum).dtype
-    return Operand(operands.convert(ctx, found.node, wanted, found.extents), found.extents)
+    return Operand(casting.convert(ctx, found.node, wanted, found.extents), found.extents)
 
 
 def _reduction_value(
@@ -117,7 +118,7 @@ def _reduction_value(
     if ctx.single(where) is not True:
         if initial is None and function.identity is None:
             ctx.throw(ValueError, "to use a where mask one has to specify 'initial'")
-        (node, mask), extents = operands.broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
         found = Operand(ir.select(mask, node, neutral(function, dtype)), extents)
     total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
     if initial is not None:
@@ -200,7 +201,7 @@ def _arg_extreme(largest: bool, *targets: Any) -> None:
         found, at = along_one_axis(ctx, whole, axis)
         _require_elements(ctx, found, (at,))
         node = ir.arg_extreme(masked(found, np.maximum if largest else np.minimum), at, largest)
-        places = Operand(node, operands.trimmed(found.extents[:at] + found.extents[at + 1 :]))
+        places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
         return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
 
 
@@ -227,7 +228,7 @@ def _mean(
     found = Operand(ir.cast(found.node, working), found.extents)
     count = functools.reduce(ir.multiply, map(found.length, axes), ir.const(1, ir.INT))
     if ctx.single(where) is not True:
-        (node, mask), extents = operands.broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
         found = Operand(ir.select(mask, node, 0), extents)
         counted = Operand(ir.cast(ir.broadcast(mask, found.shape), ir.INT), extents)
         count = reduced(ctx, np.add, counted, axes).node

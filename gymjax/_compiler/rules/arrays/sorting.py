@@ -13,8 +13,9 @@ from gymjax._compiler.rules.arrays.composing import composite, refuse, require
 from gymjax._compiler.rules.arrays.joining import take_along
 from gymjax._compiler.rules.arrays.reductions import along_one_axis
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.rules.shapes import Operand, same_shape
 
 # Up to this many entries, comparing with each of them is as quick as bisection.
 _LINEAR_SEARCH = 64
@@ -69,7 +70,7 @@ def _lexsort(ctx: Context, keys: Value, axis: Value = -1) -> Value:
     parts = [operand(ctx, key) for key in items.spread(ctx, keys)]
     if not parts:
         ctx.throw(TypeError, "need sequence of keys with len > 0 in lexsort")
-    parts = operands.same_shape(ctx, parts, "all keys need to be the same shape")
+    parts = same_shape(ctx, parts, "all keys need to be the same shape")
     found = _order(parts[::-1], along_one_axis(ctx, parts[0], axis)[1])
     return ctx.new_array(found.node, found.extents)
 

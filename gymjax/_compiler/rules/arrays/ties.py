@@ -6,10 +6,9 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.joining import take_along
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand
+from gymjax._compiler.rules.shapes import Operand, anywhere, valid
 
 # Up to this length, NumPy is asked beforehand about every pattern of ties.
 _TABULATED = 6
@@ -55,12 +54,12 @@ def _are_tied(ordered: Operand, axis: int) -> Node:
             same = ir.or_(same, ir.and_(ir.ufunc(np.isnan, node), ir.ufunc(np.isnan, other)))
         inside = ir.and_(ir.less(-1, beside), ir.less(beside, ordered.length(axis)))
         tied = ir.or_(tied, ir.and_(same, inside))
-    return ir.and_(tied, operands.valid(ordered.shape, ordered.extents))
+    return ir.and_(tied, valid(ordered.shape, ordered.extents))
 
 
 def _failing_where(ctx: Context, order: Node, tied: Node) -> Node:
     if order.size > _CHECKED_APART:
-        return ctx.limited(order, operands.anywhere(tied), NotImplementedError, _MESSAGE)
+        return ctx.limited(order, anywhere(tied), NotImplementedError, _MESSAGE)
     pairs = zip(ir.elements(order), ir.elements(tied, order.shape), strict=True)
     checked = [ctx.limited(place, tie, NotImplementedError, _MESSAGE) for place, tie in pairs]
     return ir.pack(checked, order.shape, order.dtype)

@@ -22,8 +22,9 @@ from gymjax._compiler.ir import Shape
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.composing import composite
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand, operand
+from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, valid
 
 
 def _lengths(ctx: Context, a: Value) -> list[ir.Node]:
@@ -204,7 +205,7 @@ def flattened(found: Operand) -> Operand:
     first_varying = next(axis for axis, extent in enumerate(found.extents) if extent)
     if math.prod(found.shape[:first_varying]) == 1 and not any(found.extents[first_varying + 1 :]):
         return Operand(ir.reshape(found.node, (size,)), (count,))
-    used = ir.broadcast(operands.valid(found.shape, found.extents), found.shape)
+    used = ir.broadcast(valid(found.shape, found.extents), found.shape)
     return Operand(ir.take(found.node, ir.true_positions(used)[0]), (count,))
 
 

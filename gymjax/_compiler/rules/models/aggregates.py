@@ -8,7 +8,7 @@ import numpy as np
 
 from gymjax._compiler.rules.aggregates import as_vector, like_items, sorting_order
 from gymjax._compiler.rules.lists import reorder
-from gymjax._compiler.rules.mappings import in_any_order
+from gymjax._compiler.rules.mapping_views import in_any_order
 from gymjax._compiler.rules.models.iterables import Nothing
 from gymjax._compiler.rules.registry import models
 

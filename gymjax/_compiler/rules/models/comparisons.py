@@ -3,7 +3,7 @@
 import collections
 from typing import Any
 
-from gymjax._compiler.rules.mappings import in_any_order
+from gymjax._compiler.rules.mapping_views import in_any_order
 
 # `x in (y,)` is equality as containers test it, to which an object always equals itself.
 

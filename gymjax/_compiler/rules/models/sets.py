@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gymjax._compiler.rules.mappings import absorb, empty, forget_order, in_any_order
+from gymjax._compiler.rules.mapping_order import forget_order
+from gymjax._compiler.rules.mapping_views import in_any_order
+from gymjax._compiler.rules.mappings import absorb, empty
 from gymjax._compiler.rules.registry import models
 
 
@@ -86,8 +88,12 @@ def replace_content(target: Any, source: Any) -> None:
 
 
 OPERATORS = {
-    **{"or": _union, "and": _intersection, "sub": _difference, "xor": _symmetric_difference},
-    **{"le": _is_subset, "ge": _is_superset},
+    "or": _union,
+    "and": _intersection,
+    "sub": _difference,
+    "xor": _symmetric_difference,
+    "le": _is_subset,
+    "ge": _is_superset,
     "eq": lambda a, b: len(a) == len(b) and _is_subset(a, b),
     "ne": lambda a, b: len(a) != len(b) or not _is_subset(a, b),
     "lt": lambda a, b: len(a) < len(b) and _is_subset(a, b),

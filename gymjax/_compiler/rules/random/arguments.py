@@ -12,6 +12,7 @@ from gymjax._compiler.heap.values import Value, scalar
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import anywhere
 
 
 def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> None:
@@ -23,7 +24,7 @@ def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> No
 @lowers(reject, pure=False)
 def _reject(ctx: Context, invalid: Value, message: str, kind: type = ValueError) -> None:
     found = operands.operand(ctx, invalid, ir.BOOL)
-    ctx.fail_if(operands.anywhere(found.node, found.extents), kind, message)
+    ctx.fail_if(anywhere(found.node, found.extents), kind, message)
 
 
 def refuse(cause: str, hint: str = HOST_HINT) -> NoReturn:

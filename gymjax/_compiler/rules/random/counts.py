@@ -10,13 +10,14 @@ from jax import lax
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import FLOAT, INT, Node
-from gymjax._compiler.rules import operands
+from gymjax._compiler.rules import casting
 from gymjax._compiler.rules.random.entropy import (
     Distribution,
     Entropy,
     standard_exponential,
     standard_normal,
 )
+from gymjax._compiler.rules.shapes import anywhere
 
 # Up to this rate, a Poisson draw is looked up in a table of probabilities.
 _MAX_TABLE_RATE = 64.0
@@ -52,8 +53,8 @@ def _poisson_at_any_rate(unit: Any, rate: Any) -> Any:
 
 def _whole(entropy: Entropy, count: Node) -> Node:
     """A count that was worked out as a float, which may be too large for JAX's integers."""
-    too_large = operands.anywhere(ir.unrepresentable(count))
-    return entropy.ctx.limited(ir.cast(count, INT), too_large, OverflowError, operands.NEEDS_X64)
+    too_large = anywhere(ir.unrepresentable(count))
+    return entropy.ctx.limited(ir.cast(count, INT), too_large, OverflowError, casting.NEEDS_X64)
 
 
 def _poisson(entropy: Entropy, rate: Node) -> Node:

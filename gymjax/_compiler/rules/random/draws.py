@@ -14,10 +14,10 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.creation import shape_argument
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.operands import Operand
 from gymjax._compiler.rules.random import continuous, counts, discrete
 from gymjax._compiler.rules.random.entropy import Entropy
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.shapes import Operand, broadcast, valid
 
 DISTRIBUTIONS = continuous.DISTRIBUTIONS | discrete.DISTRIBUTIONS | counts.DISTRIBUTIONS
 # A seed with fewer possible values picks one of a set of levels, which a new stream would not.
@@ -59,7 +59,7 @@ def _draw(ctx: Context, name: str, size: Value, *values: Value) -> Value:
     given = [operands.operand(ctx, value, dtype) for value, dtype in typed]
     sized = None if ctx.single(size) is None else shape_argument(ctx, size)
     if distribution.takes_whole_arrays:
-        nodes = [ir.select(operands.valid(p.shape, p.extents), p.node, 0) for p in given]
+        nodes = [ir.select(valid(p.shape, p.extents), p.node, 0) for p in given]
         blank = sized or Operand(ir.const(False))
     else:
         nodes, blank = _broadcast(ctx, given, sized)
@@ -87,7 +87,7 @@ def _broadcast(
     ctx: Context, given: list[Operand], sized: Operand | None
 ) -> tuple[list[Node], Operand]:
     """The parameters, and an array with the shape of the result."""
-    nodes, extents = operands.broadcast(ctx, [*given, sized] if sized else given)
+    nodes, extents = broadcast(ctx, [*given, sized] if sized else given)
     shape = np.broadcast_shapes(*(node.shape for node in nodes))
     if sized and shape != nodes.pop().shape:
         ctx.throw(ValueError, "shape mismatch: the parameters cannot be broadcast to `size`")

@@ -1,0 +1,122 @@
+"""Going through a dict or a set: its pairs, and `keys()`, `values()` and `items()`."""
+
+import functools
+from collections import OrderedDict
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.values import (
+    DictObject,
+    Slots,
+    Value,
+    is_missing,
+    without_missing,
+)
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import iteration, lists, sequences, watching
+from gymjax._compiler.rules.context import Context, Split
+from gymjax._compiler.rules.mapping_keys import ITEMS, KEYS, VALUES, component
+from gymjax._compiler.rules.mapping_order import key_order
+from gymjax._compiler.rules.mappings import lookup, make_keyed, size
+from gymjax._compiler.rules.registry import intrinsic, lowers
+
+
+def pairs_of(ctx: Context, mapping: DictObject, any_order: bool = False) -> sequences.Content:
+    """The (key, value) pairs, in the order in which Python iterates over them."""
+    content: Any = sequences.content_of(ctx, mapping)
+    keys = None if mapping.keyed else key_order(mapping, content)
+    if keys is None and not any_order and (mapping.cls is set or not mapping.keyed):
+        if mapping.cls is not set:
+            make_keyed(ctx, mapping)
+        ctx.refuse(
+            f"The order of this {mapping.cls.__name__} depends on how it came about.",
+            'Iterate over sorted(...) of it, or pass backend="host".',
+        )
+    if mapping.keyed:
+        return content
+    pairs = [(key, content.items[key]) for key in (content.items if keys is None else keys)]
+    if not any(is_missing(value).high for _, value in pairs):
+        return Slots.of(pairs)
+    cell = ctx.cell(Slots.of(()))
+
+    def add(key: Value, value: Value) -> None:
+        ctx.write(cell, sequences.appended(ctx, ctx.read(cell), (key, without_missing(value))))
+
+    for key, value in pairs:
+        ctx.when(ir.not_(is_missing(value)), functools.partial(add, key, value))
+    return ctx.read(cell)
+
+
+def certain_pairs(ctx: Context, mapping: DictObject) -> list[tuple[Any, Value]]:
+    """The pairs of a dict with known keys, compiled once for each choice of those present."""
+    entries: Any = sequences.content_of(ctx, mapping)
+    if not entries.ordered:
+        return lists.all_items(ctx, pairs_of(ctx, mapping))
+    pairs = []
+    for key, value in entries.items.items():
+        absent = ctx.decide(is_missing(value))
+        if absent is None:
+            raise Split([is_missing(value), ir.not_(is_missing(value))])
+        if not absent:
+            pairs.append((key, without_missing(value)))
+    return pairs
+
+
+_VIEW_TYPES = {KEYS: type({}.keys()), VALUES: type({}.values()), ITEMS: type({}.items())}
+
+
+class View(iteration.Iterable):
+    """The result of `keys()`, `values()` or `items()`."""
+
+    def __init__(
+        self, mapping: DictObject, part: int | None, home: int, any_order: bool = False
+    ) -> None:
+        self.mapping, self.part, self.home, self._any_order = mapping, part, home, any_order
+        self.cls = _VIEW_TYPES[part]
+
+    def size_of(self, ctx: Context) -> Node:
+        return size(ctx, self.mapping)
+
+    def content(self, ctx: Context) -> sequences.Content:
+        pairs = pairs_of(ctx, self.mapping, self._any_order)
+        return pairs if self.part is None else component(pairs, self.part)
+
+    def iterator(self, ctx: Context, backwards: bool = False) -> iteration.Iterator:
+        content, count, seen = self.content(ctx), self.size_of(ctx), ctx.read(self.mapping.cell)
+        lost_a_key = watching.watch(ctx, self.mapping)
+
+        def check() -> None:
+            if ctx.read(self.mapping.cell) is not seen:
+                message = f"{self.mapping.cls.__name__} changed size during iteration"
+                ctx.fail_if(ir.not_(ir.equal(self.size_of(ctx), count)), RuntimeError, message)
+                replaced = "Replacing keys while iterating over them is not compiled."
+                ctx.require(ir.not_(ctx.read(lost_a_key)), replaced)
+
+        def get(index: Node) -> Value:
+            index = ir.subtract(ir.subtract(content.length, 1), index) if backwards else index
+            if ctx.read(self.mapping.cell) is seen:
+                return sequences.item(ctx, content, index)
+            # The loop has changed the dict, and Python shows its new values.
+            old = sequences.item(ctx, keys, index)
+            value = lookup(ctx, self.mapping, old)[1]
+            return (old, value) if self.part is None else (old, value)[self.part]
+
+        keys = component(pairs_of(ctx, self.mapping, self._any_order), KEYS)
+        return iteration.Guarded(iteration.Indexed(ctx, lambda: content.length, get), check)
+
+
+@intrinsic
+def in_any_order(ctx: Context, iterable: Value) -> Value:
+    """`iterable`, for a use that does not depend on the order of a dict or set."""
+    iterable = ctx.single(iterable)
+    if isinstance(iterable, DictObject):
+        return View(iterable, KEYS, ctx.path.segment, any_order=True)
+    if isinstance(iterable, View):
+        return View(iterable.mapping, iterable.part, ctx.path.segment, any_order=True)
+    return iterable
+
+
+for _name, _part in (("keys", KEYS), ("values", VALUES), ("items", ITEMS)):
+    lowers(getattr(dict, _name), getattr(OrderedDict, _name), pure=False)(
+        lambda ctx, mapping, part=_part: View(mapping, part, ctx.path.segment)
+    )
