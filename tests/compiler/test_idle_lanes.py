@@ -92,3 +92,14 @@ def test_a_list_is_sorted_whether_or_not_any_lane_has_a_long_one(lengths):
 
     values = np.random.default_rng(0).permutation(40)
     assert_matches_python(program, *[(values, length) for length in lengths])
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_the_first_few_of_a_sorted_list_need_no_sort(kind):
+    def program(values, length):
+        items = values[:length].tolist()
+        rising, falling = sorted(items), sorted(items, reverse=True)
+        return rising == [1, 1], rising[:3], falling[:4], rising[1]
+
+    values = np.array([1, 1, 0, 2**31 - 1, -(2**31), *range(35, 0, -1)], kind)
+    assert_matches_python(program, *[(values, length) for length in (0, 1, 2, 3, 5, 40)])

@@ -101,3 +101,16 @@ def test_integers_fail_rather_than_wrap(x64):
     results = run_compiled(lambda i, n: operations[i](n), *cases, x64=x64)
     assert results[::2] == [operation(5) for operation in operations]
     assert [type(result) for result in results[1::2]] == [OverflowError] * len(operations)
+
+
+def test_a_long_sum_fails_in_32_bits_exactly_when_its_total_does_not_fit():
+    def total(terms):
+        return terms.sum()
+
+    top = 2**31 - 1
+    fitting = [[top], [-top, -1], [top, top, -top], [top // 40] * 40, [-63] * 40, [63] * 40]
+    too_large = [[top, 1], [-top, -2], [top] * 40, [-top] * 40, [2**30] * 4]
+    cases = [np.pad(terms, (0, 40 - len(terms))) for terms in fitting + too_large]
+    results = run_compiled(total, *cases, x64=False)
+    assert results[: len(fitting)] == [sum(terms) for terms in fitting]
+    assert all(isinstance(result, OverflowError) for result in results[len(fitting) :])

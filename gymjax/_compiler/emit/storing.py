@@ -18,12 +18,12 @@ _COSTS = {
     **{"divide": 5, "sqrt": 5},
     **dict.fromkeys(("cast", "narrowed", "bounded", "checked", "reshape"), 0),
 }
-# What a loop of its own costs in those operations, and the most nodes to leave in one.
-_A_LOOP, _MOST_NODES = 30, 200
-# Work that is too little to keep out of a loop without vectors.
-_TRIFLE = 3
+# In those operations: a loop of its own for a scalar, another pass over a vector, and work that is
+# too little to keep out of a loop without vector instructions.
+_A_LOOP, _A_PASS, _TRIFLE = 30, 6, 3
+_MOST_NODES = 200
 _SINES = ("sin", "cos")
-_MOVES = ("take", "put", "concatenate", "reduce")
+_MOVES = ("take", "put", "concatenate")
 
 
 def cost(node: Node) -> int:
@@ -54,23 +54,25 @@ def _store_costly(
         alike = (behind.get(arg, ()) for arg in node.args if arg.size == node.size)
         own = frozenset([node]).union(*alike)
         total = sum(map(cost, own))
-        shared = len(users[node]) + (node in results) > 1
-        moved = any(_moves(user, node) for user in users[node])
-        # Alone in their loops, all sines are one piece of machine code, which is compiled once.
-        alone = node.op in _SINES or (total > 0 and any(user.op in _SINES for user in users[node]))
-        if (
-            alone
-            or (node.ndim > 1 and node in results and node.op != "put")
-            or (node in results and total >= _A_LOOP)
-            or (shared and total >= (_TRIFLE if node.shape else _A_LOOP))
-            or (moved and total > _TRIFLE)
-            or (_is_gather(node) and users[node])
-            or len(own) > _MOST_NODES
-        ):
+        if len(own) > _MOST_NODES or _pays(node, total, users[node], node in results):
             stored.add(node)
         else:
             behind[node], work[node] = own, total
     return work
+
+
+def _pays(node: Node, work: int, users: list[Node], is_result: bool) -> bool:
+    """Whether to store `node`, which takes `work` to compute."""
+    # Alone in their loops, all sines are one piece of machine code, which is compiled once.
+    if node.op in _SINES or (work and any(user.op in _SINES for user in users)):
+        return True
+    if is_result and (work >= _A_LOOP or (node.ndim > 1 and node.op != "put")):
+        return True
+    if len(users) + is_result > 1 and work >= (_A_LOOP, _A_PASS, _TRIFLE)[min(node.ndim, 2)]:
+        return True
+    if work > _A_PASS and any(user.op == "reduce" for user in users):
+        return True
+    return any(_is_gather(node) or (work > _TRIFLE and _moves(user, node)) for user in users)
 
 
 def _moves(user: Node, node: Node) -> bool:

@@ -46,7 +46,17 @@ def element(array: Node, position: int) -> Node:
         return element(array.args[0], position)
     if array.op == "take" and array.args[1].is_const:
         return element(array.args[0], int(array.args[1].attr.flat[position]))
+    if array.op == "take" and _was_written(array.args[1], position):
+        source, index = array.args[0], element(array.args[1], position)
+        if index.is_const:
+            return element(source, int(np.clip(index.attr, 0, source.size - 1)))
+        return make("take", (source, index), array.dtype, (), bounds=ranges.hull([source]))
     return make("element", (array,), array.dtype, (), position, ranges.hull([array]))
+
+
+def _was_written(array: Node, position: int) -> bool:
+    """Whether one element of `array` is known without computing the rest."""
+    return array.op == "put" and array.args[1].is_const and position in array.args[1].attr
 
 
 def elements(array: Node, shape: Shape | None = None) -> list[Node]:

@@ -14,6 +14,7 @@ from gymjax._compiler.ir.elementwise import (
     and_,
     bounded,
     cast,
+    equal,
     less,
     not_,
     or_,
@@ -21,10 +22,11 @@ from gymjax._compiler.ir.elementwise import (
     subtract,
     ufunc,
 )
-from gymjax._compiler.ir.node import BOOL, INT, Node, const, full, iota
+from gymjax._compiler.ir.node import BOOL, FLOAT, INT, Node, const, full, iota, saturated
 
 _MAX_RANKED = 32
 _SHORT = 16
+_FIRST_FEW = 3
 
 
 def layers(array: Node, axis: int) -> list[Node]:
@@ -131,7 +133,24 @@ def sort_order_of_leading(keys: list[Node], length: Node) -> Node:
     size = keys[0].size
     if length.is_const:
         return sort_order([*([not_(less(iota(size), length))] if length.low < size else []), *keys])
-    return apply(_sort_leading_in_jax, None, [length, *keys], INT, (size,), (0, size - 1))
+    order = apply(_sort_leading_in_jax, None, [length, *keys], INT, (size,), (0, size - 1))
+    if size <= _MAX_RANKED or len(keys) > 1 or keys[0].dtype not in (INT, FLOAT):
+        return order
+    # Code that only looks at the first few items then needs no sort at all.
+    return put(order, iota(_FIRST_FEW), stack(_smallest(keys[0], length)))
+
+
+def _smallest(key: Node, length: Node) -> list[Node]:
+    """The start of the order that sorts the first `length` numbers, none of which is NaN."""
+    places = iota(key.size)
+    beyond = const(np.inf) if key.dtype == FLOAT else saturated(np.iinfo(INT).max, INT)
+    left, found = less(places, length), []
+    for rank in range(_FIRST_FEW):
+        least = reduce(np.minimum, select(left, key, beyond), (0,))
+        place = arg_extreme(and_(left, equal(key, least)), 0, largest=True)
+        found.append(bounded(select(less(rank, length), place, rank), 0, key.size - 1))
+        left = and_(left, not_(equal(places, place)))
+    return found
 
 
 def sort_order(keys: list[Node], axis: int = 0) -> Node:

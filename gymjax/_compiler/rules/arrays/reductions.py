@@ -15,6 +15,9 @@ from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.rules.shapes import Operand, anywhere, broadcast, trimmed, valid
 
+# The most terms for which `_checked_sum` is right in 32 bits.
+_MOST_SHIFTED = 2**14
+
 
 def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     axis = ctx.known(axis, "The axis")
@@ -69,11 +72,26 @@ def reduced(
         return Operand(ir.broadcast(neutral(function, found.dtype), shape), extents)
     node = masked(found, function, exact=may_be_empty)
     total = ir.reduce(function, node, axes)
-    if function in (np.add, np.multiply):
+    if function is np.add and node.dtype == ir.INT and ir.SMALL < node.size <= _MOST_SHIFTED:
+        total = _checked_sum(ctx, total, node, axes, extents)
+    elif function in (np.add, np.multiply):
         total = _checked_total(
             ctx, total, lambda wide: ir.reduce(function, wide, axes), node, extents
         )
     return Operand(total, extents)
+
+
+def _checked_sum(
+    ctx: Context, total: ir.Node, node: ir.Node, axes: tuple[int, ...], extents: tuple
+) -> ir.Node:
+    """The sum of the terms' high bits cannot wrap, and is far from those of a total that has."""
+    if not ir.unrepresentable(total).high:
+        return total
+    shift = node.size.bit_length()
+    estimate = ir.reduce(np.add, ir.ufunc(np.right_shift, node, shift), axes)
+    gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
+    lost = operands.anywhere(ir.or_(ir.less(gap, 0), ir.less(node.size, gap)), extents)
+    return ctx.limited(total, lost, OverflowError, operands.NEEDS_X64)
 
 
 def _checked_total(
