@@ -1,10 +1,12 @@
 """Regressions: identity, iterators, patterns, handlers, and arrays made of lists."""
 
 import math
+from collections import deque
 
 import numpy as np
 import pytest
 
+from tests.compiler.env_support import Scalar, compiled, play, play_python
 from tests.compiler.harness import agrees, run_compiled
 from tests.generated.props import Heavy, Item
 
@@ -97,6 +99,22 @@ class Shortfall(Item):
 @agrees(0, 2)
 def test_a_negative_length_raises(n):
     return len(Shortfall(n))
+
+
+class Window(Scalar):
+    def __init__(self):
+        self.recent = deque(maxlen=3)
+
+    def move(self, action):
+        self.recent.extend([4, int(action)])
+        return sum([*self.recent, 1])
+
+
+def test_a_full_deque_can_be_extended_and_joined():
+    original, actions = Window(), [0, 1, 2, 1]
+    _, steps = play(compiled(original), actions)
+    original.reset()
+    assert steps.reward.tolist() == play_python(original, actions)[1].tolist()
 
 
 def two_nans(n):

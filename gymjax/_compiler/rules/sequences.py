@@ -38,6 +38,10 @@ def content_of(ctx: Context, value: Value) -> Content:
     content = ctx.read(value.cell)
     if isinstance(content, Unusable):
         raise content.reason
+    maxlen = getattr(value, "maxlen", None)
+    if isinstance(content, Column) and content.overflow and content.capacity == maxlen:
+        # The deque cannot outgrow this capacity, and what is made from it must be free to.
+        return Column(content.item, content.length, content.capacity)
     return content
 
 
