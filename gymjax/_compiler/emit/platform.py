@@ -22,7 +22,7 @@ def materialised(value: Any) -> Any:
     if value.ndim > 1:
         # One long axis is vectorised, where several short ones are not.
         return materialised(value.reshape(-1)).reshape(value.shape)
-    return lax.optimization_barrier(value) if _BARRIERS_HOLD else _through_a_branch(value)
+    return lax.optimization_barrier(value) if _BARRIERS_HOLD else _through_an_idle_loop(value)
 
 
 def materialised_together(first: Any, second: Any) -> tuple[Any, Any]:
@@ -47,8 +47,13 @@ _as_one_number.defjvp(lambda primals, tangents: (primals, tangents))
 
 
 @jax.custom_jvp
-def _through_a_branch(value: Any) -> Any:
-    return lax.cond(lax.optimization_barrier(np.True_), lambda x: x, jnp.zeros_like, value)
+def _through_an_idle_loop(value: Any) -> Any:
+    """Fusion cannot enter a loop, and one that never turns does not copy its carry."""
+    return lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (np.False_, jnp.zeros_like(carry[1])),
+        (lax.optimization_barrier(np.False_), value),
+    )[1]
 
 
-_through_a_branch.defjvp(lambda primals, tangents: (primals[0], tangents[0]))
+_through_an_idle_loop.defjvp(lambda primals, tangents: (primals[0], tangents[0]))
