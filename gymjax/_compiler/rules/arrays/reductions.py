@@ -91,7 +91,7 @@ def _checked_sum(
     estimate = ir.reduce(np.add, ir.ufunc(np.right_shift, node, shift), axes)
     gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
     lost = operands.anywhere(ir.or_(ir.less(gap, 0), ir.less(node.size, gap)), extents)
-    return ctx.limited(total, lost, OverflowError, operands.NEEDS_X64)
+    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
 
 
 def _checked_total(
