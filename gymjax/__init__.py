@@ -1,7 +1,7 @@
 """Wrap any Gymnasium env, jit its step, vectorise its rollouts with vmap."""
 
 import importlib as _importlib
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from gymjax import adapters, spaces, wrappers
 from gymjax._check import check
@@ -13,7 +13,7 @@ from gymjax._core.tree_map import map_up_to, tree_map
 from gymjax._rollout import rollout
 from gymjax._wrap import make, wrap
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from gymjax import config
     from gymjax._run.run import run
 
@@ -43,4 +43,10 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module("gymjax.config")
     if name == "run":
         return _importlib.import_module("gymjax._run.run").run
+    if name == "__version__":
+        return _importlib.import_module("gymjax._core.release").release()
     raise AttributeError(f"module 'gymjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "__version__"})

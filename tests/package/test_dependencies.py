@@ -1,5 +1,8 @@
 """What gymjax needs, what it can do without, and what it says when something is missing."""
 
+import ast
+import functools
+import graphlib
 import json
 import re
 import subprocess
@@ -50,13 +53,42 @@ def test_importing_loads_no_optional_dependency():
     assert {"pydantic", "ruamel"} <= last - first
 
 
-def test_every_import_is_declared_and_every_dependency_is_imported():
-    statement = re.compile(r"^ *(?:import [\w.]+(?: as \w+)?$|from [\w.]+ import)", re.MULTILINE)
-    imported = {
-        re.split(r"[ .]", found.strip())[1]
-        for path in (ROOT / "gymjax").rglob("*.py")
-        for found in statement.findall(path.read_text())
+@functools.cache
+def syntax_trees():
+    """Each module of the package by name."""
+    paths = (path.relative_to(ROOT) for path in (ROOT / "gymjax").rglob("*.py"))
+    return {
+        ".".join(path.with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+            (ROOT / path).read_text()
+        )
+        for path in paths
     }
+
+
+def imported_by(nodes):
+    """The full names of what the import statements among `nodes` import."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    # import-linter holds the packages in order. This also looks inside them.
+    trees = syntax_trees()
+    needs = {
+        module: {
+            name if name in trees else name.rpartition(".")[0] for name in imported_by(tree.body)
+        }
+        for module, tree in trees.items()
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) >= trees.keys()
+
+
+def test_every_import_is_declared_and_every_dependency_is_imported():
+    nodes = (node for tree in syntax_trees().values() for node in ast.walk(tree))
+    imported = {name.partition(".")[0] for name in imported_by(nodes)}
     required = imported - {"gymjax", *sys.stdlib_module_names, *EXTRA_OF_MODULE}
     renamed = {"pydantic_core": "pydantic", "ruamel": "ruamel.yaml", "tree": "dm-tree"}
     assert {renamed.get(name, name) for name in required} == FLOORS.keys() - {"jaxlib"}
