@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.leaves import jax_dtype
+
 
 def conform_action(space: spaces.Space, action: Any, path: str = "action") -> Any:
     """`action` with the structure and dtypes of `space`, or an error that says what is expected.
@@ -40,7 +42,7 @@ def action_spec(space: spaces.Space) -> Any:
             f"The actions of {space} have no fixed shape, which a native env needs. "
             "Use Box, Discrete, MultiDiscrete or MultiBinary, in a Dict or Tuple if need be."
         )
-    return jax.ShapeDtypeStruct(space.shape, jax.dtypes.canonicalize_dtype(space.dtype))
+    return jax.ShapeDtypeStruct(space.shape, jax_dtype(space.dtype))
 
 
 def _conform_array(space: spaces.Space, action: Any, path: str) -> jax.Array:
@@ -54,7 +56,7 @@ def _conform_array(space: spaces.Space, action: Any, path: str) -> jax.Array:
         raise ValueError(
             f"Expected {path} of shape {space.shape} for {space}, got shape {array.shape}.{hint}"
         )
-    dtype = np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))
+    dtype = jax_dtype(space.dtype)
     if dtype.kind in "iu":
         if jnp.issubdtype(array.dtype, jnp.inexact):
             raise TypeError(f"Expected {path} to be integer for {space}, got {array.dtype}.")

@@ -15,6 +15,7 @@ from gymjax._core import export, native
 from gymjax._core.actions import conform_action
 from gymjax._core.failure import NO_FAILURE, Failure, mark_failed
 from gymjax._core.immutable import Immutable
+from gymjax._core.leaves import contains_tracer, is_traced
 from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
@@ -90,7 +91,7 @@ class Env(Immutable):
     def raise_if_failed(self, state: Any) -> None:
         """Raise the failure of the first lane of `state` that has one. Call it outside jit."""
         _require_state(state)
-        if isinstance(state.failure, jax.core.Tracer):
+        if is_traced(state.failure):
             raise TypeError(
                 "raise_if_failed needs a concrete state: return the state from the jitted "
                 "function and call it outside."
@@ -284,7 +285,7 @@ class Env(Immutable):
 
     def _require_drawable(self, state: Any) -> None:
         _require_single(state)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
+        if contains_tracer(state):
             raise TypeError("render needs a concrete state: call it outside jit and vmap.")
         self.raise_if_failed(state)
 

@@ -5,7 +5,6 @@ earlier releases would misread.
 """
 
 import builtins
-import difflib
 import json
 import re
 from collections.abc import Mapping
@@ -18,8 +17,10 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.leaves import contains_tracer
 from gymjax._core.named_arrays import Arrays, fitted
 from gymjax._core.release import release
+from gymjax._core.spelling import did_you_mean
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 
@@ -38,7 +39,7 @@ _IDENTITY = {
 
 
 def export_state(env: "Env", state: EnvState) -> Arrays:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(state)):
+    if contains_tracer(state):
         raise TypeError(
             "export_state needs a concrete state: call it outside jit and vmap. It takes a batch."
         )
@@ -104,8 +105,7 @@ def _header_of(exported: Any) -> dict[str, Any]:
 def _listed_arrays(exported: Mapping[str, Any], keys: list[str]) -> Arrays:
     for key in exported:
         if key != HEADER and key not in keys:
-            close = difflib.get_close_matches(str(key), keys, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Its keys were {keys}."
+            hint = did_you_mean(str(key), keys) or f"Its keys were {keys}."
             raise ValueError(f"The key {key!r} was not part of this export. {hint}")
     if missing := [key for key in keys if key not in exported]:
         raise ValueError(f"This export has lost the key {missing[0]!r}.")

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gymjax._core.leaves import is_typed_key
+
 Arrays = dict[str, np.ndarray]
 Shape = tuple[int, ...]
 _ESCAPES = str.maketrans({character: f"%{ord(character):02X}" for character in "%/:\\"})
@@ -19,7 +21,7 @@ def escaped(name: str) -> str:
 def to_arrays(tree: Any, prefix: str) -> Arrays:
     """Copies of the leaves of `tree`. Empty ones say nothing, and Orbax refuses them."""
     return {
-        _name(prefix, path): np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        _name(prefix, path): np.array(jax.random.key_data(leaf) if is_typed_key(leaf) else leaf)
         for path, leaf in jax.tree.leaves_with_path(tree)
         if leaf.size
     }
@@ -32,7 +34,7 @@ def from_arrays(arrays: Arrays, prefix: str, like: Any, batch: Shape) -> Any:
         raise ValueError(f"The export has {unknown[0]!r}, and this env's state does not.")
 
     def leaf(path: Any, spec: Any) -> Any:
-        if _is_key(spec):
+        if is_typed_key(spec):
             words = leaf(path, jax.eval_shape(jax.random.key_data, spec))
             return jax.random.wrap_key_data(words, impl=_implementation(spec))
         shape = (*batch, *spec.shape)
@@ -69,10 +71,6 @@ def converted(values: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
 def _name(prefix: str, path: Any) -> str:
     name = prefix + escaped(jax.tree_util.keystr(path))
     return name[1:] if name.startswith(".") else name if prefix else f"state{name}"
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _implementation(spec: Any) -> Any:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from gymjax._core.actions import action_spec
 from gymjax._core.info import fill_info, unite_info
+from gymjax._core.leaves import jax_dtype
 from gymjax._core.timestep import TimeStep
 
 
@@ -147,7 +148,7 @@ def _in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
         return tuple(map(_in_space_dtypes, space.spaces, obs))
     if space.shape is None or space.dtype is None or not _is_array_like(obs):
         return obs
-    array, dtype = jnp.asarray(obs), np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))
+    array, dtype = jnp.asarray(obs), jax_dtype(space.dtype)
     if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
         return jnp.asarray(array, dtype)
     return array

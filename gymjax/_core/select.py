@@ -7,6 +7,8 @@ import jax.core
 import jax.numpy as jnp
 from jax import lax
 
+from gymjax._core.leaves import is_traced
+
 T = TypeVar("T")
 
 
@@ -20,7 +22,7 @@ def stop_gradient_where(mask: Any, leaf: Any) -> Any:
 
     Its derivative there may be NaN, which a zero cotangent would not cancel.
     """
-    if isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.inexact):
+    if is_traced(leaf) and jnp.issubdtype(leaf.dtype, jnp.inexact):
         return jnp.where(mask, lax.stop_gradient(leaf), leaf)
     return leaf
 

@@ -12,9 +12,10 @@ from typing import Any
 import attrs
 import jax
 import jax.core
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Space
+
+from gymjax._core.leaves import is_traced, is_typed_key
 
 _ATOMS = frozenset({type(None), bool, int, str, bytes})
 
@@ -76,10 +77,10 @@ def fingerprint(value: Any) -> Hashable:
 
 
 def _array_fingerprint(array: Any) -> Hashable:
-    if isinstance(array, jax.core.Tracer):
+    if is_traced(array):
         raise TypeError("its value is traced, and so not known while compiling")
     dtype, weak = array.dtype, getattr(array, "weak_type", False)
-    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
+    if is_typed_key(array):
         with jax.ensure_compile_time_eval():
             array = jax.random.key_data(array)
     array = np.asarray(array)

@@ -1,7 +1,6 @@
 """attrs classes as frozen pytrees."""
 
 import dataclasses
-import difflib
 import functools
 import inspect
 import operator
@@ -11,6 +10,7 @@ from typing import Any, TypeVar, dataclass_transform, overload
 import attrs
 import jax
 
+from gymjax._core.spelling import did_you_mean
 from gymjax._core.static_value import StaticValue
 from gymjax._core.struct_equality import STATIC_FLAG, struct_eq, struct_hash
 
@@ -68,7 +68,7 @@ def _require_suitable(cls: Any, frozen: bool) -> None:
             f"{cls.__name__} is a dataclass or a named tuple, and gymjax.struct takes a bare "
             "annotated class or an attrs class. Use @gymjax.struct in place of that."
         )
-    if hasattr(cls, "_attrs_cached_hash") or "_attrs_cached_hash" in _names_in(cls.__init__):
+    if hasattr(cls, "_attrs_cached_hash") or "_attrs_cached_hash" in _words_in(cls.__init__):
         raise TypeError(
             f"{cls.__name__} uses cache_hash=True, but JAX rebuilds instances without the "
             "constructor that sets up the cache. Remove cache_hash."
@@ -79,7 +79,7 @@ def _require_suitable(cls: Any, frozen: bool) -> None:
         raise TypeError(f"{cls.__name__} inherits from a frozen struct, so it must be frozen too.")
 
 
-def _names_in(function: Any) -> tuple:
+def _words_in(function: Any) -> tuple:
     code = getattr(function, "__code__", None)
     return () if code is None else code.co_names + code.co_consts
 
@@ -89,10 +89,8 @@ def _define(cls: type) -> None:
     if inspect.get_annotations(cls):
         # Left to guess, attrs drops every annotated field on meeting one unannotated `static()`.
         options["auto_attribs"] = True
-    if (
-        getattr(getattr(cls, "__setstate__", None), "__module__", None)
-        == attrs.Attribute.__module__
-    ):
+    setstate = getattr(cls, "__setstate__", None)
+    if getattr(setstate, "__module__", None) == attrs.Attribute.__module__:
         # The pickling methods of a slotted base know only its own fields.
         options["getstate_setstate"] = True
     # Without slots attrs keeps the class object, where otherwise it would make a new one.
@@ -169,8 +167,7 @@ def replace(self: T, /, **changes: Any) -> T:
         _set(result, field.name, value)
     if changes:
         name, known = next(iter(changes)), list(attrs.fields_dict(cls))
-        nearest = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Its fields are {known}."
+        hint = did_you_mean(name, known) or f"Its fields are {known}."
         raise TypeError(f"{cls.__name__} has no field {name!r}. {hint}")
     return result
 

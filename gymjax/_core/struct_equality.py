@@ -5,9 +5,9 @@ from typing import Any
 import attrs
 import jax
 import jax.core
-import jax.numpy as jnp
 import numpy as np
 
+from gymjax._core.leaves import is_traced, is_typed_key
 from gymjax._core.static_value import fingerprint
 
 STATIC_FLAG = "gymjax.static"
@@ -73,20 +73,16 @@ def _trees_equal(left: Any, right: Any) -> bool:
 def _leaves_equal(left: Any, right: Any) -> bool:
     if left is right:
         return True
-    if isinstance(left, jax.core.Tracer) or isinstance(right, jax.core.Tracer):
+    if is_traced(left) or is_traced(right):
         raise TypeError(
             "Cannot compare structs with == while their fields are traced. "
             "Compare the fields instead, for example with jax.tree.map(jnp.array_equal, a, b)."
         )
     if not (isinstance(left, _ARRAYS) or isinstance(right, _ARRAYS)):
         return bool(left == right or (left != left and right != right))
-    if _is_key(left) or _is_key(right):
+    if any(isinstance(side, jax.Array) and is_typed_key(side) for side in (left, right)):
         return fingerprint(left) == fingerprint(right)
     left, right = np.asarray(left), np.asarray(right)
     return left.shape == right.shape and bool(
         np.all((left == right) | ((left != left) & (right != right)))
     )
-
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -14,9 +14,11 @@ import jax.core
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.clone import clone, dumps, loads
+from gymjax._core.clone import clone
 from gymjax._core.env import Env, not_offered
 from gymjax._core.failure import Failure, mark_failed
+from gymjax._core.leaves import is_traced, jax_dtype
+from gymjax._core.pickling import dumps, loads
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep
@@ -199,14 +201,14 @@ class HostEnv(Env):
 
 
 def _x64() -> bool:
-    return jax.dtypes.canonicalize_dtype(np.float64) == np.float64
+    return jax_dtype(np.float64) == np.float64
 
 
 def _on_host(options: Any) -> Any:
     """A snapshot of `options`, without JAX arrays."""
 
     def convert(value: Any) -> Any:
-        if isinstance(value, jax.core.Tracer):
+        if is_traced(value):
             raise TypeError(
                 "Expected reset options to be static, but they hold a traced value. "
                 "Make them outside jit and vmap, from Python or NumPy values."

@@ -10,7 +10,7 @@ from jax.sharding import AxisType, Mesh
 
 from gymjax._core.env import Env
 from gymjax.wrappers._base import Wrapper
-from gymjax.wrappers._normalize import _Normalizer
+from gymjax.wrappers._normalize import Normalizer
 
 
 def mesh_of(devices: Any) -> Mesh:
@@ -38,7 +38,7 @@ def require_spreadable(env: Env, num_envs: int, count: int) -> None:
             "`devices` out. To use more cores, pass `workers` to gymjax.wrap or gymjax.make."
         )
     while isinstance(env, Wrapper):
-        if isinstance(env, _Normalizer) and env.shared and env.update_running_mean:
+        if isinstance(env, Normalizer) and env.shared and env.update_running_mean:
             raise ValueError(
                 f"{type(env).__name__} pools its statistics over all lanes at every step, and the "
                 "devices of a rollout do not communicate. Pass it shared=False, or freeze its "

@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import jax.core
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from gymjax._core.leaves import is_traced, is_typed_key
 
 
 def place(tree: Any, mesh: Mesh, axes: tuple[str, ...]) -> Any:
@@ -19,7 +20,7 @@ def place(tree: Any, mesh: Mesh, axes: tuple[str, ...]) -> Any:
     constants = mesh.is_multi_process and _under_jit()
 
     def place_leaf(leaf: Any) -> Any:
-        if constants or isinstance(leaf, jax.core.Tracer):
+        if constants or is_traced(leaf):
             # XLA does the moving, but Explicit axes are part of an array's type.
             typed = AxisType.Explicit in mesh.axis_types
             return jax.sharding.reshard(leaf, _along(mesh, explicit)) if typed else leaf
@@ -62,7 +63,7 @@ def _under_jit() -> bool:
 
 
 def _is_local(leaf: Any) -> bool:
-    if isinstance(leaf, jax.core.Tracer):
+    if is_traced(leaf):
         return False
     return not isinstance(leaf, jax.Array) or leaf.is_fully_addressable
 
@@ -71,19 +72,15 @@ def _from_this_process(leaf: Any, sharding: NamedSharding) -> jax.Array:
     # device_put would send every array to every process, and refuses Python floats.
     numbers = _numbers(leaf)
     whole = jax.make_array_from_callback(numbers.shape, sharding, lambda index: numbers[index])
-    if _is_key(leaf):
+    if is_typed_key(leaf):
         return jax.random.wrap_key_data(whole, impl=jax.random.key_impl(leaf))
     return whole
 
 
 def _numbers(leaf: Any) -> np.ndarray:
-    if _is_key(leaf):
+    if is_typed_key(leaf):
         return np.asarray(jax.random.key_data(leaf))
     return np.asarray(leaf, jax.typeof(leaf).dtype)
-
-
-def _is_key(leaf: Any) -> bool:
-    return jnp.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
 
 
 def _along(mesh: Any, axes: tuple[str, ...]) -> NamedSharding:

@@ -13,6 +13,7 @@ import jax
 import jax.core
 import numpy as np
 
+from gymjax._core.leaves import contains_tracer
 from gymjax._core.value_key import value_key
 from gymjax._rollout.program import Program, trace_program
 from gymjax._rollout.surroundings import surroundings_key
@@ -73,11 +74,6 @@ def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program,
         for oldest in list(_traces)[:-_REMEMBERED_TRACES]:
             _traces.pop(oldest, None)
     return trace.program, (trace.constants, weights)
-
-
-def contains_tracer(tree: Any) -> bool:
-    """Whether `tree` depends on the arguments of a function that JAX is tracing."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _plain_spec(weight: Any) -> jax.ShapeDtypeStruct:

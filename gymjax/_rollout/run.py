@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
+from gymjax._core.leaves import contains_tracer
 from gymjax._core.stream import Stream, require_key
 from gymjax._rollout.arguments import (
     fold_parts,
@@ -22,7 +23,7 @@ from gymjax._rollout.devices import as_on_one_device, mesh_of, require_movable, 
 from gymjax._rollout.lanes import Inputs, Lanes
 from gymjax._rollout.loop import advance, begin
 from gymjax._rollout.placement import readable
-from gymjax._rollout.policy import contains_tracer, split_policy
+from gymjax._rollout.policy import split_policy
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
 
 _advance_programs = jax.jit(advance, static_argnums=(0, 1, 2))

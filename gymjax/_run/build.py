@@ -147,7 +147,8 @@ def _on_backend(settings: Settings, original: Factory, drawing: Drawing) -> Env:
         raise settings.error(
             ("capacities",), "only compiled envs have any, and the backend is host."
         )
-    sizes = ({"*": drawing.capacity} if drawing.capacity else {}) | capacities or None
+    default = {"*": drawing.capacity} if drawing.capacity else {}
+    sizes = (default | capacities) or None
     try:
         return wrap(original, backend=backend, capacities=sizes, keep=drawing.keep, workers=workers)
     except ValueError as error:

@@ -15,6 +15,7 @@ from gymjax._core.actions import conform_action
 from gymjax._core.env import Env
 from gymjax._core.failure import mark_failed
 from gymjax._core.immutable import Immutable
+from gymjax._core.leaves import is_traced
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.struct import struct
@@ -108,7 +109,7 @@ class GymnaxAdapter(Immutable, Environment):
         return self.default_params if params is None else params
 
     def _raise_if_concrete(self, state: State) -> None:
-        if not isinstance(state.env_state.failure, jax.core.Tracer):
+        if not is_traced(state.env_state.failure):
             self.raise_if_failed(state)
 
     def _describe_value(self) -> Hashable:

@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.info import is_mask
+from gymjax._core.leaves import jax_dtype
 from gymjax._core.tree_map import matching_parts
-from gymjax.spaces._precision import jax_dtype, overflow
+from gymjax.spaces._precision import overflow
 
 
 def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -> Any:

@@ -10,7 +10,8 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from gymjax.spaces._precision import is_traced, jax_dtype, limits, out_of_range, overflow
+from gymjax._core.leaves import is_traced, jax_dtype
+from gymjax.spaces._precision import limits, out_of_range, overflow
 
 SIDES = (("low", "bounded_below"), ("high", "bounded_above"))
 

@@ -9,17 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.leaves import is_traced, is_typed_key, jax_dtype
 from gymjax.spaces._box_pytree import bound_as_leaf, unpack
 from gymjax.spaces._one_of import candidates
-from gymjax.spaces._precision import (
-    as_jax,
-    discrete_range,
-    has_jax_array,
-    is_traced,
-    jax_dtype,
-    limits,
-    saturate,
-)
+from gymjax.spaces._precision import as_jax, discrete_range, has_jax_array, limits, saturate
 from gymjax.spaces._support import require_supported
 
 
@@ -87,7 +80,7 @@ def _host_contains(space: Any, x: Any) -> Any:
 
 
 def _array_contains(space: Any, x: jax.Array) -> Any:
-    if x.shape != space.shape or jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
+    if x.shape != space.shape or is_typed_key(x):
         return False
     if isinstance(space, spaces.MultiBinary):
         return jnp.all((x == 0) | (x == 1))

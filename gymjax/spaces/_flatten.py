@@ -7,17 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.leaves import is_traced, jax_dtype
 from gymjax._core.tree_map import matching_parts
 from gymjax.spaces._one_of import candidates, choose, one_of_value
-from gymjax.spaces._precision import (
-    as_jax,
-    discrete_range,
-    is_traced,
-    jax_dtype,
-    narrow,
-    out_of_range,
-    overflow,
-)
+from gymjax.spaces._precision import as_jax, discrete_range, narrow, out_of_range, overflow
 from gymjax.spaces._support import require_supported, walk
 
 

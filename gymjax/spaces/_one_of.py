@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from gymnasium import spaces
 
-from gymjax.spaces._precision import jax_dtype
+from gymjax._core.leaves import jax_dtype
 
 
 class Alternatives(tuple):

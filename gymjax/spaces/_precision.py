@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-
-def is_traced(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
-
-
-def jax_dtype(dtype: Any) -> np.dtype:
-    """The dtype that JAX uses in place of `dtype`, in the current x64 mode."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+from gymjax._core.leaves import jax_dtype
 
 
 def limits(dtype: np.dtype) -> tuple[Any, Any]:

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.leaves import is_traced, jax_dtype
 from gymjax._core.tree_map import matching_parts
 from gymjax.spaces._one_of import one_of_value
-from gymjax.spaces._precision import as_jax, discrete_range, is_traced, jax_dtype, narrow
+from gymjax.spaces._precision import as_jax, discrete_range, narrow
 from gymjax.spaces._random import Draws
 from gymjax.spaces._sample_box import sample_box, uniform_integers
 from gymjax.spaces._support import require_supported

@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import spaces
 from jax import lax
 
+from gymjax._core.leaves import is_traced, jax_dtype
 from gymjax.spaces._box_pytree import SIDES, bound_as_leaf, unpack
-from gymjax.spaces._precision import is_traced, jax_dtype, limits, overflow
+from gymjax.spaces._precision import limits, overflow
 from gymjax.spaces._random import Draws
 
 

@@ -22,7 +22,7 @@ from gymjax.wrappers._observations import ObservationWrapper
 _FIELDS = ("mean", "var", "count")
 
 
-class _Normalizer(Wrapper):
+class Normalizer(Wrapper):
     """Its data is a pair: the moments, and whatever belongs to the lane alone."""
 
     _stateful = True
@@ -100,7 +100,7 @@ class _Normalizer(Wrapper):
         return changed[0], select(mask, changed[1], unchanged[1])
 
 
-class NormalizeObservation(_Normalizer, ObservationWrapper):
+class NormalizeObservation(Normalizer, ObservationWrapper):
     """Shift and scale observations to a running mean of 0 and variance of 1, as float32.
 
     The statistics survive resets. Lanes of the innermost `vmap` share them, so an outer `vmap`
@@ -136,7 +136,7 @@ class NormalizeObservation(_Normalizer, ObservationWrapper):
         return (moments, None), attrs.evolve(event.timestep, obs=scaled.astype(np.float32))
 
 
-class NormalizeReward(_Normalizer):
+class NormalizeReward(Normalizer):
     """Divide rewards by the running standard deviation of the return discounted by `gamma`.
 
     Each component of a vector reward has its own. `shared`, `statistics` and

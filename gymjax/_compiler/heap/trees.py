@@ -121,6 +121,12 @@ def items_in_use(column: Column, active: Node) -> Node:
     return ir.and_(ir.reshape(ir.broadcast(active, column.length.shape), shape), filled)
 
 
+def own_nodes(tree: Any) -> list[Node]:
+    """The node of a leaf, the tag of a choice or the length of a column."""
+    found = (getattr(tree, name, None) for name in ("node", "tag", "length"))
+    return [node for node in found if node is not None]
+
+
 def subtrees(tree: Any) -> Iterator[Any]:
     """`tree` and everything beneath it."""
     work = [tree]

@@ -104,6 +104,11 @@ class Cell:
         self.owner = owner
         self.place = place
 
+    @property
+    def is_variable(self) -> bool:
+        """Whether this is an attribute or a variable, rather than the content of a container."""
+        return self.owner is None or isinstance(self.owner, Instance)
+
 
 class HeapObject(Symbolic):
     """A mutable object with an identity.

@@ -16,6 +16,8 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.program.discovery import STEP
 from gymjax._compiler.program.program import Program
 
+_FIXED = "fixed, since a shape or the structure of the code depends on them"
+
 
 def _portable(part: Any) -> Any:
     """A part of a layout, in terms that are the same for every compilation of one env."""
@@ -74,46 +76,40 @@ def capacities(program: Program) -> dict[str, int]:
 
 
 def describe(program: Program, params: dict[str, Any], notes: dict[str, str]) -> list[str]:
-    layout, storage = program.layout, program.storage
-    roots = [str(cell.place) for cell in layout.cells]
-    live = {_root(storage.names[variable], roots) for variable in program.variables}
-    varying = {_root(name, roots) for name in storage.names.values()}
-    lost = {
-        str(c.place)
-        for c in layout.cells
-        if any(type(t) is Lost for _, t in layout.parts(layout.tree.children[c]))
-    }
+    """The lines of `explain`. `notes` has a remark for some of the `params`."""
+    roots = [str(cell.place) for cell in program.layout.cells]
+    live = {_root(program.storage.names[variable], roots) for variable in program.variables}
+    pinned = program.knowledge.pinned & program.world.params.keys()
+    limits = capacities(program).items()
     sections = {
         "state": _state_lines(program),
-        "params": [
-            f"{name} = {_brief(value)}" + (f"  ({notes[name]})" if name in notes else "")
-            for name, value in params.items()
-        ],
-        "fixed, since a shape or the structure of the code depends on them": sorted(
-            name
-            for name in program.knowledge.pinned & program.world.params.keys()
-            if name not in roots
-        ),
-        "capacities": [
-            f"{name}: {size}"
-            for name, size in capacities(program).items()
-            if name.startswith(tuple(live))
-        ],
-        "dropped": [
-            *(
-                f"{name}, which no output needs"
-                for name in roots
-                if name in (varying | lost) - live
-            ),
-            *(f"{name}: {reason}" for name, reason in program.dropped_info.items()),
-            *program.world.notes,
-        ],
+        "params": [_param_line(name, value, notes.get(name)) for name, value in params.items()],
+        _FIXED: sorted(pinned.difference(roots)),
+        "capacities": [f"{name}: {size}" for name, size in limits if name.startswith(tuple(live))],
+        "dropped": _dropped_lines(program, roots, live),
     }
+    lines = []
+    for title, entries in sections.items():
+        if entries:
+            lines += [f"{title}:", *(f"  {entry}" for entry in entries)]
+    return lines
+
+
+def _param_line(name: str, value: Any, note: str | None) -> str:
+    line = f"{name} = {_brief(value)}"
+    return line if note is None else f"{line}  ({note})"
+
+
+def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[str]:
+    layout = program.layout
+    changing = {_root(name, roots) for name in program.storage.names.values()}
+    for cell in layout.cells:
+        if any(type(part) is Lost for _, part in layout.parts(layout.tree.children[cell])):
+            changing.add(str(cell.place))
     return [
-        line
-        for title, lines in sections.items()
-        if lines
-        for line in (f"{title}:", *(f"  {each}" for each in lines))
+        *(f"{name}, which no output needs" for name in roots if name in changing - live),
+        *(f"{name}: {reason}" for name, reason in program.dropped_info.items()),
+        *program.world.notes,
     ]
 
 

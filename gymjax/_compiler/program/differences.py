@@ -57,11 +57,9 @@ class _Comparison:
             a, b = np.asarray(a), np.asarray(b)
             if a.dtype != b.dtype or a.shape != b.shape:
                 return False
-            return (
-                self._same(a.tolist(), b.tolist())
-                if a.dtype.hasobject
-                else a.tobytes() == b.tobytes()
-            )
+            if a.dtype.hasobject:
+                return self._same(a.tolist(), b.tolist())
+            return a.tobytes() == b.tobytes()
         if isinstance(a, set | frozenset) or (
             isinstance(a, IMMUTABLE) and not isinstance(a, types.FunctionType)
         ):

@@ -104,17 +104,13 @@ class Discovery:
     def find_state(self) -> None:
         for layer, place in zip(self._layers, layer_places(self._layers), strict=True):
             self._root = self.world.value(layer, place)
-        extra = (
-            []
-            if self._options is None
-            else [Method("reset", fresh, True) for fresh in (True, False)]
-        )
+        with_options = [method._replace(with_options=True) for method in (START, RESET)]
         while True:
             try:
                 # The usual methods settle first, so that options which fit keep the layout.
                 self._settle([START, STEP, RESET])
-                if extra:
-                    self._settle([*extra, STEP, RESET, START])
+                if self._options is not None:
+                    self._settle([*with_options, STEP, RESET, START])
                 break
             except Reshaped:
                 self.layout.restart()

@@ -17,7 +17,7 @@ import numpy as np
 
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.pools import Pool
-from gymjax._compiler.heap.values import MISSING, Buffer, Cell, Instance, Place
+from gymjax._compiler.heap.values import MISSING, Buffer, Cell, Place
 from gymjax._compiler.heap.world import class_attribute, memory_of
 from gymjax._compiler.program.attempts import exclusively
 from gymjax._compiler.program.description import outline_of
@@ -159,13 +159,14 @@ class _Scene:
     def _write(self, cell: Cell, trail: list[Any], value: Any) -> None:
         assert cell.place is not None
         found = trail[-1]
-        if cell.owner is None or isinstance(cell.owner, Instance):
+        if cell.is_variable:
             self._assign(trail[-2], cell.place.steps[-1][1], value)
         elif isinstance(cell.owner, Buffer):
             base = memory_of(found)[0]
             self._undo.callback(functools.partial(np.copyto, base), base.copy())
             np.copyto(base if base.flags.c_contiguous else base.T, value, "unsafe")
         else:
+            assert cell.owner is not None
             self._undo.callback(refill, found, copy.copy(found))
             refill(found, as_filling(cell.owner.kind, value))
 
@@ -177,7 +178,7 @@ class _Scene:
     def _withhold_cell(self, cell: Cell, trail: list[Any]) -> None:
         assert cell.place is not None
         name, steps = str(cell.place), cell.place.steps
-        if cell.owner is None or isinstance(cell.owner, Instance):
+        if cell.is_variable:
             return self._withhold(trail[-2], steps[-1][1], name)
         # A container is withheld wherever the copy refers to it.
         last = max(i for i, (kind, _) in enumerate(steps) if kind == "attribute")

@@ -15,6 +15,7 @@ from gymjax._compiler.program import meaning
 from gymjax._compiler.program.holdings import Holdings
 from gymjax._compiler.program.positions import EACH, Positions
 from gymjax._compiler.program.program import Program
+from gymjax._compiler.program.restating import attributes_of
 from gymjax._core.named_arrays import Arrays, Shape
 
 KIND, LENGTH, ID = ":kind", ":length", ":id"
@@ -27,7 +28,7 @@ def export_variables(
 ) -> tuple[Arrays, dict[str, Any]]:
     """The arrays, and what the header says of them. Their shapes do not depend on the values."""
     writer = _Writer(program, [np.asarray(leaf) for leaf in leaves], math.prod(batch))
-    for path, part in meaning.attributes_of(program).items():
+    for path, part in attributes_of(program).items():
         writer.write(part, Positions.of_lanes(path, math.prod(batch)))
     arrays, notes = {}, {"kinds": {}, "lengths": {}, "paths": {}}
     for path, entries in writer.entries.items():

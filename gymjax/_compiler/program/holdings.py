@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
-from gymjax._compiler.heap.trees import Choice, Leaf, subtrees
+from gymjax._compiler.heap.trees import Choice, Leaf, own_nodes, subtrees
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.program import Program
 
@@ -66,10 +66,8 @@ class Holdings:
 
     def kept_in(self, tree: Any) -> set[Node]:
         """The variables that hold anything of `tree`."""
-        fields = ("node", "tag", "length")
-        nodes = (getattr(part, name, None) for part in subtrees(tree) for name in fields)
-        backing: dict[Any, list[Node]] = self._backing
-        return {v for node in nodes for v in backing.get(node, ()) if v in self._positions}
+        nodes = (node for part in subtrees(tree) for node in own_nodes(part))
+        return {v for node in nodes for v in self._backing.get(node, ()) if v in self._positions}
 
     def representative(self, choice: Choice) -> int | None:
         """For a choice whose tag was dropped, the option that loses nothing of what is kept.

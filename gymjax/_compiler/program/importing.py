@@ -15,6 +15,7 @@ from gymjax._compiler.program.exported import Exported
 from gymjax._compiler.program.holdings import Holdings
 from gymjax._compiler.program.positions import Positions
 from gymjax._compiler.program.program import Program
+from gymjax._compiler.program.restating import attributes_of
 from gymjax._core.named_arrays import Arrays, converted
 
 
@@ -23,7 +24,7 @@ def import_variables(
 ) -> list[np.ndarray]:
     """The variables, with the batch axes of `failed`."""
     reader = _Reader(program, Exported(arrays, header, failed.shape), failed)
-    for path, part in meaning.attributes_of(program).items():
+    for path, part in attributes_of(program).items():
         reader.read(part, Positions.of_lanes(path, failed.size))
     if reader.invented:
         warnings.warn(

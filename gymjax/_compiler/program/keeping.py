@@ -1,6 +1,5 @@
 """The attributes that the user wants in the state although no output needs them: `keep`."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,8 +7,9 @@ from gymjax._compiler.heap.capture import ROW
 from gymjax._compiler.heap.layout import Layout, path_name
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.storage import Storage
-from gymjax._compiler.heap.trees import Alias, Branch, Known, Lost, subtrees
-from gymjax._compiler.heap.values import Array, HeapObject
+from gymjax._compiler.heap.trees import Alias, Branch, Known, Lost, own_nodes, subtrees
+from gymjax._compiler.heap.values import Array, HeapObject, holder_of
+from gymjax._core.spelling import did_you_mean, sentences
 
 
 def names_to_keep(keep: Any) -> tuple[str, ...]:
@@ -30,12 +30,9 @@ def require_keepable(layout: Layout, keep: tuple[str, ...]) -> None:
     names = [name for name, _ in _attributes(layout, layout.tree)]
     for wanted in keep:
         if not any(_is_within(name, wanted) for name in names):
-            close = difflib.get_close_matches(wanted, names, n=1)
-            raise ValueError(
-                f"Cannot keep {wanted!r}: `reset` and `step` write no such attribute. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
-                + "`explain` lists what was dropped."
-            )
+            cause = f"Cannot keep {wanted!r}: `reset` and `step` write no such attribute."
+            advice = did_you_mean(wanted, names), "`explain` lists what was dropped."
+            raise ValueError(sentences(cause, *advice))
 
 
 def wanted_positions(layout: Layout, storage: Storage, keep: tuple[str, ...]) -> set[int]:
@@ -57,9 +54,9 @@ def wanted_positions(layout: Layout, storage: Storage, keep: tuple[str, ...]) ->
             elif type(part) is Branch and part.key[0] == ROW:
                 work.append(cells[part.key[1].table])
             elif type(part) is Known and isinstance(part.value, HeapObject | Array):
-                owner = getattr(part.value, "buffer", part.value)
+                owner = holder_of(part.value)
                 work += (tree for cell, tree in cells.items() if cell.owner is owner)
-            for node in filter(None, (getattr(part, x, None) for x in ("node", "tag", "length"))):
+            for node in own_nodes(part):
                 if node.poison:
                     raise node.poison
                 wanted.update(storage.backing.get(node, ()))

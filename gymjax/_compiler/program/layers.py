@@ -1,5 +1,6 @@
 """An env and the wrappers around it, and finding things in them by place."""
 
+import types
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -36,12 +37,12 @@ def trail(layers: list[gym.Env], place: Place) -> list[Any]:
     for position, (kind, key) in enumerate(place.steps):
         holder = found[-1]
         try:
-            if not position and type(holder).__name__ == "cell":
+            if not position and isinstance(holder, types.CellType):
                 found.append(holder.cell_contents)
             elif kind == "item" or (not position and isinstance(holder, dict)):
-                found.append(
-                    holder[key] if not isinstance(holder, dict) or key in holder else MISSING
-                )
+                # Indexing would add the key to a defaultdict.
+                is_absent = isinstance(holder, dict) and key not in holder
+                found.append(MISSING if is_absent else holder[key])
             else:
                 own = getattr(holder, "__dict__", {})
                 found.append(own[key] if key in own else getattr(holder, key))

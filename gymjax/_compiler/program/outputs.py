@@ -43,13 +43,12 @@ class Returned(NamedTuple):
 
 
 def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> Returned:
-    if any(
-        not isinstance(v, tuple) or len(v) != (5 if is_step else 2)
-        for _, v in options_of(ctx.resolve(value))
-    ):
+    count = 5 if is_step else 2
+    options = [option for _, option in options_of(ctx.resolve(value))]
+    if not all(isinstance(option, tuple) and len(option) == count for option in options):
         wanted = "(obs, reward, terminated, truncated, info)" if is_step else "(obs, info)"
         ctx.refuse(f"This method must return {wanted}.", "Follow Gymnasium's interface.")
-    obs, *middle, info = items.unpack(ctx, value, 5 if is_step else 2)
+    obs, *middle, info = items.unpack(ctx, value, count)
     obs = _observation(ctx, obs, space, "the observation")
     reward = _reward(ctx, middle[0]) if is_step else None
     flags = [operators.truth(ctx, flag) for flag in middle[1:]] or [ir.const(False)] * 2
@@ -150,10 +149,8 @@ def _info(
         yield path, (present, _info_array(ctx, value, present))
         return
     contents = [ctx.read(mapping.cell) for _, mapping in options]
-    if any(
-        mapping.keyed or isinstance(c, Unusable)
-        for (_, mapping), c in zip(options, contents, strict=True)
-    ):
+    is_lost = any(isinstance(content, Unusable) for content in contents)
+    if is_lost or any(mapping.keyed for _, mapping in options):
         yield path, (present, "its keys are only known at run time")
         return
     yield path, (present, None)

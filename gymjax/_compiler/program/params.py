@@ -1,7 +1,6 @@
 """The numbers that an env reads and never writes."""
 
 import collections
-import difflib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.heap.values import Place
+from gymjax._core.leaves import contains_tracer, is_traced, jax_dtype
+from gymjax._core.spelling import did_you_mean, sentences
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -44,12 +45,11 @@ class Params:
         return self._values[name]
 
     def _unknown(self, name: str) -> str:
-        close = difflib.get_close_matches(name, self._values, n=1)
-        return (
-            f"This env has no param {name!r}. "
-            + (f"Did you mean {close[0]!r}? " if close else "")
-            + f"Its params are: {', '.join(self._values) or 'none'}. To change anything else, such "
-            "as a number that decides a shape, set it on the Python env and wrap that."
+        return sentences(
+            f"This env has no param {name!r}.",
+            did_you_mean(name, self._values),
+            f"Its params are: {', '.join(self._values) or 'none'}. To change anything else, such "
+            "as a number that decides a shape, set it on the Python env and wrap that.",
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -108,8 +108,8 @@ def _require_like(name: str, value: Any, default: np.ndarray) -> None:
         raise TypeError(f"Expected real numbers for the param {name!r}, got complex ones.")
     if is_float(default) or is_float(value):
         return
-    dtype = np.dtype(jax.dtypes.canonicalize_dtype(default.dtype))
-    if isinstance(value, jax.core.Tracer):
+    dtype = jax_dtype(default.dtype)
+    if is_traced(value):
         if not np.can_cast(jnp.result_type(value), dtype):
             raise TypeError(
                 f"The param {name!r} is of type {dtype}, which cannot hold every "
@@ -123,8 +123,7 @@ def _require_like(name: str, value: Any, default: np.ndarray) -> None:
 
 def _stacked(items: list | tuple) -> Any:
     """NumPy keeps 64 bits, whatever mode JAX is in when the params are used."""
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(items))
-    return jnp.asarray(items) if traced else np.asarray(items)
+    return jnp.asarray(items) if contains_tracer(items) else np.asarray(items)
 
 
 def public_names(places: Mapping[str, Place]) -> dict[str, str]:

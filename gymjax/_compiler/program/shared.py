@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.heap.pools import Pool
-from gymjax._compiler.heap.values import MISSING, Instance
+from gymjax._compiler.heap.values import MISSING
 from gymjax._compiler.heap.world import memory_of
 from gymjax._compiler.program.layers import Layer, trail
 from gymjax._compiler.program.program import Program
@@ -25,7 +25,7 @@ def restoring_shared(program: Program) -> Iterator[None]:
             if cell.place is None or isinstance(cell.place.root, Layer | Pool):
                 continue
             *holders, found = trail([], cell.place)
-            if cell.owner is None or isinstance(cell.owner, Instance):
+            if cell.is_variable:
                 undo.callback(assign, holders[-1], cell.place.steps[-1][1], found)
             elif isinstance(found, np.ndarray):
                 base = memory_of(found)[0]
@@ -40,8 +40,10 @@ def assign(holder: Any, name: str, value: Any) -> None:
     if isinstance(holder, types.CellType):
         name = "cell_contents"
     owner: Any = type if isinstance(holder, type) else object
-    if isinstance(holder, dict):
-        holder.pop(name, None) if value is MISSING else holder.update({name: value})
+    if isinstance(holder, dict) and value is MISSING:
+        holder.pop(name, None)
+    elif isinstance(holder, dict):
+        holder.update({name: value})
     elif value is not MISSING:
         owner.__setattr__(holder, name, value)
     else:
