@@ -2,8 +2,6 @@
 
 import contextlib
 import copy
-import io
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +11,7 @@ import numpy as np
 from gymjax._check.fields import Fields, output_fields
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
+from gymjax._compiler.program.attempts import exclusively
 from gymjax._compiler.program.layers import Layer, layers_of
 from gymjax._compiler.program.readback import StateReader
 from gymjax._compiler.program.shared import give_params, restoring_shared
@@ -20,6 +19,7 @@ from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.random.standing_in import standing_in
 from gymjax._core.clone import clone
+from gymjax._core.quiet import silenced
 
 
 class Original:
@@ -36,17 +36,15 @@ class Original:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Call the env within this. Afterwards, whatever it shares with others is as it was."""
-        with restoring_shared(self._recorded.program), standing_in(self.env):
+        # A thread that compiled meanwhile would take the stand-ins for the env's own code.
+        with exclusively(), restoring_shared(self._recorded.program), standing_in(self.env):
             yield
 
     def __call__(self, call: Call, replay: Replay) -> Fields | Exception:
         """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
         token = draws.replay.set(replay)
         try:
-            with (
-                contextlib.redirect_stdout(io.StringIO()),
-                warnings.catch_warnings(action="ignore"),
-            ):
+            with silenced(), np.errstate(all="ignore"):
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)

@@ -18,9 +18,10 @@ import numpy as np
 from gymnasium.utils import EzPickle
 
 from gymjax._core.pickling import dumps, loads
+from gymjax._core.stack import with_deep_stack
 from gymjax._core.views import base_of, placement, view_at
 
-__all__ = ["Cloner", "clone", "dumps", "loads", "set_state"]
+__all__ = ["Cloner", "clone", "dumps", "loads", "names_in", "set_state"]
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ def clone(env: T, replace: Callable[[Any], Any] | None = None) -> T:
     `replace(obj)` is asked once about each object but numbers, strings and builtin containers.
     It returns what stands for `obj` in the copy, or else None or `obj` to have it copied.
     """
-    return Cloner(env, replace).copy(env)
+    return with_deep_stack(lambda: Cloner(env, replace).copy(env))
 
 
 class Cloner:
@@ -153,7 +154,7 @@ class Cloner:
     def _copy_function(self, function: Any) -> Any:
         code, scope = function.__code__, function.__globals__
         # At the top of a script, `lambda obs: obs / env.scale` reads the env as a global.
-        layers = [name for name in _names_in(code) if id(scope.get(name)) in self._layers]
+        layers = [name for name in names_in(code) if id(scope.get(name)) in self._layers]
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         captures = set(code.co_freevars) - {"__class__"} or not _ATOMS.issuperset(
             map(type, defaults)
@@ -268,6 +269,7 @@ def _is_importable(function: Any) -> bool:
     return found is function
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    nested = (_names_in(const) for const in code.co_consts if isinstance(const, types.CodeType))
+def names_in(code: types.CodeType) -> set[str]:
+    """The globals and attributes that `code` spells out."""
+    nested = (names_in(const) for const in code.co_consts if isinstance(const, types.CodeType))
     return set(code.co_names).union(*nested)

@@ -1,10 +1,14 @@
 """Bringing under the key the randomness that `reset(seed=...)` does not reach."""
 
 import random
+import threading
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+# Swaps that overlapped would leave an instance's state in force for ever.
+_IN_FORCE = threading.RLock()
 
 
 class GlobalGenerators:
@@ -14,10 +18,14 @@ class GlobalGenerators:
         self._states = np.random.RandomState(seed).get_state(), random.Random(seed).getstate()
 
     def __enter__(self) -> None:
+        _IN_FORCE.acquire()
         self._swap()
 
     def __exit__(self, *_: object) -> None:
-        self._swap()
+        try:
+            self._swap()
+        finally:
+            _IN_FORCE.release()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, GlobalGenerators):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils import EzPickle
 
 from gymjax._core.clone import Cloner
+from gymjax._core.quiet import quietly
 from gymjax._core.value_key import value_key
 from gymjax._host.fields import as_numbers
 from gymjax._host.generators import GlobalGenerators
@@ -65,7 +65,7 @@ def _shell_for(core: gym.Env, cloner: Cloner) -> Shell:
     if construct is None:
         raise _NotCopyable(f"its attribute {engine[0]!r} cannot be copied")
     shell = cloner.record(core, Shell(construct, engine))
-    with warnings.catch_warnings(action="ignore"), GlobalGenerators(0):
+    with quietly(), GlobalGenerators(0):
         fresh = construct().unwrapped
         for name in engine:
             if _holds_engine(vars(fresh).get(name), fresh):

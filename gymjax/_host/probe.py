@@ -1,7 +1,6 @@
 """Finding an env's layout by playing a spare instance: spaces say nothing of rewards and info."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.clone import clone
+from gymjax._core.quiet import quietly
 from gymjax._host.fields import Field, as_numbers, fits, pick, squeezed
 from gymjax._host.generators import GlobalGenerators
 from gymjax._host.instances import dispose_of
@@ -29,7 +29,7 @@ def probe(
     """The layout of an env, and whether it draws from `np.random` or `random`."""
     actions = tuple(_action_fields(action_space))
     survey, generators = _Survey(observation_space), GlobalGenerators(0)
-    with warnings.catch_warnings(action="ignore"), generators:
+    with quietly(), np.errstate(), generators:
         env = recipe.build(0)
         _play(env, clone(action_space), survey)
         dispose_of(env, recipe)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from gymjax import CompileError
-from gymjax._compiler.quiet import quietly
+from gymjax._core.quiet import quietly
 from tests.compiler.harness import agrees, run_compiled
 
 LEVELS = [1, 2]

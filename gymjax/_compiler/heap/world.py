@@ -17,6 +17,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Knowledge, Memory
 from gymjax._compiler.heap.pools import Pool
+from gymjax._compiler.heap.sizes import Sizes
 from gymjax._compiler.heap.values import (
     MISSING,
     NUMBER_DTYPES,
@@ -69,6 +70,7 @@ class World:
     ) -> None:
         self.knowledge = knowledge
         self.graph = ir.Graph()
+        self.sizes = Sizes(self.graph)
         self.stand_in = stand_in
         self._param_types = param_types
         self.params: dict[str, tuple[Place, Any, Cell | None]] = {}
@@ -151,6 +153,8 @@ class World:
         return value
 
     def _content(self, obj: Any, value: HeapObject, place: Place) -> Any:
+        if isinstance(value, ListObject | DictObject):
+            self.sizes.count_items(len(obj))
         if isinstance(value, ListObject):
             return Slots.of(self.value(item, place.item(i)) for i, item in enumerate(obj))
         if not isinstance(value, DictObject):
@@ -162,6 +166,7 @@ class World:
     def _array(self, array: np.ndarray, place: Place) -> Array:
         base, offset, strides = memory_of(array)
         if id(base) not in self._buffers:
+            self.sizes.require_room(base.shape)
             data = ir.const(base if base.flags.c_contiguous else base.T)
             buffer = Buffer(np.ndarray, OUTSIDE, data, data.dtype, data.shape)
             buffer.place = buffer.cell.place = place

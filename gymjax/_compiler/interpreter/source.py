@@ -7,9 +7,10 @@ import functools
 import inspect
 import linecache
 import types
+import weakref
 from collections.abc import Iterator
 
-from gymjax._compiler.quiet import quietly
+from gymjax._core.quiet import quietly
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -50,16 +51,22 @@ def definition(code: types.CodeType) -> FunctionNode:
     return _definition(code, code.co_filename)
 
 
-@functools.lru_cache(maxsize=4096)
+# Each is the one function for its lambda while a program holds it, and keeps no env alive.
+_lambdas: weakref.WeakValueDictionary[tuple, types.FunctionType] = weakref.WeakValueDictionary()
+
+
 def free_standing(node: ast.Lambda, outer: types.FunctionType) -> types.FunctionType | None:
     """The real function for a lambda inside `outer`, if it needs nothing from a running call."""
     if node.args.defaults or node.args.kwonlyargs:
         return None
+    key = (node, id(outer.__globals__))
+    if made := _lambdas.get(key):
+        return made
     for code in _nested(outer.__code__):
         if code.co_name == "<lambda>" and not code.co_freevars:
             with contextlib.suppress(NoSource):
                 if definition(code) is node:
-                    return types.FunctionType(code, outer.__globals__)
+                    return _lambdas.setdefault(key, types.FunctionType(code, outer.__globals__))
     return None
 
 

@@ -1,34 +1,45 @@
 """Compiling again, with what the last attempt taught, until it works or nothing is left to try."""
 
 import contextlib
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import gymjax._compiler.rules.everything  # noqa: F401
-from gymjax._compiler.errors import CompileError, Restart
+from gymjax._compiler.errors import CompileError, Location, Restart
 from gymjax._compiler.heap.memory import Knowledge
 from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._core.stack import MAX_FRAMES, with_deep_stack
 
 T = TypeVar("T")
 _MAX_ATTEMPTS = 60
-# One interpreted call takes dozens of our own.
-_STACK_DEPTH = 20_000
 # Compiling is pure Python, so threads gain nothing by doing it side by side.
 _LOCK = threading.RLock()
 
 
-@contextlib.contextmanager
-def exclusively() -> Iterator[None]:
-    """One thread at a time, with a deep stack."""
-    with _LOCK:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _STACK_DEPTH))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
+def exclusively() -> contextlib.AbstractContextManager:
+    """One thread at a time."""
+    return _LOCK
+
+
+class _TooDeep(RecursionError):
+    """The stack overflowed while the code at the end of `chain` was interpreted."""
+
+    def __init__(self, chain: tuple[Location, ...]) -> None:
+        self.chain = chain
+
+
+def with_room(work: Callable[[], T]) -> T:
+    """Run `work` exclusively, and refuse it if even a deep stack overflows."""
+    try:
+        with _LOCK:
+            return with_deep_stack(work)
+    except RecursionError as error:
+        cause = (
+            "This code or its data is too deeply nested to compile: "
+            f"it takes more than {MAX_FRAMES:,} frames of Python's stack."
+        )
+        raise CompileError(cause, chain=getattr(error, "chain", ())) from None
 
 
 def with_retries(
@@ -38,8 +49,7 @@ def with_retries(
     first: CompileError | None = None
     for _ in range(_MAX_ATTEMPTS):
         try:
-            with exclusively():
-                return attempt()
+            return with_room(attempt)
         except Restart:
             continue
         except CompileError as error:
@@ -70,10 +80,13 @@ def reporting(interpreter: Interpreter) -> Iterator[None]:
         raise
     except Exception as fault:
         chain = getattr(fault, "_gymjax_chain", None) or interpreter.locations()
-        if isinstance(fault, RecursionError | MemoryError):
-            raise CompileError(
-                "This code or its data is too large or too deeply nested to compile.", chain=chain
-            ) from None
+        if isinstance(fault, RecursionError):
+            raise _TooDeep(chain) from None
+        if isinstance(fault, MemoryError):
+            cause = "This code or its data is too large to compile in the memory that there is."
+            error = CompileError(cause, chain=chain)
+            error._exhausted = True
+            raise error from None
         cause = f"This use of Python or NumPy is not compiled ({type(fault).__name__}: {fault})."
         error = CompileError(cause, chain=chain)
         error._fault = fault

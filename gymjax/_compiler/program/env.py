@@ -14,6 +14,7 @@ import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
 from gymjax._compiler.program import description, drawing, exporting, importing, keeping
+from gymjax._compiler.program.attempts import with_room
 from gymjax._compiler.program.autoreset import reset_where
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
@@ -70,7 +71,7 @@ class CompiledEnv(Env):
         token: str | None = None,
         keep: tuple[str, ...] = (),
     ) -> None:
-        self._original = clone.clone(env)
+        self._original = with_room(lambda: clone.clone(env))
         self.observation_space = clone.clone(env.observation_space)
         self.action_space = clone.clone(env.action_space)
         self._capacities = {
@@ -127,7 +128,7 @@ class CompiledEnv(Env):
         if variant not in self._programs:
             options = None if variant.options is None else variant.options.get()
             program = self._compile(self._original, options, variant.retyped)
-            self._programs[variant] = program, description.state_identity(program)
+            self._programs.setdefault(variant, (program, description.state_identity(program)))
         return self._programs[variant]
 
     def _compile(
@@ -229,7 +230,7 @@ class CompiledEnv(Env):
         return state, result.timestep
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
-        for program, _ in self._programs.values():
+        for program, _ in list(self._programs.values()):
             if code in program.failures:
                 return program.failures[code].exception(lane)
         return super()._exception(code, lane)
@@ -272,7 +273,7 @@ class CompiledEnv(Env):
     def _program_of(self, data: Any) -> Program:
         if isinstance(data, Variables):
             self._variant(Variant(data.options))
-            for program, identity in self._programs.values():
+            for program, identity in list(self._programs.values()):
                 if identity == data.identity:
                     return program
         raise ValueError(_mismatch(has_options=False, has_new_floats=False))

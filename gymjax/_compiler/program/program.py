@@ -23,7 +23,7 @@ from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import keeping, outputs
-from gymjax._compiler.program.attempts import exclusively, reporting, with_retries
+from gymjax._compiler.program.attempts import reporting, with_retries, with_room
 from gymjax._compiler.program.discovery import STEP, Discovery, Method
 from gymjax._core.failure import Failure, mark_failed
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
@@ -146,9 +146,13 @@ class Program:
     def entry(self, method: Method, given: frozenset[str], record: bool = False) -> Entry:
         """A method as a function. Params other than those `given` are folded in as constants."""
         key = (method, given, record)
+
+        def build() -> Entry:
+            with self.world.graph.active():
+                return self._build(self.graphs[method], method is STEP, given, record)
+
         if key not in self._entries:
-            with exclusively(), self.world.graph.active():
-                self._entries[key] = self._build(self.graphs[method], method is STEP, given, record)
+            self._entries.setdefault(key, with_room(build))
         return self._entries[key]
 
     def _build(self, graph: Graph, is_step: bool, given: frozenset[str], record: bool) -> Entry:
@@ -162,15 +166,18 @@ class Program:
         obs, info = taken_apart((timestep.obs, timestep.info))
         timestep = attrs.evolve(timestep, obs=obs, info=info)
         results = jax.tree.leaves((after, timestep))
-        schedule = Schedule([*results, *filter(None, folded[structure.num_leaves :])], kinds)
+        roots = [*results, *filter(None, folded[structure.num_leaves :])]
+        schedule = Schedule(roots, kinds)
         self.failures.update((failure.code, failure) for failure in schedule.failures())
+        # A constant that only the log needs, such as the range of a seed, may saturate.
+        unlogged = Schedule(roots, _CHECKS) if record else schedule
         recorder = Recorder(schedule.nodes) if record else None
         inputs = {*graph.before, *jax.tree.leaves(graph.actions)}
 
         @functools.partial(jax.jit, inline=True)
         def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Distinct:
             if runtime_dtype(ir.INT) != ir.INT:
-                schedule.require_32_bits(results, self.world.graph.wide_constants)
+                unlogged.require_32_bits(results, self.world.graph.wide_constants)
             values = dict(zip(graph.before, leaves, strict=False))
             values |= zip(jax.tree.leaves(graph.actions), jax.tree.leaves(action), strict=True)
             for node in schedule.top:

@@ -52,7 +52,7 @@ def has_method(value: Value, name: str) -> bool:
     return isinstance(value, Instance) or owner.__module__ not in ("builtins", "enum")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def defines_operators(cls: type) -> bool:
     """Whether a tuple or enum class has operators written in Python."""
     ignored = ("__new__", "__init__", "__repr__", "__str__", "__getnewargs__", "__replace__")

@@ -19,11 +19,11 @@ from gymjax._compiler.heap.values import (
     options_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import casting, memory_order, operands, slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.shapes import Operand, broadcast, length_of, trimmed, valid, with_length
+from gymjax._core.quiet import quietly
 
 _MOST_COMPARED = 16
 _BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"

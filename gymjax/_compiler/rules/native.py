@@ -29,10 +29,10 @@ from gymjax._compiler.heap.values import (
     scalar,
 )
 from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
-from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import iteration, mappings, memory_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.mapping_order import set_order
+from gymjax._core.quiet import quietly
 
 _PURE_MODULES = (
     *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
@@ -55,6 +55,8 @@ _IN_PLACE_METHODS = frozenset(
 )
 _PURE_BUILTINS = (ascii, bin, bytes, chr, complex, format, frozenset, hex, oct, ord, repr, str)
 _MAX_ITEMS = 1_000_000
+# Making a longer sequence counts as work.
+_FEW_ITEMS = 10_000
 _VIEW = frozenset(["a view that NumPy made"])
 
 
@@ -179,6 +181,8 @@ class NativeCall:
         ctx = self._ctx
         if id(real) in self._originals:
             return self._originals[id(real)][1]
+        if isinstance(real, str | bytes | tuple | list) and len(real) > _FEW_ITEMS:
+            ctx.spend(len(real) // 4)
         if isinstance(real, tuple):
             return rebuild_tuple(type(real), map(self.value, real))
         if type(real) is np.ndarray:
@@ -208,6 +212,7 @@ class NativeCall:
         if real.dtype == object and any(id(item) in self._originals for item in real.flat):
             # It holds our copies, so a write through it would miss the real objects.
             return self._ctx.unusable("An array of lists or dicts is not compiled.", inert=False)
+        self._ctx.world.sizes.require_room(real.shape)
         array = self._ctx.new_array(ir.const(real))
         for other, value in self._originals.values():
             if isinstance(value, Array) and np.may_share_memory(real, other):

@@ -18,10 +18,10 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import attributes, casting, operands, ufuncs
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._core.quiet import quietly
 
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _SHIFTS = (np.left_shift, np.right_shift)

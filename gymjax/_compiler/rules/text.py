@@ -18,10 +18,10 @@ from gymjax._compiler.heap.values import (
     rebuild_tuple,
     scalar,
 )
-from gymjax._compiler.quiet import quietly
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.context import MAX_CASES, Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._core.quiet import quietly
 
 _MAX_COMBINATIONS = 64
 NOT_KNOWN = "Text that depends on run-time values cannot be compiled."

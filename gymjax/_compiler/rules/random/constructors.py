@@ -12,7 +12,13 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.arguments import refuse, reject
 from gymjax._compiler.rules.random.draws import is_fresh
 from gymjax._compiler.rules.random.fixed_seeds import BIT_GENERATORS, SeededGenerator, seeded
-from gymjax._compiler.rules.random.generators import GENERATOR, RANDOM, RANDOM_STATE
+from gymjax._compiler.rules.random.generators import (
+    GENERATOR,
+    RANDOM,
+    RANDOM_STATE,
+    Generator,
+    RandomState,
+)
 from gymjax._compiler.rules.registry import lowers, models
 
 
@@ -40,11 +46,11 @@ def _generator(bit_generator: Any) -> Any:
 
 
 def _default_rng(seed: Any = None) -> Any:
-    if seed is GENERATOR or isinstance(seed, SeededGenerator):
+    if isinstance(seed, (Generator, SeededGenerator)):
         return seed
     if isinstance(seed, Bits):
         return seed.generator
-    return GENERATOR if seed is RANDOM_STATE or is_fresh(seed) else seeded("PCG64", seed)
+    return GENERATOR if isinstance(seed, RandomState) or is_fresh(seed) else seeded("PCG64", seed)
 
 
 def _random_state(seed: Any = None) -> Any:

@@ -14,6 +14,7 @@ from gymjax._compiler.rules.random.distributions import Distributions, plain, sa
 from gymjax._compiler.rules.random.draws import draw
 from gymjax._compiler.rules.random.stateless import Stateless, reseed
 from gymjax._compiler.rules.random.stdlib import Random
+from gymjax._core.per_thread import in_this_thread
 
 
 def _integer_range(dtype: Any) -> tuple[int, int]:
@@ -165,4 +166,4 @@ _STAND_INS: dict[type, Any] = {
 
 def stand_in(obj: Any) -> Any:
     """The model for a real generator; None for any other object."""
-    return _STAND_INS.get(type(obj))
+    return _STAND_INS.get(type(in_this_thread(obj)))

@@ -15,6 +15,8 @@ from gymnasium.utils import seeding
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.random import constructors, draws, scipy_stats
 from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._core.clone import names_in
+from gymjax._core.per_thread import PerThread, overlaid
 
 
 def _class_like(real: type, model: Callable[..., Any]) -> type:
@@ -37,39 +39,48 @@ _MODELS = {
     id(real): _class_like(real, model) if isinstance(real, type) else model
     for real, model in constructors.MODELS.items()
 }
-_LEAVES = frozenset([int, float, bool, str, bytes, type(None)])
+_LEAVES = frozenset([int, float, bool, str, bytes, type(None), PerThread])
 
 
 @contextlib.contextmanager
 def standing_in(env: Any) -> Iterator[None]:
     """Send all of `env`'s randomness through `draws.draw`, which reads `draws.replay`.
 
-    The modules `random` and `np.random` are changed meanwhile, for every thread. No real
-    generator is drawn from, and every name gets its own value back.
+    Other threads go on drawing from the real generators, and this one from none. Every name gets
+    its own value back. Only one thread at a time may do this.
     """
     with contextlib.ExitStack() as undo:
         undo.callback(draws.replayed_seeds.reset, draws.replayed_seeds.set(set()))
         swapper = _Swapper(undo)
         swapper.search(env)
         for module in (random, np.random, seeding):
-            swapper.replace_public_names(module)
+            public = {k: v for k, v in vars(module).items() if not k.startswith("_")}
+            undo.enter_context(overlaid(module, {k: _model(v) for k, v in public.items()}))
         if scipy_stats.MODULE in sys.modules:
             for (owner, name), model in scipy_stats.MODELS.items():
                 cls = getattr(sys.modules[scipy_stats.MODULE], owner)
-                swapper.set(functools.partial(setattr, cls, name), vars(cls)[name], model)
+                real = vars(cls)[name]
+                swapper.set(functools.partial(setattr, cls, name), real, PerThread(model, real))
         yield
 
 
+def _model(value: Any) -> Any:
+    """The model for a generator, its method or its constructor. Any other value is itself."""
+    if isinstance(value, types.MethodType | types.BuiltinMethodType):
+        owner = stand_in(value.__self__)
+        if owner is not None:
+            return getattr(owner, value.__name__)
+    return stand_in(value) or _MODELS.get(id(value), value)
+
+
 def _replacement(value: Any) -> Any:
-    """What stands in for `value`, which may be itself."""
+    """What stands in for `value` where other threads may find it too. It may be itself."""
+    if type(value) is PerThread:
+        return value
     if type(value) is tuple:
         items = tuple(map(_replacement, value))
         return value if all(a is b for a, b in zip(items, value, strict=True)) else items
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
-        model = stand_in(value.__self__)
-        if model is not None:
-            return getattr(model, value.__name__)
-    elif isinstance(value, staticmethod | functools.partial):
+    if isinstance(value, staticmethod | functools.partial):
         inner = value.__func__ if isinstance(value, staticmethod) else value.func
         if isinstance(value, staticmethod):
             return value if _replacement(inner) is inner else staticmethod(_replacement(inner))
@@ -78,17 +89,13 @@ def _replacement(value: Any) -> Any:
         if replaced is not parts:
             keywords = dict(zip(value.keywords, named, strict=True))
             return functools.partial(function, *args, **keywords)
-    return stand_in(value) or _MODELS.get(id(value), value)
+    model = _model(value)
+    return value if model is value else PerThread(model, value)
 
 
 def _is_foreign(obj: Any) -> bool:
     """Whether a class or a function is a library's, or our own."""
     return native.is_library(obj) or (obj.__module__ or "").startswith("gymjax.")
-
-
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return set(code.co_names).union(*inner)
 
 
 class _Swapper:
@@ -102,11 +109,6 @@ class _Swapper:
         if new is not old:
             store(new)
             self._undo.callback(store, old)
-
-    def replace_public_names(self, module: types.ModuleType) -> None:
-        for name, value in list(vars(module).items()):
-            if not name.startswith("_"):
-                self.set(functools.partial(setattr, module, name), value, _replacement(value))
 
     def search(self, root: Any) -> None:
         seen: dict[int, Any] = {}
@@ -173,7 +175,7 @@ class _Swapper:
             with contextlib.suppress(ValueError):
                 self._slot(cell.cell_contents, setattr, cell, "cell_contents")
         # A name may be a global, a module that is imported here, or an attribute of a module.
-        names = _names_in(function.__code__)
+        names = names_in(function.__code__)
         modules = [sys.modules.get(name) for name in names]
         scopes, entered = [function.__globals__], set()
         while scopes:
