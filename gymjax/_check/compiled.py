@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from gymjax._check.lockstep import GROSS_ERROR, LAST_STEPS, Finding, Kind, Lockstep
+from gymjax._check.long_run import long_run_departure
 from gymjax._check.recorded import Recorded
 from gymjax._check.report import Report
 from gymjax._check.shipped import shipped_difference
@@ -15,7 +16,9 @@ from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.clone import clone
 
-_X64 = 'jax.config.update("jax_enable_x64", True)'
+_NEEDS_X64 = 'This env needs 64-bit mode, jax.config.update("jax_enable_x64", True).'
+# The long run has this many steps for each one that is compared with the original.
+_LONG_RUN = 100
 # Rounding that changes more than this share of the calls is no longer an odd tie.
 _OFTEN = 0.05
 _LISTED_BRANCHES = 10
@@ -24,6 +27,7 @@ _OPENINGS = {
     Kind.UNREAD: "Part of the state could not be compared",
     Kind.UNRECORDED: "The original could not be replayed",
     Kind.TIE: "Rounding decides the result, as at a threshold,",
+    Kind.OUTSIDE: "The observation is outside its space, as is the original's,",
 }
 
 
@@ -48,6 +52,12 @@ def check_compiled(
     if difference := shipped_difference(runs[-1]):
         report.problems.append(difference)
         return report
+    if len(runs) > 1 and not any(text.startswith(_NEEDS_X64) for text in report.warnings):
+        actions = [_actions(precise, num_steps, lane, generator) for lane in range(num_envs)[:2]]
+        departure = long_run_departure(precise, actions, _LONG_RUN * num_steps, generator)
+        if departure and departure.share > _OFTEN:
+            often = f"A running total goes wrong in {departure.share:.0%} of episodes."
+            report.warnings.append(f"{_NEEDS_X64} {often}\n{departure.text}")
     modes = " and ".join(_mode(run) for run in runs)
     calls, episodes = sum(len(run.calls) for run in runs), sum(len(run.endings) for run in runs)
     report.notes.insert(
@@ -94,7 +104,7 @@ def _report_findings(run: Lockstep, report: Report) -> None:
         gross = sum(finding.error > GROSS_ERROR for finding in inexact)
         inexact, found[Kind.TIE] = inexact + found[Kind.TIE], []
         texts = report.problems if gross > _OFTEN * len(run.calls) else report.warnings
-        opening = f"This env needs 64-bit mode, {_X64}. It departs from the original"
+        opening = f"{_NEEDS_X64} It departs from the original"
         texts.append(_summary(opening, inexact, run))
     for kind, opening in _OPENINGS.items():
         if found[kind] and not any(text.startswith(opening) for text in report.warnings):

@@ -33,6 +33,18 @@ def output_fields(space: spaces.Space, results: tuple, dropped: Collection[str] 
     return {name: _copy(value) for name, value in fields.items()}
 
 
+def outside_space(space: spaces.Space, fields: Fields) -> str | None:
+    """Describe a part of the observation in `fields` that its space lacks, whatever its dtype."""
+    for name, part in _observation(space, space, "obs"):
+        value = fields[name]
+        with np.errstate(all="ignore"):
+            converted = value.astype(part.dtype)
+        is_whole = converted.dtype.kind == "f" or np.array_equal(converted, value)
+        if not (is_whole and part.contains(converted)):
+            return f"{name} is {_show(value)}, which is not in {part}."
+    return None
+
+
 def unmasked(info: Mapping[str, Any]) -> dict[str, Any]:
     """A compiled env's `info` with only the entries that are present."""
     masks = {key for key in info if is_mask(info, key) and _is_flag(info[key])}

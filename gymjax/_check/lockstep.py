@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._check.fields import Difference, Fields, differences
+from gymjax._check.fields import Difference, Fields, differences, outside_space
 from gymjax._check.original import Original
 from gymjax._check.recorded import Call, Outcome, Recorded
 from gymjax._check.replay import Replay, WrongDraw
@@ -36,6 +36,7 @@ class Kind(enum.Enum):
     UNREAD = enum.auto()  # An attribute of the original does not fit the state.
     UNRECORDED = enum.auto()
     SAME_EXCEPTION = enum.auto()
+    OUTSIDE = enum.auto()  # The observation is not in its space.
 
 
 class Finding(NamedTuple):
@@ -131,6 +132,8 @@ class Lockstep:
             # Attributes that could not be read would stay on the other side of a tie.
             if self.differs or misfits:
                 return None, False
+        elif outside := outside_space(self.recorded.env.observation_space, result):
+            self.findings.append(Finding(Kind.OUTSIDE, moment, outside))
         return values, bool(result.get("terminated") or result.get("truncated"))
 
     def _differences(self, outcome: Outcome, expected: Fields) -> list[Difference]:

@@ -25,7 +25,7 @@ _MOVES = frozenset(
     | {"concatenate", "checked", "result", "minimum", "maximum", "negative", "absolute"}
 )
 # These programs run too briefly for optimising them to pay.
-_QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 _TOLERANCE_64, _TOLERANCE_MIXED, _TOLERANCE_32 = 1e-9, 1e-5, 1e-4
 
 
@@ -57,13 +57,12 @@ class Recorded:
         self.env, self.params, self.options, self.x64 = env, params, options, x64
         self.branches: dict[Location, bool] = {}
         self._recorders: dict[tuple, Recorder] = {}
-        self._run = jax.jit(self._trace, static_argnums=0, compiler_options=_QUICK_COMPILE)
+        self._run = jax.jit(self._trace, static_argnums=0, compiler_options=QUICK_COMPILE)
         with jax.enable_x64(x64):
             self._layout, _ = jax.eval_shape(
                 lambda: env.reset(jax.random.key(0), params, options=options)
             )
-        identity = self._layout.data.identity
-        self.program: Program = next(p for p, own in env._programs.values() if own == identity)
+        self.program: Program = env._program_of(self._layout.data)
         self.names = _distinct([self.program.storage.names[v] for v in self.program.variables])
 
     def compile(self, action: Any) -> None:
@@ -120,7 +119,7 @@ class Recorded:
     def _failure(self, code: int) -> Failure | None:
         if code == NO_FAILURE:
             return None
-        programs = (program for program, _ in self.env._programs.values())
+        programs = (program for program, _ in list(self.env._programs.values()))
         return next(program.failures[code] for program in programs if code in program.failures)
 
     def fields(self, outcome: Outcome) -> Fields:

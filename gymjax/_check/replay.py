@@ -51,12 +51,20 @@ class Replay:
     def _agree(self, draw: Draw, given: list[np.ndarray]) -> bool:
         for recorded, asked in zip(draw.parameters, given, strict=True):
             try:
-                pair = np.broadcast_arrays(recorded, asked.astype(recorded.dtype))
+                pair = np.broadcast_arrays(recorded, _as_logged(asked, recorded))
             except ValueError:
                 return False
             if difference("", pair[0], pair[1], self._tolerance, ""):
                 return False
         return True
+
+
+def _as_logged(asked: np.ndarray, recorded: np.ndarray) -> np.ndarray:
+    """In 32-bit mode the end of a seed's range, which no output needs, is logged saturated."""
+    asked, most = asked.astype(recorded.dtype), np.iinfo(np.int32).max
+    if asked.dtype == np.int64 and (recorded == most).all():
+        return np.minimum(asked, most)
+    return asked
 
 
 def describe(draw: Draw) -> str:

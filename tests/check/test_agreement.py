@@ -1,5 +1,6 @@
 """Envs that compile correctly, and what `check` has to say about them all the same."""
 
+import itertools
 import random
 
 import gymnasium as gym
@@ -9,6 +10,9 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
+from gymjax._check.long_run import long_run_departure
+from gymjax._check.recorded import Recorded
+from gymjax._check.totals import running_totals
 
 
 class Plain(gym.Env):
@@ -68,10 +72,98 @@ def test_a_tie_at_a_threshold_is_a_warning():
             self.x += 0.1  # Ten of these fall just short of 1 in 64 bits, and not in 32.
             return float(self.x >= 1)
 
-    warning = the_warning(checked(Tenths()))
-    assert warning.startswith("Rounding decides the result")
-    assert "32-bit mode.\nAt step 10 of lane 0" in warning
-    assert "reward is 1.0, but the original has 0.0" in warning
+    report = checked(Tenths())
+    assert report.ok
+    tie, advice = report.warnings
+    assert tie.startswith("Rounding decides the result")
+    assert "32-bit mode.\nAt step 10 of lane 0" in tie
+    assert "reward is 1.0, but the original has 0.0" in tie
+    assert "needs 64-bit mode" in advice
+
+
+def test_a_clock_that_only_goes_wrong_late():
+    class Shift(Plain):
+        def step(self, action):
+            self.x += 0.1
+            return np.array([self.x]), 0.0, self.x >= 50, False, {}
+
+    def length(zero):
+        times = itertools.accumulate(itertools.repeat(zero + 0.1))
+        return next(step for step, time in enumerate(times, 1) if time >= 50)
+
+    lengths = length(0.0), length(np.float32(0))
+    assert lengths[0] != lengths[1]
+    warning = the_warning(checked(Shift(), num_steps=10))
+    assert "needs 64-bit mode" in warning
+    assert f"At step {min(lengths)} of an episode, the attribute `x` has added up" in warning
+    assert warning.endswith("which changes what happens.")
+
+
+class Saving(Plain):
+    def __init__(self, opening, income):
+        self.opening, self.income = opening, income
+
+    def start(self, options):
+        return self.opening
+
+    def move(self, action):
+        self.x += self.income
+        return 0.0
+
+
+def test_a_large_accumulator_that_drops_what_is_added():
+    warning = the_warning(checked(Saving(1e6, 0.01), num_steps=5))
+    assert "`x` has added up to 1000000 in place of 1000000.01" in warning
+
+
+def test_a_counter_that_only_overflows_late():
+    warning = the_warning(checked(Saving(0, 10**7), num_steps=5))
+    assert "`x` is 2150000000, which 32 bits cannot hold" in warning
+
+
+def test_totals_that_32_bits_keep_up_with_beside_chaos():
+    class Swing(Plain):
+        def start(self, options):
+            self.speed, self.time, self.walk = 0.0, 0.0, 0.0
+            return 1.0
+
+        def move(self, action):
+            self.speed += 5 * np.sin(self.x)
+            self.x += self.speed
+            self.time += 0.25
+            self.walk += self.np_random.normal()
+            return float(self.time >= 50) + self.walk
+
+    with jax.enable_x64(True):
+        precise = Recorded(gymjax.wrap(Swing(), backend="jax"), None, None, x64=True)
+    totals = {precise.names[position] for position in running_totals(precise, 1000)}
+    assert totals == {"the attribute `time`", "the attribute `walk`"}
+    actions, generator = [[np.int64(0)]], np.random.default_rng(0)
+    assert long_run_departure(precise, actions, 1000, generator) is None
+
+
+def test_a_seed_that_32_bits_cannot_hold():
+    class Reseeding(Plain):
+        def start(self, options):
+            return np.random.RandomState(np.random.randint(0, 2**32 - 1)).uniform()
+
+        def move(self, action):
+            return np.random.default_rng(self.np_random.integers(2**63 - 1)).normal()
+
+    report = checked(Reseeding(), num_steps=3)
+    assert (report.problems, report.warnings) == ([], [])
+
+
+def test_an_observation_outside_its_space_is_a_warning():
+    class Stray(Saving):
+        observation_space = spaces.Box(0, 2, (1,), np.float32)
+
+    with jax.enable_x64(True):
+        warning = the_warning(checked(Stray(0.0, 1.0), num_steps=4))
+    assert warning.startswith("The observation is outside its space")
+    assert "in 2 of 8 calls" in warning
+    assert "At step 3 of lane 0" in warning
+    assert "obs is [3.] of shape (1,), which is not in Box(0.0, 2.0" in warning
 
 
 class Cancelling(Plain):

@@ -1,0 +1,163 @@
+"""Finding what 32 bits do to an env's running totals, far into a long episode.
+
+Single calls cannot show it, since each loses next to nothing. So the 64-bit program, which was
+compared with the original, runs twice side by side: with its totals rounded to 32 bits after every
+step, and with exact ones. Both get the same draws and share the rest of the state, so chaos does
+not part them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gymjax._check.lockstep import GROSS_ERROR
+from gymjax._check.recorded import QUICK_COMPILE, Recorded
+from gymjax._check.totals import running_totals
+from gymjax._core.failure import NO_FAILURE
+from gymjax._core.select import select
+from gymjax._core.state import EnvState
+from gymjax._core.stream import Stream
+
+# A total may lose this share of the way that it has come.
+_DRIFT = 1e-3
+_INT32 = np.iinfo(np.int32)
+
+
+class Departure(NamedTuple):
+    """The first of those that were found in `share` of the episodes."""
+
+    share: float
+    text: str
+
+
+class _Lane(NamedTuple):
+    """`state` has the rounded totals. `age` counts the steps of the episode."""
+
+    state: EnvState
+    exact: list
+    travelled: list
+    age: Any
+    has_departed: Any
+
+
+class _Step(NamedTuple):
+    """`departs` holds at most once in an episode. The rest tells of each total's worst element."""
+
+    departs: Any
+    changes_result: Any
+    age: Any
+    errors: Any
+    rounded: Any
+    exact: Any
+
+
+def long_run_departure(
+    precise: Recorded, actions: Sequence[list], num_steps: int, generator: np.random.Generator
+) -> Departure | None:
+    """Run one lane for each list of `actions`, going round it for `num_steps` steps."""
+    totals = running_totals(precise, num_steps)
+    if not totals:
+        return None
+    streams = Stream(*generator.integers(2**32, size=(2, len(actions)), dtype=np.uint32))
+    batch = _stacked([_stacked(own) for own in actions])
+    run = jax.vmap(_LongRun(precise, totals, num_steps).lane)
+    with jax.enable_x64(True):
+        steps: _Step = jax.device_get(jax.jit(run, compiler_options=QUICK_COMPILE)(streams, batch))
+    if not steps.departs.any():
+        return None
+    at = np.unravel_index(np.where(steps.departs, steps.age, np.inf).argmin(), steps.age.shape)
+    worst = steps.errors[at].argmax()
+    name, rounded, exact = precise.names[totals[worst]], steps.rounded[at], steps.exact[at]
+    if precise.program.variables[totals[worst]].dtype.kind == "i":
+        what = f"{name} is {exact[worst]:.0f}, which 32 bits cannot hold."
+    else:
+        what = f"{name} has added up to {rounded[worst]:.9g} in place of {exact[worst]:.17g}"
+        what += ", which changes what happens." if steps.changes_result[at] else "."
+    share = steps.departs.sum() / (steps.age == 1).sum()
+    return Departure(share, f"At step {steps.age[at]} of an episode, {what}")
+
+
+def _stacked(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+class _LongRun:
+    def __init__(self, precise: Recorded, totals: list[int], num_steps: int) -> None:
+        self._env, self._params, self._options = precise.env, precise.params, precise.options
+        self._totals, self._num_steps = totals, num_steps
+
+    def lane(self, stream: Stream, actions: Any) -> _Step:
+        state, _ = self._env._reset(stream, self._params, None, self._options)
+        exact = self._totals_of(state)
+        travelled = [jnp.zeros(total.shape) for total in exact]
+        start = _Lane(self._rounded(state), exact, travelled, jnp.int32(0), jnp.asarray(False))
+
+        def step(lane: _Lane, turn: Any) -> tuple[_Lane, _Step]:
+            action = jax.tree.map(lambda each: each[turn % len(each)], actions)
+            lane, found = self._step(lane, action)
+            # A failure is for good, and the comparison with the original reports it.
+            again = start._replace(
+                state=EnvState(start.state.data, lane.state.stream, state.failure)
+            )
+            return select(lane.state.failure != NO_FAILURE, again, lane), found
+
+        return lax.scan(step, start, jnp.arange(self._num_steps))[1]
+
+    def _step(self, lane: _Lane, action: Any) -> tuple[_Lane, _Step]:
+        pair = jax.tree.map(
+            lambda *sides: jnp.stack(sides), lane.state, self._with_totals(lane.state, lane.exact)
+        )
+        both = jax.vmap(lambda state: self._env._step_then_reset(state, action, self._params)[:2])
+        results = both(pair)
+        (state, last), (twin, _) = (jax.tree.map(lambda x, i=i: x[i], results) for i in (0, 1))
+        parted = jnp.any(jnp.array([_differs(*leaf) for leaf in jax.tree.leaves(results)]))
+
+        rounded = self._totals_of(lane.state)
+        errors = list(map(_error, rounded, lane.exact, lane.travelled))
+        is_wrong = parted | jnp.any(jnp.array([error.max() > _DRIFT for error in errors]))
+        worst = [error.argmax() for error in errors]
+
+        def at_worst(values: list) -> Any:
+            return jnp.array([v.ravel()[i] for v, i in zip(values, worst, strict=True)], float)
+
+        shown = map(at_worst, (errors, rounded, lane.exact))
+        found = _Step(is_wrong & ~lane.has_departed, parted, lane.age + 1, *shown)
+
+        exact = select(parted, self._totals_of(state), self._totals_of(twin))
+        travelled = jax.tree.map(
+            lambda way, old, new: way + abs(new - old), lane.travelled, lane.exact, exact
+        )
+        going_on = (lane.age + 1, lane.has_departed | is_wrong)
+        age, has_departed = select(last.done, (jnp.int32(0), jnp.asarray(False)), going_on)
+        return _Lane(self._rounded(state), exact, travelled, age, has_departed), found
+
+    def _totals_of(self, state: EnvState) -> list:
+        return [state.data.leaves[position] for position in self._totals]
+
+    def _with_totals(self, state: EnvState, totals: list) -> EnvState:
+        new = dict(zip(self._totals, totals, strict=True))
+        leaves = [new.get(position) for position in range(len(state.data.leaves))]
+        return EnvState(state.data.updated(leaves), state.stream, state.failure)
+
+    def _rounded(self, state: EnvState) -> EnvState:
+        totals = [
+            lax.reduce_precision(total, 8, 23) if total.dtype.kind == "f" else total
+            for total in self._totals_of(state)
+        ]
+        return self._with_totals(state, totals)
+
+
+def _error(rounded: Any, exact: Any, travelled: Any) -> Any:
+    if exact.dtype.kind == "i":
+        return jnp.where((exact < _INT32.min) | (exact > _INT32.max), np.inf, 0.0)
+    return jnp.nan_to_num(abs(rounded - exact) / jnp.maximum(travelled, 1.0))
+
+
+def _differs(first: Any, second: Any) -> Any:
+    if first.dtype.kind != "f":
+        return jnp.any(first != second)
+    return jnp.any(abs(first - second) > GROSS_ERROR * jnp.maximum(abs(second), 1.0))
