@@ -223,6 +223,29 @@ class Spring(Scalar):
         return self.balance + self.offset
 
 
+def test_params_for_notices_what_only_options_bring_into_use():
+    def head_start(env):
+        return env.lead
+
+    class Race(Scalar):
+        def __init__(self, pace=1.0, lead=2.0, handicap=3.0, title=4.0):
+            self.pace, self.lead, self.handicap, self.title = pace, lead, handicap, title
+
+        def reset(self, *, seed=None, options=None):
+            self.hard = bool(options)
+            self.x = head_start(self) if options else 0.0
+            return np.array([self.x]), {}
+
+        def move(self, action):
+            return self.pace - (self.handicap if self.hard else 0.0)
+
+    env = compiled(Race())
+    for name in ("lead", "handicap"):
+        with pytest.raises(ValueError, match=f"changes {name} .which reset options"):
+            env.params_for(**{name: 9.0})
+    assert env.params_for(pace=5.0, title=9.0) == env.params.replace(pace=5.0)
+
+
 def test_params_for_an_env_that_was_constructed_directly():
     original = Spring(gain=3.0)
     original.reset()

@@ -18,6 +18,7 @@ from gymjax._compiler.program.description import state_identity
 from gymjax._compiler.program.differences import Path, differences, value_at
 from gymjax._compiler.program.discovery import Withheld
 from gymjax._compiler.program.layers import Layer
+from gymjax._compiler.program.mentions import may_read_under_options
 from gymjax._compiler.program.params import Params
 from gymjax._compiler.program.program import Program
 from gymjax._core.clone import clone
@@ -133,10 +134,18 @@ class Construction:
         """Params cannot carry these changes, so nothing that the env returns may depend on them."""
         needed = sorted(".".join(path) for path in paths if path[0] in _SPACES)
         if not needed and not paths <= self._unused:
-            needed = self._needed(paths)
+            needed = self._needed(paths) or self._needed_under_options(paths)
         if needed:
             raise _not_a_param(arguments, f"changes {', '.join(needed)}, which params do not hold")
         self._unused |= paths
+
+    def _needed_under_options(self, paths: set[Path]) -> list[str]:
+        names = may_read_under_options(self._original, {path[-1] for path in paths})
+        return sorted(
+            f"{'.'.join(path)} (which reset options may bring into use)"
+            for path in paths
+            if path[-1] in names
+        )
 
     def _needed(self, paths: set[Path]) -> list[str]:
         """Those of `paths` without which the env does not compile as before."""
