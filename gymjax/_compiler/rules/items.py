@@ -15,6 +15,7 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
+    is_immutable,
     is_known,
     node_of,
     number_type,
@@ -24,6 +25,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
+    grids,
     indexing,
     iteration,
     lists,
@@ -58,6 +60,8 @@ def _sequence_index(ctx: Context, index: Value) -> Value:
 
 @lowers(operator.getitem, pure=False)
 def get_item(ctx: Context, container: Value, index: Value) -> Value:
+    if grid := grids.row_of_grid(ctx, container, index):
+        container = grid.row
     return ctx.each(container, lambda each: ctx.splitting(lambda: _get_item(ctx, each, index)))
 
 
@@ -114,7 +118,10 @@ def set_item(ctx: Context, container: Value, index: Value, value: Value) -> None
         elif not each.inert:
             raise each.reason
 
-    ctx.each(container, lambda each: ctx.splitting(lambda: one(each)))
+    grid = grids.row_of_grid(ctx, container, index) if is_immutable(value) else None
+    ctx.each(grid.row if grid else container, lambda each: ctx.splitting(lambda: one(each)))
+    if grid:
+        grid.write_back(ctx)
 
 
 @lowers(operator.delitem, pure=False)
