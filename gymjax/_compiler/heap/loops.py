@@ -16,6 +16,8 @@ from gymjax._compiler.heap.values import MISSING, Cell, guard_of, without_missin
 from gymjax._compiler.ir import Node
 
 MAX_ITERATIONS = 100_000
+# A loop whose known length is beyond this counts as one that may never end.
+MAX_TRIPS = 100_000_000
 MAX_PASSES = 40
 # A loop with a known bound is unrolled if that takes no more graph nodes than this.
 UNROLL_NODES = 4_000
@@ -87,7 +89,7 @@ class _RolledLoop:
     def __init__(self, machine: Machine, loop: LoopParts, trips: int | None) -> None:
         self._machine = machine
         self._loop = loop
-        self._trips = trips
+        self._trips = trips = trips if trips is not None and trips <= MAX_TRIPS else None
         self._bit = 1 << machine.loop_depth
         # Why the loop was left, and for each such target the value that is carried to it.
         self._exit = machine.cell(None)

@@ -60,7 +60,8 @@ class Machine(Memory):
         self.world.graph.work += work
         if self.exhausted:
             error = self.error(
-                "Compiling this takes too long: it is inside too many loops, branches or calls.",
+                "Compiling this takes too long: its values are too large, or it is inside too "
+                "many loops, branches or calls.",
                 'Make the loops smaller or use array operations, or pass backend="host".',
             )
             error._exhausted = True

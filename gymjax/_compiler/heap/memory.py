@@ -171,6 +171,8 @@ class Memory:
     def write(self, cell: Any, content: Any) -> None:
         if cell.owner is not None and cell.owner.copied:
             self.need_identity(cell.owner)
+        if type(content) is Node:
+            self.world.sizes.count_array(content)
         if cell.virtual:
             cell.save(self, content)
         elif cell.home == self.path.segment:
@@ -227,6 +229,7 @@ class Memory:
         return self.create(ListObject(cls, self.path.segment, content, maxlen))
 
     def new_array(self, node: Node, extents: Extents = ()) -> Array:
+        self.world.sizes.count_array(node)
         padded = any(extents[1:])
         buffer = Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape, padded)
         return whole_array(self.create(buffer), extents)

@@ -61,6 +61,8 @@ def _per_option(ctx: Context, value: Value, function: Callable[[Value], Value]) 
 def binary(ctx: Context, name: str, left: Value, right: Value) -> Value:
     op = BINARY[name]
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS and name != "pow":
+        if name in ("mul", "lshift"):
+            _refuse_huge(ctx, op, left, right)
         return ctx.attempt(op.python, left, right)
     return _per_option(
         ctx,
@@ -95,8 +97,12 @@ def _refuse_huge(ctx: Context, op: Operator, a: Any, b: Any) -> None:
         sizes = [len(v) if isinstance(v, tuple | str | bytes) else v for v in (a, b)]
         if sizes != [a, b] and all(isinstance(size, int) for size in sizes):
             ctx.spend(max(sizes[0] * sizes[1], 0))
-    elif isinstance(a, int) and isinstance(b, int) and abs(a) > 1:
-        ctx.spend(max(b, 0))
+        elif type(a) is int and type(b) is int and min(a.bit_length(), b.bit_length()) > 1024:
+            ctx.spend(a.bit_length() + b.bit_length())
+    elif isinstance(a, int) and isinstance(b, int) and op.name == "pow":
+        ctx.spend(max(b, 0) * max(a.bit_length() - 1, 0))
+    elif isinstance(a, int) and isinstance(b, int) and a:
+        ctx.spend(max(b, 0) // 64)
 
 
 def _has_own_methods(value: Value) -> bool:

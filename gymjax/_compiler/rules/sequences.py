@@ -247,6 +247,7 @@ def inserted(ctx: Context, content: Content, index: Node, value: Value) -> Conte
 
 def concatenated(ctx: Context, first: Content, second: Content) -> Content:
     length = ir.add(first.length, second.length)
+    ctx.spend((first.capacity + second.capacity) // 64)
     if isinstance(first, Slots) and isinstance(second, Slots) and first.length.is_const:
         return Slots(first.items + second.items, length)
     count = min(second.capacity, second.length.high)

@@ -98,7 +98,8 @@ def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Exten
     """Nodes that broadcast against each other, and the extents of the result."""
     if not any(part.extents for part in parts):
         if any(part.shape for part in parts):
-            ctx.attempt(np.broadcast_shapes, *(part.shape for part in parts))
+            shape = ctx.attempt(np.broadcast_shapes, *(part.shape for part in parts))
+            ctx.world.sizes.require_room(shape)
         return [part.node for part in parts], ()
     parts = list(parts)
     extents: list[Node | None] = [None] * max(part.ndim for part in parts)

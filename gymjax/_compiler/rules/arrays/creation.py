@@ -20,7 +20,6 @@ from gymjax._compiler.rules.operands import dtype_of, operand
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.rules.shapes import Operand, trimmed
 
-MAX_ELEMENTS = 2**26
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 
 
@@ -115,8 +114,7 @@ def shape_argument(ctx: Context, shape: Value) -> Operand:
             ctx.known_node(length, "The size of this array")
         sizes.append(most)
         extents.append(None if length.is_const else ir.bounded(length, 0, most))
-    if np.prod(sizes, dtype=float) > MAX_ELEMENTS:
-        ctx.refuse(f"An array of shape {tuple(sizes)} has more than {MAX_ELEMENTS:,} elements.")
+    ctx.world.sizes.require_room(sizes)
     return Operand(ir.full(tuple(sizes), False, ir.BOOL), trimmed(extents))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from jax import lax
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap.sizes import MAX_ELEMENTS
 from gymjax._compiler.ir import FLOAT, INT, Node
-from gymjax._compiler.rules.arrays.creation import MAX_ELEMENTS
 from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
 
 # Up to this many values, one word makes them equally likely to one part in 65,000.

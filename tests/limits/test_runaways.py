@@ -1,0 +1,47 @@
+"""Endless and oversized input ends in a clear error, within a cap on time and memory."""
+
+import json
+import pathlib
+import re
+import subprocess
+import sys
+
+import pytest
+
+from gymjax._compiler.heap import loops, machine, memory, sizes
+from gymjax._compiler.interpreter import calls
+from gymjax._core import stack
+from gymjax.config import _limits
+from tests.limits.runaways import CASES
+
+ROOT = pathlib.Path(__file__).parents[2]
+# These take seconds or a gigabyte, so only tests/benchmarks/limits.py runs them.
+COSTLY = {
+    *("endless_loop", "endless_work_on_a_large_array", "endless_doubling_of_a_list"),
+    *("huge_range_of_numbers", "huge_table_in_lists"),
+}
+QUICK = [name for name in CASES if name not in COSTLY]
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    command = [sys.executable, "-m", "tests.limits.runaways", *QUICK]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {name: outcome for name, outcome, *_ in map(json.loads, done.stdout.splitlines())}
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_it_is_refused(outcomes, name):
+    assert CASES[name][1] in outcomes[name]
+
+
+def test_the_manual_states_the_limits():
+    table = re.findall(r"^\|[^|]*\| ([\d,]+)", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
+    limits = (
+        *(machine.WORK_BUDGET, memory.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
+        *(sizes.MAX_ELEMENTS, sizes.MAX_ITEMS, sizes.MAX_KNOWN_BYTES),
+        *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, memory.DEFAULT_CAPACITY),
+        *(_limits.MAX_BYTES, _limits.MAX_DEPTH, _limits.MAX_VALUES),
+    )
+    assert table[: len(limits)] == [f"{limit:,}" for limit in limits]
