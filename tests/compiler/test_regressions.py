@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.env_support import Scalar, compiled, play, play_python
-from tests.compiler.harness import agrees, run_compiled
+from tests.compiler.harness import agrees, assert_matches_python, run_compiled
 from tests.generated.props import Heavy, Item
 
 GRID = [(a, b) for a in range(3) for b in range(4)]
@@ -146,3 +146,15 @@ def stop_in_a_generator(n):
 def test_what_cannot_be_followed_fails_only_its_own_lane(program):
     failed, fine = run_compiled(program, 0, 1)
     assert isinstance(failed, NotImplementedError) and fine == program(1)
+
+
+def test_an_array_that_need_not_be_copied_is_not():
+    def program(row):
+        np.array(row, copy=None, ndmin=2)[0, 0] = 7
+        np.array(row, copy=False)[1] = 8
+        try:
+            return np.array(row, np.float32, copy=False)
+        except ValueError:
+            return row, np.array([row[0]], copy=None, ndmin=2)
+
+    assert_matches_python(program, np.arange(3))

@@ -27,9 +27,17 @@ _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
 def _array(
     ctx: Context, object: Value, dtype: Value = None, *, copy: Value = True, ndmin: Value = 0
 ) -> Value:
-    if not ctx.known(copy) and not ctx.known(ndmin):
-        return as_array(ctx, object, dtype)
-    return ctx.call(_new_array, object, dtype, ndmin)
+    if ctx.known(copy):
+        return ctx.call(_new_array, object, dtype, ndmin)
+    object = ctx.single(object)
+    array = as_array(ctx, object, dtype)
+    if ctx.known(copy) is not None and array is not object:
+        ctx.throw(ValueError, "Unable to avoid copy while creating an array as requested.")
+    return ctx.call(_with_leading_axes, array, ndmin) if ctx.known(ndmin) else array
+
+
+def _with_leading_axes(array: np.ndarray, ndim: int) -> np.ndarray:
+    return array if array.ndim >= ndim else array[(None,) * (ndim - array.ndim)]
 
 
 def _new_array(values: Any, dtype: Any, ndmin: int) -> np.ndarray:
