@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.stream import Stream, require_key, threefry
+from gymjax._core.words import upper_product
 
 # Away from the low counters that `Stream.from_key` and `jax.random` encrypt under the same key.
 _FIRST_DRAW = 0x5A000000
@@ -65,17 +66,6 @@ def _scale(upper: jax.Array, lower: jax.Array, span: jax.Array) -> jax.Array:
     """
     count = span + 1
     fraction = upper * count
-    carry = (fraction + _upper_product(lower, count)) < fraction
+    carry = (fraction + upper_product(lower, count)) < fraction
     # The count of a range that takes up the whole dtype wraps to 0.
-    return jnp.where(count == 0, upper, _upper_product(upper, count) + carry.astype(span.dtype))
-
-
-def _upper_product(left: jax.Array, right: jax.Array) -> jax.Array:
-    """The upper word of a product, by halves, since no wider dtype may exist."""
-    half = 4 * left.dtype.itemsize
-    mask = left.dtype.type((1 << half) - 1)
-    left_high, left_low = left >> half, left & mask
-    right_high, right_low = right >> half, right & mask
-    middle = left_high * right_low + ((left_low * right_low) >> half)
-    other_middle = left_low * right_high + (middle & mask)
-    return left_high * right_high + (middle >> half) + (other_middle >> half)
+    return jnp.where(count == 0, upper, upper_product(upper, count) + carry.astype(span.dtype))

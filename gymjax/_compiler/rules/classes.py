@@ -75,12 +75,11 @@ lowers(object.__init__, pure=False)(lambda ctx, instance: None)
 
 
 def _enum_member(ctx: Context, cls: Any, value: Value) -> Value:
+    has_own_lookup = defining_class(cls, "_missing_") is not enum.Enum
+    takes_other_values = has_own_lookup or issubclass(cls, enum.Flag)
+
     def one(each: Value) -> Value:
-        if (
-            is_known(each)
-            or issubclass(cls, enum.Flag)
-            or defining_class(cls, "_missing_") is not enum.Enum
-        ):
+        if is_known(each) or takes_other_values:
             return ctx.attempt(cls, ctx.known(each))
         values = [ctx.world.value(member.value, Place(cls, cls.__name__)) for member in cls]
         options = [
@@ -141,12 +140,8 @@ lowers(typing.cast, pure=False)(lambda ctx, kind, value: value)
 
 def attribute_names(ctx: Context, instance: Instance) -> list[str]:
     """The names under which an object may hold something itself."""
-    slots = [
-        k
-        for base in instance.cls.__mro__
-        for k, v in vars(base).items()
-        if isinstance(v, types.MemberDescriptorType)
-    ]
+    members = (pair for base in instance.cls.__mro__ for pair in vars(base).items())
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
     pooled = instance.row[0].fields(ctx) if instance.row else []
     names = [*getattr(instance.source, "__dict__", ()), *slots, *pooled, *instance.attributes]
     return list(dict.fromkeys(names))

@@ -57,7 +57,8 @@ def _gradient(f: Any, spacing: Any = 1.0, /, *, axis: Any = None) -> Any:
     f = floating(f)
     if np.ndim(spacing):
         refuse("`np.gradient` with coordinates")
-    axes = range(f.ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    axis = tuple(range(f.ndim)) if axis is None else axis
+    axes = axis if isinstance(axis, tuple) else (axis,)
     slopes = tuple(_slope(f, spacing, each) for each in axes)
     return slopes[0] if len(slopes) == 1 else slopes
 

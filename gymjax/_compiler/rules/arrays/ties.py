@@ -45,10 +45,8 @@ def _are_tied(ordered: Operand, axis: int) -> Node:
     node, places = ordered.node, ir.along(ir.iota(ordered.shape[axis]), axis, ordered.ndim)
     tied = ir.const(False)
     for shift in (-1, 1):
-        other, beside = (
-            ir.rearrange(node, lambda x, s=shift: np.roll(x, -s, axis)),
-            ir.add(places, shift),
-        )
+        other = ir.rearrange(node, functools.partial(np.roll, shift=-shift, axis=axis))
+        beside = ir.add(places, shift)
         same = ir.equal(node, other)
         if node.dtype.kind == "f":
             same = ir.or_(same, ir.and_(ir.ufunc(np.isnan, node), ir.ufunc(np.isnan, other)))

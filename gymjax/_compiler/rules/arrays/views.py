@@ -24,16 +24,14 @@ from gymjax._compiler.rules.arrays.composing import composite
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.shapes import Operand, valid
+from gymjax._compiler.rules.shapes import Operand, length_of, valid
 
 
 def _lengths(ctx: Context, a: Value) -> list[ir.Node]:
     a = ctx.resolve(a)
-    found = (
-        Operand(ir.variable(a.dtype, a.shape), a.extents)
-        if isinstance(a, Array)
-        else operand(ctx, a)
-    )
+    if isinstance(a, Array):
+        return [length_of(a.shape, a.extents, axis) for axis in range(len(a.shape))]
+    found = operand(ctx, a)
     return [found.length(axis) for axis in range(found.ndim)]
 
 
@@ -43,9 +41,9 @@ def _about(*targets: Any) -> Callable:
     def register(describe: Callable[..., Value]) -> Callable:
         @functools.wraps(describe)
         def rule(ctx: Context, a: Value, *args: Value, **kwargs: Value) -> Value:
-            return (
-                Unusable(a.reason) if isinstance(a, Unusable) else describe(ctx, a, *args, **kwargs)
-            )
+            if isinstance(a, Unusable):
+                return Unusable(a.reason)
+            return describe(ctx, a, *args, **kwargs)
 
         return lowers(*targets, pure=False)(rule)
 
@@ -149,12 +147,17 @@ def _expanded(a: Any, axis: Any) -> Any:
     return a[tuple(None if each in axes else slice(None) for each in range(ndim))]
 
 
+def _axis_labels(ndim: int) -> np.ndarray:
+    """An empty array whose shape numbers its axes, and so shows how a function reorders them."""
+    return np.zeros(tuple(range(ndim)))
+
+
 def _swapped(a: Any, axis1: int, axis2: int) -> Any:
-    return a.transpose(np.zeros(tuple(range(a.ndim))).swapaxes(axis1, axis2).shape)
+    return a.transpose(_axis_labels(a.ndim).swapaxes(axis1, axis2).shape)
 
 
 def _with_moved_axis(a: Any, source: Any, destination: Any) -> Any:
-    return a.transpose(np.moveaxis(np.zeros(tuple(range(a.ndim))), source, destination).shape)
+    return a.transpose(np.moveaxis(_axis_labels(a.ndim), source, destination).shape)
 
 
 # The same functions for arrays of run-time length, which indexing can keep.
@@ -189,7 +192,7 @@ def _transpose(ctx: Context, a: Value, *order: Value, axes: Value = None) -> Val
     array = ctx.single(ctx.call(np.asarray, a))
     if isinstance(array, Unusable) or not array.shape:
         return array if isinstance(array, Unusable) else a
-    labels = np.empty(tuple(range(len(array.shape))))
+    labels = _axis_labels(len(array.shape))
     order = ctx.attempt(labels.transpose, *ctx.known(order or (axes,))).shape
     shape, strides = (tuple(each[axis] for axis in order) for each in (array.shape, array.strides))
     extents = array.extents and tuple(array.extents[axis] for axis in order)

@@ -11,6 +11,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.sizes import MAX_ELEMENTS
 from gymjax._compiler.ir import FLOAT, INT, Node
 from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
+from gymjax._core.words import upper_product
 
 # Up to this many values, one word makes them equally likely to one part in 65,000.
 _ONE_WORD = 2**16
@@ -31,25 +32,16 @@ def _in_short_range(word: Any, low: Any, high: Any) -> Any:
     return low + scaled.astype(low.dtype)
 
 
-def _upper_product(a: Any, b: Any) -> Any:
-    """The upper half of the product of two unsigned integers."""
-    half = 4 * a.dtype.itemsize
-    mask = a.dtype.type((1 << half) - 1)
-    middle = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half)
-    carry = ((a & mask) * (b >> half) + (middle & mask)) >> half
-    return (a >> half) * (b >> half) + (middle >> half) + carry
-
-
 def _in_any_range(first: Any, second: Any, low: Any, high: Any) -> Any:
     """The same with 64 random bits."""
     unsigned = np.dtype(f"u{low.dtype.itemsize}")
     count = lax.bitcast_convert_type(high - low + 1, unsigned)
     if unsigned == np.uint64:
         first = first.astype(unsigned) << 32 | second.astype(unsigned)
-        scaled = _upper_product(first, count)
+        scaled = upper_product(first, count)
     else:
         lower = first * count
-        scaled = _upper_product(first, count) + (lower + _upper_product(second, count) < lower)
+        scaled = upper_product(first, count) + (lower + upper_product(second, count) < lower)
     # The count of all integers wraps to zero.
     return low + lax.bitcast_convert_type(jnp.where(count == 0, first, scaled), low.dtype)
 
