@@ -67,9 +67,14 @@ class Capture:
         """The tree for an `Array` or a `HeapObject`."""
         raise NotImplementedError
 
-    def transient(self, value: Transient) -> Tree:
-        cause = f"A {value.cls.__name__} object made here cannot be kept for later."
-        return Lost(self.memory.unusable(cause, inert=False))
+    def transient(self, value: Transient, path: TreePath) -> Tree:
+        cause = "A closure, generator or iterator cannot be kept for a later step or round."
+        hint = "Keep the values that it works on instead, such as a list and a position in it."
+        lost = self.memory.unusable(cause, inert=False, hint=hint)
+        stored_at = self.memory.world.written_at.get(path[1]) if len(path) > 1 else None
+        if stored_at:
+            lost.reason._chain = stored_at
+        return Lost(lost)
 
     def selector(self, condition: Node) -> unify.Unifier:
         return unify.Selector(condition)
@@ -111,7 +116,7 @@ class Capture:
                 parts = enumerate((value.function, value.receiver))
                 return self._parts(("method",), parts, path, guard)
             case Transient():
-                return self.transient(value)
+                return self.transient(value, path)
         return Known(value)
 
     def first_of(self, options: list[tuple[Node, Tree]], path: TreePath) -> Tree:
@@ -180,7 +185,7 @@ class Refer(Capture):
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
         return Known(obj) if isinstance(obj, Array) else self.reference(obj, path, guard)
 
-    def transient(self, value: Transient) -> Tree:
+    def transient(self, value: Transient, path: TreePath) -> Tree:
         return Known(value)
 
 
@@ -262,8 +267,8 @@ class Snapshot(Capture):
         selector.ragged = self._on_ragged
         return selector
 
-    def transient(self, value: Transient) -> Tree:
-        return Known(value) if value.home < self._since else super().transient(value)
+    def transient(self, value: Transient, path: TreePath) -> Tree:
+        return Known(value) if value.home < self._since else super().transient(value, path)
 
     def slots(self, slots: Slots, path: TreePath, guard: Node) -> Tree:
         many_numbers = len(slots.items) > ir.SMALL and all(map(number_type, slots.items))

@@ -1,6 +1,7 @@
 """Reading the state variables off a live Python env."""
 
 import collections
+import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gymjax._compiler.heap import counters
 from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.trees import (
@@ -340,6 +342,8 @@ def _parts(tree: Branch, obj: Any, exact: bool) -> dict | None:
         return dict(enumerate((obj.start, obj.stop, obj.step)))
     if not isinstance(kind, type) or type(obj) is not options[0]:
         return None
+    if type(obj) is itertools.count:
+        return counters.fields_of(obj)
     if kind is Instance:
         return {k: _own_attribute(obj, k, _stored_attribute(obj, k)) for k in tree.children}
     return {"content": _content(tree.key, obj)}

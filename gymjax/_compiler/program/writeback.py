@@ -1,6 +1,7 @@
 """One lane's state as real Python values: the inverse of `readback`."""
 
 import collections
+import itertools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gymjax._compiler.emit.operations import text_code
+from gymjax._compiler.heap import counters
 from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.heap.layout import path_name
 from gymjax._compiler.heap.trees import ENTRIES, SEQUENCE, Alias, Choice, Column, Known, Leaf
@@ -114,9 +116,9 @@ class Realiser:
         kind, *options = tree.key
         if kind == ROW:
             return self._row(tree, index, path)
-        if kind is Instance:
+        if kind is Instance and options[0] is not itertools.count:
             return self._instance(tree, index, path)
-        if isinstance(kind, type) and kind is not Buffer:
+        if isinstance(kind, type) and kind not in (Buffer, Instance):
             # It exists before its items do, since they may refer to it.
             container = self._objects[tree, index] = self._empty(tree.key)
             items = self._value(tree.children["content"], index, (*path, "content"))
@@ -125,6 +127,8 @@ class Realiser:
             refill(container, as_filling(tree.key, items))
             return container
         parts = {k: self._value(child, index, (*path, k)) for k, child in tree.children.items()}
+        if kind is Instance:
+            return itertools.count(*(parts[name] for name in counters.FIELDS))
         if kind is Buffer:
             return np.array(parts["content"], options[1])
         if kind == OWNED_ARRAY:

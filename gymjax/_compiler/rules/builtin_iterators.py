@@ -5,6 +5,7 @@ import itertools
 from typing import Any
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap import counters
 from gymjax._compiler.heap.values import (
     DictObject,
     Instance,
@@ -57,6 +58,35 @@ def _source(ctx: Context, iterable: Value) -> Value:
 
 @lowers(itertools.count, pure=False)
 def _count(ctx: Context, start: Value = 0, step: Value = 1) -> Value:
+    start, step = ctx.usable(start), ctx.usable(step)
+    if not number_type(start) is number_type(step) is int:
+        return _count_from(ctx, start, step)
+    counter = Instance(itertools.count, ctx.path.segment)
+    counter.sites = frozenset([ctx.site])
+    for name, value in zip(counters.FIELDS, (start, step), strict=True):
+        ctx.write(ctx.attribute_cell(counter, name), value)
+    return ctx.create(counter)
+
+
+@lowers(itertools.count.__next__, pure=False)
+def _advance(ctx: Context, counter: Instance) -> Value:
+    if counter.source is not None:
+        ctx.refuse(
+            "An `itertools.count` that was made before the env was wrapped cannot be advanced.",
+            "Make it in `reset`, or count with an integer attribute.",
+        )
+    position, step = (ctx.attribute_cell(counter, name) for name in counters.FIELDS)
+    value = ctx.read(position)
+    ctx.write(position, operators.binary(ctx, "add", value, ctx.read(step)))
+    return value
+
+
+@lowers(itertools.count.__iter__, pure=False)
+def _counter_itself(ctx: Context, counter: Instance) -> Value:
+    return counter
+
+
+def _count_from(ctx: Context, start: Value, step: Value = 1) -> Endless:
     def get(index: Node) -> Value:
         return operators.binary(
             ctx, "add", start, operators.binary(ctx, "mul", scalar(index, int), step)
@@ -112,7 +142,7 @@ def _enumerate(ctx: Context, iterable: Value, start: Value = 0) -> Value:
     if isinstance(iterable, Generator):
         return ctx.call(iterables.enumerate_generator, iterable, start)
     inner = iterate(ctx, iterable)
-    return Zipped(ctx, [_count(ctx, scalar(operands.index_node(ctx, start), int)), inner])
+    return Zipped(ctx, [_count_from(ctx, scalar(operands.index_node(ctx, start), int)), inner])
 
 
 @lowers(zip, pure=False)

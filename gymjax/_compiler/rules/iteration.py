@@ -3,6 +3,7 @@
 import collections
 import enum
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -311,6 +312,8 @@ def _one_length(arrays: Union) -> bool:
 
 def own_iterable(ctx: Context, instance: Instance) -> Value:
     """What an object's `__iter__` returns."""
+    if instance.cls is itertools.count:
+        return Endless(ctx, lambda index: attributes.call_method(ctx, instance, "__next__"))
     if attributes.has_method(instance, "__iter__"):
         found = attributes.call_method(ctx, instance, "__iter__")
         return ctx.call(iterables.by_next, found) if isinstance(found, Instance) else found
