@@ -116,7 +116,7 @@ class Realiser:
         kind, *options = tree.key
         if kind == ROW:
             return self._row(tree, index, path)
-        if kind is Instance and options[0] is not itertools.count:
+        if kind is Instance and tree.key[1] is not itertools.count:
             return self._instance(tree, index, path)
         if isinstance(kind, type) and kind not in (Buffer, Instance):
             # It exists before its items do, since they may refer to it.
