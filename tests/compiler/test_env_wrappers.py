@@ -69,6 +69,11 @@ def with_options(wrapper, **options):
     return functools.partial(wrapper, **options)
 
 
+def newer(name):
+    """A wrapper that the oldest supported Gymnasium lacks."""
+    return getattr(w, name, None) or (lambda *_: pytest.skip(f"This Gymnasium has no {name}."))
+
+
 HALVED = spaces.Box(-2, 2, (4,), np.float32)
 STACKS = {
     "transforms": (
@@ -104,9 +109,9 @@ STACKS = {
     "nested delay": (Nested, (w.DelayObservation, 1)),
     "sticky": (Slider, (w.StickyAction, 0.4, (1, 3))),
     "skip": (Slider, (w.MaxAndSkipObservation, 3), (w.RecordEpisodeStatistics,)),
-    "repeat": (Slider, (w.RepeatAction, 2)),
+    "repeat": (Slider, (newer("RepeatAction"), 2)),
     "autoreset": (Nested, (w.RecordEpisodeStatistics,), (w.Autoreset,)),
-    "discretise": (Slider, (w.DiscretizeAction, 3), (w.DiscretizeObservation, 3)),
+    "discretise": (Slider, (newer("DiscretizeAction"), 3), (newer("DiscretizeObservation"), 3)),
     "as for training": (
         Slider,
         (w.RecordEpisodeStatistics,),
