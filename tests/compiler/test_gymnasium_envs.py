@@ -1,14 +1,18 @@
 """Gymnasium's own pure-Python envs compile and agree with their originals, with every option."""
 
+import inspect
+
 import gymnasium as gym
 import jax
 import pytest
+from gymnasium.envs.toy_text import TaxiEnv
 
 import gymjax
 
 # Gymnasium 1.3 and 1.2.3 renamed these two.
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gym.registry else "CliffWalking-v0"
+TAXI_HAS_OPTIONS = "is_rainy" in inspect.signature(TaxiEnv).parameters
 NINE = (
     *("CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"),
     *("FrozenLake-v1", CLIFF, TAXI, "Blackjack-v1"),
@@ -23,7 +27,7 @@ OPTIONS = [
     ("FrozenLake-v1", {"map_name": "8x8"}, None),
     ("FrozenLake-v1", {"desc": ["SFH", "FSG"], "is_slippery": False}, None),
     (CLIFF, {"is_slippery": True}, None),
-    (TAXI, {"is_rainy": True, "fickle_passenger": True}, None),
+    *[(TAXI, {"is_rainy": True, "fickle_passenger": True}, None)] * TAXI_HAS_OPTIONS,
     ("Blackjack-v1", {"natural": True, "sab": False}, None),
 ]
 
@@ -56,6 +60,7 @@ def test_constructor_and_reset_options(env_id, arguments, options):
     assert_passes(env_id, "64-bit and 32-bit", arguments, options)
 
 
+@pytest.mark.skipif(not TAXI_HAS_OPTIONS, reason="This Gymnasium's Taxi takes no options.")
 def test_a_fickle_passenger_changes_destination():
     # Random driving seldom picks anyone up, so every episode starts where that can happen.
     taxi = gym.make(TAXI, fickle_passenger=True, max_episode_steps=10)
