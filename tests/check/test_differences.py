@@ -174,13 +174,13 @@ def test_a_failure_where_the_original_has_none():
 
 
 def test_a_shipped_program_unlike_the_recording_one(walk, monkeypatch):
-    step = CompiledEnv._step
+    step = CompiledEnv._step_then_reset
 
-    def biased(self, state, action, params):
-        state, timestep = step(self, state, action, params)
-        return state, timestep.replace(reward=timestep.reward + 0.01)
+    def biased(*arguments):
+        state, last, first = step(*arguments)
+        return state, last.replace(reward=last.reward + 0.01), first
 
-    monkeypatch.setattr(CompiledEnv, "_step", biased)
+    monkeypatch.setattr(CompiledEnv, "_step_then_reset", biased)
     problem = the_problem(gymjax.check(walk, num_steps=6, num_envs=1))
     assert problem.startswith("Under jit and vmap, in a step")
     assert "reward is" in problem
