@@ -23,6 +23,7 @@ from gymjax._core.stream import Stream
 # Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
 _LOW_BITS = 1 << 31
 _MAX_CHAIN = 16
+_DIVISIONS = ("floor_divide", "remainder")
 
 
 class Effects(NamedTuple):
@@ -132,6 +133,8 @@ class Evaluator:
             node.shape,
             identities,
             tuple(getattr(a, "dtype", None) for a in args),
+            # A division relies on its arguments' signs, which may only be known on one path.
+            tuple((arg.low >= 0, arg.low > 0) for arg in node.args if node.op in _DIVISIONS),
         )
         if key not in self._shared:
             self._shared[key] = operations.compute(node, args)
