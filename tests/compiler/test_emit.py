@@ -78,10 +78,19 @@ def test_floor_division_goes_with_the_remainder():
         np.testing.assert_array_equal(jax.jit(remainders.floor_divide)(x, y), x // y)
 
 
+@pytest.mark.parametrize("name", ["remainder", "floor_divide"])
+@pytest.mark.parametrize("divisor", [2, -2])
+def test_a_zero_result_has_the_sign_that_python_gives_it(name, divisor):
+    x, y = np.array([-4, -0.5, -0.0, 0, 0.5, 4], "f"), np.array(divisor, "f")
+    found = jax.jit(lambda x: getattr(remainders, name)(x, y))(x)
+    assert np.asarray(found).tobytes() == getattr(np, name)(x, y).tobytes()
+
+
 def test_remainder_has_the_gradient_of_a_subtraction():
     gradient = jax.grad(remainders.remainder, (0, 1))
     assert gradient(np.float32(7.5), np.float32(2)) == (1, -3)
     assert gradient(np.float32(-7.5), np.float32(2)) == (1, 4)
+    assert gradient(np.float32(4), np.float32(-2)) == (1, 2)
 
 
 @pytest.mark.parametrize(

@@ -78,11 +78,14 @@ def _fmod_and_wraps(x: Any, y: Any) -> tuple[Any, Any]:
 def remainder(x: Any, y: Any) -> Any:
     """Python's remainder of floats, which has the sign of `y`."""
     rest, wraps = _fmod_and_wraps(x, y)
-    return jnp.where(wraps, rest + y, rest)
+    # Adding 0 turns -0 into 0, so a zero gets that sign too, and keeps its derivative.
+    sign = jnp.where(y < 0, -1, 1).astype(x.dtype)
+    return sign * (sign * rest + jnp.where(wraps, sign * y, 0))
 
 
 def floor_divide(x: Any, y: Any) -> Any:
     """Python's `//` of floats: the quotient that goes with `remainder`."""
     x, y = lax.stop_gradient((x, y))
     rest, wraps = _fmod_and_wraps(x, y)
-    return jnp.where(y == 0, x / y, jnp.round((x - rest) / y) - wraps.astype(x.dtype))
+    whole = jnp.round((x - rest) / y) - wraps.astype(x.dtype)
+    return jnp.where(y == 0, x / y, jnp.copysign(whole, x / y))
