@@ -59,3 +59,15 @@ class Distinct:
 
     def tree(self) -> Any:
         return self.structure.unflatten([self.leaves[i] for i in self.positions])
+
+
+def unaliased(tree: Any) -> Any:
+    """`tree` with an array of its own for each leaf, so that a caller can donate any of them."""
+    seen = set()
+
+    def own(leaf: Any) -> Any:
+        is_repeated = id(leaf) in seen
+        seen.add(id(leaf))
+        return jnp.copy(leaf) if is_repeated else leaf
+
+    return jax.tree.map(own, tree)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler.emit.operations import constant, runtime_dtype
+from gymjax._compiler.emit.outputs import unaliased
 from gymjax._compiler.program import description, drawing, exporting, importing, keeping
 from gymjax._compiler.program.attempts import with_room
 from gymjax._compiler.program.autoreset import reset_where
@@ -198,7 +199,7 @@ class CompiledEnv(Env):
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
         state, result, _ = self._run(state, stream, None, params, options)
-        return state, result.timestep
+        return unaliased((state, result.timestep))
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
@@ -223,11 +224,12 @@ class CompiledEnv(Env):
         otherwise = stepped._replace(leaves=list(going_on.data.leaves))
         result = reset_where(mask, entry, state, given, otherwise)
         stream = select(mask, state.stream, going_on.stream)
-        return EnvState(data.updated(result.leaves), stream, result.failure), result.timestep
+        after = EnvState(data.updated(result.leaves), stream, result.failure)
+        return unaliased((after, result.timestep))
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         state, result, _ = self._run(state, state.stream, action, params)
-        return state, result.timestep
+        return unaliased((state, result.timestep))
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         for program, _ in list(self._programs.values()):
