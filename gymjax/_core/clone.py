@@ -17,11 +17,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from gymjax._core.pickling import dumps, loads
 from gymjax._core.stack import with_deep_stack
 from gymjax._core.views import base_of, placement, view_at
-
-__all__ = ["Cloner", "clone", "dumps", "loads", "names_in", "set_state"]
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ import types
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from gymjax._core.clone import names_in
 from gymjax._core.value_key import value_key
 
 # Python adds this to a class when one of its instances is first copied.
@@ -34,7 +35,7 @@ def _named_values(values: Any, names: tuple[str, ...], seen: dict) -> Iterator[A
         if visit not in seen:
             seen[visit] = value
             is_function = isinstance(value, types.FunctionType)
-            own = tuple(_names_in(value.__code__)) if is_function else names
+            own = tuple(sorted(names_in(value.__code__))) if is_function else names
             yield from _named_values(_references(value, own), own, seen)
 
 
@@ -64,13 +65,6 @@ def _references(value: Any, names: tuple[str, ...]) -> list:
         case _ if not _is_library(type(value)):
             return [type(value), getattr(value, "__dict__", None)]
     return []
-
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
 
 
 def _cell_values(function: types.FunctionType) -> Iterator[Any]:

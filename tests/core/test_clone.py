@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from gymnasium.utils import EzPickle
 
-from gymjax._core.clone import Cloner, clone, dumps, loads
+from gymjax._core.clone import Cloner, clone
+from gymjax._core.pickling import dumps, loads
 
 
 class Tile:

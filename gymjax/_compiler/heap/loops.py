@@ -136,9 +136,14 @@ class _RolledLoop:
         trips = None if set(self._loop.sources) & set(layout.cells) else self._trips
         counted = exact and trips is not None and not self._payloads
         body = ir.Loop(
-            *(self._bit, (running, *storage.variables), (first, *starts)),
-            *((running if counted else again, *updates), tuple(effects)),
-            *(trips, counted, runaway),
+            depth_bit=self._bit,
+            variables=(running, *storage.variables),
+            starts=(first, *starts),
+            updates=(running if counted else again, *updates),
+            effects=tuple(effects),
+            trips=trips,
+            counted=counted,
+            runaway=runaway,
         )
         self._finish(storage, body)
 

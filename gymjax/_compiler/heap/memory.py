@@ -38,6 +38,11 @@ MAX_SECONDS = 60
 H = TypeVar("H", bound=HeapObject)
 
 
+def is_within(name: str, outer: str) -> bool:
+    """Whether the attribute path `name` is `outer` or a part of it."""
+    return name == outer or name.startswith((f"{outer}.", f"{outer}["))
+
+
 @attrs.define
 class Knowledge:
     """What earlier attempts at a compilation found out. Entries are sites in the source."""
@@ -60,7 +65,7 @@ class Knowledge:
     def capacity(self, name: str) -> int | None:
         """The capacity that the user gave for an attribute, or for any that it is part of."""
         for key in sorted(self.capacities, key=len, reverse=True):
-            if key == "*" or name == key or name.startswith((f"{key}.", f"{key}[")):
+            if key == "*" or is_within(name, key):
                 self.used_capacities.add(key)
                 return self.capacities[key]
         return None

@@ -10,8 +10,9 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.loops import LoopParts, run_loop
 from gymjax._compiler.heap.values import MISSING, Cell, Value
 from gymjax._compiler.interpreter import patterns
-from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES, Expressions
+from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES
 from gymjax._compiler.interpreter.frames import Frame
+from gymjax._compiler.interpreter.generators import Generators
 from gymjax._compiler.interpreter.scopes import around_star
 from gymjax._compiler.rules import attributes, items, iteration
 from gymjax._compiler.rules.in_place import in_place
@@ -20,7 +21,7 @@ from gymjax._compiler.rules.in_place import in_place
 _WORK_PER_WHILE_ROUND = 100
 
 
-class Statements(Expressions):
+class Statements(Generators):
     def block(self, body: list[ast.stmt], frame: Frame) -> None:
         for statement in body:
             self.spend(5)

@@ -1,6 +1,5 @@
 """What an env's constructor makes of its arguments and attributes: `params_for`."""
 
-import difflib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -22,6 +21,8 @@ from gymjax._compiler.program.mentions import may_read_under_options
 from gymjax._compiler.program.params import Params
 from gymjax._compiler.program.program import Program
 from gymjax._core.clone import clone
+from gymjax._core.leaves import contains_tracer
+from gymjax._core.spelling import did_you_mean, sentences
 
 _SPACES = {"observation_space", "action_space"}
 
@@ -88,13 +89,13 @@ class Construction:
     def _concrete(self, name: str, value: Any) -> Any:
         taken = [*self._constructor.names, *self._constructor.known]
         if name not in taken and not hasattr(self._env, name):
-            close = difflib.get_close_matches(name, [*taken, *vars(self._env)], n=1)
-            raise TypeError(
-                f"{type(self._env).__name__} has no constructor argument or attribute {name!r}. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"Its constructor takes: {', '.join(dict.fromkeys(taken)) or 'no arguments'}."
+            message = sentences(
+                f"{type(self._env).__name__} has no constructor argument or attribute {name!r}.",
+                did_you_mean(name, [*taken, *vars(self._env)]),
+                f"Its constructor takes: {', '.join(dict.fromkeys(taken)) or 'no arguments'}.",
             )
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+            raise TypeError(message)
+        if contains_tracer(value):
             raise TypeError(
                 f"params_for runs the constructor in Python, and {name!r} is traced. Call it "
                 "outside jit and vmap and stack the results, or use env.params.replace."

@@ -23,10 +23,12 @@ from gymjax._compiler.program.layers import layers_of
 from gymjax._compiler.program.params import Params, changed_values, is_float, public_names
 from gymjax._compiler.program.program import Entry, Program, Result
 from gymjax._compiler.program.readback import read_state
-from gymjax._core import clone
+from gymjax._core import pickling
+from gymjax._core.clone import clone
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.leaves import contains_tracer, is_traced
 from gymjax._core.named_arrays import Arrays, Shape
 from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
@@ -72,9 +74,9 @@ class CompiledEnv(Env):
         token: str | None = None,
         keep: tuple[str, ...] = (),
     ) -> None:
-        self._original = with_room(lambda: clone.clone(env))
-        self.observation_space = clone.clone(env.observation_space)
-        self.action_space = clone.clone(env.action_space)
+        self._original = with_room(lambda: clone(env))
+        self.observation_space = clone(env.observation_space)
+        self.action_space = clone(env.action_space)
         self._capacities = {
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
@@ -111,7 +113,7 @@ class CompiledEnv(Env):
         return self
 
     def __reduce__(self) -> tuple:
-        pickled = clone.dumps(self._original)
+        pickled = pickling.dumps(self._original)
         return _restore, (pickled, self._capacities, self._token, self._program.keep)
 
     def __repr__(self) -> str:
@@ -171,7 +173,7 @@ class CompiledEnv(Env):
                 raise ValueError(_mismatch(own is not None, bool(retyped)))
         for path in given.keys() & program.knowledge.pinned:
             value, default = given.pop(path), self._program.params[path][1]
-            if isinstance(value, jax.core.Tracer) or not np.array_equal(value, default):
+            if is_traced(value) or not np.array_equal(value, default):
                 raise ValueError(
                     f"With these options or params, `{path}` decides a shape and cannot change."
                 )
@@ -338,7 +340,7 @@ def _frozen(value: Any) -> Any:
 def _static_options(options: Any) -> StaticValue:
     if not isinstance(options, Mapping):
         raise TypeError(f"Expected options to be a dict, got {options!r}.")
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(dict(options))):
+    if contains_tracer(dict(options)):
         raise TypeError(
             "Reset options are static, and one of these is traced. Use params for values that vary."
         )
@@ -354,4 +356,4 @@ def _on_host(value: Any) -> Any:
 def _restore(
     pickled: bytes, capacities: dict[str, int], token: str, keep: tuple = ()
 ) -> CompiledEnv:
-    return _ALIVE.get(token) or CompiledEnv(clone.loads(pickled), capacities, token, keep)
+    return _ALIVE.get(token) or CompiledEnv(pickling.loads(pickled), capacities, token, keep)

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymjax._compiler.heap.capture import ROW
 from gymjax._compiler.heap.layout import Layout, path_name
+from gymjax._compiler.heap.memory import is_within
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.trees import Alias, Branch, Known, Lost, own_nodes, subtrees
@@ -20,16 +21,11 @@ def names_to_keep(keep: Any) -> tuple[str, ...]:
     return names  # pyright: ignore[reportReturnType]
 
 
-def _is_within(name: str, outer: str) -> bool:
-    """Whether the attribute path `name` is `outer` or a part of it."""
-    return name == outer or name.startswith((f"{outer}.", f"{outer}["))
-
-
 def require_keepable(layout: Layout, keep: tuple[str, ...]) -> None:
     """Refuse a name that is not part of the env's state, as a misspelt one is not."""
     names = [name for name, _ in _attributes(layout, layout.tree)]
     for wanted in keep:
-        if not any(_is_within(name, wanted) for name in names):
+        if not any(is_within(name, wanted) for name in names):
             cause = f"Cannot keep {wanted!r}: `reset` and `step` write no such attribute."
             advice = did_you_mean(wanted, names), "`explain` lists what was dropped."
             raise ValueError(sentences(cause, *advice))
@@ -41,7 +37,7 @@ def wanted_positions(layout: Layout, storage: Storage, keep: tuple[str, ...]) ->
         return set()
     cells, by_path = storage.tree.children, dict(layout.parts(storage.tree))
     work = [
-        t for name, t in _attributes(layout, storage.tree) if any(_is_within(name, k) for k in keep)
+        t for name, t in _attributes(layout, storage.tree) if any(is_within(name, k) for k in keep)
     ]
     seen, wanted = set(), set()
     while work:
