@@ -1,7 +1,6 @@
 """Reading the state variables off a live Python env."""
 
 import collections
-import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,12 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gymjax._compiler.heap import counters
-from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, VIEW
+from gymjax._compiler.heap.capture import ROW
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.trees import (
     ENTRIES,
-    SEQUENCE,
     Alias,
     Branch,
     Choice,
@@ -22,28 +19,26 @@ from gymjax._compiler.heap.trees import (
     Known,
     Leaf,
     Lost,
-    subtrees,
 )
 from gymjax._compiler.heap.values import (
     MISSING,
     Array,
     Buffer,
     Cell,
-    DictObject,
     HeapObject,
     Instance,
-    ListObject,
     Place,
 )
 from gymjax._compiler.heap.world import memory_of
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.closures import counterparts
+from gymjax._compiler.program.holdings import Holdings
 from gymjax._compiler.program.layers import layers_of, trail
 from gymjax._compiler.program.program import Program
+from gymjax._compiler.program.real_parts import Members, content_of, own_attribute, parts_of
 from gymjax._compiler.rules.random.generators import stand_in
 
 Index = tuple[int, ...]
-_SEQUENCES = (list, tuple, np.ndarray)
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
@@ -66,6 +61,7 @@ class StateReader:
         self._layers = layers_of(env)
         self._closures: dict[int, Any] | None = None
         self._live = set(program.variables)
+        self._holdings = Holdings(program)
         self._liveness: dict[Any, bool] = {}
 
     def read(self, own: Sequence[np.ndarray] | None = None) -> tuple[list[np.ndarray], list[str]]:
@@ -113,15 +109,8 @@ class StateReader:
     def is_live(self, tree: Any) -> bool:
         """Whether an output needs any number in `tree`."""
         if tree not in self._liveness:
-            backing: dict[Any, list[Node]] = self.program.storage.backing
-            fields = ("node", "tag", "length")
-            nodes = (getattr(part, name, None) for part in subtrees(tree) for name in fields)
-            self._liveness[tree] = any(self._live.intersection(backing.get(n, ())) for n in nodes)
+            self._liveness[tree] = bool(self._holdings.kept_in(tree))
         return self._liveness[tree]
-
-
-class _Members(list):
-    """The items of a set, whose order means nothing."""
 
 
 class _Walk:
@@ -145,9 +134,9 @@ class _Walk:
         if isinstance(cell.owner, Instance):
             if cell not in self._world.read and not self._reader.is_live(tree):
                 return True
-            found = _own_attribute(holders[-1], cell.place.steps[-1][1], found)
+            found = own_attribute(holders[-1], cell.place.steps[-1][1], found)
         elif cell.owner is not None:
-            is_content, found = True, _content(cell.owner.kind, found)
+            is_content, found = True, content_of(cell.owner.kind, found)
         for self._exact in (True, False):
             if self._attempt(self._match, tree, found, (), (("cells",), cell)):
                 return True
@@ -241,7 +230,7 @@ class _Walk:
         if len(items) > tree.capacity or not self._set(tree.length, index, len(items)):
             return False
         path = (*path, "item")
-        if type(items) is _Members and self._own is not None:
+        if type(items) is Members and self._own is not None:
             items = self._in_own_order(tree, items, index, path)
         return all(self._match(tree.item, item, (*index, i), path) for i, item in enumerate(items))
 
@@ -267,7 +256,7 @@ class _Walk:
     def _branch(self, tree: Branch, obj: Any, index: Index, path: tuple) -> bool:
         if tree.key[0] == ROW:
             return self._row(tree, obj, index)
-        parts = _parts(tree, obj, self._exact)
+        parts = parts_of(tree, obj, self._exact)
         if parts is None:
             return False
         if tree.key == ENTRIES:
@@ -308,70 +297,3 @@ def _are_integers_within(value: np.ndarray, low: int, high: int) -> bool:
     if value.dtype.kind == "f" and (value != np.floor(value)).any():
         return False
     return not value.size or (low <= value.min().item() and value.max().item() <= high)
-
-
-def _own_attribute(holder: Any, name: str, found: Any) -> Any:
-    """`found`, unless `holder` only has it from its class."""
-    inherited = name not in getattr(holder, "__dict__", (name,))
-    is_slot = hasattr(getattr(type(holder), name, None), "__set__")
-    return MISSING if inherited and not is_slot else found
-
-
-def _parts(tree: Branch, obj: Any, exact: bool) -> dict | None:
-    """The parts of `obj` under the labels of `tree`; None if it is not of that kind."""
-    kind, *options = tree.key
-    convertible = not exact and isinstance(obj, _SEQUENCES) and getattr(obj, "ndim", 1) > 0
-    if tree.key == SEQUENCE:
-        return dict(enumerate(obj)) if isinstance(obj, list) else None
-    if tree.key == ENTRIES:
-        return obj if isinstance(obj, dict) else None
-    if kind == "tuple":
-        return dict(enumerate(obj)) if convertible or type(obj) is options[0] else None
-    if kind == OWNED_ARRAY:
-        if convertible or (isinstance(obj, np.ndarray) and obj.dtype == options[0]):
-            return _array_parts(obj, has_axes=options[1] is not None)
-        return None
-    if kind == VIEW and isinstance(obj, np.ndarray):
-        base, offset, strides = memory_of(obj)
-        varying = {axis: obj.shape[axis] for axis, varies in enumerate(options[2]) if varies}
-        alike = varying or (obj.shape, strides) == tuple(options[:2])
-        return {"buffer": base, "offset": offset, **varying} if alike else None
-    if kind == "method" and isinstance(obj, types.MethodType):
-        return {0: obj.__func__, 1: obj.__self__}
-    if kind == "steps" and isinstance(obj, slice | range):
-        return dict(enumerate((obj.start, obj.stop, obj.step)))
-    if not isinstance(kind, type) or type(obj) is not options[0]:
-        return None
-    if type(obj) is itertools.count:
-        return counters.fields_of(obj)
-    if kind is Instance:
-        return {k: _own_attribute(obj, k, _stored_attribute(obj, k)) for k in tree.children}
-    return {"content": _content(tree.key, obj)}
-
-
-def _stored_attribute(obj: Any, name: str) -> Any:
-    own = getattr(obj, "__dict__", {})
-    return own[name] if name in own else getattr(obj, name, MISSING)
-
-
-def _array_parts(obj: Any, has_axes: bool) -> dict | None:
-    try:
-        content = np.asarray(obj)
-    except ValueError:  # A ragged list.
-        return None
-    return {"content": content} if bool(content.ndim) == has_axes else None
-
-
-def _content(kind: tuple, obj: Any) -> Any:
-    """What the cell of a container of that kind holds, for a real container."""
-    if type(obj) is not kind[1]:
-        return None
-    if kind[0] is ListObject:
-        return list(obj)
-    if kind[0] is DictObject:
-        is_set, is_keyed = kind[1] is set, kind[3]
-        entries = dict.fromkeys(obj) if is_set else dict(obj)
-        return (_Members if is_set else list)(entries.items()) if is_keyed else entries
-    base = memory_of(obj)[0]
-    data = base if base.flags.c_contiguous else base.T
-    return data.reshape(kind[3]) if data.size == np.prod(kind[3]) else None
