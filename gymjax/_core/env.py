@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 import jax
-import jax.core
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces

@@ -3,7 +3,6 @@
 from typing import Any, TypeVar
 
 import jax
-import jax.core
 import jax.numpy as jnp
 from jax import lax
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import attrs
 import jax
-import jax.core
 import numpy as np
 from gymnasium.spaces import Space
 

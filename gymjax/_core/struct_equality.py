@@ -4,7 +4,6 @@ from typing import Any
 
 import attrs
 import jax
-import jax.core
 import numpy as np
 
 from gymjax._core.leaves import is_traced, is_typed_key

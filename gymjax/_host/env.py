@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 import attrs
 import gymnasium as gym
 import jax
-import jax.core
 import jax.numpy as jnp
 import numpy as np
 

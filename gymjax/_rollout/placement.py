@@ -4,7 +4,6 @@ import zlib
 from typing import Any
 
 import jax
-import jax.core
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -59,7 +58,7 @@ def readable(array: jax.Array) -> jax.Array:
 
 
 def _under_jit() -> bool:
-    return isinstance(jax.lax.iota(np.int32, 1), jax.core.Tracer)
+    return is_traced(jax.lax.iota(np.int32, 1))
 
 
 def _is_local(leaf: Any) -> bool:

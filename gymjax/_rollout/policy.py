@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 import jax
-import jax.core
 import numpy as np
 
 from gymjax._core.leaves import contains_tracer

@@ -1,5 +1,8 @@
 """A gymjax env as a gymnax `Environment`."""
 
+# gymnax's `reset` and `step` are jitted objects, and ours are methods.
+# pyright: reportIncompatibleVariableOverride=false
+
 import functools
 import math
 from collections.abc import Hashable
@@ -7,7 +10,6 @@ from typing import Any
 
 import attrs
 import jax
-import jax.core
 import jax.numpy as jnp
 from gymnax.environments.environment import Environment  # pyright: ignore[reportMissingImports]
 

@@ -95,12 +95,13 @@ def _array_contains(space: Any, x: jax.Array) -> Any:
 
 
 def _dtype_fits(x: Any, space: Any) -> bool:
+    dtype = space.dtype
     if isinstance(space, spaces.Discrete) and x.dtype.kind not in "iu":
         return False
     # A Python number that has passed through jit has no dtype of its own.
-    if x.weak_type and x.dtype.kind in ("if" if space.dtype.kind == "f" else "i"):
+    if x.weak_type and x.dtype.kind in ("if" if dtype.kind == "f" else "i"):
         return True
-    return np.can_cast(x.dtype, space.dtype)
+    return np.can_cast(x.dtype, dtype)
 
 
 def _float_bound(bound: Any, dtype: np.dtype) -> Any:

@@ -1,12 +1,17 @@
 """Starting the next episode when one ends."""
 
+from typing import Any
+
 from gymnasium.vector import AutoresetMode
 
 from gymjax._core.env import Env
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._cycle import NEXT_STEP, SAME_STEP
 
-_GYMNASIUM_MODES = {AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.NEXT_STEP: NEXT_STEP}
+_GYMNASIUM_MODES: dict[Any, str] = {
+    AutoresetMode.SAME_STEP: SAME_STEP,
+    AutoresetMode.NEXT_STEP: NEXT_STEP,
+}
 
 
 class AutoReset(Wrapper):

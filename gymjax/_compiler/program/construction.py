@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium as gym
 import jax
-import jax.core
 import numpy as np
 
 from gymjax._compiler.errors import CompileError

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax
-import jax.core
 import jax.numpy as jnp
 import numpy as np
 
