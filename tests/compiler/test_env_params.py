@@ -292,3 +292,8 @@ def test_params_for_keeps_later_changes_unless_they_matter():
     with pytest.raises(ValueError, match="`masspole` is not what the constructor makes it"):
         env.params_for(length=1.0)
     assert env.params_for(length=1.0, masspole=0.3).polemass_length == 0.3
+
+
+def test_params_for_says_which_object_holds_a_param():
+    with pytest.raises(TypeError, match=r"'fee' is `costs.fee` of Shop. Use env.params.replace"):
+        compiled(Shop()).params_for(fee=1.0)

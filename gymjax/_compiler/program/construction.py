@@ -89,8 +89,7 @@ class Construction:
         taken = [*self._constructor.names, *self._constructor.known]
         if name not in taken and not hasattr(self._env, name):
             message = sentences(
-                f"{type(self._env).__name__} has no constructor argument or attribute {name!r}.",
-                did_you_mean(name, [*taken, *vars(self._env)]),
+                self._why_not_taken(name, taken),
                 f"Its constructor takes: {', '.join(dict.fromkeys(taken)) or 'no arguments'}.",
             )
             raise TypeError(message)
@@ -102,6 +101,18 @@ class Construction:
         if isinstance(value, jax.Array):
             return np.array(value) if value.ndim else value.item()
         return value
+
+    def _why_not_taken(self, name: str, taken: list[str]) -> str:
+        env = type(self._env).__name__
+        if held := [path for path, param in self._names.items() if param == name]:
+            return (
+                f"The param {name!r} is `{'.'.join(held[0])}` of {env}. Use env.params.replace, "
+                f"or pass params_for the argument that `{held[0][0]}` is made from."
+            )
+        return sentences(
+            f"{env} has no constructor argument or attribute {name!r}.",
+            did_you_mean(name, [*taken, *vars(self._env)]),
+        )
 
     def _reference(self, arguments: Mapping[str, Any], built: gym.Env) -> gym.Env:
         """The env against which `built` shows what `arguments` change."""
