@@ -8,9 +8,11 @@ only takes a turn between stretches of it, to move the progress bar and to raise
 """
 
 import argparse
+import importlib
 import itertools
 import math
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -29,7 +31,7 @@ from gymjax import wrappers
 
 
 class Config(pydantic.BaseModel):
-    env: str
+    env: str  # an id, "module:id" or "module:Class"
     env_kwargs: dict[str, Any] = {}
     register_with: str | None = None  # "module:function", if importing does not register the env
     backend: Literal["auto", "jax", "host"] = "auto"
@@ -64,7 +66,11 @@ class Config(pydantic.BaseModel):
 def make_env(config):
     if config.register_with:
         pkgutil.resolve_name(config.register_with)()
-    return gymjax.make(config.env, backend=config.backend, **config.env_kwargs.get_keys())
+    kwargs = config.env_kwargs.get_keys()
+    module, _, name = config.env.rpartition(":")
+    if module and (cls := getattr(importlib.import_module(module), name, None)):
+        return gymjax.wrap(lambda: cls(**kwargs), backend=config.backend)
+    return gymjax.make(config.env, backend=config.backend, **kwargs)
 
 
 def prepare(env):
@@ -88,6 +94,23 @@ class Categorical(NamedTuple):
 
     def entropy(self):
         return -jnp.sum(jax.nn.softmax(self.logits) * jax.nn.log_softmax(self.logits))
+
+
+class MultiCategorical(NamedTuple):
+    parts: list[Categorical]
+
+    def sample(self, key):
+        keys = jax.random.split(key, len(self.parts))
+        return jnp.stack([part.sample(key) for part, key in zip(self.parts, keys, strict=True)])
+
+    def mode(self):
+        return jnp.stack([part.mode() for part in self.parts])
+
+    def log_prob(self, action):
+        return sum(part.log_prob(each) for part, each in zip(self.parts, action, strict=True))
+
+    def entropy(self):
+        return sum(part.entropy() for part in self.parts)
 
 
 class Gaussian(NamedTuple):
@@ -132,16 +155,21 @@ class Agent(eqx.Module):
     actor: Network
     critic: Network
     log_std: jax.Array | None
-    first_action: int = eqx.field(static=True)
+    choices: range | tuple[range, ...] | None = eqx.field(static=True)
 
     def __init__(self, env, config, key):
         match env.action_space:
             case spaces.Discrete(n=count, start=start):
-                outputs, self.first_action, self.log_std = int(count), int(start), None
+                outputs, self.choices, self.log_std = int(count), range(start, start + count), None
+            case spaces.MultiDiscrete(nvec=counts, start=starts) if counts.ndim == 1:
+                choices = tuple(map(range, starts.tolist(), (starts + counts).tolist()))
+                outputs, self.choices, self.log_std = int(counts.sum()), choices, None
             case spaces.Box(shape=shape):
-                outputs, self.first_action, self.log_std = math.prod(shape), 0, jnp.zeros(shape)
+                outputs, self.choices, self.log_std = math.prod(shape), None, jnp.zeros(shape)
             case space:
-                raise TypeError(f"This PPO needs a Discrete or a Box action space, got {space}.")
+                raise TypeError(
+                    f"This PPO needs Discrete, flat MultiDiscrete or Box actions, got {space}."
+                )
         sizes = *env.observation_space.shape, *config.hidden
         actor_key, critic_key = jax.random.split(key)
         self.actor = Network((*sizes, outputs), config.activation, 0.01, actor_key)
@@ -149,9 +177,13 @@ class Agent(eqx.Module):
 
     def policy(self, obs):
         output = self.actor(obs.astype(float))
-        if self.log_std is None:
-            return Categorical(output, self.first_action)
-        return Gaussian(output.reshape(self.log_std.shape), self.log_std)
+        if self.choices is None:
+            return Gaussian(output.reshape(self.log_std.shape), self.log_std)
+        if isinstance(self.choices, range):
+            return Categorical(output, self.choices.start)
+        logits = jnp.split(output, np.cumsum([len(each) for each in self.choices[:-1]], dtype=int))
+        starts = [each.start for each in self.choices]
+        return MultiCategorical(list(map(Categorical, logits, starts)))
 
     def value(self, obs):
         return self.critic(obs.astype(float))[0]
@@ -321,4 +353,5 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path.cwd()))  # So that `env` can name a module of your own.
     main()

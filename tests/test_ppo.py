@@ -7,11 +7,21 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import gymjax
+from tests.compiler.env_support import Scalar
 from tests.core.conftest import quick_compilation  # noqa: F401
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+class Dials(Scalar):
+    def __init__(self, counts):
+        self.action_space = spaces.MultiDiscrete(counts, start=[5, -1])
+
+    def move(self, action):
+        return action.sum()
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +56,23 @@ def test_the_command_trains_on_a_host_env_and_plots(ppo, tmp_path, capsys):
     assert all(-2000 < x < -100 for x in returns)
     assert "100%" in progress
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_class_with_several_choices_for_an_action(ppo):
+    values = {"env": f"{__name__}:Dials", "env_kwargs": {"counts": [2, 3]}, "hidden": []}
+    config = gymjax.config.HyperParameters(values, ppo.Config)
+    env = ppo.make_env(config)
+
+    @jax.jit
+    @jax.vmap
+    def act(key):
+        policy = ppo.Agent(env, config, key).policy(np.zeros(1))
+        action = policy.sample(key)
+        return action, policy.log_prob(action), policy.entropy()
+
+    actions, log_probs, entropies = act(jax.random.split(jax.random.key(1), 100))
+    assert set(map(tuple, actions.tolist())) == {(a, b) for a in (5, 6) for b in (-1, 0, 1)}
+    assert np.allclose(-log_probs, np.log(6)) and np.allclose(entropies, np.log(6))
 
 
 def test_a_bad_config_is_explained(ppo, tmp_path, capsys):
