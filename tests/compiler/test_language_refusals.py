@@ -4,8 +4,11 @@ import collections
 import functools
 import importlib.util
 import json
+import queue
+import statistics
 import threading
 import time
+import uuid
 import warnings
 
 import numpy as np
@@ -75,6 +78,33 @@ def test_clock_and_text_that_reach_no_output(a, b):
     log = [f"{a / 3} after {time.perf_counter() - start}"]
     log.append(str(np.roots([1, a])))
     return a + b
+
+
+@refused("no UUIDs", "Count with an integer")
+def test_uuid_that_reaches_an_output(a, b):
+    name = uuid.uuid4().hex  # here
+    return a if name < "8" else b
+
+
+@agrees()
+def test_uuid_that_is_only_a_label(a, b):
+    jobs = [{"name": str(uuid.uuid4())[:8], "size": b} for _ in range(a % 3)]
+    return sum(job["size"] for job in jobs)
+
+
+@refused("`Queue` cannot be made", "Use a deque")
+def test_class_with_a_known_replacement(a, b):
+    return queue.Queue().qsize()  # here
+
+
+@refused("`numpy.partition`", "Use np.sort")
+def test_function_with_a_known_replacement(a, b):
+    return np.partition([a / 2, b], 1)  # here
+
+
+@refused("only compiled for Python's numbers", "NumPy's function")
+def test_mean_that_would_truncate(a, b):
+    return statistics.mean(np.array([a, b]))  # here
 
 
 def factorial(n):

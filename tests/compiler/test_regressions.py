@@ -1,6 +1,7 @@
 """Regressions: identity, iterators, patterns, handlers, and arrays made of lists."""
 
 import math
+import statistics
 from collections import deque
 
 import numpy as np
@@ -158,3 +159,14 @@ def test_an_array_that_need_not_be_copied_is_not():
             return row, np.array([row[0]], copy=None, ndmin=2)
 
     assert_matches_python(program, np.arange(3))
+
+
+@agrees(*GRID)
+def test_averages_have_the_types_of_the_statistics_module(a, b):
+    whole, mixed = [b, 3][:a], [1e308, np.float64(b * 5e307)]
+    averages = statistics.mean, statistics.fmean, statistics.median
+    return (
+        [average(whole) for average in averages],
+        statistics.mean(mixed),
+        statistics.mean([b / 2]),
+    )

@@ -35,6 +35,7 @@ from gymjax._compiler.rules import (
     records,
     ufuncs,
 )
+from gymjax._compiler.rules.advice import hint_for
 from gymjax._compiler.rules.registry import Rule, rule_for
 
 MAX_CALL_DEPTH = 100
@@ -42,7 +43,7 @@ MAX_CALL_DEPTH = 100
 _PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.")
 # Whoever gets one of these may call it or use it up.
 _RUNNING = (Closure, BoundMethod, types.FunctionType, iteration.Generator, iteration.Iterator)
-_NO_RULE_HINT = 'Precompute its results as a table in __init__, or pass backend="host".'
+_TABULATE = "Precompute its results as a table in __init__"
 
 
 def describe(function: Any) -> str:
@@ -86,7 +87,10 @@ class Interpreter(Exceptions):
             return self.interpret(function, args, kwargs)
         if not callable(function):
             self.throw(TypeError, f"'{type(function).__name__}' object is not callable")
-        self.refuse(f"`{describe(function)}` is outside what can be compiled.", _NO_RULE_HINT)
+        self.refuse(
+            f"`{describe(function)}` is outside what can be compiled.",
+            hint_for(function, _TABULATE),
+        )
 
     def _call_symbolic(self, function: Value, args: tuple, kwargs: dict) -> Value:
         match function:
@@ -158,7 +162,7 @@ class Interpreter(Exceptions):
             self.refuse(
                 f"`{describe(function)}` gets a value that is only known at run time, "
                 "and cannot be compiled.",
-                _NO_RULE_HINT,
+                hint_for(function, _TABULATE),
             )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:

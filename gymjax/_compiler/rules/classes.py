@@ -22,6 +22,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.heap.world import defining_class
 from gymjax._compiler.rules import native, operators
+from gymjax._compiler.rules.advice import hint_for
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 
@@ -43,7 +44,7 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     if custom or not (is_exception or plain):
         ctx.refuse(
             f"A `{cls.__name__}` cannot be made in compiled code.",
-            'Make it in __init__, or pass backend="host".',
+            hint_for(cls, "Make it in __init__"),
         )
     if getattr(cls, "__abstractmethods__", None):
         ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")

@@ -1,9 +1,10 @@
-"""Output, clocks and waiting: what a compiled env leaves out, and says so in `explain`."""
+"""Output, clocks, UUIDs and waiting: what a compiled env leaves out, and says so in `explain`."""
 
 import datetime
 import logging
 import pprint
 import time
+import uuid
 import warnings
 from typing import Any
 
@@ -59,3 +60,10 @@ def _clock(ctx: Context, *args: Value) -> Value:
     )
     ctx.world.clock_readings.add(reading.reason)
     return reading
+
+
+@lowers(uuid.uuid4, pure=False)
+def _new_uuid(ctx: Context) -> Value:
+    return ctx.unusable(
+        "Compiled code has no UUIDs.", hint='Count with an integer, or pass backend="host".'
+    )

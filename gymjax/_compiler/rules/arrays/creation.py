@@ -171,7 +171,8 @@ def _full_like(
 @lowers(np.arange)
 def _arange(ctx: Context, *args: Value, dtype: Value = None) -> Value:
     if any(operand(ctx, arg).dtype.kind == "f" for arg in args):
-        return native.NativeCall(ctx).run(np.arange, ctx.known(args), {"dtype": ctx.known(dtype)})
+        args = ctx.known(args, "An argument of `np.arange` over floats")
+        return native.NativeCall(ctx).run(np.arange, args, {"dtype": ctx.known(dtype)})
     start, step, length = iteration.range_parts(ctx, ctx.call(range, *args))
     blank = shape_argument(ctx, scalar(length, int))
     node = ir.add(start, ir.multiply(ir.iota(blank.shape[0]), step))

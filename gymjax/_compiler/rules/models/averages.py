@@ -1,0 +1,56 @@
+"""The averages of the `statistics` module."""
+
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.heap.values import Value
+from gymjax._compiler.rules.advice import hint_for
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import intrinsic, models
+
+
+def _points(data: Any) -> list:
+    points = list(data)
+    if not points:
+        raise statistics.StatisticsError("an average needs at least one data point")
+    return points
+
+
+@intrinsic
+def _refuse_type(ctx: Context) -> Value:
+    ctx.refuse(
+        "`statistics.mean` is only compiled for Python's numbers and float64.",
+        hint_for(statistics.mean, ""),
+    )
+
+
+@models(statistics.mean)
+def _mean(data: Any) -> Any:
+    points = _points(data)
+    for point in points:
+        # It rounds its result to the type of the points, which truncates for NumPy's integers.
+        if not isinstance(point, int | float):
+            _refuse_type()
+    total, count = sum(points), len(points)
+    if isinstance(total, int):
+        return total // count if total % count == 0 else total / count
+    mean = math.fsum(points) / count
+    if not math.isfinite(mean):  # The mean may be finite though the sum is not.
+        mean = math.fsum([point / count for point in points])
+    return np.float64(mean) if isinstance(total, np.float64) else mean
+
+
+@models(statistics.fmean)
+def _float_mean(data: Any) -> float:
+    points = _points(data)
+    return math.fsum(points) / len(points)
+
+
+@models(statistics.median)
+def _median(data: Any) -> Any:
+    points = sorted(_points(data))
+    middle = len(points) // 2
+    return points[middle] if len(points) % 2 else (points[middle - 1] + points[middle]) / 2
