@@ -9,7 +9,7 @@ from gymjax._check.host import check_host
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.counts import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 from gymjax.wrappers._base import Wrapper
 
 
@@ -30,11 +30,7 @@ def check(
     whose shape or dtype drifts, an observation outside its space, a reward that is not finite,
     code that is not pure, and retracing. `report.ok` says if all is well.
     """
-    if not isinstance(env, Env):
-        raise TypeError(
-            f"check needs a gymjax.Env, got {type(env).__name__}. "
-            "Pass a Gymnasium env through gymjax.wrap first."
-        )
+    require_env(env, "check")
     num_steps = require_count("num_steps", num_steps, least=1)
     num_envs = require_count("num_envs", num_envs, least=1)
     seed = require_count("seed", seed, least=0)

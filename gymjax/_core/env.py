@@ -296,6 +296,15 @@ class Env(Immutable):
             )
 
 
+def require_env(env: Any, user: str) -> None:
+    """Raise unless what the function or class `user` was given is an `Env`."""
+    if not isinstance(env, Env):
+        raise TypeError(
+            f"{user} needs a gymjax.Env, got {type(env).__name__}. "
+            "Pass a Gymnasium env through gymjax.wrap first."
+        )
+
+
 def either(mask: Any, other: Any) -> Any:
     """The union of two masks, where None is the empty one."""
     if mask is None or other is None:

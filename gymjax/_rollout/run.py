@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 
 from gymjax._core.counts import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 from gymjax._core.leaves import contains_tracer
 from gymjax._core.stream import Stream, require_key
 from gymjax._rollout.arguments import (
@@ -94,11 +94,7 @@ def rollout(
             and calls `update(value, step) -> value`, where `step` is one row of the trajectory.
             The result has `value`, with a leading env axis, and `end`.
     """
-    if not isinstance(env, Env):
-        raise TypeError(
-            f"rollout needs a gymjax.Env, got {type(env).__name__}. "
-            "Pass a Gymnasium env through gymjax.wrap first."
-        )
+    require_env(env, "rollout")
     if not (callable(policy) or (policy is None and policy_state is None)):
         expected = "policy(key, obs)" if policy_state is None else "policy(key, obs, policy_state)"
         raise TypeError(f"Expected a function {expected} as the policy, got {policy!r}.")

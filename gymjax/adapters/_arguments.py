@@ -3,16 +3,12 @@
 from typing import Any
 
 from gymjax._core.counts import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 
 
 def episodic_env(env: Any, adapter: str) -> Env:
     """`env` without AutoReset, since each interface has its own rule for resets."""
-    if not isinstance(env, Env):
-        raise TypeError(
-            f"{adapter} needs a gymjax.Env, got {type(env).__name__}. "
-            "Get one from gymjax.wrap(env) or gymjax.make(id)."
-        )
+    require_env(env, adapter)
     return env._episodic
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import jax
 
-from gymjax._core.env import Env, either
+from gymjax._core.env import Env, either, require_env
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import select
@@ -49,11 +49,7 @@ class Wrapper(Env):
     _stateful = False
 
     def __init__(self, env: Env) -> None:
-        if not isinstance(env, Env):
-            raise TypeError(
-                f"{type(self).__name__} wraps a gymjax.Env, got {type(env).__name__}. "
-                "Pass a Gymnasium env through gymjax.wrap first."
-            )
+        require_env(env, type(self).__name__)
         self.env = env
         self.observation_space = env.observation_space
         self.action_space = env.action_space

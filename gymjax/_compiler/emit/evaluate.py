@@ -66,6 +66,9 @@ class Evaluator:
         self._recorder = recorder
         self._violations: list[tuple[Any, int]] = []
         self._shared: dict[tuple, Any] = {}
+        self._blocks: dict[tuple[int, int], tuple] = {}
+        # By identity, each value and its stored form. Holding the value keeps its identity unique.
+        self._in_memory: dict[int, tuple[Any, Any]] = {}
         # In the body of a loop: whether this lane is still in it, and what to switch off if not.
         self._running: Any = None
         self._gates: Gates = {}
@@ -79,17 +82,16 @@ class Evaluator:
                     pair = values[node], self._compute(partner)
                     values[node], values[partner] = platform.materialised_together(*pair)
                     for value in (values[node], values[partner]):
-                        self._shared["stored", id(value)] = value
+                        self._in_memory[id(value)] = value, value
                 elif node in self._schedule.stored:
                     values[node] = self._stored(values[node])
         return self._settle()
 
     def _stored(self, value: Any) -> Any:
-        if ("stored", id(value)) not in self._shared:
+        if id(value) not in self._in_memory:
             stored = platform.materialised(value)
-            self._shared["stored", id(value)] = self._shared["stored", id(stored)] = stored
-            self._shared["original", id(value)] = value
-        return self._shared["stored", id(value)]
+            self._in_memory[id(value)] = self._in_memory[id(stored)] = value, stored
+        return self._in_memory[id(value)][1]
 
     def _settle(self) -> Effects:
         """The effects so far. Of several failures, the earliest counts."""
@@ -150,10 +152,10 @@ class Evaluator:
         """The random words of some slots. One block of the generator fills two."""
         domain = self._domain | tick
         if not shape:
-            key = ("block", id(tick), first // 2 + offset)
-            if key not in self._shared:
-                self._shared[key] = self._stream.block(domain, np.uint32(key[2]))
-            return self._shared[key][first % 2]
+            key = id(tick), first // 2 + offset
+            if key not in self._blocks:
+                self._blocks[key] = self._stream.block(domain, np.uint32(key[1]))
+            return self._blocks[key][first % 2]
         size = int(np.prod(shape))
         blocks = np.arange(first // 2, (first + size + 1) // 2, dtype=np.uint32) + np.uint32(offset)
         pairs = platform.materialised_together(*self._stream.block(domain, blocks))

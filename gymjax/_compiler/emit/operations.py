@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -12,21 +11,35 @@ from jax import lax
 from gymjax._compiler.emit import moves, reductions, remainders, trigonometry
 from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.ir import Node
+from gymjax._core.leaves import jax_dtype
 
 # lax is several times quicker to trace than jax.numpy, where the two agree.
 _LAX: dict[str, Callable[..., Any]] = {
-    **{"add": lax.add, "subtract": lax.sub, "multiply": lax.mul, "divide": lax.div},
-    **{"negative": lax.neg, "minimum": lax.min, "maximum": lax.max, "sqrt": lax.sqrt},
-    **{"less": lax.lt, "less_equal": lax.le, "equal": lax.eq, "isfinite": jnp.isfinite},
-    **{"logical_and": lax.bitwise_and, "logical_or": lax.bitwise_or},
-    **{"logical_not": lax.bitwise_not, "exp": lax.exp, "log": lax.log},
-    **{"sin": trigonometry.sin, "cos": trigonometry.cos},
+    "add": lax.add,
+    "subtract": lax.sub,
+    "multiply": lax.mul,
+    "divide": lax.div,
+    "negative": lax.neg,
+    "minimum": lax.min,
+    "maximum": lax.max,
+    "sqrt": lax.sqrt,
+    "less": lax.lt,
+    "less_equal": lax.le,
+    "equal": lax.eq,
+    "isfinite": jnp.isfinite,
+    "logical_and": lax.bitwise_and,
+    "logical_or": lax.bitwise_or,
+    "logical_not": lax.bitwise_not,
+    "exp": lax.exp,
+    "log": lax.log,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
 }
 _TEXT = np.dtype(np.uint32)
 
 
 def runtime_dtype(dtype: np.dtype) -> np.dtype:
-    return _TEXT if dtype.kind in "US" else np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    return _TEXT if dtype.kind in "US" else jax_dtype(dtype)
 
 
 def text_code(text: str | bytes) -> int:
