@@ -185,9 +185,10 @@ class Layout(unify.Unifier):
             old = self._final(old, new, path)
         assert old.overflow is not None
         exceeded = ir.reduce(np.logical_or, ir.less(old.capacity, new.length), tuple(range(axis)))
-        length = ir.checked(new.length, ir.and_(self._memory.guard, exceeded), old.overflow)
+        exceeded = ir.and_(self._memory.guard, exceeded)
+        length = ir.checked_length(new.length, old.capacity, exceeded, old.overflow)
         item = unify.resized(new, axis, old.capacity).item
-        return [old, Column(item, ir.bounded(length, 0, old.capacity), old.capacity, old.overflow)]
+        return [old, Column(item, length, old.capacity, old.overflow)]
 
     def _final(self, old: Column, new: Column, path: TreePath) -> Column:
         """`old` with the capacity at which a sequence that keeps growing stops."""

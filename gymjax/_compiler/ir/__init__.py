@@ -21,6 +21,7 @@ from gymjax._compiler.ir.arrays import (
 from gymjax._compiler.ir.effects import (
     Loop,
     checked,
+    checked_length,
     effect,
     loop,
     loop_result,

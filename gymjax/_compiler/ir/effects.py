@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gymjax._compiler.ir import ranges
-from gymjax._compiler.ir.elementwise import SMALL, elements, pack
+from gymjax._compiler.ir.elementwise import SMALL, bounded, elements, pack
 from gymjax._compiler.ir.node import BOOL, INT32_RANGE, Node, Shape, full, make, source
 from gymjax._core.failure import Failure
 
@@ -36,7 +36,22 @@ def depending_on(value: Node, check: Node) -> Node:
         return pack(items, value.shape, value.dtype)
     node = Node("checked", (value, check), None, value.dtype, value.shape)
     node.low, node.high = value.low, value.high
+    if node.dtype.kind in "iu" and node.low == node.high:
+        # What is computed from a single possible value becomes a constant, without the check.
+        node.low, node.high = (
+            (node.low - 1, node.high) if node.low > 0 else (node.low, node.high + 1)
+        )
     return node
+
+
+def checked_length(length: Node, capacity: int, exceeded: Node, failure: Failure) -> Node:
+    """`length`, which is at most `capacity` in every lane that does not fail."""
+    within = (
+        bounded(length, 0, capacity)
+        if length.low < capacity
+        else full(length.shape, capacity, length.dtype)
+    )
+    return checked(within, exceeded, failure)
 
 
 def overflows(

@@ -191,7 +191,7 @@ def with_room(ctx: Context, column: Column, length: Node) -> Column:
         column = unify.resized(column, 0, length.high)
     elif length.high > column.capacity and column.overflow is not None:
         exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
-        length = ir.bounded(ir.checked(length, exceeded, column.overflow), 0, column.capacity)
+        length = ir.checked_length(length, column.capacity, exceeded, column.overflow)
     return Column(column.item, length, column.capacity, column.overflow)
 
 

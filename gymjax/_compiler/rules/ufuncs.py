@@ -9,7 +9,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Extents, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import casting, indexing, memory_order, operands
+from gymjax._compiler.rules import capacities, casting, indexing, memory_order, operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
@@ -53,6 +53,8 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
         return _wrapping_power(*nodes)
     node = ir.ufunc(function, *nodes)
+    if node.is_const:
+        capacities.keep_lengths_behind(ctx, nodes)
     if function is np.divide and _is_whole(nodes[0]):
         node = casting.exact_quotients(node)
     if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
