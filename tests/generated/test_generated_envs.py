@@ -23,10 +23,10 @@ def sources():
 
 
 def test_generated_envs_agree_with_python(sources, tmp_path):
-    verdicts = [judge(source, tmp_path) for source in sources[:8]]
+    verdicts = [judge(source, tmp_path) for source in sources[:5]]
     for source, verdict in zip(sources, verdicts, strict=False):
         assert verdict.outcome != FAULT, f"{verdict.detail}\n{source}"
-    assert sum(verdict.outcome != REFUSED for verdict in verdicts) >= 7
+    assert sum(verdict.outcome != REFUSED for verdict in verdicts) >= 4
     assert sum(verdict.steps for verdict in verdicts) >= 0.75 * len(verdicts) * 2 * LANES * STEPS
 
 

@@ -7,12 +7,16 @@ needs, so such a result must count as needing it.
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
 
-# How many nodes back to look for a length.
-_REACH = 200
+_PASS_BOUNDS_ON = frozenset(
+    {"bounded", "checked", "cast", "narrowed", "select", "minimum", "maximum"}
+    | {"add", "subtract", "multiply", "floor_divide", "remainder", "negative", "absolute"}
+)
 
 
 def keep_lengths_behind(ctx: Context, operands: Sequence[Node]) -> None:
@@ -30,13 +34,17 @@ def _differs_from_itself(integer: Any) -> Any:
 
 
 def _has_a_length(node: Node) -> bool:
-    """Whether `node` follows from a bounded integer in the state or in a loop's carry."""
-    work = [node]
-    for _ in range(_REACH):
-        if not work:
-            return False
-        node = work.pop(0)
+    """Whether the bounds of `node` may follow from a length in the state or in a loop's carry."""
+    work, seen = [node], {node}
+    while work:
+        node = work.pop()
         if node.op == "bounded" and node.args[0].op in ("variable", "result"):
             return True
-        work += [arg for arg in node.args if arg.runtime and arg.dtype.kind in "biu"]
+        # A count over an array is bounded by that array's capacity.
+        if node.op == "reduce" and node.attr[0] is np.add and node.args[0].runtime:
+            return True
+        if node.op in _PASS_BOUNDS_ON:
+            parts = [arg for arg in node.args if arg.dtype.kind in "iu" and arg not in seen]
+            work += parts
+            seen.update(parts)
     return False
