@@ -42,8 +42,11 @@ class _Merger:
         result = _copy(inputs)
         # With no schema to consult, the present keys are the only guard against a misspelling.
         is_closed = bool(inputs) and not self._has_schema
+        # In a mapping of numbers, a dot can only be part of a name.
+        value_types = _schema.options(_schema.child_annotation(layout, None))
+        is_flat = all(option in (int, float) for option in value_types)
         for written, change in changes.items():
-            name, rest = _split(written, [*result, *current])
+            name, rest = (written, None) if is_flat else _split(written, [*result, *current])
             key = _existing_key(name, [*result, *current], layout)
             if is_closed and key not in result:
                 _refuse(name, (*path, name), unknown_key(name, result))

@@ -188,6 +188,13 @@ def test_a_file_without_the_env(command, tmp_path, source, expected):
     assert expected in err
 
 
+def test_the_name_of_a_capacity_can_have_dots():
+    sizes = {"book.levels['bid']": 4, "market.py:62#2": 8, "*": 16}
+    options = [f"--capacity={name}={size}" for name, size in sizes.items()]
+    settings = arguments.settings_of(arguments.parse(["run", "Market-v0", *options]))
+    assert settings.values["capacities"] == sizes
+
+
 def test_help_is_a_command_too(command):
     assert command("help check") == command("check --help")
 
