@@ -46,6 +46,9 @@ class Drift(gym.Env):
     action_space = gym.spaces.Box(-1, 1, ())
     observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
 
+    def __init__(self):
+        self.gain = 1.0
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.x, self.distance = self.np_random.random(), self.np_random.random()
@@ -53,7 +56,7 @@ class Drift(gym.Env):
 
     def step(self, action):
         reward = self.x + np.sqrt(self.distance)
-        self.x, self.distance = self.x + action, self.distance * 0
+        self.x, self.distance = self.x + self.gain * action, self.distance * 0
         return np.array([self.x, self.distance], "f"), reward, bool(action > 0.9), False, {}
 
 
@@ -82,6 +85,18 @@ def test_state_that_no_tangent_reaches_stays_out_of_a_forward_derivative():
     expected = [[1, 0, 2, 1, 0], [4, 3, 2, 1, 0], [1, 0, 1, 0, 0]]
     np.testing.assert_array_equal(jax.jit(jax.jacfwd(total))(ACTIONS), expected)
     np.testing.assert_array_equal(jax.jit(jax.grad(total))(ACTIONS), expected)
+
+
+def test_state_that_no_param_reaches_stays_out_of_a_forward_derivative():
+    env = gymjax.wrappers.AutoReset(gymjax.wrap(Drift(), backend="jax"), "same_step")
+
+    def rewards(gain, key, actions):
+        step = lambda state, action: env.step(state, action, env.params.replace(gain=gain))  # noqa: E731
+        return jax.lax.scan(step, env.reset(key)[0], actions)[1].reward
+
+    total = lambda gain: jax.vmap(rewards, (None, 0, 0))(gain, KEYS, ACTIONS).sum()  # noqa: E731
+    # Only one action, of 0.5, has later rewards in its episode, and it has two.
+    assert jax.jit(jax.jacfwd(total))(1.0) == 1
 
 
 @pytest.mark.parametrize("lengths", [(0, 3, 16), (2, 17, 40)])

@@ -1,6 +1,5 @@
 """Parts for derivative rules that leave alone the arguments which have no tangent."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,10 +36,25 @@ class Moving:
         return floats_in(out), out
 
     def jvp(self, primals: tuple) -> tuple:
-        """The results, and their tangents."""
-        floats = functools.partial(self.float_results, primals)
+        """The results, and their tangents.
+
+        One that no step reaches stays symbolic: an array of zeros times an infinite slope is NaN.
+        """
+        unreached: dict[int, SymbolicZero] = {}
+        watch = jax.custom_jvp(lambda results, inputs: results)
+
+        def note(values: tuple, changes: tuple) -> tuple:
+            unreached.update((i, c) for i, c in enumerate(changes[0]) if type(c) is SymbolicZero)
+            return values[0], changes[0]
+
+        def floats(inputs: list) -> tuple[list, Any]:
+            results, out = self.float_results(primals, inputs)
+            # With the inputs, `note` is called even if no result has a tangent.
+            return watch(results, inputs), out
+
+        watch.defjvp(note, symbolic_zeros=True)
         _, slopes, out = jax.jvp(floats, (self.inputs(primals),), (self.steps,), has_aux=True)
-        return out, with_tangents(out, slopes)
+        return out, with_tangents(out, [unreached.get(i, slope) for i, slope in enumerate(slopes)])
 
 
 def is_float(value: Any) -> bool:
@@ -56,8 +70,9 @@ def with_tangents(out: Any, slopes: list) -> Any:
     remaining = iter(slopes)
 
     def tangent(leaf: Any) -> Any:
-        if is_float(leaf):
-            return jnp.asarray(next(remaining), leaf.dtype)
-        return np.zeros(leaf.shape, jax.dtypes.float0)
+        if not is_float(leaf):
+            return np.zeros(leaf.shape, jax.dtypes.float0)
+        slope = next(remaining)
+        return slope if type(slope) is SymbolicZero else jnp.asarray(slope, leaf.dtype)
 
     return jax.tree.map(tangent, out)
