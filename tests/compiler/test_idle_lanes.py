@@ -118,3 +118,21 @@ def test_the_first_few_of_a_sorted_list_need_no_sort(kind):
 
     values = np.array([1, 1, 0, 2**31 - 1, -(2**31), *range(35, 0, -1)], kind)
     assert_matches_python(program, *[(values, length) for length in (0, 1, 2, 3, 5, 40)])
+
+
+class Ledger(Drift):
+    """It books `x` some times over, in a loop whose length the action decides."""
+
+    def step(self, action):
+        book, entries = np.zeros(200), 0
+        while entries < 10 * action:
+            book[entries] = self.x * action
+            entries += 1
+        return np.zeros(2, "f"), book.sum() / self.x, False, False, {}
+
+
+def test_gradients_pass_through_writes_that_are_switched_off():
+    env = gymjax.wrap(Ledger(), backend="jax")
+    rewards = jax.vmap(lambda key, action: env.step(env.reset(key)[0], action)[1].reward)
+    slopes = jax.jit(jax.grad(lambda actions: rewards(KEYS, actions).sum()))
+    np.testing.assert_allclose(slopes(np.array([-0.5, 0.25, 0.75], "f")), [0, 3, 8], rtol=1e-6)

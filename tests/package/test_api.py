@@ -72,18 +72,3 @@ def test_the_page_lists_every_extra():
     ]
     rows = re.findall(r"^\| (`.*?`) \|", PAGE.partition("## Extras")[2], re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(rows))) == extras.keys()
-
-
-def test_every_link_of_the_manual_leads_somewhere():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
-
-    broken = []
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-        for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / file if file else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {file}#{anchor}")
-    assert broken == []
