@@ -1,5 +1,6 @@
 """Running a compiled env as users do: a scan of `vmap(AutoReset(env).step)`, under jit."""
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 from unittest import mock
@@ -34,6 +35,17 @@ class Rollout(NamedTuple):
     draws: Any
 
 
+@functools.cache
+def _quick_options():
+    """Those of the options that this release of XLA has."""
+    trivial, known = jax.jit(lambda x: x).lower(0), {}
+    for name, value in _QUICK_COMPILE.items():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            trivial.compile({name: value})
+            known[name] = value
+    return known
+
+
 def roll_out(env, seeds, actions, x64, record):
     """One XLA program. With `record`, it also repeats each call by itself, to log its draws."""
     cycling, recorders = AutoReset(env), {}
@@ -61,7 +73,7 @@ def roll_out(env, seeds, actions, x64, record):
         return (states.failure, first), start, jax.lax.scan(advance, states, actions)[1]
 
     with jax.enable_x64(x64), mock.patch.object(recording, "_SPARE_WORDS", _LOG_WORDS):
-        results = jax.jit(run, compiler_options=_QUICK_COMPILE)(Stream(*seeds), actions)
+        results = jax.jit(run, compiler_options=_quick_options())(Stream(*seeds), actions)
         first, start, (steps, logs) = jax.tree.map(np.asarray, results)
 
     @functools.cache
