@@ -20,6 +20,11 @@ def test_the_program_does_not_grow_with_an_array_or_a_list(make):
     assert large < 1.2 * small
 
 
+def test_loops_over_a_hundred_items_are_not_written_out():
+    looped, plain = (compiled(make(100)) for make in (growing.ScannedList, growing.WrittenList))
+    assert program_length(looped) < program_length(plain) + 1500
+
+
 def test_a_grid_of_lists_costs_a_few_operations_for_each_row():
     python, actions = growing.ListGrid(400), np.array([0, 1, 2, 3] * 4 + [1, 1, 0])
     env = compiled(python)

@@ -23,6 +23,8 @@ MAX_PASSES = 40
 UNROLL_NODES = 4_000
 # The same, for a loop whose length is only known at run time and that may well stop early.
 UNROLL_NODES_IF_MASKED = 300
+# The same, for a loop with more than so many iterations, since XLA is slow to compile long chains.
+LONG_TRIPS, UNROLL_NODES_IF_LONG = 64, 1_000
 
 
 @attrs.frozen
@@ -62,7 +64,8 @@ def run_loop(machine: Machine, loop: LoopParts) -> None:
             if trips is None:
                 costly = len(nodes) - start > UNROLL_NODES
             elif verdict:
-                costly = trips > 2 and cost * trips > UNROLL_NODES
+                budget = UNROLL_NODES_IF_LONG if trips > LONG_TRIPS else UNROLL_NODES
+                costly = trips > 2 and cost * trips > budget
             else:
                 costly = trips > ir.SMALL or (trips > 2 and cost * trips > UNROLL_NODES_IF_MASKED)
             if costly and site not in machine.knowledge.unrolled:
