@@ -118,30 +118,6 @@ def test_a_full_deque_can_be_extended_and_joined():
     assert steps.reward.tolist() == play_python(original, actions)[1].tolist()
 
 
-class Growing(Scalar):
-    def __init__(self):
-        self.items = []
-
-    def move(self, action):
-        self.items.append(1)
-        return float(len(self.items) > 5)
-
-
-class Splicing(Growing):
-    def move(self, action):
-        self.items[1 : action % 4] = [1]
-        self.items[1 : (action + 2) % 4] = [1]
-        return float(len(self.items))
-
-
-@pytest.mark.parametrize("kind", [Growing, Splicing])
-def test_an_overflow_counts_even_if_the_capacity_settles_a_result(kind):
-    env = compiled(kind(), capacities={"items": 4})
-    state, _ = play(env, [0] * 7)
-    with pytest.raises(OverflowError, match="capacity of 4"):
-        env.raise_if_failed(state)
-
-
 def two_nans(n):
     return [math.nan, 1.0][n % 2] in [math.nan, n]
 

@@ -5,6 +5,7 @@ and widens until running the code on it produces nothing that it cannot hold.
 """
 
 import collections
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -27,7 +28,9 @@ from gymjax._compiler.heap.trees import (
     Lost,
     Tree,
     TreePath,
+    own_nodes,
     signature,
+    subtrees,
 )
 from gymjax._compiler.heap.values import NUMBER_DTYPES, Cell, ListObject, Unusable
 from gymjax._compiler.ir import Node, Shape
@@ -36,6 +39,7 @@ from gymjax._core.failure import Failure
 # How often the kinds of value at one position may grow before we give up on it.
 MAX_WIDENINGS = 10
 _MAX_INFERRED = 2**16
+_TRIAL_ELEMENTS = 2**17
 SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)
 _PAIR: list[Shape] = [(), ()]
 
@@ -202,13 +206,19 @@ class Layout(unify.Unifier):
             roomy = new.capacity <= DEFAULT_CAPACITY // 2
             capacity = maxlen or (DEFAULT_CAPACITY if roomy else new.capacity + DEFAULT_CAPACITY)
         capacity = max(min(capacity, maxlen or capacity), old.capacity, 1)
+        where, is_assumed = self.where(path[1]), not inferred and capacity != maxlen
+        limit = name, *where[-1:]
+        if is_assumed and limit in self._memory.knowledge.enlarged:
+            capacity = min(_enlarged(old, capacity), maxlen or sys.maxsize)
         text = (
             f"`{name}` grew past its capacity of {capacity} items. "
             f"Raise it with capacities={{{name!r}: {capacity * 2}}}."
         )
-        failure = failure_at(self.where(path[1]), OverflowError, text)
+        failure = failure_at(where, OverflowError, text)
         if inferred:
             self.inferred.add(failure)
+        if is_assumed:
+            self._memory.world.limits[failure] = limit
         return attrs.evolve(unify.resized(old, old.length.ndim, capacity), overflow=failure)
 
     def parts(self, tree: Any = None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
@@ -224,6 +234,13 @@ class Layout(unify.Unifier):
         for label, part in parts.items():
             if part is not None:
                 yield from self.parts(part, (*path, label))
+
+
+def _enlarged(column: Column, capacity: int) -> int:
+    """A capacity that few episodes would fill, and whose arrays are still quick to compile."""
+    largest = max(node.size for part in subtrees(column) for node in own_nodes(part))
+    per_item = max(largest // max(column.capacity, 1), 1)
+    return max(2 * capacity, _TRIAL_ELEMENTS // per_item)
 
 
 def _maxlen(path: TreePath) -> int | None:

@@ -210,6 +210,7 @@ class _RolledLoop:
         results = {v: _last_value(finished, i) for i, v in enumerate(body.variables) if i}
         after = map_nodes(storage.tree, lambda n: _substitute(n, results), self._layout.inferred)
         storage.install(machine, after)
+        machine.need_binding_lengths(after)
         exits = machine.read(self._exit)
         for target, payload in self._payloads.items():
             value = without_missing(machine.read(payload))

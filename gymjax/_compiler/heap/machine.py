@@ -10,6 +10,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, Location, PathEnded, failure_at
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import Memory, Path
+from gymjax._compiler.heap.trees import Column, Tree, subtrees
 from gymjax._compiler.heap.values import Instance, Union, Value, number_type
 from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
@@ -34,6 +35,11 @@ class Raised:
 
     failure: Failure
     explicit: bool
+
+
+def _differs_from_itself(integers: Any) -> Any:
+    """False, in a way that XLA folds and we do not."""
+    return (integers != integers).any()
 
 
 class Machine(Memory):
@@ -197,6 +203,19 @@ class Machine(Memory):
         if self.decide(exceeded) is False:
             return value
         return ir.checked(value, ir.and_(self.guard, exceeded), self.failure(kind, text))
+
+    def need(self, integers: Node) -> None:
+        """Have `integers` computed, with their checks, although no output uses them."""
+        never = ir.apply(_differs_from_itself, None, [integers], ir.BOOL, ())
+        failure = self.failure(RuntimeError, "An integer differs from itself.")
+        self.effects.append(ir.effect("check", [never], failure))
+
+    def need_binding_lengths(self, tree: Tree) -> None:
+        """Have the containers in `tree` fail if they outgrow a capacity that decides a result."""
+        for part in subtrees(tree) if self.knowledge.binding else ():
+            varies = type(part) is Column and part.length.runtime and not part.length.poison
+            if varies and self.world.limits.get(part.overflow) in self.knowledge.binding:
+                self.need(part.length)
 
     def _check(self, violated: Node, failure: Failure) -> None:
         if violated.poison:

@@ -56,6 +56,10 @@ class Knowledge:
     unrolled: set = attrs.field(factory=set)
     # Names of params that are fixed at their defaults.
     pinned: set[str] = attrs.field(factory=set)
+    # Capacities whose overflow counts although no output reads the container.
+    binding: set = attrs.field(factory=set)
+    # Capacities that are far larger in this compilation, which is only a trial.
+    enlarged: set = attrs.field(factory=set)
     # The strings that an array may hold.
     texts: set = attrs.field(factory=set)
     # The CPU time of this thread at which all attempts together have taken too long.

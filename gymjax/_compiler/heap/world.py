@@ -78,6 +78,8 @@ class World:
         self.tables: dict[Any, Any] = {}
         # Run-time lengths that only fall short of their capacity at the edge of an array.
         self.nominal_lengths: set[ir.Node] = set()
+        # For each overflow of a capacity that the code does not imply, its container and line.
+        self.limits: dict[Failure | None, tuple] = {}
         # Where each outside cell was last written, and which attributes are ever read.
         self.written_at: dict[Cell, tuple] = {}
         self.read: set[Cell] = set()

@@ -159,6 +159,7 @@ class Discovery:
             storage = None if method.fresh else Storage(self.layout)
             if storage is not None:
                 storage.load(interpreter)
+                interpreter.need_binding_lengths(storage.tree)
             before, interpreter.path = interpreter.path.store, interpreter.fork(interpreter.path)
             actions, args, kwargs = None, (), {}
             if method is STEP:

@@ -1,5 +1,6 @@
 """A compiled env: one graph for each way in, over one list of state variables."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from gymjax._compiler.heap.world import World
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import keeping, outputs
 from gymjax._compiler.program.attempts import reporting, with_retries, with_room
+from gymjax._compiler.program.capacities import binding, unchecked
 from gymjax._compiler.program.discovery import STEP, Discovery, Method
 from gymjax._core.failure import Failure, mark_failed
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
@@ -95,12 +97,22 @@ class Program:
     ) -> None:
         self.env = env
         self.keep = keep
-        self.knowledge = Knowledge(capacities)
         self.failures: dict[int, Failure] = {}
         self._entries: dict[tuple, Entry] = {}
+        knowledge, settings = Knowledge(capacities), (options, retyped, allowed)
+        if suspects := self._compile(settings, knowledge):
+            trial = functools.partial(copy.copy(self)._compile, settings)
+            knowledge.binding = binding(knowledge, suspects, trial)
+        if knowledge.binding:
+            self._compile(settings, knowledge)
+        self.params = {k: v for k, v in self.world.params.items() if k not in knowledge.pinned}
+
+    def _compile(self, settings: tuple, knowledge: Knowledge) -> set:
+        """Find the state and the graphs. Returns the capacities that nothing checks."""
+        self.knowledge = knowledge
 
         def attempt() -> None:
-            discovery = Discovery(env, self.knowledge, options, retyped, allowed)
+            discovery = Discovery(self.env, knowledge, *settings)
             self.world, self.layout = discovery.world, discovery.layout
             with self.world.graph.active():
                 discovery.find_state()
@@ -119,7 +131,11 @@ class Program:
             }
 
         with_retries(attempt, self.knowledge, integer_params)
-        self.params = {k: v for k, v in self.world.params.items() if k not in self.knowledge.pinned}
+        if not self.world.limits:
+            return set()
+        graphs = self.graphs.values()
+        roots = jax.tree.leaves([(each.timestep, each.effects, each.after) for each in graphs])
+        return unchecked(self.world, ir.reachable(roots, _REPLAYED))
 
     def _close(self, discovery: Discovery) -> None:
         runs = discovery.runs

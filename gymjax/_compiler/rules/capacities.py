@@ -1,15 +1,12 @@
-"""Results that are only constant because a list has a capacity, such as `len(items) > 100`.
+"""Results that are constant for any capacity that a trial can have, such as `len(items) > 10**6`.
 
-They hold as long as the list does not overflow. That check is dropped with a list that no output
-needs, so such a result must count as needing it.
+See `program.capacities` for the trial.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
 
@@ -21,16 +18,9 @@ _PASS_BOUNDS_ON = frozenset(
 
 def keep_lengths_behind(ctx: Context, operands: Sequence[Node]) -> None:
     """An operation on `operands` gave a constant. Keep them computed if a length bounds them."""
-    for node in operands:
+    for node in operands if ctx.knowledge.enlarged else ():
         if node.dtype.kind in "iu" and not (node.shape or node.poison) and _has_a_length(node):
-            never = ir.apply(_differs_from_itself, None, [node], ir.BOOL, ())
-            failure = ctx.failure(RuntimeError, "An integer differs from itself.")
-            ctx.effects.append(ir.effect("check", [never], failure))
-
-
-def _differs_from_itself(integer: Any) -> Any:
-    """False, in a way that XLA folds and we do not."""
-    return integer != integer
+            ctx.need(node)
 
 
 def _has_a_length(node: Node) -> bool:

@@ -192,7 +192,9 @@ def with_room(ctx: Context, column: Column, length: Node) -> Column:
     elif length.high > column.capacity and column.overflow is not None:
         exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
         length = ir.checked_length(length, column.capacity, exceeded, column.overflow)
-    return Column(column.item, length, column.capacity, column.overflow)
+    longer = Column(column.item, length, column.capacity, column.overflow)
+    ctx.need_binding_lengths(longer)
+    return longer
 
 
 def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> Content:
