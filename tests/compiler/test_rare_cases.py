@@ -191,3 +191,45 @@ def test_what_a_clock_decides_is_left_out(a, b):
     if time.time() - start > 1e6:
         print(a / b)
     return a
+
+
+class Counting:
+    def __init__(self):
+        self.shown = self.formatted = 0
+
+    def __repr__(self):
+        return self.describe()
+
+    def describe(self):
+        self.shown += 1
+        return "counting"
+
+
+class Formatted(Counting):
+    def __format__(self, spec):
+        self.formatted += len(spec)
+        return spec
+
+
+@agrees()
+def test_text_methods_that_assign_are_run(a, b):
+    plain, formatted = Counting(), Formatted()
+    if a > b:
+        print(plain, formatted)
+    _ = f"{plain} {formatted:>10} {formatted!r}", str(plain if b else a)
+    return plain.shown, formatted.shown, formatted.formatted
+
+
+def test_a_template_refuses_a_text_method_that_assigns():
+    with pytest.raises(CompileError, match="into text assigns"):
+        run_compiled(lambda n: "{} {}".format(n, Counting()), 1)  # noqa: UP032
+
+
+@agrees()
+def test_the_first_of_tied_values_of_a_dict_wins(a, b):
+    scores = {}
+    if a > b:
+        scores["whole"] = 1
+    scores["real"] = 1.0
+    scores["whole"] = 1
+    return min(scores.values()), max(scores.values()), sorted(scores.values())

@@ -6,10 +6,14 @@ from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
+    MISSING,
     DictObject,
     Slots,
     Value,
+    is_immutable,
     is_missing,
+    options_of,
+    type_of,
     without_missing,
 )
 from gymjax._compiler.ir import Node
@@ -114,6 +118,19 @@ def in_any_order(ctx: Context, iterable: Value) -> Value:
     if isinstance(iterable, View):
         return View(iterable.mapping, iterable.part, ctx.path.segment, any_order=True)
     return iterable
+
+
+@intrinsic
+def for_ranking(ctx: Context, iterable: Value) -> Value:
+    """`in_any_order`, unless two of a dict's values may tie and yet differ, as 1 and 1.0 do."""
+    iterable = ctx.single(iterable)
+    if isinstance(iterable, View) and iterable.part == VALUES and not iterable.mapping.keyed:
+        entries: Any = sequences.content_of(ctx, iterable.mapping)
+        options = [option for value in entries.items.values() for _, option in options_of(value)]
+        present = [option for option in options if option is not MISSING]
+        if len(set(map(type_of, present))) > 1 or not all(map(is_immutable, present)):
+            return iterable
+    return ctx.call(in_any_order, iterable)
 
 
 for _name, _part in (("keys", KEYS), ("values", VALUES), ("items", ITEMS)):

@@ -14,6 +14,7 @@ from gymjax._compiler.heap.values import Place, Value
 from gymjax._compiler.rules.attributes import NO_CONTEXT
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.text_methods import run_for_effect
 
 _LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
 _ROOT_LOGGER = Place(logging.root, "logger")
@@ -25,10 +26,21 @@ def leave_out(what: str, *callables: Any) -> None:
 
     @lowers(*callables, pure=False)
     def rule(ctx: Context, *args: Value, **kwargs: Value) -> None:
-        ctx.world.notes[f"{what} at {ctx.locations()[-1]}"] = None
+        _note(ctx, what)
 
 
-leave_out("printing", print, pprint.pprint)
+def _note(ctx: Context, what: str) -> None:
+    ctx.world.notes[f"{what} at {ctx.locations()[-1]}"] = None
+
+
+@lowers(print, pure=False)
+def _print(ctx: Context, *values: Value, **options: Value) -> None:
+    for value in values:
+        run_for_effect(ctx, str, [value])
+    _note(ctx, "printing")
+
+
+leave_out("printing", pprint.pprint)
 leave_out("a warning", warnings.warn, warnings.simplefilter, warnings.filterwarnings)
 leave_out(
     "logging", *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)

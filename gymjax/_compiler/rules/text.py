@@ -21,6 +21,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.context import MAX_CASES, Context
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.text_methods import run_for_effect
 from gymjax._core.quiet import quietly
 
 _MAX_COMBINATIONS = 64
@@ -106,7 +107,9 @@ def _formatter(function: Callable[..., Any]) -> None:
     @lowers(function, pure=False)
     def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
         if function in (str.__mod__, bytes.__mod__) and isinstance(args[1], tuple):
+            run_for_effect(ctx, function, args[1])
             return make_text(ctx, lambda template, *values: template % values, (args[0], *args[1]))
+        run_for_effect(ctx, function, (*args, *kwargs.values()))
 
         def call(*values: Any) -> Any:
             return function(

@@ -8,7 +8,7 @@ import numpy as np
 
 from gymjax._compiler.rules.aggregates import as_vector, like_items, sorting_order
 from gymjax._compiler.rules.lists import reorder
-from gymjax._compiler.rules.mapping_views import in_any_order
+from gymjax._compiler.rules.mapping_views import for_ranking, in_any_order
 from gymjax._compiler.rules.models.iterables import Nothing
 from gymjax._compiler.rules.registry import models
 
@@ -58,7 +58,7 @@ def _extreme(better: Any, of_vector: Any, args: tuple, key: Any, default: Any) -
     if vector is not None and vector.dtype.kind != "f" and (len(vector) or default is Nothing):
         return like_items(of_vector(vector), items)
     best = best_score = Nothing
-    for item in in_any_order(items) if key is None else items:
+    for item in for_ranking(items) if key is None else items:
         score = item if key is None else key(item)
         if best_score is Nothing or better(score, best_score):
             best, best_score = item, score
@@ -108,7 +108,7 @@ def _order_by_comparing(keys: list, reverse: bool) -> list[int]:
 
 @models(sorted)
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list:
-    result = list(in_any_order(items) if key is None else items)
+    result = list(for_ranking(items) if key is None else items)
     result.sort(key=key, reverse=reverse)
     return result
 
