@@ -15,7 +15,6 @@ from gymnasium import spaces
 
 import gymjax
 from gymjax import wrappers
-from tests.core.conftest import quick_compilation  # noqa: F401
 from tests.core.small_envs import KEY, keys, run
 
 BACKENDS = ["jax", "host"]

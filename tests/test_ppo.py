@@ -11,7 +11,6 @@ from gymnasium import spaces
 
 import gymjax
 from tests.compiler.env_support import Scalar
-from tests.core.conftest import quick_compilation  # noqa: F401
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -34,6 +33,7 @@ def config_of(ppo, name, **changes):
     return gymjax.config.replace(config, changes)
 
 
+@pytest.mark.slow
 def test_each_seed_learns_on_a_compiled_env(ppo):
     small = {"total_steps": 16_000, "num_envs": 16, "hidden": [16], "learning_rate": 0.02}
     config = config_of(ppo, "cartpole", backend="jax", stretches=2, **small)
@@ -46,6 +46,7 @@ def test_each_seed_learns_on_a_compiled_env(ppo):
     assert curves[0, 0] != curves[1, 0]
 
 
+@pytest.mark.slow
 def test_the_command_trains_on_a_host_env_and_plots(ppo, tmp_path, capsys):
     small = {"total_steps": 400, "num_envs": 1, "num_seeds": 2, "minibatches": 2, "hidden": []}
     gymjax.config.save(config_of(ppo, "pendulum", backend="host", **small), tmp_path / "run.yaml")

@@ -7,7 +7,6 @@ import pytest
 
 from gymjax._cli import main
 from gymjax._run import baseline
-from tests.core.conftest import quick_compilation  # noqa: F401
 
 
 class Finished(NamedTuple):

@@ -124,7 +124,12 @@ STACKS = {
 }
 
 
-@pytest.mark.parametrize("name", STACKS)
+QUICK = ("transforms", "frames", "nested time")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in STACKS]
+)
 def test_a_stack_of_wrappers_agrees_with_the_original(name):
     base, *wrappers = STACKS[name]
     report = gymjax.check(compiled(stack(base(), *wrappers)), num_steps=24, num_envs=2)

@@ -9,6 +9,8 @@ from gymnasium.envs.toy_text import TaxiEnv
 
 import gymjax
 
+pytestmark = pytest.mark.optimised
+
 # Gymnasium 1.3 and 1.2.3 renamed these two.
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gym.registry else "CliffWalking-v0"
@@ -56,11 +58,13 @@ def test_under_x64(env_id):
     OPTIONS,
     ids=[f"{env_id}-{'-'.join([*given, *(options or ())])}" for env_id, given, options in OPTIONS],
 )
+@pytest.mark.slow
 def test_constructor_and_reset_options(env_id, arguments, options):
     assert_passes(env_id, "64-bit and 32-bit", arguments, options)
 
 
 @pytest.mark.skipif(not TAXI_HAS_OPTIONS, reason="This Gymnasium's Taxi takes no options.")
+@pytest.mark.slow
 def test_a_fickle_passenger_changes_destination():
     # Random driving seldom picks anyone up, so every episode starts where that can happen.
     taxi = gym.make(TAXI, fickle_passenger=True, max_episode_steps=10)

@@ -138,6 +138,7 @@ def assert_follows(drawn, expected):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
 def test_distribution(name):
     assert_follows(samples()[name], SAMPLERS[name][1])
 
@@ -162,6 +163,7 @@ def test_every_order_is_equally_likely():
     assert stats.chisquare(list(seen.values())).pvalue > SIGNIFICANCE
 
 
+@pytest.mark.slow
 def test_a_permutation_of_run_time_length_repeats_nothing():
     def program(n):
         return [rng.permutation(np.where(np.arange(size) < n)[0]) for size in sizes]

@@ -103,6 +103,7 @@ def test_a_gymnasium_env_is_refused():
         gymjax.check(gym.Env())
 
 
+@pytest.mark.slow
 def test_the_falling_body_example(capsys):
     with jax.numpy_rank_promotion("raise"):
         runpy.run_path(

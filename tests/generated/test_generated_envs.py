@@ -81,6 +81,7 @@ def loops_forget_a_variable(monkeypatch):
 @pytest.mark.parametrize(
     "plant", [arrays_take_the_first_arm, slices_are_copies, loops_forget_a_variable]
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(plant, sources, tmp_path):
     with pytest.MonkeyPatch.context() as monkeypatch:
         # Each gives a pattern for the programs that may show it, which saves compiling the others.

@@ -3,7 +3,6 @@ import pytest
 
 import gymjax
 from gymjax._host import callback
-from tests.core.conftest import quick_compilation  # noqa: F401
 
 
 @pytest.fixture

@@ -28,11 +28,13 @@ def workers_in(output):
     return [int(pid) for pid in re.findall(r"worker (\d+)", output)]
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_and_the_env_stays_usable():
     output = run("interrupts")
     assert output.count("interrupted, then 1.0") == 4 and output.count("reward 1.0") == 2
 
 
+@pytest.mark.slow
 def test_a_stuck_worker_ends_with_a_parent_that_is_killed():
     (pid,) = workers_in(run("killed_parent", code=-9))
     with contextlib.suppress(psutil.NoSuchProcess):
