@@ -24,10 +24,10 @@ def unchecked(world: World, needed: Iterable[Node]) -> set:
 
 def binding(knowledge: Knowledge, suspects: set, compile_: Callable[[Knowledge], set]) -> set:
     """Those of the `suspects` that decide a result. `compile_` returns the unchecked ones."""
-    learnt = {
-        name: copy.copy(value) for name, value in attrs.asdict(knowledge, recurse=False).items()
-    }
+    learnt = attrs.asdict(knowledge, recurse=False)
+    trial = Knowledge(**{name: copy.copy(value) for name, value in learnt.items()})
+    trial.enlarged = suspects
     try:
-        return suspects - compile_(Knowledge(**learnt | {"enlarged": suspects}))
+        return suspects - compile_(trial)
     except CompileError:
         return suspects
