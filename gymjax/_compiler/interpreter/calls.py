@@ -1,6 +1,7 @@
 """Calls: by a rule, for real at compile time, or by interpreting the function's source."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import types
@@ -142,6 +143,9 @@ class Interpreter(Exceptions):
             # The call changes nothing and no handler waits, so only its result can matter.
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
+            if rule is not None and native.need_only_params(self, values):
+                with contextlib.suppress(native.NotKnown):
+                    return native.NativeCall(self, pinning=True).run(function, args, kwargs)
             where = self.locations()[-1]
             self.world.notes[f"`{describe(function)}`, and any error of it, at {where}"] = None
             return Unusable(

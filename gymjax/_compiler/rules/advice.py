@@ -12,7 +12,7 @@ _INSTEAD = {
     "numpy.polyfit": "Solve the normal equations with np.linalg.solve",
     "queue": "Use a deque, or a list with heapq",
     "scipy.integrate": "Integrate with a fixed step, in a loop of your own",
-    "scipy.spatial.distance": "Use np.linalg.norm",
+    "scipy.spatial.distance": "Use cdist or np.linalg.norm",
     "statistics": "Use NumPy's function for it",
 }
 

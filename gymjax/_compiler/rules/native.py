@@ -222,3 +222,21 @@ class NativeCall:
                 array.buffer.copied |= _VIEW
                 value.buffer.copied |= _VIEW
         return array if real.flags.c_contiguous else memory_order.unordered(array)
+
+
+class _Probe(NativeCall):
+    """Converts as a call would, but fixes no param."""
+
+    def _data(self, node: ir.Node) -> np.ndarray:
+        if node.runtime or node.poison:
+            raise NotKnown
+        return np.zeros(node.shape, node.dtype)
+
+
+def need_only_params(ctx: Context, values: tuple) -> bool:
+    """Whether `values` would be known if the params were."""
+    try:
+        _Probe(ctx).real(values)
+    except NotKnown:
+        return False
+    return True

@@ -16,7 +16,7 @@ from gymjax._compiler.rules.registry import intrinsic
 
 
 @intrinsic
-def _in_jax(ctx: Context, name: str, x: Value) -> Value:
+def special_function(ctx: Context, name: str, x: Value) -> Value:
     """One of JAX's special functions, in the precision in which SciPy would compute it."""
     found = operands.operand(ctx, x)
     dtype = found.dtype if found.dtype == np.float32 else ir.FLOAT
@@ -27,12 +27,12 @@ def _in_jax(ctx: Context, name: str, x: Value) -> Value:
 
 @composite(math.erf)
 def _erf(x: Any, /) -> float:
-    return float(_in_jax("erf", float(x)))
+    return float(special_function("erf", float(x)))
 
 
 @composite(math.erfc)
 def _erfc(x: Any, /) -> float:
-    return float(_in_jax("erfc", float(x)))
+    return float(special_function("erfc", float(x)))
 
 
 def _off_the_poles(x: Any) -> float:
@@ -43,14 +43,14 @@ def _off_the_poles(x: Any) -> float:
 
 @composite(math.lgamma)
 def _lgamma(x: Any, /) -> float:
-    return float(_in_jax("gammaln", _off_the_poles(x)))
+    return float(special_function("gammaln", _off_the_poles(x)))
 
 
 @composite(math.gamma)
 def _gamma(x: Any, /) -> float:
     if x == -math.inf:
         raise ValueError("math domain error")
-    value = float(_in_jax("gamma", _off_the_poles(x)))
+    value = float(special_function("gamma", _off_the_poles(x)))
     if math.isinf(value) and math.isfinite(x):
         raise OverflowError("math range error")
     # Factorials are exact in Python, and code may truncate them to integers.
@@ -59,7 +59,7 @@ def _gamma(x: Any, /) -> float:
 
 def _scipy_ufunc(name: str, in_jax: str) -> Callable[..., Any]:
     def model(x: Any, /) -> Any:
-        return _in_jax(in_jax, x)
+        return special_function(in_jax, x)
 
     return composite(("scipy.special", name))(model)
 

@@ -1,6 +1,7 @@
 """Defining a library function in plain Python, over simpler NumPy calls."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -59,6 +60,14 @@ def refuse(ctx: Context, what: str) -> None:
 def require(ctx: Context, condition: Value, message: str) -> None:
     """Fail the lanes in which we cannot follow NumPy."""
     ctx.require(operands.operand(ctx, condition, ir.BOOL).node, message)
+
+
+@intrinsic
+def rehearsed(ctx: Context, module: str, name: str, *arrays: Value, **options: Value) -> Value:
+    """The real function's result on ones: the installed version's errors, types and shapes."""
+    nodes = [operands.fixed(ctx, array) for array in arrays]
+    ones = [ctx.new_array(ir.full(node.shape, 1, node.dtype)) for node in nodes]
+    return ctx.call(getattr(sys.modules[module], name), *ones, **options)
 
 
 def floating(a: Any) -> Any:

@@ -112,6 +112,17 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
+@composite(("numpy.polynomial.polynomial", "polyval"))
+def _power_series(x: Any, c: Any) -> Any:
+    x, c = _array_or_number(x), floating(c)
+    if c.ndim != 1:
+        refuse("`polyval` of anything but one vector of coefficients")
+    total = c[-1] + x * 0
+    for coefficient in c[-2::-1]:
+        total = coefficient + total * x
+    return total
+
+
 @composite(np.unwrap)
 def _unwrap(p: Any, *, axis: int = -1) -> Any:
     p = np.array(floating(p))

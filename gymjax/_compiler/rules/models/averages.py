@@ -1,4 +1,4 @@
-"""The averages of the `statistics` module."""
+"""The averages and spreads of the `statistics` module."""
 
 import math
 import statistics
@@ -8,6 +8,7 @@ import numpy as np
 
 from gymjax._compiler.heap.values import Value
 from gymjax._compiler.rules.advice import hint_for
+from gymjax._compiler.rules.arrays.composing import require
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, models
 
@@ -22,7 +23,7 @@ def _points(data: Any) -> list:
 @intrinsic
 def _refuse_type(ctx: Context) -> Value:
     ctx.refuse(
-        "`statistics.mean` is only compiled for Python's numbers and float64.",
+        "This function of `statistics` is only compiled for Python's numbers and float64.",
         hint_for(statistics.mean, ""),
     )
 
@@ -54,3 +55,26 @@ def _median(data: Any) -> Any:
     points = sorted(_points(data))
     middle = len(points) // 2
     return points[middle] if len(points) % 2 else (points[middle - 1] + points[middle]) / 2
+
+
+def _spread(data: Any, lost: int) -> float:
+    points = list(data)
+    if len(points) <= lost:
+        raise statistics.StatisticsError("there are too few data points for a deviation")
+    for point in points:
+        if not isinstance(point, int | float):
+            _refuse_type()
+    # Offsets from one of the points, so that equal points give exactly 0, as they do in Python.
+    offsets = np.array([point - points[0] for point in points], float)
+    require(np.isfinite(offsets).all(), "`statistics` got a point that is not finite.")
+    return float(offsets.std(ddof=lost))
+
+
+@models(statistics.stdev)
+def _sample_deviation(data: Any) -> float:
+    return _spread(data, 1)
+
+
+@models(statistics.pstdev)
+def _population_deviation(data: Any) -> float:
+    return _spread(data, 0)

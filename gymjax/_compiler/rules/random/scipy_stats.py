@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gymjax._compiler.rules.normal_distribution import FUNCTIONS, MODULE
 from gymjax._compiler.rules.random.arguments import refuse, reject
 from gymjax._compiler.rules.random.draws import draw, is_fresh
 from gymjax._compiler.rules.random.generators import GENERATOR
 from gymjax._compiler.rules.random.stateless import Stateless
 from gymjax._compiler.rules.registry import models
 
-MODULE = "scipy.stats._distn_infrastructure"
 _DOMAIN = "Domain error in arguments."
 
 
@@ -117,7 +117,7 @@ def _frozen_rvs(self: Any, size: Any = None, random_state: Any = None) -> Any:
 
 
 class Frozen:
-    """A distribution that is frozen during an episode. It can only be drawn from."""
+    """A distribution that is frozen during an episode."""
 
     def __init__(self, dist: Any, args: tuple, kwds: dict) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds
@@ -128,7 +128,9 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        refuse(f"`{name}` of a distribution is not compiled.")
+        if name not in FUNCTIONS:
+            refuse(f"`{name}` of a distribution is not compiled.")
+        return lambda x: getattr(self.dist, name)(x, *self.args, **self.kwds)
 
 
 def _freeze(self: Any, /, *args: Any, **kwds: Any) -> Frozen:
