@@ -17,7 +17,7 @@ from gymjax._check.original import Original
 from gymjax._check.recorded import Call, Outcome, Recorded
 from gymjax._check.replay import Replay, WrongDraw
 from gymjax._check.rounding import DRAWS, FAILURE, course, is_tie
-from gymjax._core.failure import Failure
+from gymjax._core.failure import ENDLESS_LOOP, Failure
 from gymjax._core.stream import Stream
 
 # Each lane ends with a reset in mid-episode and these steps, in case no episode ends by itself.
@@ -110,7 +110,7 @@ class Lockstep:
         """Make one call on both sides. Returns the next state, and whether the episode ended."""
         self.calls.append(call)
         outcome = self.recorded(call)
-        if outcome.failure and _never_ends(outcome.failure):
+        if outcome.failure and outcome.failure.message.startswith(ENDLESS_LOOP):
             self.findings.append(Finding(Kind.LIMIT, moment, _describe_failure(outcome.failure)))
             return None, False
         if outcome.draws is None:
@@ -177,11 +177,6 @@ class Lockstep:
         theirs = f"raises {_describe_exception(result)}" if raised else "raises nothing there."
         text = f"the compiled env {ours}\nbut the original {theirs}"
         return self._judge(call, {}, [Difference(FAILURE, text)], moment)
-
-
-def _never_ends(failure: Failure) -> bool:
-    """Whether a loop ran into its cap, so that the original might hang."""
-    return failure.kind is RuntimeError and "iterations" in failure.message
 
 
 def _describe_failure(failure: Failure) -> str:

@@ -12,6 +12,8 @@ import numpy as np
 from gymjax._core.timestep import TimeStep
 
 NO_FAILURE = np.int32(0)
+# How the message starts for a loop that ran into its cap, in which the original might hang.
+ENDLESS_LOOP = "This loop did not end within"
 
 
 @attrs.frozen

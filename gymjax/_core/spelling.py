@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A question that names the nearest of `known`; empty if none is near."""
-    nearest = difflib.get_close_matches(name, list(known), n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else ""
+    by_lowercase = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
+    return f"Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
 
 
 def sentences(*parts: str) -> str:

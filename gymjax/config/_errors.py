@@ -1,9 +1,10 @@
 """The error class, and the parts that its messages share."""
 
-import difflib
 from collections.abc import Iterable
 from enum import Enum
 from typing import Any
+
+from gymjax._core.spelling import did_you_mean
 
 KeyPath = tuple[Any, ...]
 
@@ -37,9 +38,8 @@ def located(place: str | None, path: KeyPath, cause: str) -> str:
 def suggest(name: object, valid: Iterable[object]) -> str:
     """A sentence with the valid name nearest to `name`, or with all of them if none is near."""
     names = [str(each) for each in valid]
-    by_lowercase = {each.lower(): each for each in names}
-    if nearest := difflib.get_close_matches(str(name).lower(), by_lowercase, n=1):
-        return f"Did you mean {by_lowercase[nearest[0]]!r}?"
+    if question := did_you_mean(str(name), names):
+        return question
     if not names:
         return "Nothing can be set here."
     more = ", ..." if len(names) > _MOST_NAMES_LISTED else "."

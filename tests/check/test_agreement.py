@@ -236,6 +236,26 @@ def test_a_full_container_is_a_warning():
     assert "`items` grew past its capacity" in warning
 
 
+def test_an_endless_loop_is_not_tried_in_the_original_but_an_own_error_is():
+    class Solver(Plain):
+        def move(self, action):
+            self.x += 1.0
+            if self.x > 3:
+                raise RuntimeError("too many iterations")
+            return 0.0
+
+    class Stuck(Plain):
+        def move(self, action):
+            self.x += 1.0
+            while self.x > 3:
+                self.x += 1.0
+            return 0.0
+
+    with jax.enable_x64(True):
+        assert "fails alike" in the_warning(checked(Solver()))
+        assert "did not end within" in the_warning(checked(Stuck()))
+
+
 def test_comparing_nothing_is_a_problem():
     class Broken(Plain):
         def move(self, action):

@@ -14,6 +14,7 @@ from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.trees import map_nodes
 from gymjax._compiler.heap.values import MISSING, Cell, guard_of, without_missing
 from gymjax._compiler.ir import Node
+from gymjax._core.failure import ENDLESS_LOOP
 
 MAX_ITERATIONS = 100_000
 # A loop whose known length is beyond this counts as one that may never end.
@@ -116,9 +117,7 @@ class _RolledLoop:
     def run(self, more: Node, exact: bool) -> None:
         machine, layout = self._machine, self._layout
         first = ir.and_(machine.guard, more)
-        runaway = machine.failure(
-            RuntimeError, f"This loop did not end within {MAX_ITERATIONS:,} iterations."
-        )
+        runaway = machine.failure(RuntimeError, f"{ENDLESS_LOOP} {MAX_ITERATIONS:,} iterations.")
         for _ in range(MAX_PASSES):
             running = ir.variable(ir.BOOL, loops=self._bit)
             storage = Storage(layout, self._bit)

@@ -18,7 +18,7 @@ _IMAGE_EDGES = {
 }
 
 
-def _padded(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> Any:
+def _padded(grid: Any, kernel: Any, widths: list, mode: Any, fill: Any) -> Any:
     if mode is None or grid.dtype == bool or not kernel.size:
         refuse("A convolution of booleans, with an empty kernel, or in this mode")
     if np.greater(kernel.shape, grid.shape).any():
@@ -68,7 +68,7 @@ def _in_image(name: str) -> None:
         padded = _padded(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
         # It works in doubles, passes over negligible weights, and then converts as C does.
         pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
-        total = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for window, w in pairs])
+        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for window, w in pairs])
         if grid.dtype.kind != "f":
             _require_exact(total, kernel, cval, grid.dtype)
         return total.astype(grid.dtype)
