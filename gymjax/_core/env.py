@@ -40,6 +40,8 @@ class Env(Immutable):
     _wrapper_slots: int = 0
     # Whether, in lanes that go on, `_step_then_reset` repeats the step's timestep as the reset's.
     _repeats_last: bool = False
+    # Whether the innermost env is compiled, so that its code cannot see the other lanes of a batch.
+    _is_compiled: bool = False
 
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         """Return a native env's first `(state, timestep)`.

@@ -28,6 +28,15 @@ def mesh_of(devices: Any) -> Mesh:
     return Mesh(np.array(listed), "envs")
 
 
+def pooling_wrapper(env: Env) -> Env | None:
+    """A wrapper in `env` through which each lane depends on the others."""
+    while isinstance(env, Wrapper):
+        if isinstance(env, Normalizer) and env.shared and env.update_running_mean:
+            return env
+        env = env.env
+    return None
+
+
 def require_spreadable(env: Env, num_envs: int, count: int) -> None:
     """Raise unless `count` devices can each step their share of the lanes alone."""
     if count == 1:
@@ -37,14 +46,12 @@ def require_spreadable(env: Env, num_envs: int, count: int) -> None:
             "A host env cannot be spread over devices: its lanes are live Python envs. Leave "
             "`devices` out. To use more cores, pass `workers` to gymjax.wrap or gymjax.make."
         )
-    while isinstance(env, Wrapper):
-        if isinstance(env, Normalizer) and env.shared and env.update_running_mean:
-            raise ValueError(
-                f"{type(env).__name__} pools its statistics over all lanes at every step, and the "
-                "devices of a rollout do not communicate. Pass it shared=False, or freeze its "
-                "statistics with update_running_mean=False."
-            )
-        env = env.env
+    if (wrapper := pooling_wrapper(env)) is not None:
+        raise ValueError(
+            f"{type(wrapper).__name__} pools its statistics over all lanes at every step, and the "
+            "devices of a rollout do not communicate. Pass it shared=False, or freeze its "
+            "statistics with update_running_mean=False."
+        )
     if num_envs % count:
         below = num_envs - num_envs % count
         nearest = f"{below} or {below + count}" if below else count

@@ -14,6 +14,7 @@ from gymjax._core.env import Env
 from gymjax._core.native import named_leaves, require_same_shapes
 from gymjax._core.select import select
 from gymjax._core.stream import Stream
+from gymjax._rollout.blocks import block_size, in_blocks
 from gymjax._rollout.lanes import Inputs, Lanes
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
 from gymjax.spaces import sample
@@ -90,14 +91,21 @@ def _scan(
             return (after, value), row
         return (after, _fold(update, value, row)), None
 
-    # The policy's keys must not be those that the env's generator yields.
-    streams = jax.vmap(lambda key: Stream.from_key(jax.random.fold_in(key, 0)))(lanes.keys(key))
-    values = jax.vmap(lambda _: first_value)(start.steps)
-    return jax.lax.scan(
-        lambda carry, _: lanes.map(step_lane, params, streams, carry),
-        (start, values),
-        length=num_steps,
-    )
+    def scan(params: Any, own: tuple) -> tuple:
+        keys, start = own
+        # The policy's keys must not be those that the env's generator yields.
+        streams = jax.vmap(lambda key: Stream.from_key(jax.random.fold_in(key, 0)))(keys)
+        values = jax.vmap(lambda _: first_value)(start.steps)
+        return jax.lax.scan(
+            lambda carry, _: lanes.map(step_lane, params, streams, carry),
+            (start, values),
+            length=num_steps,
+        )
+
+    own = lanes.keys(key), start
+    # A trajectory would have to be copied to put its blocks side by side.
+    size = None if update is None else block_size(lanes)
+    return scan(params, own) if size is None else in_blocks(lanes, size, scan, params, own)
 
 
 def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> tuple[Any, Any]:

@@ -54,6 +54,7 @@ class Wrapper(Env):
         self.observation_space = env.observation_space
         self.action_space = env.action_space
         self.backend = env.backend
+        self._is_compiled = env._is_compiled
         self._autoreset_mode = env._autoreset_mode
         self._wrapper_slots = env._wrapper_slots + self._stateful
 

@@ -65,6 +65,7 @@ class CompiledEnv(Env):
     """A Python env, compiled from its source."""
 
     _repeats_last = True
+    _is_compiled = True
 
     def __init__(
         self,

@@ -18,14 +18,14 @@ _IMAGE_EDGES = {
 }
 
 
-def _padded(grid: Any, kernel: Any, widths: list, mode: Any, fill: Any) -> Any:
+def _padded(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> Any:
     if mode is None or grid.dtype == bool or not kernel.size:
         refuse("A convolution of booleans, with an empty kernel, or in this mode")
     if np.greater(kernel.shape, grid.shape).any():
         refuse("A convolution with a kernel that is larger than its grid")
     if mode == "constant":
         return np.pad(grid, widths, constant_values=fill)
-    return np.pad(grid, widths, mode)
+    return np.pad(grid, widths, mode)  # pyright: ignore
 
 
 def _windows(padded: Any, kernel: Any) -> list:
