@@ -86,39 +86,36 @@ def score_on_the_original(act, episodes=20):
     return total / episodes
 
 
-def train(backend, steps, seed):
-    """A row of the table, and the last mean return of rejax's own evaluation."""
+def train(backend, steps, seeds):
+    """For each seed, the mean returns of rejax's own evaluations and that on the original."""
     import rejax
 
     ppo = rejax.PPO.create(
         env=to_gymnax(gymjax.make(ENV, backend=backend), five_values=True),
         agent_kwargs={"activation": "tanh"},
-        num_envs=16,
+        num_envs=32,
         num_steps=128,
         num_epochs=8,
         num_minibatches=8,
-        learning_rate=1e-3,
+        learning_rate=5e-4,
         max_grad_norm=0.5,
         ent_coef=0.0,
         total_timesteps=steps,
         eval_freq=steps,
     )
-    start = time.perf_counter()
-    state, (_, returns) = jax.block_until_ready(jax.jit(ppo.train)(jax.random.PRNGKey(seed)))
-    seconds = time.perf_counter() - start
-    ppo.env.raise_if_failed(state.env_state)
-    scores = [*np.mean(returns, axis=1), score_on_the_original(ppo.make_act(state))]
-    return [backend, f"{steps:,}", *(f"{x:.1f}" for x in scores), f"{seconds:.0f}"], scores[1]
+    run = jax.jit(ppo.train)
+    for seed in range(seeds):
+        state, (_, returns) = run(jax.random.PRNGKey(seed))
+        ppo.env.raise_if_failed(state.env_state)
+        yield backend, seed, *np.mean(returns, axis=1), score_on_the_original(ppo.make_act(state))
 
 
 def rejax_ppo(arguments):
-    rows, returns = zip(
-        *(train(backend, arguments.steps, arguments.seed) for backend in ("jax", "host")),
-        strict=True,
-    )
-    header = ["Backend", "Steps", "Return before", "Return after", "On the original env"]
-    print_table([*header, "Seconds, with compiling"], rows)
-    return returns[0] >= 475
+    compiled = list(train("jax", arguments.steps, arguments.seeds))
+    results = [*compiled, *train("host", arguments.steps, 1)]
+    header = ["Backend", "Seed", "Return before", "Return after", "On the original env"]
+    print_table(header, [[r[0], str(r[1]), *(f"{x:.1f}" for x in r[2:])] for r in results])
+    return np.mean([result[3] for result in compiled]) >= 475
 
 
 def main():
@@ -126,8 +123,8 @@ def main():
     parser.add_argument("part", choices=["vector", "rejax"])
     parser.add_argument("--num-envs", type=int, default=4096)
     parser.add_argument("--repeats", type=int, default=15)
-    parser.add_argument("--steps", type=int, default=131_072, help="of training")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=524_288, help="of training")
+    parser.add_argument("--seeds", type=int, default=5, help="on the compiled env")
     parser.add_argument("--all-cores", action="store_true")
     arguments = parser.parse_args()
     packages = ["jax", "gymnasium", "numpy"] + ["gymnax", "rejax"] * (arguments.part == "rejax")

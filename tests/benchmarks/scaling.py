@@ -85,7 +85,7 @@ def measure_sizes(env, options):
 
     rows = ["| Envs | ns per env step | M steps/s |", "|---|---|---|"]
     for count in (count for count in BATCHES if count <= options.largest):
-        steps = min(max(options.steps // count, 50), options.steps // 100)
+        steps = min(max(options.steps // count, 200), options.steps // 100)
         seconds, _ = best_time(time.process_time, options.repeats, env, None, key, steps, count)
         each = seconds / (steps * count)
         rows.append(f"| {count:,} | {each * 1e9:.1f} | {1e-6 / each:.1f} |")
