@@ -23,6 +23,8 @@ from tests.spaces.strategies import (
 )
 
 EXAMPLES = 8
+# Before Gymnasium 1.4, a OneOf's index widens the flat value beyond the dtype of its flat space.
+INDEX_PROMOTES = spaces.flatten(spaces.OneOf([spaces.MultiBinary(1)]), (0, [1])).dtype != np.int8
 
 
 @examples(EXAMPLES)
@@ -39,7 +41,8 @@ def test_samples_are_contained_and_flatten_as_in_gymnasium(space, x64, traced):
             x = to_gymnasium(space, x)
             assert inside and space.contains(x)
             expected = spaces.flatten(space, x)
-            assert flat.dtype == jax.dtypes.canonicalize_dtype(expected.dtype)
+            if not (INDEX_PROMOTES and "OneOf" in repr(space)):
+                assert flat.dtype == jax.dtypes.canonicalize_dtype(expected.dtype)
             np.testing.assert_array_equal(flat, expected)
             np.testing.assert_equal(to_gymnasium(space, back), spaces.unflatten(space, expected))
 
@@ -65,6 +68,8 @@ def test_contains_agrees_near_the_bounds(space, dtype, traced):
     values = values.astype(dtype if dtype.kind == "f" else np.int64).astype(dtype)
     check = jax.vmap(lambda passed, x: contains(passed if traced else space, x), (None, 0))
     expected = [space.contains(np.asarray(x)) for x in values]
+    if isinstance(space, spaces.MultiDiscrete) and not np.can_cast(dtype, space.dtype):
+        expected = [False] * len(values)  # Gymnasium 1.1 does not look at the dtype yet.
     np.testing.assert_array_equal(quick_jit(check)(space, values), expected)
 
 

@@ -133,6 +133,9 @@ def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
     if name == "power" and kind in "iu":
         # JAX reads only the low six bits of the exponent; beyond them only its parity matters.
         args[1] = jnp.where(args[1] > 63, 62 + (args[1] & 1), args[1])
+    if name == "heaviside":
+        # JAX 0.10.0 takes NaN for zero.
+        return convert(jnp.where(jnp.isnan(args[0]), args[0], jnp.heaviside(*args)), dtype)
     return convert(getattr(jnp, name)(*args), dtype)
 
 
