@@ -50,6 +50,7 @@ def test_convolutions_of_signal():
         lambda g, k: signal.convolve2d(g > 4, np.ones((3, 3), np.uint8), mode="same"),
         lambda g, k: signal.convolve2d(g.astype(np.float32), k / 4),
         lambda g, k: signal.convolve2d(g[0], k),
+        lambda g, k: signal.convolve2d(g.astype(np.uint8), np.ones((2, 2), np.uint8), fillvalue=-1),
     )
 
 

@@ -42,7 +42,8 @@ def _in_signal(name: str) -> None:
         in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
     ) -> Any:
         in1, in2 = np.asarray(in1), np.asarray(in2)
-        dtype = rehearsed(_SIGNAL, name, in1, in2, mode=mode, boundary=boundary).dtype
+        options = {"mode": mode, "boundary": boundary, "fillvalue": fillvalue}
+        dtype = rehearsed(_SIGNAL, name, in1, in2, **options).dtype
         kernel = (np.flip(in2) if name == "convolve2d" else in2).astype(dtype)
         if mode == "same":
             before = [n // 2 if name == "convolve2d" else (n - 1) // 2 for n in kernel.shape]
@@ -53,7 +54,7 @@ def _in_signal(name: str) -> None:
         pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
         return sum([window * weight for window, weight in pairs])
 
-    composite((_SIGNAL, name), known=("mode", "boundary"))(model)
+    composite((_SIGNAL, name), known=("mode", "boundary", "fillvalue"))(model)
 
 
 def _in_image(name: str) -> None:
