@@ -15,7 +15,8 @@ def _length(offsets: Any, metric: str) -> Any:
     if metric == "cityblock":
         return abs(offsets).sum(-1)
     if metric == "chebyshev":
-        return abs(offsets).max(-1)
+        # SciPy's loop keeps the larger of two, and so passes over NaN.
+        return np.where(np.isnan(offsets), 0.0, abs(offsets)).max(-1)
     squares = (offsets * offsets).sum(-1)
     return squares if metric == "sqeuclidean" else np.sqrt(squares)
 
@@ -29,27 +30,19 @@ def _points(matrix: Any, metric: Any) -> Any:
     return points
 
 
-def _between(a: Any, b: Any, metric: str) -> Any:
-    offsets = a - b
-    if metric == "chebyshev":
-        # SciPy's loop keeps the larger of two, and so passes over NaN.
-        offsets = np.where(np.isnan(offsets), 0.0, offsets)
-    return _length(offsets, metric)
-
-
 @composite((_MODULE, "cdist"), known=("metric",))
 def _all_pairs(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
     a, b = _points(XA, metric), _points(XB, metric)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns.")
-    return _between(a[:, None], b[None], metric)
+    return _length(a[:, None] - b[None], metric)
 
 
 @composite((_MODULE, "pdist"), known=("metric",))
 def _distinct_pairs(X: Any, metric: str = "euclidean") -> Any:
     points = _points(X, metric)
     first, second = np.triu_indices(len(points), 1)
-    return _between(points[first], points[second], metric)
+    return _length(points[first] - points[second], metric)
 
 
 def _of_two_vectors(metric: str) -> None:

@@ -19,8 +19,8 @@ _IMAGE_EDGES = {
 
 
 def _padded(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> Any:
-    if mode is None or grid.dtype == bool or not kernel.size:
-        refuse("A convolution of booleans, with an empty kernel, or in this mode")
+    if mode is None or not kernel.size:
+        refuse("A convolution with an empty kernel, or in this mode")
     if np.greater(kernel.shape, grid.shape).any():
         refuse("A convolution with a kernel that is larger than its grid")
     if mode == "constant":
