@@ -113,6 +113,10 @@ class Sites(gym.Env):
 
     def step(self, action):
         angles = distance.cdist(self.sites, self.sites, "cosine")[action]
+        try:
+            angles = angles + distance.pdist(self.sites, "cosine")
+        except ValueError:
+            angles = -angles
         reward = stats.norm(action, 2).cdf(self.np_random.normal())
         return angles.astype(np.float32), reward, False, False, {}
 

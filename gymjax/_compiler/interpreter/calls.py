@@ -138,14 +138,16 @@ class Interpreter(Exceptions):
             return self.splitting(lambda: self._call_case_by_case(function, args, kwargs))
         except CompileError as error:
             calls_back = rule is None and any(isinstance(v, _RUNNING) for v in values)
-            if kwargs.get("out") is not None or self.exhausted or self.handlers or calls_back:
+            if kwargs.get("out") is not None or self.exhausted or calls_back:
                 raise
-            # The call changes nothing and no handler waits, so only its result can matter.
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
             if rule is not None and native.need_only_params(self, values):
                 with contextlib.suppress(native.NotKnown):
                     return native.NativeCall(self, pinning=True).run(function, args, kwargs)
+            if self.handlers:
+                raise
+            # The call changes nothing and no handler waits, so only its result can matter.
             where = self.locations()[-1]
             self.world.notes[f"`{describe(function)}`, and any error of it, at {where}"] = None
             return Unusable(
