@@ -36,6 +36,10 @@ class Method(NamedTuple):
     fresh: bool = False
     with_options: bool = False
 
+    @property
+    def is_step(self) -> bool:
+        return self.name == "step"
+
 
 START, STEP, RESET = Method("reset", fresh=True), Method("step"), Method("reset")
 
@@ -162,7 +166,7 @@ class Discovery:
                 interpreter.need_binding_lengths(storage.tree)
             before, interpreter.path = interpreter.path.store, interpreter.fork(interpreter.path)
             actions, args, kwargs = None, (), {}
-            if method is STEP:
+            if method.is_step:
                 outputs.require_numbers(interpreter, outermost.action_space, "the action")
                 actions, action = _action(interpreter, outermost.action_space)
                 args = (action,)
@@ -176,7 +180,7 @@ class Discovery:
                 )
                 interpreter.calls = here
                 returned = outputs.convert(
-                    interpreter, result, outermost.observation_space, method is STEP
+                    interpreter, result, outermost.observation_space, method.is_step
                 )
             except PathEnded:
                 raise interpreter.always_fails(f"`{method.name}`") from None

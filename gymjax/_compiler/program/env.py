@@ -194,7 +194,7 @@ class CompiledEnv(Env):
         entry, given, data = self._prepare(method, state, params, options, record)
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
         result = entry.call(data.leaves, stream, failure, action, given)
-        after = stream.advance() if method is STEP else stream
+        after = stream.advance() if method.is_step else stream
         return EnvState(data.updated(result.leaves), after, result.failure), result, entry
 
     def _reset(

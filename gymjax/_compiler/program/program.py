@@ -165,7 +165,7 @@ class Program:
 
         def build() -> Entry:
             with self.world.graph.active():
-                return self._build(self.graphs[method], method is STEP, given, record)
+                return self._build(self.graphs[method], method.is_step, given, record)
 
         if key not in self._entries:
             self._entries.setdefault(key, with_room(build))
