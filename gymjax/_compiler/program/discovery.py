@@ -24,7 +24,7 @@ from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import outputs
 from gymjax._compiler.program.attempts import reporting
-from gymjax._compiler.program.layers import Layer, layer_places, layers_of, trail
+from gymjax._compiler.program.layers import Layer, layer_places, layers_of, reset_arguments, trail
 from gymjax._compiler.rules import attributes, mappings, native
 from gymjax._compiler.rules.random.twins import SeedsInUse
 
@@ -172,7 +172,8 @@ class Discovery:
                 args = (action,)
             else:
                 options = self._options if method.with_options else None
-                kwargs = {"seed": None, "options": native.NativeCall(interpreter).value(options)}
+                given = reset_arguments(outermost, options).items()
+                kwargs = {name: native.NativeCall(interpreter).value(v) for name, v in given}
             try:
                 interpreter.calls = []
                 result = interpreter.call(

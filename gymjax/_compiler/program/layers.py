@@ -1,5 +1,6 @@
 """An env and the wrappers around it, and finding things in them by place."""
 
+import inspect
 import types
 from typing import Any, NamedTuple
 
@@ -49,3 +50,14 @@ def trail(layers: list[gym.Env], place: Place) -> list[Any]:
         except (AttributeError, LookupError, TypeError, ValueError):
             return [*found, MISSING]
     return found
+
+
+def reset_arguments(env: gym.Env, options: Any = None) -> dict[str, Any]:
+    """The keywords of an unseeded `env.reset`. They leave the defaults of its signature alone."""
+    parameters = inspect.signature(env.reset).parameters
+    required = [
+        name
+        for name in ("seed", "options")
+        if name in parameters and parameters[name].default is inspect.Parameter.empty
+    ]
+    return dict.fromkeys(required) | ({} if options is None else {"options": options})
