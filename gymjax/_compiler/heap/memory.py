@@ -60,6 +60,8 @@ class Knowledge:
     binding: set = attrs.field(factory=set)
     # Capacities that are far larger in this compilation, which is only a trial.
     enlarged: set = attrs.field(factory=set)
+    # The filters of `warnings` that the code may have left in force.
+    filters: set = attrs.field(factory=set)
     # The strings that an array may hold.
     texts: set = attrs.field(factory=set)
     # The CPU time of this thread at which all attempts together have taken too long.
@@ -83,6 +85,7 @@ class Activation:
     function: str
     plumbing: bool
     node: ast.AST
+    module: str | None = None
 
 
 @attrs.define(eq=False)

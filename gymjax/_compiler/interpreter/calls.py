@@ -216,9 +216,10 @@ class Interpreter(Exceptions):
                 "values that are known before the run.",
                 'Write it as a loop, or pass backend="host".',
             )
-        plumbing = function.__globals__.get("__name__", "").startswith(_PLUMBING)
+        module = function.__globals__.get("__name__", "")
+        plumbing = module.startswith(_PLUMBING)
         name = name_of(node) if parent else function.__code__.co_qualname
-        activation = Activation(function.__code__.co_filename, name, plumbing, node)
+        activation = Activation(function.__code__.co_filename, name, plumbing, node, module)
         frame = Frame(scope_of(node), activation, function, self.path.segment, parent)
         bound = self._bind(node, defaults, args, kwargs)
         frame.first_argument = args[0] if args else None

@@ -17,6 +17,7 @@ from gymjax._compiler.heap.values import MISSING, Instance, Value, is_known, typ
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.statements import Statements
 from gymjax._compiler.rules import attributes, operators
+from gymjax._compiler.rules.context import Scope
 
 # Where an exception that we made in Python's place keeps our own wording of it.
 _WORDING = "<wording>"
@@ -186,8 +187,12 @@ class Exceptions(Statements):
             return self.block(node.body, frame)
         item = node.items[position]
         manager = self.visit(item.context_expr, frame)
-        if manager is attributes.NO_CONTEXT:
-            return self.on_With(node, frame, position + 1)
+        if isinstance(manager, Scope):
+            if item.optional_vars is not None:
+                given = self.unusable("What this `with` gives is not compiled.", inert=False)
+                self.assign(item.optional_vars, given, frame)
+            with manager.entered():
+                return self.on_With(node, frame, position + 1)
         self._refuse_yield_in(node, frame, "with")
         entered = self.call(attributes.get_attribute(self, manager, "__enter__"))
         if item.optional_vars is not None:

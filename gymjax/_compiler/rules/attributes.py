@@ -33,8 +33,6 @@ from gymjax._compiler.rules.registry import lowers, rule_for
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
-# What a rule returns for a context manager that compiled code has no use for.
-NO_CONTEXT = type("NoContext", (), {})
 
 
 class Super(Transient):

@@ -1,5 +1,6 @@
 """What a rule may ask of the interpreter."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from gymjax._compiler.heap.values import (
     Scalar,
     Slots,
     Symbolic,
+    Transient,
     Union,
     Unusable,
     Value,
@@ -35,6 +37,13 @@ class Split(BaseException):
         self.conditions = conditions
 
 
+class Scope(Transient):
+    """A context manager that only bears on how its block is compiled."""
+
+    def entered(self) -> contextlib.AbstractContextManager:
+        return contextlib.nullcontext()
+
+
 class Context(Machine):
     """The machine, with calls and with ways to demand that a value be simple."""
 
@@ -43,6 +52,8 @@ class Context(Machine):
         # What was overwritten on the path where the innermost `splitting` began. Whatever it
         # writes after a fork is on other paths, which are simply abandoned.
         self._journal: tuple[Path | None, list] = (None, [])
+        # The blocks of `warnings.catch_warnings` that are open, innermost last.
+        self.filter_blocks: list[Any] = []
 
     def write(self, cell: Any, content: Any) -> None:
         path, entries = self._journal

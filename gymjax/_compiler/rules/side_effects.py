@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.heap.values import Place, Value
-from gymjax._compiler.rules.attributes import NO_CONTEXT
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, Scope
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.rules.text_methods import run_for_effect
 
@@ -41,7 +40,7 @@ def _print(ctx: Context, *values: Value, **options: Value) -> None:
 
 
 leave_out("printing", pprint.pprint)
-leave_out("a warning", warnings.warn, warnings.simplefilter, warnings.filterwarnings)
+leave_out("a warning", warnings.warn)
 leave_out(
     "logging", *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)
 )
@@ -49,7 +48,6 @@ leave_out("waiting", time.sleep)
 lowers(logging.getLogger, pure=False)(
     lambda ctx, name=None: ctx.world.value(logging.root, _ROOT_LOGGER)
 )
-lowers(warnings.catch_warnings, pure=False)(lambda ctx, **options: NO_CONTEXT)
 
 
 @lowers(np.errstate, pure=False)
@@ -58,7 +56,7 @@ def _errstate(ctx: Context, **modes: Value) -> Value:
         ctx.refuse(
             "Floating-point errors cannot raise in compiled code.", "Test the values instead."
         )
-    return NO_CONTEXT
+    return Scope()
 
 
 @lowers(
