@@ -1,40 +1,56 @@
-"""Checking an action's structure against its space, before any backend sees it."""
+"""Checking an action against its space, before any backend sees it."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.leaves import jax_dtype
+from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.keys import pytree_dict
+from gymjax._core.leaves import contains_tracer, is_traced, jax_dtype
+from gymjax._core.state import EnvState
+
+ACTION_OVERFLOW = Failure(
+    OverflowError,
+    "The action has a value that does not fit in the dtype of the action space. "
+    "Clip the action, or give the space a wider dtype.",
+)
+
+
+def admit_action(
+    space: spaces.Space, state: EnvState, action: Any, path: str = "action"
+) -> tuple[EnvState, Any]:
+    """`conform_action`, with `state` failed if a traced value does not fit in the space's dtype.
+
+    An action whose dtype casts safely costs nothing, and leaves `state` as it is.
+    """
+    misfits: list[jax.Array] = []
+    action = _conform(space, action, path, misfits)
+    if misfits:
+        fails = functools.reduce(jnp.logical_or, misfits) & (state.failure == NO_FAILURE)
+        code = jnp.where(fails, np.int32(ACTION_OVERFLOW.code), state.failure)
+        state = attrs.evolve(state, failure=code)
+    return state, action
 
 
 def conform_action(space: spaces.Space, action: Any, path: str = "action") -> Any:
     """`action` with the structure and dtypes of `space`, or an error that says what is expected.
 
-    Values are not checked: the env decides what an action out of range does.
+    The space's bounds are not checked: the env decides what an action out of range does. For an
+    action that may be traced, use `admit_action`.
     """
-    if isinstance(space, spaces.Dict):
-        if not isinstance(action, Mapping) or set(action) != set(space.spaces):
-            found = list(action) if isinstance(action, Mapping) else type(action).__name__
-            raise ValueError(f"Expected {path} to be a dict with keys {list(space)}, got {found}.")
-        return {k: conform_action(sub, action[k], f"{path}[{k!r}]") for k, sub in space.items()}
-    if isinstance(space, spaces.Tuple):
-        if not isinstance(action, tuple | list) or len(action) != len(space):
-            raise ValueError(f"Expected {path} to be a tuple of {len(space)} items for {space}.")
-        pairs = enumerate(zip(space.spaces, action, strict=True))
-        return tuple(conform_action(sub, item, f"{path}[{i}]") for i, (sub, item) in pairs)
-    if space.shape is None or space.dtype is None:
-        return action
-    return _conform_array(space, action, path)
+    return _conform(space, action, path, [])
 
 
 def action_spec(space: spaces.Space) -> Any:
     """The shapes and dtypes of an action that `conform_action` has returned."""
     if isinstance(space, spaces.Dict):
-        return {key: action_spec(sub) for key, sub in space.items()}
+        return pytree_dict({key: action_spec(sub) for key, sub in space.items()})
     if isinstance(space, spaces.Tuple):
         return tuple(action_spec(sub) for sub in space.spaces)
     if space.shape is None or space.dtype is None:
@@ -45,25 +61,82 @@ def action_spec(space: spaces.Space) -> Any:
     return jax.ShapeDtypeStruct(space.shape, jax_dtype(space.dtype))
 
 
-def _conform_array(space: spaces.Space, action: Any, path: str) -> jax.Array:
+def cast_action(space: spaces.Space, array: np.ndarray, path: str) -> np.ndarray:
+    """A copy of the known numbers `array` in the dtype of `space`, unless that alters them."""
+    dtype = _dtype_for(space, array, path)
+    with np.errstate(over="ignore"):
+        cast = array.astype(dtype)
+    if not np.can_cast(array.dtype, dtype) and (altered := _altered(array, cast)).any():
+        raise OverflowError(
+            f"{path} reaches {array[altered].flat[0]}, which does not fit in {dtype}, "
+            f"the dtype of an action for {space}. Keep it within that range."
+        )
+    return cast
+
+
+def _conform(space: spaces.Space, action: Any, path: str, misfits: list[jax.Array]) -> Any:
+    if isinstance(space, spaces.Dict):
+        if not isinstance(action, Mapping) or set(action) != set(space.spaces):
+            found = list(action) if isinstance(action, Mapping) else type(action).__name__
+            raise ValueError(f"Expected {path} to be a dict with keys {list(space)}, got {found}.")
+        return pytree_dict(
+            {k: _conform(sub, action[k], f"{path}[{k!r}]", misfits) for k, sub in space.items()}
+        )
+    if isinstance(space, spaces.Tuple):
+        if not isinstance(action, tuple | list) or len(action) != len(space):
+            raise ValueError(f"Expected {path} to be a tuple of {len(space)} items for {space}.")
+        pairs = enumerate(zip(space.spaces, action, strict=True))
+        return tuple(_conform(sub, item, f"{path}[{i}]", misfits) for i, (sub, item) in pairs)
+    if space.shape is None or space.dtype is None:
+        return action
+    return _conform_array(space, action, path, misfits)
+
+
+def _conform_array(space: spaces.Space, action: Any, path: str, misfits: list) -> jax.Array:
     try:
-        array = jnp.asarray(action)
+        # JAX would wrap NumPy's 64-bit integers before they could be looked at.
+        in_jax = isinstance(action, jax.Array) or contains_tracer(action)
+        array: Any = jnp.asarray(action) if in_jax else np.asarray(action)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"Expected {path} to be numbers for {space}, got {action!r}.") from error
+    dtype = _dtype_for(space, array, path)
     if array.shape != space.shape:
         batched = array.shape[1:] == space.shape
         hint = " For a batch of envs use jax.vmap(env.step)." if batched else ""
         raise ValueError(
             f"Expected {path} of shape {space.shape} for {space}, got shape {array.shape}.{hint}"
         )
+    if in_jax and _always_fits(array.dtype, dtype):
+        return jnp.asarray(array, dtype)
+    if not is_traced(array):
+        return jnp.asarray(cast_action(space, np.asarray(array), path))
+    cast = jnp.asarray(array, dtype)
+    misfits.append(_altered(array, cast).any())
+    return cast
+
+
+def _dtype_for(space: spaces.Space, array: Any, path: str) -> np.dtype:
+    """The dtype in which the env gets `array`, if that is of a kind that `space` takes."""
     dtype = jax_dtype(space.dtype)
+    if array.dtype.kind in "biu":
+        return dtype
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        found = repr(array.tolist()) if isinstance(array, np.ndarray) else array.dtype
+        raise TypeError(f"Expected {path} to be numbers for {space}, got {found}.")
     if dtype.kind in "iu":
-        if jnp.issubdtype(array.dtype, jnp.inexact):
-            raise TypeError(f"Expected {path} to be integer for {space}, got {array.dtype}.")
-        if array.dtype.kind in "iu":
-            # Saturate, so that an action far out of range cannot wrap to a valid one.
-            given, wanted = np.iinfo(array.dtype), np.iinfo(dtype)
-            if given.min < wanted.min or given.max > wanted.max:
-                bounds = max(given.min, wanted.min), min(given.max, wanted.max)
-                array = jnp.clip(array, *np.array(bounds, array.dtype))
-    return jnp.asarray(array, dtype)
+        raise TypeError(f"Expected {path} to be integer for {space}, got {array.dtype}.")
+    return dtype
+
+
+def _always_fits(given: np.dtype, wanted: np.dtype) -> bool:
+    return np.can_cast(given, wanted) or (given.kind in "iu" and wanted == np.float32)
+
+
+def _altered(array: Any, cast: Any) -> Any:
+    """Where `cast` differs from `array` by more than a float's rounding."""
+    if cast.dtype.kind == "f":
+        return (abs(cast) == np.inf) & (abs(array) != np.inf)
+    altered = cast.astype(array.dtype) != array
+    # Between a signed and an unsigned dtype, a value can wrap there and back.
+    has_sign_change = {array.dtype.kind, cast.dtype.kind} == {"i", "u"}
+    return altered | ((cast < 0) != (array < 0)) if has_sign_change else altered

@@ -12,6 +12,8 @@ import jax
 import tree as dm_tree
 from gymnasium import spaces
 
+from gymjax._core.keys import pytree_dict
+
 
 def tree_map(fn: Callable[..., Any], tree: Any, /, *rest: Any) -> Any:
     """Like `jax.tree.map`, but every space other than Dict and Tuple is one leaf.
@@ -126,7 +128,7 @@ def _rebuild(node: _Node | None, results: Any, inside_space: bool) -> Any:
         space: Any = copy.copy(container)
         space.spaces, space._np_random = rebuilt, None
         return space
-    return rebuilt
+    return pytree_dict(rebuilt) if isinstance(container, spaces.Dict) else rebuilt
 
 
 def _leaves(node: _Node | None, results: Any) -> list:

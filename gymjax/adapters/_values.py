@@ -7,14 +7,14 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.actions import cast_action
 from gymjax._core.info import is_mask
-from gymjax._core.leaves import jax_dtype
+from gymjax._core.keys import pytree_dict
 from gymjax._core.tree_map import matching_parts
-from gymjax.spaces._precision import overflow
 
 
 def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -> Any:
-    """`actions` as arrays that jit takes without wrapping them. `lanes` is the batch's shape."""
+    """`actions` as arrays in the dtypes that the env gets. `lanes` is the batch's shape."""
 
     def convert(space: spaces.Space, action: Any, path: str) -> Any:
         array, shape = np.asarray(action), (*lanes, *(space.shape or ()))
@@ -25,15 +25,9 @@ def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -
             raise ValueError(
                 f"Expected {path} of shape {shape} for {each}{space}, got shape {array.shape}."
             )
-        # Always a copy: JAX may read the array in place.
-        narrow = array.astype(jax_dtype(array.dtype))
-        # One pass settles the usual case, of integers from 0 to 2**31.
-        suspect = array.dtype.kind in "iu" and np.bitwise_or.reduce(array, axis=None) >> 31
-        if suspect and (wrapped := narrow != array).any():
-            raise overflow(path, array[wrapped].flat[0], narrow.dtype)
-        return narrow
+        return cast_action(space, array, path)  # Always a copy: JAX may read an array in place.
 
-    return _map_arrays(convert, space, actions, "action")
+    return _map_arrays(convert, space, actions, "action", pytree_dict)
 
 
 def observations(space: spaces.Space, obs: Any) -> Any:
@@ -94,12 +88,17 @@ def _objects(batch: Any, lanes: np.ndarray) -> np.ndarray:
     return objects
 
 
-def _map_arrays(convert: Callable, space: spaces.Space, value: Any, path: str) -> Any:
+def _map_arrays(
+    convert: Callable, space: spaces.Space, value: Any, path: str, as_dict: Callable = dict
+) -> Any:
     # The shape is quicker to look at than the abstract base classes of these two.
     if space.shape is not None or not isinstance(space, spaces.Dict | spaces.Tuple):
         return convert(space, value, path)
-    parts = [_map_arrays(convert, *part) for part in matching_parts(space.spaces, value, path)]
-    return dict(zip(space, parts, strict=True)) if isinstance(space, spaces.Dict) else tuple(parts)
+    matched = matching_parts(space.spaces, value, path)
+    parts = [_map_arrays(convert, *part, as_dict) for part in matched]
+    if isinstance(space, spaces.Tuple):
+        return tuple(parts)
+    return as_dict(dict(zip(space, parts, strict=True)))
 
 
 def _in_dtype_of(space: spaces.Space, value: Any, path: str) -> Any:

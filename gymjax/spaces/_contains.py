@@ -1,5 +1,6 @@
 """Membership as a JAX boolean."""
 
+import copy
 import functools
 from collections.abc import Iterable
 from typing import Any
@@ -35,13 +36,19 @@ def _contains(space: Any, x: Any) -> Any:
         return is_sequence and len(x) == len(space) and _all(map(_contains, space.spaces, x))
     if isinstance(space, spaces.OneOf):
         return isinstance(x, tuple) and len(x) == 2 and _one_of_contains(space, *x)
-    if has_jax_array(x):
-        try:
-            array = jnp.asarray(x)
-        except (TypeError, ValueError):
-            return False
-        return _array_contains(space, array)
-    return _host_contains(space, x)
+    if not has_jax_array(x):
+        return _host_contains(space, x)
+    try:
+        array = jnp.asarray(x)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    if array.shape != space.shape or is_typed_key(array):
+        return False
+    if isinstance(space, spaces.MultiBinary):
+        return jnp.all((array == 0) | (array == 1))
+    if isinstance(space, spaces.Box):
+        return _box_contains(space, x, array)
+    return _takes_dtype(space, x) and _discrete_contains(space, array)
 
 
 def _all(results: Iterable[Any]) -> Any:
@@ -68,40 +75,75 @@ def _host_contains(space: Any, x: Any) -> Any:
     if isinstance(space, spaces.Box):
         if not isinstance(x, np.ndarray):
             try:
-                x = np.asarray(x, space.dtype)
+                with np.errstate(over="ignore"):
+                    x = np.asarray(x, space.dtype)
             except (TypeError, ValueError, OverflowError):
                 return False
         if is_traced(space.low) or is_traced(space.high):
-            return np.can_cast(x.dtype, space.dtype) and _array_contains(space, as_jax(x, "x"))
+            fits = np.can_cast(x.dtype, space.dtype) and x.shape == space.shape
+            return fits and _within(space, as_jax(x, "x"), space.low, space.high)
     try:
         return space.contains(x)
-    except ValueError:  # A ragged list.
+    except (ValueError, OverflowError):  # A ragged list, or an integer beyond 64 bits.
         return False
 
 
-def _array_contains(space: Any, x: jax.Array) -> Any:
-    if x.shape != space.shape or is_typed_key(x):
+def _box_contains(box: Any, x: Any, array: jax.Array) -> Any:
+    """Gymnasium judges an array by its dtype first, and casts a list or a Python number."""
+    kind = array.dtype.kind
+    if _is_weak(x):  # A Python number that has passed through jit has no dtype of its own.
+        is_cast = array.ndim == 0 or kind == "i" or box.dtype.kind == "f"
+    else:
+        is_cast = isinstance(x, list | tuple)
+    if kind == "c" or not (is_cast or np.can_cast(array.dtype, box.dtype)):
         return False
-    if isinstance(space, spaces.MultiBinary):
-        return jnp.all((x == 0) | (x == 1))
-    if not _dtype_fits(x, space):
-        return False
-    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else discrete_range(space)
+    if box.dtype.kind == "b":
+        return _within(box, array.astype(bool), box.low, box.high)
+    if box.dtype.kind == "f" or kind in "biu":
+        return _within(box, array, box.low, box.high)
+    return _whole_within(box, jnp.trunc(array), box.low, box.high)
+
+
+def _takes_dtype(space: Any, x: Any) -> bool:
+    """Whether a discrete space takes the dtype of `x`. Releases of Gymnasium disagree on that."""
+    if _is_weak(x) and x.dtype.kind == "i":
+        return True
+    from_zero = copy.copy(space)
+    from_zero.start = np.zeros_like(space.start)
+    return bool(from_zero.contains(jax.tree.map(_zero_like, x)))
+
+
+def _zero_like(leaf: Any) -> Any:
+    """Zeros of the type that `leaf` had before it entered jit."""
+    zeros = np.zeros(np.shape(leaf), getattr(leaf, "dtype", type(leaf)))
+    return zeros.tolist() if _is_weak(leaf) else zeros
+
+
+def _is_weak(x: Any) -> bool:
+    return isinstance(x, jax.Array) and jax.typeof(x).weak_type
+
+
+def _discrete_contains(space: Any, x: jax.Array) -> Any:
+    if x.dtype.kind in "biu":
+        return _within(space, x, *discrete_range(space))
+    return _whole_within(space, jnp.floor(x), *discrete_range(space))
+
+
+def _whole_within(space: Any, x: jax.Array, low: Any, high: Any) -> Any:
+    """`_within` for floats without a fraction, in a space of integers."""
+    dtype = jax_dtype(space.dtype)
+    x = x.astype(jax_dtype(float))
+    least, greatest = map(int, limits(dtype))
+    fits = jnp.all((x >= float(least)) & (x < float(greatest + 1)))
+    return fits & _within(space, x.astype(dtype), low, high)
+
+
+def _within(space: Any, x: jax.Array, low: Any, high: Any) -> Any:
     if space.dtype.kind == "f":
         dtype = jax_dtype(space.dtype)
         x = x.astype(dtype)
         return jnp.all((x >= _float_bound(low, dtype)) & (x <= _float_bound(high, dtype)))
     return jnp.all(_integer_inside(x, space, low, 0) & _integer_inside(x, space, high, 1))
-
-
-def _dtype_fits(x: Any, space: Any) -> bool:
-    dtype = space.dtype
-    if isinstance(space, spaces.Discrete) and x.dtype.kind not in "iu":
-        return False
-    # A Python number that has passed through jit has no dtype of its own.
-    if x.weak_type and x.dtype.kind in ("if" if dtype.kind == "f" else "i"):
-        return True
-    return np.can_cast(x.dtype, dtype)
 
 
 def _float_bound(bound: Any, dtype: np.dtype) -> Any:

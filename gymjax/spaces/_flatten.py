@@ -1,5 +1,6 @@
 """Values as flat vectors, laid out as Gymnasium lays them out."""
 
+import contextlib
 from typing import Any
 
 import jax
@@ -7,10 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.leaves import is_traced, jax_dtype
+from gymjax._core.keys import pytree_dict
+from gymjax._core.leaves import contains_tracer, is_traced, jax_dtype
 from gymjax._core.tree_map import matching_parts
 from gymjax.spaces._one_of import candidates, choose, one_of_value
-from gymjax.spaces._precision import as_jax, discrete_range, narrow, out_of_range, overflow
+from gymjax.spaces._precision import (
+    as_jax,
+    discrete_range,
+    has_jax_array,
+    narrow,
+    out_of_range,
+    overflow,
+)
 from gymjax.spaces._support import require_supported, walk
 
 
@@ -30,9 +39,11 @@ def unflatten(space: spaces.Space, x: Any) -> Any:
     A one-hot part that is all zeros raises, or gives the first value if it is traced.
     """
     require_supported(space, "unflatten")
-    x = as_jax(x, "x")
-    _require_shape(x, (spaces.flatdim(space),), "x")
-    return _unflatten(space, x, "space", strict=not is_traced(x))
+    # A constant stays checkable under jit.
+    with contextlib.nullcontext() if contains_tracer(x) else jax.ensure_compile_time_eval():
+        x = as_jax(x, "x")
+        _require_shape(x, (spaces.flatdim(space),), "x")
+        return _unflatten(space, x, "space", strict=not is_traced(x))
 
 
 def _flatten(space: Any, x: Any, path: str) -> jax.Array:
@@ -47,14 +58,16 @@ def _flatten(space: Any, x: Any, path: str) -> jax.Array:
     array = as_jax(x, path)
     _require_shape(array, space.shape, path)
     if isinstance(space, spaces.Box | spaces.MultiBinary):
+        if dtype.kind in "iu" and not (isinstance(x, np.ndarray) or has_jax_array(x)):
+            narrow(np.trunc(np.asarray(x)), dtype, path)  # NumPy wraps arrays, but not lists.
         return array.astype(dtype).ravel()
     if array.dtype.kind not in "biu":
         raise TypeError(f"Expected {path} to be integer for {space}, got {array.dtype}.")
     owners, values = _one_hot_layout(space, path)
+    if not contains_tracer(x) and (np.asarray(x).ravel()[owners] == values).sum() != array.size:
+        raise ValueError(f"Expected {path} to be in {space}, got {x}.")
     # One element is broadcast, which is cheaper than a gather.
     hot = (array.ravel() if array.size == 1 else array.ravel()[owners]) == values
-    if not is_traced(hot) and hot.sum() != array.size:
-        raise ValueError(f"Expected {path} to be in {space}, got {x}.")
     return hot.astype(dtype)
 
 
@@ -95,8 +108,9 @@ def _unflatten(space: Any, x: jax.Array, path: str, strict: bool) -> Any:
             end = start + spaces.flatdim(child)
             values.append(_unflatten(child, x[start:end], child_path, strict))
             start = end
-        is_dict = isinstance(space, spaces.Dict)
-        return dict(zip(space.spaces, values, strict=True)) if is_dict else tuple(values)
+        if isinstance(space, spaces.Tuple):
+            return tuple(values)
+        return pytree_dict(dict(zip(space.spaces, values, strict=True)))
     strict = strict and not is_traced(x)
     if isinstance(space, spaces.OneOf):
         if strict and x[0].item() not in range(len(space.spaces)):

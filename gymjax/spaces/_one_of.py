@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from gymnasium import spaces
 
 from gymjax._core.leaves import jax_dtype
+from gymjax._core.tree_map import tree_map
 
 
 class Alternatives(tuple):
@@ -32,7 +33,7 @@ def one_of_value(space: spaces.OneOf, index: jax.Array, values: Sequence[Any]) -
     index = index.astype(jax_dtype(int))
     first, *others = map(_signature, space.spaces)
     if all(other == first for other in others):
-        return index, jax.tree.map(lambda *options: choose(index, options), *values)
+        return index, tree_map(lambda *options: choose(index, options), *values)
 
     def zero_unless(chosen: jax.Array, leaf: jax.Array) -> jax.Array:
         return jnp.where(chosen, leaf, jnp.zeros_like(leaf))

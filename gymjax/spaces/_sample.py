@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.keys import pytree_dict
 from gymjax._core.leaves import is_traced, jax_dtype
 from gymjax._core.tree_map import matching_parts
 from gymjax.spaces._one_of import one_of_value
@@ -56,7 +57,7 @@ def _sample_container(space: Any, draws: Draws, mask: Any, path: str) -> Any:
         for child, child_mask, child_path in matching_parts(space.spaces, mask, f"mask{path}")
     ]
     if isinstance(space, spaces.Dict):
-        return dict(zip(space.spaces, values, strict=True))
+        return pytree_dict(dict(zip(space.spaces, values, strict=True)))
     if isinstance(space, spaces.Tuple):
         return tuple(values)
     return one_of_value(space, draws.up_to(np.uint32(len(values) - 1), ()), values)
