@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from gymjax._compiler import ir
 from gymjax._compiler.emit import moves
 from gymjax._compiler.ir import Node, Shape
+from gymjax._core.leaves import is_traced
 from gymjax._core.struct import static, struct
 
 
@@ -61,9 +62,13 @@ class Distinct:
         return self.structure.unflatten([self.leaves[i] for i in self.positions])
 
 
-def unaliased(tree: Any) -> Any:
-    """`tree` with an array of its own for each leaf, so that a caller can donate any of them."""
-    seen = set()
+def unaliased(tree: Any, arguments: Any = None) -> Any:
+    """`tree` with an array of its own for each leaf, so that a caller can donate any of them.
+
+    Nor is any leaf one of the `arguments`. Under jit, JAX itself sees to that.
+    """
+    is_under_jit = is_traced(jax.lax.iota(int, 1))
+    seen = set() if is_under_jit else set(map(id, jax.tree.leaves(arguments)))
 
     def own(leaf: Any) -> Any:
         is_repeated = id(leaf) in seen

@@ -10,6 +10,7 @@ from gymjax._compiler.emit.outputs import Distinct
 from gymjax._compiler.emit.platform import is_cpu, materialised
 from gymjax._compiler.emit.sparse import where_needed
 from gymjax._compiler.program.program import Entry, Result
+from gymjax._core.meshes import has_explicit_axes
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 
@@ -31,7 +32,7 @@ def reset_where(
     blank = jax.eval_shape(call, inputs)
     pairs = zip(otherwise.leaves, blank.tree().leaves, strict=True)
     replaced = otherwise._replace(leaves=[None if new is None else old for old, new in pairs])
-    if is_cpu():
+    if is_cpu() and not has_explicit_axes(mask):
         result = _in_lanes_that_need_it(call, reset.cost, mask, inputs, blank, replaced)
     else:
         result = select(mask, call(inputs).tree(), replaced)

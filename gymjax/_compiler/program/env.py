@@ -28,6 +28,7 @@ from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.leaves import contains_tracer, is_traced
+from gymjax._core.meshes import placed_like
 from gymjax._core.named_arrays import Arrays, Shape
 from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
@@ -200,23 +201,24 @@ class CompiledEnv(Env):
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        state, result, _ = self._run(state, stream, None, params, options)
-        return unaliased((state, result.timestep))
+        after, result, _ = self._run(state, stream, None, params, options)
+        return _handed_out((after, result.timestep), (stream, params, state))
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
-        state, stepped, _ = self._run(state, state.stream, action, params)
+        moved, stepped, _ = self._run(state, state.stream, action, params)
         last = stepped.timestep
-        after, first = self._reset_or(either(last.done, ending), state, params, state, stepped)
-        return after, last, first
+        after, first = self._reset_or(either(last.done, ending), moved, params, moved, stepped)
+        return _handed_out((after, last, first), (state, action, params, ending))
 
     def _step_or_reset(
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
         start, action, guarded = discarded_where(mask, state, action, params)
         going_on, stepped, _ = self._run(start, start.stream, action, guarded)
-        return self._reset_or(mask, state, params, going_on, stepped)
+        results = self._reset_or(mask, state, params, going_on, stepped)
+        return _handed_out(results, (state, action, params, mask))
 
     def _reset_or(
         self, mask: Any, state: EnvState, params: Any, going_on: EnvState, stepped: Result
@@ -226,12 +228,11 @@ class CompiledEnv(Env):
         otherwise = stepped._replace(leaves=list(going_on.data.leaves))
         result = reset_where(mask, entry, state, given, otherwise)
         stream = select(mask, state.stream, going_on.stream)
-        after = EnvState(data.updated(result.leaves), stream, result.failure)
-        return unaliased((after, result.timestep))
+        return EnvState(data.updated(result.leaves), stream, result.failure), result.timestep
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        state, result, _ = self._run(state, state.stream, action, params)
-        return unaliased((state, result.timestep))
+        after, result, _ = self._run(state, state.stream, action, params)
+        return _handed_out((after, result.timestep), (state, action, params))
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         for program, _ in list(self._programs.values()):
@@ -316,6 +317,11 @@ class CompiledEnv(Env):
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
         return "\n".join(lines + description.describe(self._program, params, notes))
+
+
+def _handed_out(results: Any, arguments: Any) -> Any:
+    """`results` as JAX's conventions want them: spread alike, and safe to donate."""
+    return unaliased(placed_like(results, arguments), arguments)
 
 
 def _mismatch(has_options: bool, has_new_floats: bool) -> str:

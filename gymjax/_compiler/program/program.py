@@ -28,6 +28,7 @@ from gymjax._compiler.program.attempts import reporting, with_retries, with_room
 from gymjax._compiler.program.capacities import binding, unchecked
 from gymjax._compiler.program.discovery import STEP, Discovery, Method
 from gymjax._core.failure import Failure, mark_failed
+from gymjax._core.meshes import with_auto_axes
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
 
@@ -101,11 +102,19 @@ class Program:
         self._entries: dict[tuple, Entry] = {}
         knowledge, settings = Knowledge(capacities), (options, retyped, allowed)
         if suspects := self._compile(settings, knowledge):
-            trial = functools.partial(copy.copy(self)._compile, settings)
+            trial = functools.partial(self._unneeded, settings)
             knowledge.binding = binding(knowledge, suspects, trial)
         if knowledge.binding:
             self._compile(settings, knowledge)
         self.params = {k: v for k, v in self.world.params.items() if k not in knowledge.pinned}
+
+    def _unneeded(self, settings: tuple, knowledge: Knowledge) -> set:
+        """The capacities that nothing checks in another compilation with the same outputs."""
+        other = copy.copy(self)
+        free = other._compile(settings, knowledge)
+        if other.dropped_info.keys() - self.dropped_info.keys():
+            raise CompileError("An entry of `info` needs a container that was dropped.")
+        return free
 
     def _compile(self, settings: tuple, knowledge: Knowledge) -> set:
         """Find the state and the graphs. Returns the capacities that nothing checks."""
@@ -190,7 +199,12 @@ class Program:
         recorder = Recorder(schedule.nodes) if record else None
         inputs = {*graph.before, *jax.tree.leaves(graph.actions)}
 
-        @functools.partial(jax.jit, inline=True)
+        # Unused arguments still say which devices the results belong on.
+        @functools.partial(jax.jit, inline=True, keep_unused=True)
+        @with_auto_axes
+        # The env was written for NumPy's rules, whichever ones its user has chosen for JAX.
+        @jax.numpy_rank_promotion("allow")
+        @jax.numpy_dtype_promotion("standard")
         def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Distinct:
             if runtime_dtype(ir.INT) != ir.INT:
                 unlogged.require_32_bits(results, self.world.graph.wide_constants)
