@@ -7,29 +7,46 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gymjax._core.keys import pytree_dict
+
 MASK = jax.ShapeDtypeStruct((), np.bool_)
+_FLAGS = (bool, np.bool_)
+
+
+def mask_name(key: Any) -> str:
+    """The key of the mask of the entry `key`, as in Gymnasium's vector envs."""
+    return f"_{key}"
 
 
 def is_mask(info: Mapping, key: Any) -> bool:
-    """Whether `key` is the mask of another entry of `info`."""
-    return isinstance(key, str) and key.startswith("_") and key[1:] in info
+    """Whether `key` is the mask of another entry of `info`, and not just named like one."""
+    is_flag = isinstance(key, str) and getattr(info[key], "dtype", type(info[key])) in _FLAGS
+    return is_flag and _has_entry_of(info, key)
+
+
+def _has_entry_of(info: Mapping, mask: str) -> bool:
+    return mask.startswith("_") and any(mask_name(key) == mask for key in info)
 
 
 def unite_info(first: Mapping, second: Mapping, path: str = "info") -> dict:
     """The layout that holds either of two infos. Leaves are shapes with dtypes."""
-    layout = {}
-    for key in {**first, **second}:
-        here = f"{path}[{key!r}]"
-        if not isinstance(key, str):
-            raise TypeError(f"Expected the keys of info to be strings, got {here}.")
+    layout, both = {}, {**first, **second}
+    for key in both:
+        here, mask = f"{path}[{key!r}]", mask_name(key)
         if key in first and key in second:
             layout[key] = _unite_entry(first[key], second[key], here)
             continue
         source = first if key in first else second
         layout[key] = _unite_entry(source[key], source[key], here)
-        if not is_mask(source, key):
-            layout.setdefault(f"_{key}", MASK)
-    return layout
+        if is_mask(source, key):
+            continue
+        if mask in both and not is_mask(both, mask):
+            raise ValueError(
+                f"{here} is sometimes absent, and {path}[{mask!r}], which would be its mask, "
+                "is taken by another entry. Rename one of the two."
+            )
+        layout.setdefault(mask, MASK)
+    return pytree_dict(layout)
 
 
 def fill_info(layout: Mapping, info: Mapping, path: str = "info") -> dict:
@@ -42,14 +59,14 @@ def fill_info(layout: Mapping, info: Mapping, path: str = "info") -> dict:
     filled = {}
     for key, spec in layout.items():
         if key not in info and is_mask(layout, key):
-            filled[key] = jnp.asarray(np.bool_(key[1:] in info))
+            filled[key] = jnp.asarray(np.bool_(_has_entry_of(info, key)))
         elif key not in info:
             filled[key] = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), spec)
         elif isinstance(spec, dict):
             filled[key] = fill_info(spec, info[key], f"{path}[{key!r}]")
         else:
             filled[key] = jax.tree.map(lambda s, x: jnp.asarray(x, s.dtype), spec, info[key])
-    return filled
+    return pytree_dict(filled)
 
 
 def restrict_masks(info: Mapping, present: Any) -> dict:
@@ -58,9 +75,9 @@ def restrict_masks(info: Mapping, present: Any) -> dict:
     for key, value in info.items():
         if isinstance(value, dict):
             restricted[key] = restrict_masks(value, present)
-        elif is_mask(info, key) and value.dtype == np.bool_:
+        elif is_mask(info, key):
             restricted[key] = value & present
-    return restricted
+    return pytree_dict(restricted)
 
 
 def _unite_entry(first: Any, second: Any, path: str) -> Any:

@@ -27,6 +27,7 @@ from gymjax._compiler.program.attempts import reporting
 from gymjax._compiler.program.layers import Layer, layer_places, layers_of, reset_arguments, trail
 from gymjax._compiler.rules import attributes, mappings, native
 from gymjax._compiler.rules.random.twins import SeedsInUse
+from gymjax._core.keys import pytree_dict
 
 
 class Method(NamedTuple):
@@ -206,7 +207,7 @@ def _action(ctx: Interpreter, space: spaces.Space) -> tuple[Any, Value]:
     if isinstance(space, spaces.Dict):
         parts = {key: _action(ctx, sub) for key, sub in space.items()}
         value = mappings.new_dict(ctx, [(key, part[1]) for key, part in parts.items()])
-        return {key: part[0] for key, part in parts.items()}, value
+        return pytree_dict({key: part[0] for key, part in parts.items()}), value
     if isinstance(space, spaces.Tuple):
         parts = [_action(ctx, sub) for sub in space.spaces]
         return tuple(part[0] for part in parts), tuple(part[1] for part in parts)

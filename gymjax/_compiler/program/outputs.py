@@ -1,7 +1,7 @@
 """What `reset` and `step` return, as arrays of one structure."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from gymjax._compiler.heap.values import (
     Unusable,
     Value,
     guard_of,
+    is_known,
     options_of,
     type_of,
     without_missing,
@@ -25,9 +26,11 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import items, operands, operators
 from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.shapes import with_length
+from gymjax._core.info import mask_name
+from gymjax._core.keys import pytree_dict
 from gymjax._core.timestep import TimeStep
 
-InfoPath = tuple[str, ...]
+InfoPath = tuple[Hashable, ...]
 
 
 class Returned(NamedTuple):
@@ -82,10 +85,11 @@ def require_numbers(ctx: Context, space: spaces.Space, what: str) -> None:
 
 def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
     if isinstance(space, spaces.Dict):
-        return {
+        entries = {
             k: _observation(ctx, items.get_item(ctx, value, k), sub, f"{what}[{k!r}]")
             for k, sub in space.items()
         }
+        return pytree_dict(entries)
     if isinstance(space, spaces.Tuple):
         parts = zip(items.unpack(ctx, value, len(space)), space.spaces, strict=True)
         return tuple(
@@ -151,6 +155,11 @@ def _info(
     contents = [ctx.read(mapping.cell) for _, mapping in options]
     is_lost = any(isinstance(content, Unusable) for content in contents)
     if is_lost or any(mapping.keyed for _, mapping in options):
+        if not path:
+            ctx.refuse(
+                "The keys of `info` are only known at run time, so it has no fixed structure.",
+                'Pass backend="host", which finds them by trying the env.',
+            )
         yield path, (present, "its keys are only known at run time")
         return
     yield path, (present, None)
@@ -159,10 +168,10 @@ def _info(
             [(g, c.items.get(key, MISSING)) for (g, _), c in zip(options, contents, strict=True)]
         )
         there = ir.and_(present, guard_of(entry, lambda each: each is not MISSING))
-        if isinstance(key, str):
+        if is_known(key):
             yield from _info(ctx, without_missing(entry), (*path, key), there)
         else:
-            yield (*path, repr(key)), (there, "its key is not a string")
+            yield (*path, type_of(key).__name__), (there, "its key is a mutable object")
 
 
 def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
@@ -196,7 +205,7 @@ def unite(calls: Sequence[Returned]) -> tuple[list[TimeStep], dict[str, str]]:
     observations = jax.tree.map(
         lambda *nodes: _promoted(nodes, step.error), *(call.obs for call in calls)
     )
-    infos, dropped = _unite_infos([call.info for call in calls])
+    infos, dropped = _unite_infos([call.info for call in calls], step.error)
     timesteps = []
     for i, call in enumerate(calls):
         obs = jax.tree.map(
@@ -215,18 +224,19 @@ def _promoted(nodes: Sequence[Node], error: Any) -> list[Node]:
     return [ir.cast(node, dtype) for node in nodes]
 
 
-def _unite_infos(flats: list[dict]) -> tuple[list[dict], dict[str, str]]:
+def _unite_infos(flats: list[dict], error: Any) -> tuple[list[dict], dict[str, str]]:
     infos: list[dict] = [{} for _ in flats]
     parents: dict[InfoPath, list[dict]] = {(): infos}
     dropped = {}
     absent = (ir.const(False), MISSING)
-    for path in {path: None for flat in flats for path in flat}:
+    paths = {path: None for flat in flats for path in flat}
+    for path in paths:
         entries = [flat.get(path, absent) for flat in flats]
         given = [each for _, each in entries if each is not MISSING]
         nodes = [each for each in given if isinstance(each, Node)]
         reason = _reason_to_drop([there for there, _ in entries], given, nodes)
         if reason:
-            dropped["info" + "".join(f"[{key!r}]" for key in path)] = reason
+            dropped[_spelled(path)] = reason
         if reason or not path or path[:-1] not in parents:
             continue
         if nodes:
@@ -237,10 +247,24 @@ def _unite_infos(flats: list[dict]) -> tuple[list[dict], dict[str, str]]:
             ]
         else:
             values = parents[path] = [{} for _ in flats]
-        always = all(there.low for there, _ in entries)
+        always, mask = all(there.low for there, _ in entries), (*path[:-1], mask_name(path[-1]))
+        if not always and (mask in paths or mask[-1] in parents[path[:-1]][0]):
+            raise error(
+                f"{_spelled(path)} is sometimes absent, and {_spelled(mask)}, which would be its "
+                "mask, is taken by another entry.",
+                "Rename or remove one of the two in a Gymnasium wrapper.",
+            )
         for parent, value, (there, _) in zip(parents[path[:-1]], values, entries, strict=True):
-            parent.update({path[-1]: value} if always else {path[-1]: value, f"_{path[-1]}": there})
-    return infos, dropped
+            parent.update({path[-1]: value} if always else {path[-1]: value, mask[-1]: there})
+    return [_as_pytree(info) for info in infos], dropped
+
+
+def _spelled(path: InfoPath) -> str:
+    return "info" + "".join(f"[{key!r}]" for key in path)
+
+
+def _as_pytree(info: dict) -> dict:
+    return pytree_dict({k: _as_pytree(v) if isinstance(v, dict) else v for k, v in info.items()})
 
 
 def _reason_to_drop(presence: list[Node], given: list, nodes: list[Node]) -> str | None:
