@@ -11,20 +11,20 @@ from gymnasium.utils import EzPickle
 from gymjax._core.views import base_of, placement, view_at
 
 
-def dumps(env: Any) -> bytes:
+def dumps(env: Any, pickler: "type[EnvPickler] | None" = None) -> bytes:
     """`env` as bytes for `loads`. Lambdas, local classes and NumPy views survive.
 
     An `EzPickle` env keeps its present attributes. If some of them do not pickle, as with a C
     engine, loading runs the constructor to get those, and puts the others back over its result.
     """
     file = io.BytesIO()
-    _EnvPickler(file).dump(env)
+    (pickler or EnvPickler)(file).dump(env)
     return file.getvalue()
 
 
 def loads(data: bytes) -> Any:
     """The env that `dumps` stored."""
-    return pickle.loads(data)
+    return _EnvUnpickler(io.BytesIO(data)).load()
 
 
 def construct_again(kind: type, args: tuple, kwargs: dict) -> Any:
@@ -37,7 +37,9 @@ def pickles_by_constructor(value: Any) -> bool:
     return isinstance(value, EzPickle) and type(value).__getstate__ is EzPickle.__getstate__
 
 
-class _EnvPickler(cloudpickle.Pickler):
+class EnvPickler(cloudpickle.Pickler):
+    """What `dumps` pickles with."""
+
     def __init__(self, file: io.BytesIO, assumed: tuple = ()) -> None:
         super().__init__(file)
         # The objects whose attributes are being tried one by one, and count as picklable.
@@ -62,10 +64,25 @@ class _EnvPickler(cloudpickle.Pickler):
 
     def _can_pickle(self, value: Any, owner: Any) -> bool:
         try:
-            _EnvPickler(io.BytesIO(), (*self._assumed, owner)).dump(value)
+            EnvPickler(io.BytesIO(), (*self._assumed, owner)).dump(value)
         except Exception:  # Whatever an object raises, it means that pickle cannot describe it.
             return False
         return True
+
+
+class _EnvUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module.startswith("numpy.") and name == "_frombuffer":
+            return lambda *args: _owning(found(*args))
+        return found
+
+
+def _owning(array: np.ndarray) -> np.ndarray:
+    """NumPy loads an array as a view of a flat one, which would give the env another structure."""
+    copy = array.copy("K")
+    copy.flags.writeable = array.flags.writeable
+    return copy
 
 
 def _blank(kind: type) -> Any:
