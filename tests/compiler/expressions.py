@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.compiler.harness import _assert_same, run_compiled
+from tests.compiler.harness import _assert_same, has_fine_digits, run_compiled
 
 
 def _outcomes(expressions, arguments):
@@ -21,15 +21,15 @@ def _outcomes(expressions, arguments):
         return (type(error),)
 
 
-def assert_each_matches(cases, *expressions, x64=True):
+def assert_each_matches(cases, *expressions, x64=False):
     """Each expression gives Python's value, or raises Python's exception, in every case."""
 
     def outcomes(*arguments):
         return _outcomes(expressions, arguments)
 
     cases = [case if type(case) is tuple else (case,) for case in cases]
-    mismatches = {}
-    for case, compiled in zip(cases, run_compiled(outcomes, *cases, x64=x64), strict=True):
+    mismatches, results = {}, run_compiled(outcomes, *cases, x64=x64)
+    for case, compiled in zip(cases, results, strict=True):
         assert not isinstance(compiled, Exception), f"{case}: {compiled!r}"
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             real = outcomes(*copy.deepcopy(case))
@@ -40,6 +40,8 @@ def assert_each_matches(cases, *expressions, x64=True):
                 mismatches.setdefault(expression, f"{_describe(expression)}\non {case}: {error}")
     if mismatches:
         pytest.fail("\n\n".join(mismatches.values()), pytrace=False)
+    if not x64 and has_fine_digits(results):
+        assert_each_matches(cases, *expressions, x64=True)
 
 
 def _describe(expression):

@@ -37,12 +37,12 @@ from gymjax._core.stream import Stream
 PAIRS = ((0, 0), (1, 2), (2, 1), (3, 3), (4, 0), (5, 2), (-1, 1), (2, 7), (9, -2))
 
 
-def agrees(*cases):
+def agrees(*cases, x64=False):
     """Turns a function into a test that it matches Python, by default on pairs of integers."""
 
     def decorate(program):
         def test():
-            results = assert_matches_python(program, *(cases or PAIRS))
+            results = assert_matches_python(program, *(cases or PAIRS), x64=x64)
             assert not all(isinstance(each, Exception) for each in results), results
 
         return test
@@ -50,11 +50,12 @@ def agrees(*cases):
     return decorate
 
 
-def assert_matches_python(function, *cases, x64=True):
+def assert_matches_python(function, *cases, x64=False):
     """Each case is a tuple of arguments, or one argument. All must have the same structure.
 
     Numbers and numeric arrays, also inside tuples, lists and dicts, are only known at run time.
-    Results must agree in value, type and dtype; exceptions must agree in type.
+    Results must agree in value, type and dtype; exceptions must agree in type. Where they have
+    digits that 32 bits cannot show, they are compared in 64 bits as well.
     """
     cases = [case if type(case) is tuple else (case,) for case in cases]
     results = run_compiled(function, *cases, x64=x64)
@@ -66,10 +67,18 @@ def assert_matches_python(function, *cases, x64=True):
             assert type(got) is type(error), f"{case}: Python raises {error!r}, got {got!r}"
         else:
             _assert_same(got, expected, f"{function.__name__}{case}", x64)
+    if not x64 and has_fine_digits(results):
+        assert_matches_python(function, *cases, x64=True)
     return results
 
 
-def run_compiled(function, *cases, x64=True, capacities=None):
+def has_fine_digits(results):
+    """Whether a float64 among `results` is more than a short binary fraction."""
+    numbers = map(np.asarray, _numbers(results))
+    return any((n[np.isfinite(n)] % 2**-10).any() for n in numbers if n.dtype == np.float64)
+
+
+def run_compiled(function, *cases, x64=False, capacities=None):
     """The result, or the exception, of each case: one compilation, run under jit and vmap."""
     cases = [case if type(case) is tuple else (case,) for case in cases]
     knowledge = Knowledge(capacities or {})

@@ -6,8 +6,6 @@ import pytest
 
 from gymjax._compiler.emit import moves, remainders, trigonometry
 
-pytestmark = pytest.mark.optimised
-
 FUNCTIONS = [(trigonometry.sin, np.sin, np.cos), (trigonometry.cos, np.cos, lambda x: -np.sin(x))]
 
 

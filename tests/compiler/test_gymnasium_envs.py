@@ -9,8 +9,6 @@ from gymnasium.envs.toy_text import TaxiEnv
 
 import gymjax
 
-pytestmark = pytest.mark.optimised
-
 # Gymnasium 1.3 and 1.2.3 renamed these two.
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 CLIFF = "CliffWalking-v1" if "CliffWalking-v1" in gym.registry else "CliffWalking-v0"

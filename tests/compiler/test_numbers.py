@@ -64,9 +64,10 @@ def test_math():
 
 def test_rounding_to_digits_is_exact():
     values = [0.15, 0.25, 0.35, 2.675, 1.005, 0.285, -0.45, 0.3, 25.0, 35.0, 1e300, math.inf]
-    results = run_compiled(lambda x: [round(x, n) for n in (0, 1, 2, -1)], *values)
+    results = run_compiled(lambda x: [round(x, n) for n in (0, 1, 2, -1)], *values, x64=True)
     assert results == [[round(x, n) for n in (0, 1, 2, -1)] for x in values]
-    assert run_compiled(lambda x: np.round(x, 1), *values) == [np.round(x, 1) for x in values]
+    rounded = run_compiled(lambda x: np.round(x, 1), *values, x64=True)
+    assert rounded == [np.round(x, 1) for x in values]
 
 
 def test_quotients_that_decide_an_integer_are_exact():
@@ -74,7 +75,7 @@ def test_quotients_that_decide_an_integer_are_exact():
         return n / 10, int(n / 49), math.floor(x / 0.1), int(x / 0.1), np.floor(np.array([x]) / 0.1)
 
     cases = [(3, 0.3), (49, 0.7), (98, 0.6)]
-    assert run_compiled(program, *cases) == [program(*case) for case in cases]
+    assert run_compiled(program, *cases, x64=True) == [program(*case) for case in cases]
 
 
 def test_a_complex_power_fails():
