@@ -1,23 +1,28 @@
-"""Turning a Gymnasium env into a gymjax one, on the backend that can run it."""
+"""Turning a Python env into a gymjax one, on the backend that can run it."""
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax.errors
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.experimental.functional import FuncEnv
 
+from gymjax._bridge.layers import layers_of
+from gymjax._bridge.signatures import looks_like_gymnasium
+from gymjax._bridge.trial import Given
+from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.keeping import names_to_keep
+from gymjax._compiler.program.outputs import OtherInterface
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax._core.extras import naming_missing_extras
 from gymjax._host.env import HostEnv
-from gymjax._host.planning import choose_recipe
+from gymjax._original import Original
 from gymjax._registered import Registered
 from gymjax.adapters._from_func_env import FunctionalEnv
 from gymjax.adapters._from_gymnax import from_gymnax, is_gymnax
@@ -26,11 +31,16 @@ _BACKENDS = ("auto", "jax", "host")
 
 
 def wrap(
-    env: gym.Env | Callable[[], gym.Env] | Any,
+    env: Any,
     *,
     backend: str = "auto",
+    action_space: Any = None,
+    observation_space: Any = None,
+    step_returns: str | Sequence[str] | None = None,
+    reset_kwargs: Mapping[str, Any] | None = None,
     capacities: Mapping[str, int] | None = None,
     keep: Iterable[str] = (),
+    info: Mapping[Any, Any] | None = None,
     workers: int | None = None,
     max_instances: int | None = None,
 ) -> Env:
@@ -39,20 +49,31 @@ def wrap(
     The object that is passed in is never altered.
 
     Args:
-        env: A Gymnasium env, or a function without arguments that makes one. A Gymnasium
-            `FuncEnv` or a gymnax env, alone or paired with its params, becomes a native env.
+        env: An env of Gymnasium, gym or dm_env, or any object with `reset` and `step`; its id; or
+            a function without arguments that makes one. A Gymnasium `FuncEnv` or a gymnax env,
+            alone or paired with its params, becomes a native env.
         backend: "jax" compiles the env's Python code, or raises `CompileError`. "host" steps live
             Python envs through callbacks. "auto" compiles if it can, and otherwise warns with the
             reason and takes the host.
+        action_space: For an env that declares none.
+        observation_space: The same. If it is left out, it is inferred.
+        step_returns: The names of the values that `step` returns, where they are not the usual
+            three, four or five, such as "reward, obs, done". A list names those of each length.
+        reset_kwargs: Arguments that the env's `reset` gets in every episode.
         capacities: For a compiled env, the greatest length of a container, by attribute name.
         keep: For a compiled env, attributes to keep in the state though no output needs them,
             for `render` or `export_state`. A host env has all of its attributes.
+        info: For a host env, an example of each `info` entry that needs more room than `wrap`
+            finds for it, such as {"cost": 0.0}. None in place of an example leaves the entry out,
+            and `{...: None}` leaves out whatever has no room.
         workers: For a host env, the number of processes that share a batch. By default the envs
             are stepped in this process.
         max_instances: For a host env, how many live envs to keep before the one that has been idle
             longest is recycled. The default is four times the largest batch, and at least 256.
     """
-    return _wrap(env, backend, capacities, keep, workers, max_instances)
+    given = Given(observation_space, action_space, step_returns, reset_kwargs)
+    source = Registered(env, {}) if isinstance(env, str | EnvSpec) else env
+    return _wrap(source, given, _Options(backend, capacities, keep, info, workers, max_instances))
 
 
 def make(
@@ -71,41 +92,64 @@ def make(
             f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
             "For an env that exists already, use gymjax.wrap."
         )
-    return _wrap(Registered(id, kwargs), backend, capacities, keep, workers, max_instances)
+    options = _Options(backend, capacities, keep, None, workers, max_instances)
+    return _wrap(Registered(id, kwargs), Given(), options)
 
 
-def _wrap(
-    source: Any, backend: str, capacities: Any, keep: Any, workers: Any, max_instances: Any
-) -> Env:
-    _require_options(backend, capacities, workers, max_instances)
-    is_factory = callable(source) and not isinstance(source, gym.Env | gym.vector.VectorEnv | Env)
+class _Options(NamedTuple):
+    backend: str
+    capacities: Any
+    keep: Any
+    info: Any
+    workers: Any
+    max_instances: Any
+
+
+def _wrap(source: Any, given: Given, options: _Options) -> Env:
+    _require_options(options)
+    is_factory = callable(source) and (isinstance(source, type) or not _has_steps(source))
     factory: Any = source if is_factory else None
     env: Any = _call_factory(factory) if is_factory else source
+    has_given = any(each is not None for each in given)
     if isinstance(env, FuncEnv) or is_gymnax(env):
-        if backend == "host" or capacities or keep or workers or max_instances:
+        if options.backend == "host" or any(options[1:]) or has_given:
             raise ValueError(
-                'This env is written in JAX already, so backend="host", capacities, keep, workers '
-                "and max_instances do not apply. Leave them out."
+                'This env is written in JAX already, so backend="host" and the other arguments '
+                "of wrap do not apply. Leave them out."
             )
         return _wrap_jax_env(env)
     _require_single_env(env, "the function to return" if is_factory else "")
+    original = Original(env, factory, per_lane=is_factory and not isinstance(source, Registered))
+    if has_given or not looks_like_gymnasium(env):
+        original = original.bridged(given)
     refusal = None
-    if backend != "host":
+    if options.backend != "host":
         try:
-            return CompiledEnv(env, capacities=capacities, keep=names_to_keep(keep))
+            try:
+                return _compile(original, options)
+            except OtherInterface:
+                if isinstance(original.env, Bridge):
+                    raise
+            original = original.bridged(given)
+            return _compile(original, options)
         except CompileError as error:
-            if backend == "jax":
+            if options.backend == "jax":
                 raise
             refusal = str(error)
-    recipe = choose_recipe(env, factory, must_call=not isinstance(source, Registered))
-    host = HostEnv(env, recipe, int(workers or 0), max_instances, refusal)
+    original = original.bridged_if_needed()
+    workers = int(options.workers or 0)
+    host = HostEnv(original.env, original.recipe(), workers, options.max_instances, refusal)
     if refusal is not None:
         warnings.warn(
-            f"{type(env.unwrapped).__name__} runs on the host, at the speed of Python, because it "
-            f'does not compile. Pass backend="host" to choose that without a warning.\n{refusal}',
+            f"{type(layers_of(env)[0]).__name__} runs on the host, at the speed of Python, because "
+            f'it does not compile. Pass backend="host" to choose that without a warning.\n{refusal}',
             stacklevel=3,
         )
     return host
+
+
+def _compile(original: Original, options: _Options) -> CompiledEnv:
+    return CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
 
 
 def _wrap_jax_env(source: Any) -> Env:
@@ -120,7 +164,8 @@ def _wrap_jax_env(source: Any) -> Env:
     return env
 
 
-def _require_options(backend: Any, capacities: Any, workers: Any, max_instances: Any) -> None:
+def _require_options(options: _Options) -> None:
+    backend, capacities, _, _, workers, max_instances = options
     if backend not in _BACKENDS:
         raise ValueError(f"Expected backend to be 'auto', 'jax' or 'host', got {backend!r}.")
     if capacities is not None and not isinstance(capacities, Mapping):
@@ -152,18 +197,21 @@ def _call_factory(factory: Any) -> Any:
         return factory()
 
 
+def _has_steps(env: Any) -> bool:
+    return callable(getattr(env, "reset", None)) and callable(getattr(env, "step", None))
+
+
 def _require_single_env(env: Any, role: str) -> None:
-    if isinstance(env, gym.Env):
-        return
-    if isinstance(env, gym.vector.VectorEnv):
+    is_batch = isinstance(env, gym.vector.VectorEnv) or hasattr(type(env), "step_wait")
+    if is_batch:
         advice = "Wrap one env, and make the batch with jax.vmap."
     elif isinstance(env, Env):
         advice = "This is a gymjax env already: use it as it is."
-    elif isinstance(env, str):
-        advice = f"For an env id, use gymjax.make({env!r})."
-    elif hasattr(env, "reset") and hasattr(env, "step"):
-        advice = "Its class must inherit from gymnasium.Env."
+    elif not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
+        advice = "An env of several agents is not supported."
+    elif _has_steps(env) and not isinstance(env, type):
+        return
     else:
         advice = 'Pass an env such as gymnasium.make("CartPole-v1"), or a function that makes one.'
-    expected = f"{role} a gymnasium.Env".lstrip()
+    expected = f"{role} one env with reset and step".lstrip()
     raise TypeError(f"Expected {expected}, got {type(env).__name__}. {advice}")

@@ -10,6 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
+from gymjax._bridge.layers import is_instance_of, layers_of
+from gymjax._bridge.wrapper import SPACES, Bridge
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, PathEnded
 from gymjax._compiler.heap.layout import Layout, Reshaped
@@ -18,13 +20,13 @@ from gymjax._compiler.heap.memory import Activation, Knowledge
 from gymjax._compiler.heap.pools import free_unreachable
 from gymjax._compiler.heap.storage import Storage
 from gymjax._compiler.heap.trees import Branch
-from gymjax._compiler.heap.values import OUTSIDE, Place, Unusable, Value, scalar
+from gymjax._compiler.heap.values import OUTSIDE, Cell, Place, Unusable, Value, scalar
 from gymjax._compiler.heap.world import World
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import outputs
 from gymjax._compiler.program.attempts import reporting
-from gymjax._compiler.program.layers import Layer, layer_places, layers_of, reset_arguments, trail
+from gymjax._compiler.program.layers import Layer, layer_places, reset_arguments, trail
 from gymjax._compiler.rules import attributes, mappings, native
 from gymjax._compiler.rules.random.twins import SeedsInUse
 from gymjax._core.keys import pytree_dict
@@ -96,7 +98,9 @@ class Discovery:
             return None
         plumbing = (spaces.Space, EnvSpec)
         if any(
-            isinstance(each, plumbing) or native.is_library(type(each))
+            isinstance(each, plumbing)
+            or is_instance_of(each, "gym.spaces", "Space")
+            or native.is_library(type(each))
             for each in trail(self._layers, place)[:-1]
         ):
             return None
@@ -147,9 +151,23 @@ class Discovery:
                 for c in store
                 if c.home == OUTSIDE and store[c] is not run.before.get(c, c.initial)
             ]
+            self._require_fixed_spaces(changed)
             untouched = Interpreter(self.world).path if len(self.runs) > 1 else None
             added = self.layout.add_cells(interpreter, changed, untouched)
             return self.layout.widen(self.final_state(run)) or added
+
+    def _require_fixed_spaces(self, changed: list[Cell]) -> None:
+        """Only a bridge knows the spaces that a reset leaves, and holds the env to them."""
+        if isinstance(self._layers[-1], Bridge):
+            return
+        for cell in changed:
+            if cell.place and isinstance(cell.place.root, Layer) and cell.place.steps:
+                names = [str(name).lstrip("_") for _, name in cell.place.steps]
+                if names[0] in SPACES and not names[-1].startswith("np_random"):
+                    raise outputs.OtherInterface(
+                        f"This changes the env's {names[0]}.",
+                        chain=self.world.written_at.get(cell, ()),
+                    )
 
     def final_state(self, run: Run) -> Branch:
         snapshot = self.layout.snapshot(run.interpreter)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from gymjax._bridge.layers import layers_of as layers_of
 from gymjax._compiler.heap.values import MISSING, Place
 
 
@@ -13,13 +14,6 @@ class Layer(NamedTuple):
     """The root of a place: the env itself at depth 0, then its wrappers from the inside out."""
 
     depth: int
-
-
-def layers_of(env: gym.Env) -> list[gym.Env]:
-    layers = [env]
-    while isinstance(layers[0], gym.Wrapper):
-        layers.insert(0, layers[0].env)
-    return layers
 
 
 def layer_places(layers: list[gym.Env]) -> list[Place]:

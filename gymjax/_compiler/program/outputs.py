@@ -1,7 +1,7 @@
 """What `reset` and `step` return, as arrays of one structure."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,10 @@ from gymjax._compiler.errors import CompileError, PathEnded
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.values import (
     MISSING,
+    Array,
     DictObject,
+    Entries,
+    ListObject,
     Unusable,
     Value,
     guard_of,
@@ -33,6 +36,10 @@ from gymjax._core.timestep import TimeStep
 InfoPath = tuple[Hashable, ...]
 
 
+class OtherInterface(CompileError):
+    """The env departs from Gymnasium's interface, and may compile behind a bridge."""
+
+
 class Returned(NamedTuple):
     """One call's results. `info` has, by path, when an entry is present and its node or the
     reason why it has none; a nested dict has None."""
@@ -48,10 +55,12 @@ class Returned(NamedTuple):
 def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> Returned:
     count = 5 if is_step else 2
     options = [option for _, option in options_of(ctx.resolve(value))]
+    wanted = "(obs, reward, terminated, truncated, info)" if is_step else "(obs, info)"
     if not all(isinstance(option, tuple) and len(option) == count for option in options):
-        wanted = "(obs, reward, terminated, truncated, info)" if is_step else "(obs, info)"
-        ctx.refuse(f"This method must return {wanted}.", "Follow Gymnasium's interface.")
+        raise _other_interface(ctx, f"This method does not always return {wanted}.")
     obs, *middle, info = items.unpack(ctx, value, count)
+    if not all(_may_be_info(option) for _, option in options_of(ctx.resolve(info))):
+        raise _other_interface(ctx, f"This method does not return {wanted}, with a dict as info.")
     obs = _observation(ctx, obs, space, "the observation")
     reward = _reward(ctx, middle[0]) if is_step else None
     flags = [operators.truth(ctx, flag) for flag in middle[1:]] or [ir.const(False)] * 2
@@ -61,6 +70,25 @@ def convert(ctx: Context, value: Value, space: spaces.Space, is_step: bool) -> R
     return Returned(
         obs, reward, flags[0], flags[1], dict(_info(ctx, info, (), ir.const(True))), ctx.error
     )
+
+
+def _other_interface(ctx: Context, cause: str) -> OtherInterface:
+    return OtherInterface(cause, 'Pass backend="host".', ctx.locations())
+
+
+def _may_be_info(value: Value) -> bool:
+    return value is None or isinstance(value, Unusable) or issubclass(type_of(value), Mapping)
+
+
+def _has_structure(ctx: Context, value: Value, space: spaces.Space) -> bool:
+    """False if `value` is known to have other keys or items than `space` says."""
+    if isinstance(value, DictObject):
+        content = ctx.read(value.cell)
+        keys = content.items.keys() if isinstance(content, Entries) else None
+        return isinstance(space, spaces.Dict) and keys in (None, space.spaces.keys())
+    if isinstance(value, tuple) and isinstance(space, spaces.Tuple):
+        return len(value) == len(space)
+    return not (isinstance(space, spaces.Dict) and isinstance(value, tuple | Array | ListObject))
 
 
 def _reward(ctx: Context, value: Value) -> Node:
@@ -84,6 +112,8 @@ def require_numbers(ctx: Context, space: spaces.Space, what: str) -> None:
 
 
 def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
+    if not all(_has_structure(ctx, each, space) for _, each in options_of(ctx.resolve(value))):
+        raise _other_interface(ctx, f"{what.capitalize()} has other parts than its space, {space}.")
     if isinstance(space, spaces.Dict):
         entries = {
             k: _observation(ctx, items.get_item(ctx, value, k), sub, f"{what}[{k!r}]")

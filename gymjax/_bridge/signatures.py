@@ -1,0 +1,65 @@
+"""What can be told about an env without running it."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from gymjax._bridge.layers import layers_of
+from gymjax._bridge.wrapper import SPACES, Convention
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_KEYWORDS = ("seed", "options")
+
+
+def looks_like_gymnasium(env: Any) -> bool:
+    """Whether its class, its spaces and the signature of its `reset` are Gymnasium's."""
+    has_spaces = all(isinstance(getattr(env, name, None), gym.Space) for name in SPACES)
+    if not (has_spaces and all(isinstance(layer, gym.Env) for layer in layers_of(env))):
+        return False
+    return _keywords_taken(env) == _KEYWORDS and set(_required(env)) <= set(_KEYWORDS)
+
+
+def calling_convention(env: Any, reset_kwargs: Mapping[str, Any]) -> Convention:
+    """How to call `env`. What it returns is yet to be found."""
+    where, required = _place_of(type(layers_of(env)[0])), _required(env)
+    arguments = {name: None for name in required if name in _KEYWORDS} | dict(reset_kwargs)
+    if missing := [name for name in required if name not in arguments]:
+        example = ", ".join(f"{name!r}: ..." for name in missing)
+        raise TypeError(
+            f"`reset` of {where} needs {', '.join(missing)}, and episodes restart by themselves. "
+            f"Pass reset_kwargs={{{example}}} to gymjax.wrap."
+        )
+    return Convention(tuple(arguments.items()), _keywords_taken(env), where=where)
+
+
+def _place_of(cls: type) -> str:
+    code = getattr(inspect.unwrap(cls.step), "__code__", None)  # type: ignore
+    if code is None:
+        return cls.__name__
+    return f"{cls.__name__} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+
+
+def _reset_parameters(env: Any) -> list[list[inspect.Parameter]]:
+    """Those of each layer's `reset`, from the inside out."""
+    return [list(inspect.signature(layer.reset).parameters.values()) for layer in layers_of(env)]
+
+
+def _keywords_taken(env: Any) -> tuple[str, ...]:
+    def takes(parameters: list[inspect.Parameter], name: str) -> bool:
+        return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
+
+    layers = _reset_parameters(env)
+    return tuple(name for name in _KEYWORDS if all(takes(layer, name) for layer in layers))
+
+
+def _required(env: Any) -> list[str]:
+    """The arguments that `env.reset` needs, with those that `**kwargs` hands inwards."""
+    names = []
+    for parameters in reversed(_reset_parameters(env)):
+        names += [p.name for p in parameters if p.default is p.empty and p.kind not in _VARIADIC]
+        if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+            break
+    return names

@@ -1,0 +1,48 @@
+"""The user's Python env on its way to a backend, behind a bridge if it needs one."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
+from gymjax._bridge.wrapper import Bridge
+from gymjax._core.dry_run import dry_run
+from gymjax._core.quiet import quietly
+from gymjax._host.generators import GlobalGenerators
+from gymjax._host.planning import choose_recipe
+from gymjax._host.recipe import Recipe
+
+
+class Original(NamedTuple):
+    """`env`, and the `factory` that made it. With `per_lane`, that must make each lane's env."""
+
+    env: Any
+    factory: Callable[[], Any] | None
+    per_lane: bool
+
+    def recipe(self) -> Recipe:
+        return choose_recipe(self.env, self.factory, must_call=self.per_lane)
+
+    def bridged(self, given: Given) -> "Original":
+        """Behind the bridge that a trial of a spare instance calls for."""
+        plain = self._behind(plain_bridge(self.env, given))
+        with dry_run(), quietly(), GlobalGenerators(0):
+            spare: Any = plain.recipe().build(0)
+            return self._behind(fitted_bridge(spare, given))
+
+    def bridged_if_needed(self) -> "Original":
+        """For an env that looks like one of Gymnasium's, and has not been tried yet."""
+        if isinstance(self.env, Bridge):
+            return self
+        bridged = self.bridged(Given())
+        return self if is_needless(bridged.env) else bridged
+
+    def _behind(self, bridge: Bridge) -> "Original":
+        factory = self.factory and functools.partial(
+            _make_behind, bridge.around(None), self.factory
+        )
+        return Original(bridge.around(self.env), factory, self.per_lane)
+
+
+def _make_behind(bridge: Bridge, factory: Callable[[], Any]) -> Bridge:
+    return bridge.around(factory())
