@@ -1,11 +1,16 @@
-"""Making an env from its id in Gymnasium's registry."""
+"""Making an env from its id in Gymnasium's registry, or else in that of gym."""
 
+import contextlib
 import difflib
 import inspect
+import sys
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
+
+# What `wrap` takes and `make` does not, since the keywords of `make` are the constructor's.
+_OF_WRAP = ("action_space", "observation_space", "step_returns", "reset_kwargs", "info")
 
 
 class Registered:
@@ -14,10 +19,13 @@ class Registered:
     def __init__(self, id: Any, kwargs: dict[str, Any]) -> None:
         self.id, self.kwargs = id, kwargs
 
-    def __call__(self) -> gym.Env:
+    def __call__(self) -> Any:
         try:
             return gym.make(self.id, **self.kwargs)
         except gym.error.UnregisteredEnv as error:
+            if (old := sys.modules.get("gym")) is not None:
+                with contextlib.suppress(old.error.UnregisteredEnv):
+                    return old.make(self.id, **self.kwargs)
             close = difflib.get_close_matches(str(self.id), gym.registry)
             error.args = (
                 f"Expected the id of a registered env, got {self.id!r}. "
@@ -43,5 +51,8 @@ class Registered:
             signature.bind(**given)
         except TypeError as error:
             names = ", ".join(signature.parameters) or "no arguments"
-            return f"Cannot construct {spec.id}: {error}. Its constructor takes: {names}."
+            advice = f"Cannot construct {spec.id}: {error}. Its constructor takes: {names}."
+            if ours := [n for n in _OF_WRAP if n in given and n not in signature.parameters]:
+                advice += f" Pass {ours[0]}= to gymjax.wrap, which takes an id too."
+            return advice
         return None

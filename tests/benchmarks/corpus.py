@@ -3,18 +3,26 @@
     python tests/benchmarks/corpus.py --setup ../corpus
     ../corpus/bin/python tests/benchmarks/corpus.py --jobs 2 --results corpus-results.json
     ../corpus/bin/python tests/benchmarks/corpus.py MinAtar/Breakout-v1 fishwood-v0
+    ../corpus/bin/python tests/benchmarks/corpus.py --own ../own-envs --jobs 2
+
+With --own it takes the envs of own_envs.json, from people's own repositories. The folder has a
+subfolder for each id, with the files that its entry lists, at their paths in the repository.
 
 Each env runs in a process of its own, pinned to one core. The speed-up is that of 1,024 compiled
 envs, under AutoReset, vmap and scan, over one Python env, both on actions drawn beforehand.
-Times are CPU times. A refused env must complete a vmapped rollout with backend="auto" instead.
+Times are CPU times. A refused env must complete a vmapped rollout on the host instead, and one of
+people's own is checked there too.
 """
 
 import argparse
+import copy
 import importlib
 import json
 import os
 import queue
 import re
+import runpy
+import shutil
 import statistics
 import subprocess
 import sys
@@ -25,7 +33,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CORPUS = {entry["id"]: entry for entry in json.loads((HERE / "corpus.json").read_text())}
+CORPUS, OWN = (
+    {entry["id"]: entry for entry in json.loads((HERE / name).read_text())}
+    for name in ("corpus.json", "own_envs.json")
+)
 NUM_ENVS, NUM_STEPS = 1024, 32
 TIMED_SECONDS = 1.0
 
@@ -44,6 +55,10 @@ def set_up(folder):
 def make_original(entry):
     import gymnasium as gym
 
+    if "make" in entry:
+        sys.path.insert(0, os.getcwd())
+        Path("make_env.py").write_text(entry["make"])
+        return runpy.run_path("make_env.py")["make"]()
     importlib.import_module(entry["import"])
     for function in entry.get("register", ()):
         module, name = function.split(":")
@@ -58,8 +73,6 @@ def measure(entry):
     import gymjax
 
     original = make_original(entry)
-    original.action_space.seed(0)
-    actions = [original.action_space.sample() for _ in range(NUM_ENVS + NUM_STEPS)]
     key = jax.random.key(0)
     yield {"stage": "compile"}
     start = time.process_time()
@@ -68,14 +81,23 @@ def measure(entry):
     except gymjax.CompileError as error:
         where = f"{Path(error.file).name}:{error.line}" if error.file else "no line"
         yield {"refusal": f"{where}: {error.cause}", "stage": "host"}
-        gymjax.rollout(gymjax.wrap(original), None, key, num_steps=8, num_envs=2)
+        env = gymjax.wrap(original, backend="host")
+        gymjax.rollout(env, None, key, num_steps=200 if "make" in entry else 8, num_envs=2)
+        if "make" in entry:
+            report = gymjax.check(env)
+            yield {"problems": report.problems, "warnings": report.warnings}
         return
+    space = copy.deepcopy(env.action_space)
+    space.seed(0)
+    actions = [space.sample()]
     state, _ = jax.jit(env.reset)(key)
     jax.block_until_ready(jax.jit(env.step)(state, actions[0]))
     yield {"stage": "check", "seconds": time.process_time() - start}
     report = gymjax.check(env)
     yield {"stage": "timing", "problems": report.problems, "warnings": report.warnings}
-    yield {"python_rate": python_rate(original, actions)}
+    actions += [space.sample() for _ in range(NUM_ENVS + NUM_STEPS - 1)]
+    # The env's own copy has Gymnasium's interface, whatever the original's is.
+    yield {"python_rate": python_rate(copy.deepcopy(env._original), actions)}
     yield compiled_rate(gymjax.wrappers.AutoReset(env), actions)
 
 
@@ -121,7 +143,7 @@ def work(env_id, path, core):
         os.sched_setaffinity(0, {core})
     result = {}
     try:
-        for update in measure(CORPUS[env_id]):
+        for update in measure((CORPUS | OWN)[env_id]):
             result |= update
             path.write_text(json.dumps(result))
     except Exception as error:
@@ -129,11 +151,13 @@ def work(env_id, path, core):
         raise
 
 
-def run_apart(env_id, cores, timeout, verbose):
+def run_apart(env_id, cores, timeout, verbose, own):
     """The result for one env, from a process on the next free core."""
     core = cores.get()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "result.json"
+        if env_id in OWN:
+            shutil.copytree(own / env_id, folder, dirs_exist_ok=True)
         command = [sys.executable, Path(__file__).resolve(), env_id, "--worker", path]
         command += [] if core is None else ["--core", str(core)]
         try:
@@ -170,6 +194,10 @@ def passes(result):
     return result.get("problems") == []
 
 
+def compiles(result):
+    return "seconds" in result
+
+
 def remark(result):
     if "error" in result:
         return f"{result.get('stage', 'import')}: {result['error']}"
@@ -186,9 +214,9 @@ def row(env_id, result):
     ratio = speed_up(result)
     cells = [
         env_id,
-        "yes" if "seconds" in result else "no",
+        "yes" if compiles(result) else "no",
         verdict,
-        f"{result['seconds']:.1f}" if "seconds" in result else "",
+        f"{result['seconds']:.1f}" if compiles(result) else "",
         "" if ratio is None else f"{ratio:,.{int(ratio < 10)}f}",
         cell(remark(result)),
     ]
@@ -198,15 +226,18 @@ def row(env_id, result):
 def table(results):
     lines = ["| Env | Compiles | Check | First step (s) | Speed-up | Remarks |"]
     lines.append("|---|---|---|---:|---:|---|")
-    lines += [row(env_id, results[env_id]) for env_id in CORPUS if env_id in results]
+    lines += [row(env_id, results[env_id]) for env_id in CORPUS | OWN if env_id in results]
     everything = list(results.values())
-    good = [result for result in everything if passes(result)]
+    good = [result for result in everything if compiles(result) and passes(result)]
     differing = sum(bool(result.get("problems")) for result in everything)
-    refused = sum("refusal" in result for result in everything)
+    refused = sum(
+        "refusal" in result and "error" not in result and not result.get("problems")
+        for result in everything
+    )
     others = len(everything) - len(good) - differing - refused
     lines.append(
-        f"\nOf {len(everything)} envs, {len(good)} compile and pass the check, {differing} compile "
-        f"and differ, {refused} are refused, and {others} ended in an error or a timeout."
+        f"\nOf {len(everything)} envs, {len(good)} compile and pass the check, {differing} "
+        f"differ, {refused} run on the host, and {others} ended in an error or a timeout."
     )
     if ratios := [ratio for ratio in map(speed_up, good) if ratio is not None]:
         seconds = statistics.median(result["seconds"] for result in good)
@@ -229,6 +260,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("ids", nargs="*", help="the envs to run; by default all")
     parser.add_argument("--setup", type=Path, metavar="FOLDER", help="only make the venv")
+    parser.add_argument("--own", type=Path, metavar="FOLDER", help="the files of own_envs.json")
     parser.add_argument("--jobs", type=int, default=1, help="envs at a time, one to a core")
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each env")
     parser.add_argument("--results", type=Path, help="a JSON file to merge the results into")
@@ -237,8 +269,9 @@ def parse_arguments():
     parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--core", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if unknown := [env_id for env_id in arguments.ids if env_id not in CORPUS]:
-        parser.error(f"not in corpus.json: {', '.join(unknown)}")
+    listed = CORPUS | OWN if arguments.own or arguments.worker else CORPUS
+    if unknown := [env_id for env_id in arguments.ids if env_id not in listed]:
+        parser.error(f"not in corpus.json, or with --own in own_envs.json: {', '.join(unknown)}")
     if arguments.jobs < 1:
         parser.error("--jobs must be at least 1")
     return arguments
@@ -252,11 +285,12 @@ def main():
         return work(arguments.ids[0], arguments.worker, arguments.core)
     saved = arguments.results
     results = json.loads(saved.read_text()) if saved and saved.exists() else {}
-    ids = [i for i in arguments.ids or CORPUS if not (arguments.missing and i in results)]
+    ids = arguments.ids or (OWN if arguments.own else CORPUS)
+    ids = [i for i in ids if not (arguments.missing and i in results)]
     cores = free_cores(arguments.jobs)
     pool = ThreadPoolExecutor(cores.qsize())
     try:
-        settings = (cores, arguments.timeout, arguments.verbose)
+        settings = (cores, arguments.timeout, arguments.verbose, arguments.own)
         runs = {pool.submit(run_apart, env_id, *settings): env_id for env_id in ids}
         for run in as_completed(runs):
             env_id, result = runs[run], run.result()
