@@ -46,6 +46,9 @@ class CompileError(Exception):
         self._params: frozenset[str] = frozenset()
         self._loops: tuple = ()
         self._exhausted = False
+        # For a value that cannot be compiled: it is a clock's, or it is only withheld to learn
+        # whether an output needs it.
+        self._from_clock = self._hypothetical = False
         # The exception inside the compiler that this error reports, if there was one.
         self._fault: BaseException | None = None
 

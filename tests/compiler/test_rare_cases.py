@@ -220,9 +220,11 @@ def test_text_methods_that_assign_are_run(a, b):
     return plain.shown, formatted.shown, formatted.formatted
 
 
-def test_a_template_refuses_a_text_method_that_assigns():
-    with pytest.raises(CompileError, match="into text assigns"):
-        run_compiled(lambda n: "{} {}".format(n, Counting()), 1)  # noqa: UP032
+@agrees()
+def test_so_are_those_that_a_template_or_a_container_calls(a, b):
+    plain = Counting()
+    print("{} {} {!r}".format(a, plain, [plain] * 2), "%d %s" % (b, plain))  # noqa: UP031, UP032
+    return plain.shown
 
 
 @agrees()

@@ -15,7 +15,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, Location, failure_at
 from gymjax._compiler.heap import unify
-from gymjax._compiler.heap.capture import Snapshot, holds_objects
+from gymjax._compiler.heap.capture import OWNED_ARRAY, Snapshot, holds_objects
 from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, Path
 from gymjax._compiler.heap.merge import EXACT_IN_FLOAT, is_small_integer
 from gymjax._compiler.heap.trees import (
@@ -25,6 +25,7 @@ from gymjax._compiler.heap.trees import (
     Branch,
     Choice,
     Column,
+    Known,
     Lost,
     Tree,
     TreePath,
@@ -32,7 +33,7 @@ from gymjax._compiler.heap.trees import (
     signature,
     subtrees,
 )
-from gymjax._compiler.heap.values import NUMBER_DTYPES, Cell, ListObject, Unusable
+from gymjax._compiler.heap.values import MISSING, NUMBER_DTYPES, Array, Cell, ListObject, Unusable
 from gymjax._compiler.ir import Node, Shape
 from gymjax._core.failure import Failure
 
@@ -139,8 +140,10 @@ class Layout(unify.Unifier):
             return new or hole(some.dtype, some.shape)
         given = [node for node in nodes if node is not None]
         reason = next((node.poison for node in given if node.poison), None)
+        if old is not None and old.op == "poison" and old.shape == some.shape:
+            return old
         if reason is not None:
-            return ir.poison(reason, some.dtype, some.shape)
+            return self._memory.unknown(reason, some.dtype, some.shape)
         shared = path[:-1] in self._mixed and path[-1] != "tag"
         if given[0] is given[-1] and self._invariant(some) and not shared:
             return some
@@ -161,7 +164,8 @@ class Layout(unify.Unifier):
             f"`{path_name(path, self.cell_name)}` keeps taking new shapes or values of new kinds."
         )
         inert = all(key[0] in ("known", "number", "tuple") or key == LOST for key in keys)
-        return Lost(Unusable(CompileError(cause, chain=self.where(path[1])), inert))
+        reason = CompileError(cause, chain=self.where(path[1]))
+        return Lost(Unusable(reason, inert, _example_of(trees)))
 
     def ragged(self, sequences: Sequence[Any], path: TreePath) -> None:
         if any(type(sequence) is Branch and holds_objects(sequence) for sequence in sequences):
@@ -241,6 +245,24 @@ def _enlarged(column: Column, capacity: int) -> int:
     largest = max(node.size for part in subtrees(column) for node in own_nodes(part))
     per_item = max(largest // max(column.capacity, 1), 1)
     return max(2 * capacity, _TRIAL_ELEMENTS // per_item)
+
+
+def _example_of(trees: Sequence[Any]) -> Any:
+    """An example of text, a tuple or an array that keeps growing; else `MISSING`."""
+    examples = []
+    for tree in filter(None, trees):
+        for key, option in (tree.options if type(tree) is Choice else {tree.key: tree}).items():
+            if key[0] == OWNED_ARRAY and type(option.children["content"]) is Column:
+                examples.append(np.ones((option.children["content"].capacity, *key[2]), key[1]))
+            elif type(option) is Known and isinstance(option.value, Array):
+                examples.append(np.ones(option.value.shape, option.value.dtype))
+            elif key == LOST:
+                examples.append(option.value.example)
+            elif key[:2] in (("known", str), ("tuple", tuple)):
+                examples.append(key[1]())
+            elif type(option) is not Known or option.value not in (None, MISSING):
+                return MISSING
+    return examples[-1] if len(set(map(type, examples))) == 1 else MISSING
 
 
 def _maxlen(path: TreePath) -> int | None:

@@ -206,6 +206,8 @@ class _RolledLoop:
         finished = ir.loop(body)
         if not finished.poison:
             machine.effects.append(finished)
+        elif ir.reachable(body.effects, frozenset({"check"})):
+            machine.drop_check(finished.poison)
         results = {v: _last_value(finished, i) for i, v in enumerate(body.variables) if i}
         after = map_nodes(storage.tree, lambda n: _substitute(n, results), self._layout.inferred)
         storage.install(machine, after)

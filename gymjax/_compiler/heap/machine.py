@@ -184,8 +184,13 @@ class Machine(Memory):
         if verdict is False:
             return
         if condition.poison:
-            return self._drop_check(condition.poison)
-        if verdict or self.handlers:
+            self.drop_check(condition.poison)
+            # A clock's reading is finite, so it only raises these in a contrived case.
+            if self.handlers and kind not in (ValueError, OverflowError):
+                taken = self.path.conditions, self.path.guards
+                self.when(condition, lambda: self.throw(kind, message))
+                self.path.conditions, self.path.guards = taken
+        elif verdict or self.handlers:
             self.when(condition, lambda: self.throw(kind, message))
         else:
             self._check(ir.and_(self.guard, condition), self.failure(kind, message))
@@ -219,13 +224,13 @@ class Machine(Memory):
 
     def _check(self, violated: Node, failure: Failure) -> None:
         if violated.poison:
-            return self._drop_check(violated.poison)
+            return self.drop_check(violated.poison)
         self.effects.append(ir.effect("check", [violated], failure))
 
-    def _drop_check(self, reason: CompileError) -> None:
+    def drop_check(self, reason: CompileError) -> None:
         """Whether Python raises here hangs on a value that cannot be compiled."""
         # What a clock decides differs between two runs in Python too.
-        if reason not in self.world.clock_readings:
+        if not reason._from_clock:
             raise reason
 
     def shield(self, node: Node, harmless: float) -> Node:

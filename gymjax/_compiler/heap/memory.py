@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import copy
 import itertools
 import time
 from collections.abc import Iterator, Mapping
@@ -28,7 +29,7 @@ from gymjax._compiler.heap.values import (
     Value,
     c_strides,
 )
-from gymjax._compiler.ir import Node, facts
+from gymjax._compiler.ir import Node, Shape, facts
 
 if TYPE_CHECKING:
     from gymjax._compiler.heap.world import World
@@ -60,6 +61,8 @@ class Knowledge:
     binding: set = attrs.field(factory=set)
     # Capacities that are far larger in this compilation, which is only a trial.
     enlarged: set = attrs.field(factory=set)
+    # The cells, by their origins, that went into the hash of a key in a dict or a set.
+    hashed: set = attrs.field(factory=set)
     # The filters of `warnings` that the code may have left in force.
     filters: set = attrs.field(factory=set)
     # The strings that an array may hold.
@@ -183,6 +186,8 @@ class Memory:
     def write(self, cell: Any, content: Any) -> None:
         if cell.owner is not None and cell.owner.copied:
             self.need_identity(cell.owner)
+        if cell in self.world.mapped_files:
+            self.refuse("This array is mapped to a file, which compiled code cannot write to.")
         if type(content) is Node:
             self.world.sizes.count_array(content)
         if cell.virtual:
@@ -232,7 +237,8 @@ class Memory:
         """Register an object that the current expression has just made."""
         site = self.site
         obj.sites = frozenset([site])
-        if site in self.knowledge.by_reference:
+        obj.is_new = site not in self.knowledge.by_reference
+        if not obj.is_new:
             self.world.pool(self, site, obj.kind).admit(self, obj)
         return obj
 
@@ -280,6 +286,10 @@ class Memory:
 
     def unusable(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Unusable:
         return Unusable(self.error(cause, hint), inert)
+
+    def unknown(self, reason: CompileError, dtype: np.dtype = ir.BOOL, shape: Shape = ()) -> Node:
+        """A node that cannot be computed, and that is not taken to equal any other."""
+        return ir.poison(copy.copy(reason), dtype, shape)
 
 
 def whole_array(buffer: Buffer, extents: Extents = (), ordered: bool = True) -> Array:

@@ -173,8 +173,10 @@ def _kind(value: Value) -> tuple:
         return ("view", _kind(value.buffer), value.shape, value.strides, varying, value.writeable)
     if isinstance(value, HeapObject) and value.row is not None:
         return ("row", value.row[0])
-    if isinstance(value, Unusable | BoundMethod):
-        return (type(value), id(getattr(value, "function", None)))
+    if isinstance(value, Unusable):
+        return (Unusable, type(value.example))
+    if isinstance(value, BoundMethod):
+        return (BoundMethod, id(value.function))
     return identity_key(value)
 
 
@@ -204,7 +206,7 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
         case HeapObject() if a.row is not None:
             return a.row[0].proxy(ir.select(condition, a.row[1], b.row[1]))
         case Unusable():
-            return Unusable(a.reason, a.inert and b.inert)
+            return a.joined(b)
         case BoundMethod():
             return BoundMethod(a.function, merge(condition, a.receiver, b.receiver))
     return a

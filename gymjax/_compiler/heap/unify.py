@@ -1,5 +1,6 @@
 """Combining several trees into one that can hold any of them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,7 +75,7 @@ class Unifier:
         if type(first) is Leaf:
             return Leaf(self.leaf([t and t.node for t in trees], batches, path), first.type)
         if type(first) is Lost:
-            return Lost(Unusable(first.value.reason, all(t.value.inert for t in present)))
+            return Lost(functools.reduce(Unusable.joined, (tree.value for tree in present)))
         if first.key == SEQUENCE and not _same_fixed_length(present):
             self.ragged(present, path)
             columns = [t and as_column(t, batch) for t, batch in zip(trees, batches, strict=True)]

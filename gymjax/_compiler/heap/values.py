@@ -62,11 +62,19 @@ class Union(Symbolic):
 class Unusable(Symbolic):
     """A value that we cannot represent. It is an error only if an output needs it.
 
-    An `inert` one is plain data, so calling its methods changes nothing else.
+    An `inert` one is plain data, so calling its methods changes nothing else. An `example` is a
+    real value of the same type, on which further work can be tried.
     """
 
     reason: CompileError
     inert: bool = True
+    example: Any = MISSING
+
+    def joined(self, other: "Unusable") -> "Unusable":
+        """A value that may be this one or `other`."""
+        alike = type(self.example) is type(other.example)
+        reason = other.reason if self.reason._from_clock else self.reason
+        return Unusable(reason, self.inert and other.inert, self.example if alike else MISSING)
 
 
 class Place(NamedTuple):
@@ -122,6 +130,8 @@ class HeapObject(Symbolic):
     copied: frozenset = frozenset()
     place: Place | None = None
     row: "tuple[Any, Node] | None" = None
+    # Whether the code has just made it, and no table can have hashed it yet.
+    is_new: bool = False
 
     def __init__(self, cls: type, home: int, content: Any = None) -> None:
         self.cls = cls
@@ -233,6 +243,17 @@ class Array(Symbolic):
 def holder_of(value: Any) -> Any:
     """What has the identity of `value`: for an array its buffer, and otherwise itself."""
     return value.buffer if isinstance(value, Array) else value
+
+
+def origins_of(cell: Cell) -> set[tuple]:
+    """What stands for `cell` in any attempt at compiling: where its owner is from, and its name."""
+    owner = cell.owner
+    if owner is None:
+        return {(str(cell.place), None)} if cell.place else set()
+    cells = owner.attributes.items() if isinstance(owner, Instance) else ()
+    name = next((name for name, own in cells if own is cell), None)
+    sources = [owner.row[0].name] if owner.row else owner.sites or [str(owner.place)]
+    return {(source, name) for source in sources}
 
 
 def c_strides(shape: Shape) -> Shape:

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Knowledge, Memory
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.sizes import Sizes
@@ -49,7 +48,7 @@ IMMUTABLE = (
     *(types.GenericAlias, types.UnionType, types.MethodDescriptorType, types.WrapperDescriptorType),
     *(enum.Enum, np.generic, np.dtype, np.ufunc, np.iinfo, np.finfo, type(np.clip), type(np.r_)),
     *(type(np.c_), type(np.s_), re.Pattern, pathlib.PurePath, fractions.Fraction),
-    *(datetime.date, datetime.timedelta, property),
+    *(datetime.date, datetime.timedelta, datetime.timezone, property),
 )
 DICT_TYPES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _METHOD_TYPES = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
@@ -83,10 +82,12 @@ class World:
         # Where each outside cell was last written, and which attributes are ever read.
         self.written_at: dict[Cell, tuple] = {}
         self.read: set[Cell] = set()
+        self.names_read: set[str] = set()
         # What the compiled program leaves out, for `explain`.
         self.notes: dict[str, None] = {}
-        # The reasons of the unusable values that come from a clock.
-        self.clock_readings: set[CompileError] = set()
+        # The cells of the arrays whose memory is a file.
+        self.mapped_files: set[Cell] = set()
+        self.has_object_keys = False
         self._values: dict[int, tuple[Any, Value]] = {}
         self._buffers: dict[int, tuple[Any, Buffer]] = {}
         self._class_params: dict[str, Value] = {}
@@ -163,6 +164,7 @@ class World:
             return None
         pairs = obj.items() if isinstance(obj, Mapping) else ((key, None) for key in obj)
         items = {self.value(k, place): self.value(v, place.item(k)) for k, v in pairs}
+        self.has_object_keys |= not all(map(is_known, items))
         return Slots.of(items.items()) if value.keyed else Entries(items)
 
     def _array(self, array: np.ndarray, place: Place) -> Array:
@@ -176,6 +178,8 @@ class World:
         else:
             self.knowledge.pinned.add(str(self._buffers[id(base)][1].place))
         buffer, start = self._buffers[id(base)][1], ir.const(offset, ir.INT)
+        if getattr(array, "mode", None) in ("r+", "w+"):
+            self.mapped_files.add(buffer.cell)
         made = Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
         return made if array is base else made.viewed()
 

@@ -30,6 +30,7 @@ from gymjax._compiler.rules import (
     classes,
     dispatching,
     iteration,
+    left_out,
     mappings,
     memory_order,
     native,
@@ -41,7 +42,7 @@ from gymjax._compiler.rules.registry import Rule, rule_for
 
 MAX_CALL_DEPTH = 100
 # Errors and failures in these modules are reported at the line that called them.
-_PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.")
+_PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.", "gym.core", "gym.spaces.", "dm_env.")
 # Whoever gets one of these may call it or use it up.
 _RUNNING = (Closure, BoundMethod, types.FunctionType, iteration.Generator, iteration.Iterator)
 _TABULATE = "Precompute its results as a table in __init__"
@@ -108,7 +109,7 @@ class Interpreter(Exceptions):
                     function.node, function.frame.function, function.frame, defaults, args, kwargs
                 )
             case Unusable():
-                if not function.inert:
+                if not (function.inert and left_out.is_vouched_for(self, function.reason)):
                     raise function.reason
                 return Unusable(function.reason, is_immutable((*args, *kwargs.values())))
             case Instance() if attributes.has_method(function, "__call__"):
@@ -122,7 +123,7 @@ class Interpreter(Exceptions):
         if self.resolve(kwargs.get("out")) is None:
             lost = next((v for v in map(self.resolve, values) if isinstance(v, Unusable)), None)
             if lost is not None:
-                return Unusable(lost.reason, rule is not None and not rule.interpreted)
+                return self._leave_out(lost.reason, function, rule, args, kwargs)
             try:
                 return native.NativeCall(self, pinning=rule is None).run(function, args, kwargs)
             except native.NotKnown:
@@ -145,14 +146,18 @@ class Interpreter(Exceptions):
             if rule is not None and native.need_only_params(self, values):
                 with contextlib.suppress(native.NotKnown):
                     return native.NativeCall(self, pinning=True).run(function, args, kwargs)
-            if self.handlers:
-                raise
-            # The call changes nothing and no handler waits, so only its result can matter.
-            where = self.locations()[-1]
-            self.world.notes[f"`{describe(function)}`, and any error of it, at {where}"] = None
-            return Unusable(
-                error, inert=(rule is not None and not rule.interpreted) or is_immutable(values)
-            )
+            return self._leave_out(error, function, rule, args, kwargs)
+
+    def _leave_out(
+        self, reason: CompileError, function: Any, rule: Rule | None, args: tuple, kwargs: dict
+    ) -> Value:
+        """A pure call changes nothing, so only its errors and its result can matter."""
+        if left_out.is_vouched_for(self, reason):
+            gives_data = rule is not None and not rule.interpreted
+            return Unusable(reason, gives_data or is_immutable((*args, *kwargs.values())))
+        made = self.splitting(lambda: left_out.call(self, reason, function, args, kwargs))
+        self.world.notes[f"`{describe(function)}` at {self.locations()[-1]}"] = None
+        return made
 
     def _call_case_by_case(self, function: Any, args: tuple, kwargs: dict) -> Value:
         try:

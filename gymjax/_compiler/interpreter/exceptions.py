@@ -137,7 +137,7 @@ class Exceptions(Statements):
             return
         for jump in jumps:
             if reason := jump.path.guards[-1].poison:
-                raise reason
+                self.drop_check(reason)
         exception = self.proceed([(jump.path, jump.value) for jump in jumps])
 
         def run() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gymjax._compiler.emit.operations import runtime_dtype
 from gymjax._compiler.heap.layout import path_name
-from gymjax._compiler.heap.trees import Column, Lost, signature
+from gymjax._compiler.heap.trees import Column, Lost, own_nodes, signature, subtrees
 from gymjax._compiler.heap.values import Array, Cell, HeapObject
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.discovery import STEP
@@ -104,13 +104,17 @@ def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[s
     layout = program.layout
     changing = {_root(name, roots) for name in program.storage.names.values()}
     for cell in layout.cells:
-        if any(type(part) is Lost for _, part in layout.parts(layout.tree.children[cell])):
+        if any(map(_is_lost, subtrees(layout.tree.children[cell]))):
             changing.add(str(cell.place))
     return [
         *(f"{name}, which no output needs" for name in roots if name in changing - live),
         *(f"{name}: {reason}" for name, reason in program.dropped_info.items()),
         *program.world.notes,
     ]
+
+
+def _is_lost(tree: Any) -> bool:
+    return type(tree) is Lost or any(node.poison for node in own_nodes(tree))
 
 
 def _brief(value: Any) -> str:

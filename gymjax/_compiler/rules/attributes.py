@@ -27,6 +27,7 @@ from gymjax._compiler.heap.values import (
     without_missing,
 )
 from gymjax._compiler.heap.world import class_attribute, defining_class
+from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers, rule_for
 
@@ -78,7 +79,8 @@ def get_attribute(ctx: Context, value: Value, name: str) -> Value:
     def one(each: Value) -> Value:
         found = find_attribute(ctx, each, name)
         if found is MISSING or isinstance(found, Union):
-            message = f"'{type_of(each).__name__}' object has no attribute '{name}'"
+            cls = type_of(each.example if isinstance(each, Unusable) else each)
+            message = f"'{cls.__name__}' object has no attribute '{name}'"
             ctx.fail_if(is_missing(found), AttributeError, message)
         return without_missing(found)
 
@@ -90,7 +92,7 @@ def find_attribute(ctx: Context, value: Value, name: str) -> Value:
     if isinstance(value, Instance):
         return _of_instance(ctx, value, name)
     if isinstance(value, Unusable):
-        return value
+        return left_out.attribute(ctx, value, name)
     if isinstance(value, Super):
         cls = value.receiver if isinstance(value.receiver, type) else type_of(value.receiver)
         receiver = MISSING if cls is value.receiver else value.receiver
@@ -148,6 +150,7 @@ def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
         return found
 
     cell = ctx.attribute_cell(instance, name)
+    ctx.world.names_read.add(name)
     if instance.place is not None:
         ctx.world.read.add(cell)
     own = ctx.resolve(ctx.read(cell))

@@ -49,7 +49,7 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     if getattr(cls, "__abstractmethods__", None):
         ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
     instance = Instance(cls, ctx.path.segment)
-    instance.sites = frozenset([ctx.site])
+    instance.sites, instance.is_new = frozenset([ctx.site]), True
     if is_exception:
         _set_args(ctx, instance, *args)
     if isinstance(cls.__init__, types.FunctionType):

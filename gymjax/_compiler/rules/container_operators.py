@@ -2,7 +2,6 @@
 
 import collections
 import enum
-import operator
 from collections.abc import Callable
 
 from gymjax._compiler import ir
@@ -50,10 +49,8 @@ def container_binary(
     ctx: Context, op: Operator, a: Value, b: Value, equal_items: Callable[[Value, Value], Node]
 ) -> Value:
     """`a op b`, where neither has operators of its own and NumPy has no say."""
-    if op.name == "mod" and isinstance(a, str | bytes):
-        return ctx.call(type(a).__mod__, a, b)
     if op.name == "mul" and isinstance(a if number_type(b) else b, str | bytes):
-        return text.make_text(ctx, operator.mul, (a, b))
+        return text.repeat(ctx, a, b)
     if op.name == "mul" and (lists.is_sequence(a) or lists.is_sequence(b)):
         return lists.repeat(ctx, *((a, b) if lists.is_sequence(a) else (b, a)))
     if lists.comparable(a, b):

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gymjax._compiler import ir
@@ -10,6 +10,7 @@ from gymjax._compiler.heap.machine import Machine
 from gymjax._compiler.heap.memory import Path, read_array
 from gymjax._compiler.heap.values import (
     Array,
+    Cell,
     ListObject,
     Scalar,
     Slots,
@@ -18,6 +19,7 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
+    origins_of,
     rebuild_tuple,
     scalar,
     type_of,
@@ -54,18 +56,44 @@ class Context(Machine):
         self._journal: tuple[Path | None, list] = (None, [])
         # The blocks of `warnings.catch_warnings` that are open, innermost last.
         self.filter_blocks: list[Any] = []
+        # How many keys are being hashed.
+        self.hashing = 0
+        self._trackers: list[tuple[set[Cell], set[Cell]]] = []
+
+    @contextlib.contextmanager
+    def tracking(self) -> Iterator[tuple[set[Cell], set[Cell]]]:
+        """The cells that are read meanwhile, and those that are written."""
+        self._trackers.append((set(), set()))
+        try:
+            yield self._trackers[-1]
+        finally:
+            self._trackers.pop()
+
+    def pin_hashed(self, cells: list[Cell]) -> None:
+        """Refuse any change to these cells, which went into the hash of a key in a table."""
+        for cell in cells:
+            if cell.owner is not None:
+                cell.owner.is_new = False
+        self.learn(self.knowledge.hashed, {name for cell in cells for name in origins_of(cell)})
+
+    def read(self, cell: Any) -> Any:
+        for read, _ in self._trackers:
+            read.add(cell)
+        return super().read(cell)
 
     def write(self, cell: Any, content: Any) -> None:
+        for _, written in self._trackers:
+            written.add(cell)
+        hashed = self.knowledge.hashed
+        if hashed and not (cell.owner and cell.owner.is_new) and hashed & origins_of(cell):
+            self.refuse(
+                "This changes the hash of an object that may be a key in a dict or a set.",
+                'Use a tuple or a copy as the key, or pass backend="host".',
+            )
         path, entries = self._journal
         if self.path is path and not cell.virtual:
             entries.append((cell, cell.initial, self.path.store.get(cell, _UNWRITTEN)))
         super().write(cell, content)
-
-    def fail_if(self, condition: Node, kind: type[BaseException], message: str) -> None:
-        if condition.poison and self.handlers:
-            # Whether a handler runs depends on something that we cannot follow.
-            raise condition.poison
-        super().fail_if(condition, kind, message)
 
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError

@@ -13,7 +13,7 @@ from gymjax._compiler.heap.values import (
     is_immutable,
 )
 from gymjax._compiler.heap.world import IMMUTABLE
-from gymjax._compiler.rules import attributes, native
+from gymjax._compiler.rules import attributes, hashing, native
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers, models
 
@@ -58,14 +58,15 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
     function = cached.source.__wrapped__
     if not is_immutable((*args, *kwargs.values())):
         _refuse_cache(ctx, function, "gets an object that may change")
-    before, slots = dict(ctx.path.store), ctx.random_slots
-    result = ctx.call(function, *args, **kwargs)
-    changed = (
-        cell.home == OUTSIDE and content is not before.get(cell, cell.initial)
-        for cell, content in ctx.path.store.items()
-    )
-    if ctx.random_slots != slots or any(changed):
+    if hashing.has_own_hash((*args, *kwargs.values())):
+        _refuse_cache(ctx, function, "gets a value with its own `__eq__` or `__hash__`")
+    slots = ctx.random_slots
+    with ctx.tracking() as (read, written):
+        result = ctx.call(function, *args, **kwargs)
+    if ctx.random_slots != slots or any(cell.home == OUTSIDE for cell in written):
         _refuse_cache(ctx, function, "has side effects")
+    if not read.isdisjoint(ctx.world.written_at):
+        _refuse_cache(ctx, function, "reads a variable that changes")
     if _sees_objects(function, set()):
         _refuse_cache(ctx, function, "reads an object that may change")
     if not is_immutable(result):

@@ -5,6 +5,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.values import (
+    MISSING,
     Array,
     HeapObject,
     Unusable,
@@ -37,7 +38,8 @@ def identical(ctx: Context, left: Value, right: Value) -> Node:
 def _identical(ctx: Context, a: Value, b: Value) -> Node:
     for value in (a, b):
         if isinstance(value, Unusable):
-            return ir.poison(value.reason)
+            is_something = value.example is not MISSING and (a is None or b is None)
+            return ir.const(False) if is_something else ctx.unknown(value.reason)
     if type_of(a) is not type_of(b):
         return ir.const(False)
     if type_of(a) in (bool, np.bool_):

@@ -2,6 +2,7 @@
 
 import enum
 import operator
+import sys
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
@@ -26,8 +27,10 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
     grids,
+    hashing,
     indexing,
     iteration,
+    left_out,
     lists,
     mapping_views,
     mappings,
@@ -40,7 +43,7 @@ from gymjax._compiler.rules import (
     text,
 )
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.mapping_keys import KEYS
+from gymjax._compiler.rules.mapping_keys import KEYS, same_key
 from gymjax._compiler.rules.models import comparisons
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
@@ -70,7 +73,7 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
         return indexing.get_item(ctx, container, index)
     lost = container if isinstance(container, Unusable) else lists.lost_content(ctx, container)
     if lost:
-        return lost
+        return left_out.item(ctx, lost, ctx.single(index))
     if isinstance(container, DictObject) and container.cls is not set:
         return mappings.get_item(ctx, container, index)
     if isinstance(container, Instance) and attributes.has_method(container, "__getitem__"):
@@ -108,14 +111,14 @@ def set_item(ctx: Context, container: Value, index: Value, value: Value) -> None
         if isinstance(each, Array):
             indexing.set_item(ctx, each, index, value)
         elif isinstance(each, ListObject) and each.cls is not tuple:
-            lists.changes(lists.set_item)(ctx, each, _sequence_index(ctx, index), value)
+            lists.set_item(ctx, each, _sequence_index(ctx, index), value)
         elif isinstance(each, DictObject) and each.cls is not set:
             mappings.set_item(ctx, each, index, value)
         elif isinstance(each, Instance) and attributes.has_method(each, "__setitem__"):
             attributes.call_method(ctx, each, "__setitem__", index, value)
         elif not isinstance(each, Unusable):
             _no_method(ctx, each, "__setitem__", "does not support item assignment")
-        elif not each.inert:
+        elif not (each.inert and left_out.is_vouched_for(ctx, each.reason)):
             raise each.reason
 
     grid = grids.row_of_grid(ctx, container, index) if is_immutable(value) else None
@@ -128,7 +131,7 @@ def set_item(ctx: Context, container: Value, index: Value, value: Value) -> None
 def delete_item(ctx: Context, container: Value, index: Value) -> None:
     def one(each: Value) -> None:
         if isinstance(each, ListObject) and each.cls is not tuple:
-            lists.changes(lists.delete_item)(ctx, each, _sequence_index(ctx, index))
+            lists.delete_item(ctx, each, _sequence_index(ctx, index))
         elif isinstance(each, DictObject) and each.cls is not set:
             mappings.delete_item(ctx, each, index)
         elif isinstance(each, Instance) and attributes.has_method(each, "__delitem__"):
@@ -145,9 +148,12 @@ def length(ctx: Context, container: Value) -> Value:
 
 
 def _length(ctx: Context, value: Value) -> Value:
+    unsized = isinstance(value, Unusable) and not hasattr(value.example, "__len__")
+    if unsized and not left_out.is_vouched_for(ctx, value.reason):
+        raise value.reason
     lost = value if isinstance(value, Unusable) else lists.lost_content(ctx, value)
     if lost:
-        node = ir.poison(lost.reason, ir.INT)
+        node = ir.bounded(ctx.unknown(lost.reason, ir.INT), 0, sys.maxsize)
     elif isinstance(value, ListObject):
         node = ctx.read(value.cell).length
     elif isinstance(value, Array):
@@ -188,9 +194,11 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
         lists.lost_content(ctx, container),
     )
     if lost:
-        return ir.poison(lost.reason)
+        return ctx.unknown(lost.reason)
     if isinstance(container, mapping_views.View) and container.part == KEYS:
         container = container.mapping
+    if isinstance(item, DictObject) and item.cls is set and type_of(container) in (set, frozenset):
+        ctx.refuse("Looking for a set in a set is not compiled.", "Use a sorted tuple instead.")
     if isinstance(container, DictObject):
         return mappings.lookup(ctx, container, item)[0]
     if is_known((container, item)):
@@ -199,7 +207,11 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
         return ir.const(ctx.attempt(operator.contains, container, ctx.known(item)))
     if isinstance(container, Instance) and attributes.has_method(container, "__contains__"):
         return operators.truth(ctx, attributes.call_method(ctx, container, "__contains__", item))
-    if isinstance(container, tuple | frozenset | ListObject):
+    if isinstance(container, frozenset):
+        hashing.require_hashable(ctx, item)
+        members = Slots.of(container)
+        return searching.find(ctx, members, item, lambda a, b: same_key(ctx, a, b))[0]
+    if isinstance(container, tuple | ListObject):
         return _find(ctx, container, item)[0]
     model = {Array: comparisons.in_array, range: comparisons.in_range, Range: comparisons.in_range}
     return operators.truth(
@@ -215,9 +227,6 @@ def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:
 @intrinsic
 def position_of(ctx: Context, sequence: Value, item: Value) -> Value:
     """`sequence.index(item)`."""
-    lost = lists.lost_content(ctx, sequence)
-    if lost:
-        return Unusable(lost.reason)
     found, position = _find(ctx, sequence, item)
     ctx.fail_if(ir.not_(found), ValueError, f"the item is not in the {type_of(sequence).__name__}")
     return scalar(position, int)
@@ -230,7 +239,7 @@ def unpack(ctx: Context, value: Value, before: int, after: int | None = None) ->
     count = before + (after or 0)
 
     def one(each: Value) -> Value:
-        if isinstance(each, Unusable):
+        if isinstance(each, Unusable) and left_out.is_vouched_for(ctx, each.reason):
             return (each,) * (count + (after is not None))
         content = lists.collect(ctx, each)
         ctx.fail_if(

@@ -256,7 +256,6 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
 
 
 @lowers(list.pop, pure=False)
-@changes
 def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     content = content_of(ctx, sequence)
     position = _position(ctx, content, index, "pop index")

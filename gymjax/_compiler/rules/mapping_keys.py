@@ -8,11 +8,8 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
     NUMBER_DTYPES,
-    Array,
-    DictObject,
     Entries,
     Instance,
-    ListObject,
     Slots,
     Union,
     Value,
@@ -21,10 +18,9 @@ from gymjax._compiler.heap.values import (
     node_of,
     number_type,
     scalar,
-    type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import lists, searching, sequences
+from gymjax._compiler.rules import hashing, lists, searching, sequences
 from gymjax._compiler.rules.context import Context
 
 # Which part of each (key, value) pair is meant.
@@ -32,38 +28,58 @@ KEYS = 0
 VALUES = 1
 ITEMS = None
 _MAX_GRID = 1_000_000
+_NARROW_FLOATS = (np.float16, np.float32)
 
 
-def is_fixed_key(ctx: Context, key: Value) -> bool:
-    """Whether a key can be looked up by Python itself; TypeError if it cannot be hashed."""
+def is_fixed_key(ctx: Context, key: Value, content: Any) -> bool:
+    """Whether Python itself can look a key up in `content`; raises if it cannot be hashed."""
+    hashing.require_hashable(ctx, key)
+    if not _is_fixed(ctx, key):
+        return False
+    # An object of the env's may equal a plain key, and have its hash.
+    may_hold_objects = ctx.world.has_object_keys and isinstance(content, Entries)
+    if may_hold_objects and not all(_is_fixed(ctx, each) for each in content.items):
+        return False
+    if not is_known(key) and hashing.has_own_hash(key):
+        hashing.digest(ctx, key, kept=True)
+    return True
+
+
+def _is_fixed(ctx: Context, key: Value) -> bool:
     if isinstance(key, tuple):
-        # Every part is looked at, since any of them may raise.
-        verdicts = [is_fixed_key(ctx, part) for part in key]
-        return all(verdicts)
-    if isinstance(key, Array | DictObject) or (
-        isinstance(key, ListObject) and key.cls is not tuple
-    ):
-        ctx.throw(TypeError, f"unhashable type: '{type_of(key).__name__}'")
+        return all(_is_fixed(ctx, part) for part in key)
     if isinstance(key, Instance):
         ctx.need_identity(key)
-        by_identity = key.cls.__eq__ is object.__eq__ and key.place is not None
-        if not by_identity and key.cls.__hash__ is None:
-            ctx.throw(TypeError, f"unhashable type: '{key.cls.__name__}'")
-        return by_identity
+        return key.cls.__eq__ is object.__eq__ and key.place is not None
     return is_known(key)
 
 
-def _same(ctx: Context, a: Value, b: Value) -> Node:
+def same_key(ctx: Context, stored: Value, wanted: Value) -> Node:
     """Whether two keys are one. Unlike `==`, this never spreads a NumPy number over a tuple."""
+    if hashing.has_own_hash(stored) or hashing.has_own_hash(wanted):
+        return hashing.same_key(ctx, stored, wanted)
 
     def same(x: Value, y: Value) -> Value:
         if any(number_type(p) and lists.is_sequence(q) for p, q in ((x, y), (y, x))):
             return False
+        if any(_is_too_fine(p, number_type(q)) for p, q in ((x, y), (y, x))):
+            return False
         return ctx.call(bool, ctx.call(operator.eq, x, y))
 
-    if not any(guard_of(each, lists.is_sequence).high for each in (a, b)):
-        return node_of(same(a, b))
-    return node_of(ctx.each(a, lambda x: ctx.each(b, lambda y: same(x, y))))
+    def is_special(value: Value) -> bool:
+        return lists.is_sequence(value) or number_type(value) in _NARROW_FLOATS
+
+    if not any(guard_of(each, is_special).high for each in (stored, wanted)):
+        return node_of(same(stored, wanted))
+    return node_of(ctx.each(stored, lambda x: ctx.each(wanted, lambda y: same(x, y))))
+
+
+def _is_too_fine(number: Value, kind: Any) -> bool:
+    """`np.float32(0.1) == 0.1`, and yet their hashes differ."""
+    if type(number) is not float or kind not in _NARROW_FLOATS:
+        return False
+    with np.errstate(all="ignore"):
+        return float(kind(number)) != number
 
 
 def locate(ctx: Context, entries: Entries, key: Value) -> tuple[Node, Node]:
@@ -73,7 +89,7 @@ def locate(ctx: Context, entries: Entries, key: Value) -> tuple[Node, Node]:
         grid = np.array([_parts(each) for each in keys], ir.INT)
         if np.prod(np.ptp(grid, axis=0) + 1.0) <= _MAX_GRID:
             return _locate_in_grid(grid, [ir.cast(node_of(part), ir.INT) for part in _parts(key)])
-    return searching.find(ctx, Slots.of(keys), key, lambda a, b: _same(ctx, a, b))
+    return searching.find(ctx, Slots.of(keys), key, lambda a, b: same_key(ctx, a, b))
 
 
 def _parts(key: Value) -> tuple:
@@ -109,7 +125,7 @@ def _locate_in_grid(keys: np.ndarray, parts: list[Node]) -> tuple[Node, Node]:
 
 def find_pair(ctx: Context, pairs: sequences.Content, key: Value) -> tuple[Node, Node]:
     keys = component(pairs, KEYS)
-    return searching.find(ctx, keys, key, lambda a, b: _same(ctx, a, b))
+    return searching.find(ctx, keys, key, lambda a, b: same_key(ctx, a, b))
 
 
 def component(pairs: sequences.Content, which: int) -> sequences.Content:

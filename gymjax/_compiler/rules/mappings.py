@@ -25,7 +25,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.heap.world import DICT_TYPES
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import lists, sequences, watching
+from gymjax._compiler.rules import hashing, lists, sequences, watching
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.mapping_keys import find_pair, for_each_option, is_fixed_key, locate
 from gymjax._compiler.rules.mapping_order import SetInOrder, forget_order
@@ -62,8 +62,8 @@ def lookup(ctx: Context, mapping: DictObject, key: Value) -> tuple[Node, Value]:
     def one(key: Value) -> Value:
         lost = next((v for v in (content, key) if isinstance(v, Unusable)), None)
         if lost:
-            return scalar(ir.poison(lost.reason), bool), Unusable(lost.reason, inert=False)
-        fixed = is_fixed_key(ctx, key)
+            return scalar(ctx.unknown(lost.reason), bool), Unusable(lost.reason, inert=False)
+        fixed = is_fixed_key(ctx, key, content)
         if not (content.length.high if mapping.keyed else content.items):
             return False, MISSING
         if mapping.keyed:
@@ -110,7 +110,9 @@ def _with_entry(ctx: Context, mapping: DictObject, key: Value, value: Value) -> 
     content = ctx.read(mapping.cell)
     if isinstance(key, Unusable):
         return Unusable(key.reason, inert=False)
-    fixed = is_fixed_key(ctx, key)
+    fixed = is_fixed_key(ctx, key, content)
+    if value is not MISSING and not fixed and hashing.has_own_hash(key):
+        hashing.digest(ctx, key, kept=True)
     if mapping.keyed:
         return _with_pair(ctx, content, key, value)
     items = dict(content.items)
@@ -168,7 +170,7 @@ def delete_item(ctx: Context, mapping: DictObject, key: Value) -> None:
 def size(ctx: Context, mapping: DictObject) -> Node:
     content = ctx.read(mapping.cell)
     if isinstance(content, Unusable):
-        return ir.poison(content.reason, ir.INT)
+        return ctx.unknown(content.reason, ir.INT)
     if not isinstance(content, Entries):
         return content.length
     present = [guard_of(value, lambda v: v is not MISSING) for value in content.items.values()]

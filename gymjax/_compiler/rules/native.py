@@ -1,5 +1,6 @@
 """Running pure library functions for real, at compile time, when all their arguments are known."""
 
+import builtins
 import collections
 import enum
 import itertools
@@ -29,7 +30,7 @@ from gymjax._compiler.heap.values import (
     scalar,
 )
 from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
-from gymjax._compiler.rules import iteration, mappings, memory_order
+from gymjax._compiler.rules import impure, iteration, left_out, mappings, memory_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.mapping_order import set_order
 from gymjax._core.quiet import quietly
@@ -38,17 +39,6 @@ _PURE_MODULES = (
     *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
     *("scipy.special", "scipy.linalg", "scipy.spatial.distance", "scipy.signal", "scipy.ndimage"),
     *("itertools", "re", "textwrap", "posixpath", "colorsys"),
-)
-# Those of their functions and methods that touch files or settings, or write into an argument.
-_IMPURE_NAMES = frozenset(
-    (
-        *("save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"),
-        *("fromfile", "memmap", "tofile", "dump", "seterr", "seterrcall", "errstate"),
-        *("set_printoptions", "printoptions", "empty", "ndarray", "nditer", "setflags"),
-        *("put", "putmask", "place", "copyto", "fill_diagonal", "put_along_axis", "at", "call"),
-        *("setitem", "delitem", "iadd", "isub", "imul", "iconcat", "ior", "iand", "ixor"),
-        *("itruediv", "ifloordiv", "imod", "ipow", "imatmul", "ilshift", "irshift"),
-    )
 )
 _IN_PLACE_METHODS = frozenset(
     ("resize", "sort", "fill", "partition", "byteswap", "setfield", "itemset", "__setitem__")
@@ -66,16 +56,16 @@ class NotKnown(Exception):
 
 def is_pure(function: Any) -> bool:
     """Whether a call changes nothing, and its result depends on its arguments alone."""
+    if impure.is_listed(function):
+        return False
     if isinstance(function, np.ufunc) or function in _PURE_BUILTINS:
         return True
-    if getattr(function, "__name__", "") in _IMPURE_NAMES:
-        return False
     if isinstance(function, type) and issubclass(function, BaseException):
         return False
     receiver = getattr(function, "__self__", None)
     if receiver is not None and not isinstance(receiver, types.ModuleType):
         owner = receiver if isinstance(receiver, type) else type(receiver)
-        return function.__name__ not in ("now", "today", "utcnow") and _is_value_type(owner)
+        return _is_value_type(owner)
     owner = getattr(function, "__objclass__", None)
     if owner is not None:
         if owner is np.ndarray:
@@ -83,7 +73,11 @@ def is_pure(function: Any) -> bool:
         return _is_value_type(owner)
     module = getattr(function, "__module__", None) or ""
     inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
-    return inside and not module.startswith(("numpy.random", "numpy.testing"))
+    # The env's own function may have taken a library's name, by `functools.wraps`.
+    home = (
+        function.__globals__.get("__name__", "") if type(function) is types.FunctionType else None
+    )
+    return inside and is_library_module(home or module)
 
 
 def _is_value_type(cls: type) -> bool:
@@ -94,7 +88,11 @@ def _is_value_type(cls: type) -> bool:
 
 def is_library(function: Any) -> bool:
     """Whether a function or class belongs to a library whose source we never interpret."""
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return is_library_module(getattr(function, "__module__", None) or "")
+
+
+def is_library_module(name: str) -> bool:
+    package = name.partition(".")[0]
     if package in sys.stdlib_module_names:
         file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
         return file.startswith((sys.base_prefix, sys.prefix))
@@ -102,6 +100,14 @@ def is_library(function: Any) -> bool:
         *("numpy", "scipy", "pandas", "networkx", "matplotlib", "pygame", "PIL", "cv2", "sympy"),
         *("torch", "jax", "jaxlib", "tensorflow", "mujoco", "Box2D", "ale_py", "numba", "sklearn"),
     )
+
+
+def _may_act(value: Any) -> bool:
+    """Whether `value` is a function that the library must not be given to call."""
+    if isinstance(value, types.BuiltinFunctionType) and value.__self__ is builtins:
+        return impure.is_listed(value)
+    kinds = (types.FunctionType, types.BuiltinFunctionType, np.ufunc)
+    return isinstance(value, kinds) and not is_pure(value)
 
 
 class NativeCall:
@@ -120,14 +126,17 @@ class NativeCall:
         real_args = [self.real(arg) for arg in args]
         real_kwargs = {name: self.real(arg) for name, arg in kwargs.items()}
         with np.errstate(all="ignore"), quietly():
-            return self.value(self._ctx.attempt(function, *real_args, **real_kwargs))
+            result = self._ctx.attempt(function, *real_args, **real_kwargs)
+            if impure.reads_the_clock(function, [*real_args, *real_kwargs.values()], result):
+                return left_out.like(self._ctx, left_out.no_clock(self._ctx), result)
+            return self.value(result)
 
     def real(self, value: Value) -> Any:
         if isinstance(value, tuple):
             return rebuild_tuple(type(value), map(self.real, value))
         if isinstance(value, slice):
             return slice(*self.real((value.start, value.stop, value.step)))
-        if isinstance(value, types.FunctionType) and not is_pure(value):
+        if _may_act(value):
             raise NotKnown
         if isinstance(value, np.ndarray):
             # This is a copy of the program's array, so a write to it would be lost.

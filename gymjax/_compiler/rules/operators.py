@@ -31,6 +31,7 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import (
     attributes,
     identity,
+    left_out,
     native,
     numbers,
     operands,
@@ -73,8 +74,10 @@ def binary(ctx: Context, name: str, left: Value, right: Value) -> Value:
 
 def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
     for value in (a, b):
-        if isinstance(value, Unusable):
-            return Unusable(value.reason)
+        if isinstance(value, Unusable) and not (op.name == "mod" and isinstance(a, str | bytes)):
+            return left_out.call(ctx, value.reason, op.python, (a, b))
+    if op.name == "mod" and type(a) in (str, bytes) and not is_known(b):
+        return ctx.call(type(a).__mod__, a, b)
     if _has_own_methods(a) or _has_own_methods(b):
         return _by_methods(ctx, op, a, b)
     if is_known((a, b)):
@@ -157,7 +160,7 @@ def unary(ctx: Context, name: str, operand: Value) -> Value:
 
     def one(value: Value) -> Value:
         if isinstance(value, Unusable):
-            return Unusable(value.reason)
+            return left_out.call(ctx, value.reason, op.python, (value,))
         if _has_own_methods(value) and attributes.has_method(value, f"__{name}__"):
             return attributes.call_method(ctx, value, f"__{name}__")
         if is_known(value):
@@ -178,7 +181,7 @@ def truth(ctx: Context, value: Value) -> Node:
     if isinstance(value, Union):
         return node_of(ctx.each(value, lambda option: scalar(truth(ctx, option), bool)))
     if isinstance(value, Unusable):
-        return ir.poison(value.reason)
+        return ctx.unknown(value.reason)
     if isinstance(value, Array):
         found = operands.operand(ctx, value, ir.BOOL)
         several = ir.or_(*(ir.not_(ir.equal(found.length(i), 1)) for i in range(found.ndim)))

@@ -32,7 +32,7 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
     """`a == b` for sequences, given the test for two items."""
     lost = lost_content(ctx, a) or lost_content(ctx, b)
     if lost:
-        return ir.poison(lost.reason)
+        return ctx.unknown(lost.reason)
     first, second = content_of(ctx, a), content_of(ctx, b)
     result = ir.equal(first.length, second.length)
     count = min(first.length.high, second.length.high, first.capacity, second.capacity)

@@ -1,22 +1,18 @@
-"""Output, clocks, UUIDs and waiting: what a compiled env leaves out, and says so in `explain`."""
+"""Clocks, UUIDs and waiting: what a compiled env leaves out, and says so in `explain`."""
 
 import datetime
-import logging
-import pprint
 import time
 import uuid
-import warnings
 from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.heap.values import Place, Value
+from gymjax._compiler import ir
+from gymjax._compiler.heap.values import Value, node_of, number_type
+from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.context import Context, Scope
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.text_methods import run_for_effect
 
-_LEVELS = ("debug", "info", "warning", "error", "exception", "critical", "log")
-_ROOT_LOGGER = Place(logging.root, "logger")
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
 
 
@@ -25,29 +21,30 @@ def leave_out(what: str, *callables: Any) -> None:
 
     @lowers(*callables, pure=False)
     def rule(ctx: Context, *args: Value, **kwargs: Value) -> None:
-        _note(ctx, what)
+        note(ctx, what)
 
 
-def _note(ctx: Context, what: str) -> None:
+def note(ctx: Context, what: str) -> None:
     ctx.world.notes[f"{what} at {ctx.locations()[-1]}"] = None
 
 
-@lowers(print, pure=False)
-def _print(ctx: Context, *values: Value, **options: Value) -> None:
-    for value in values:
-        run_for_effect(ctx, str, [value])
-    _note(ctx, "printing")
+@lowers(time.sleep, pure=False)
+def _sleep(ctx: Context, seconds: Value, /) -> None:
+    def check(value: Value) -> None:
+        kind = number_type(ctx.usable(value))
+        if kind is None:
+            ctx.refuse("Waiting is only compiled for a number of seconds.")
+        # Python takes only some types of number.
+        ctx.attempt(time.sleep, kind(0))
+        node = node_of(value)
+        ctx.fail_if(
+            ir.not_(ir.less_equal(0, node)), ValueError, "sleep length must be non-negative"
+        )
+        if node.dtype.kind == "f":
+            ctx.fail_if(ir.ufunc(np.isinf, node), OverflowError, "the time is out of range")
 
-
-leave_out("printing", pprint.pprint)
-leave_out("a warning", warnings.warn)
-leave_out(
-    "logging", *(getattr(owner, level) for owner in (logging, logging.Logger) for level in _LEVELS)
-)
-leave_out("waiting", time.sleep)
-lowers(logging.getLogger, pure=False)(
-    lambda ctx, name=None: ctx.world.value(logging.root, _ROOT_LOGGER)
-)
+    ctx.each(seconds, check)
+    note(ctx, "waiting")
 
 
 @lowers(np.errstate, pure=False)
@@ -59,21 +56,22 @@ def _errstate(ctx: Context, **modes: Value) -> Value:
     return Scope()
 
 
-@lowers(
+def _register_clock(read: Any) -> None:
+    @lowers(read, pure=False)
+    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
+        options = {name: ctx.known(option) for name, option in kwargs.items()}
+        example = ctx.attempt(read, *ctx.known(args), **options)
+        return left_out.like(ctx, left_out.no_clock(ctx), example)
+
+
+for _read in (
     *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
     *(datetime.datetime.now, datetime.datetime.today, datetime.date.today),
-    pure=False,
-)
-def _clock(ctx: Context, *args: Value) -> Value:
-    reading = ctx.unusable(
-        "Compiled code has no clock.", hint='Count steps instead, or pass backend="host".'
-    )
-    ctx.world.clock_readings.add(reading.reason)
-    return reading
+):
+    _register_clock(_read)
 
 
 @lowers(uuid.uuid4, pure=False)
 def _new_uuid(ctx: Context) -> Value:
-    return ctx.unusable(
-        "Compiled code has no UUIDs.", hint='Count with an integer, or pass backend="host".'
-    )
+    hint = 'Count with an integer, or pass backend="host".'
+    return left_out.like(ctx, ctx.error("Compiled code has no UUIDs.", hint), uuid.UUID(int=1))

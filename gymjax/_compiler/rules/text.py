@@ -1,28 +1,24 @@
 """Strings. One that depends on the run is one of a few known strings, or else unusable."""
 
-import contextlib
 import math
+import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
-    Array,
+    ListObject,
     Scalar,
     Unusable,
     Value,
     is_known,
     options_of,
-    rebuild_tuple,
     scalar,
 )
-from gymjax._compiler.rules import native
+from gymjax._compiler.rules import iteration, native, operands, text_methods
 from gymjax._compiler.rules.context import MAX_CASES, Context
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.text_methods import run_for_effect
-from gymjax._core.quiet import quietly
 
 _MAX_COMBINATIONS = 64
 NOT_KNOWN = "Text that depends on run-time values cannot be compiled."
@@ -47,18 +43,26 @@ def _cases(ctx: Context, value: Value) -> list[tuple[ir.Node, Value]] | None:
     return cases
 
 
-def make_text(ctx: Context, function: Callable[..., Any], values: Sequence[Value]) -> Value:
-    """`function(*values)`, for a function that only formats."""
+def make_text(
+    ctx: Context,
+    function: Callable[..., Any],
+    values: Sequence[Value],
+    check: Callable[[], Any] | None = None,
+) -> Value:
+    """`function(*values)`, for a function that only formats.
+
+    If the text is not one of a few, `check` does whatever else the call would.
+    """
     try:
         return native.NativeCall(ctx).run(function, tuple(values), {})
     except native.NotKnown:
         pass
-    lost = next((value for value in values if isinstance(value, Unusable)), None)
     choices = [_cases(ctx, value) for value in values]
-    combinations = math.prod(len(each or ()) for each in choices)
-    if lost or None in choices or combinations > _MAX_COMBINATIONS:
-        _raise_as_formatting_would(ctx, function, values)
-        return Unusable(lost.reason) if lost else ctx.unusable(NOT_KNOWN)
+    if None in choices or math.prod(len(each or ()) for each in choices) > _MAX_COMBINATIONS:
+        if check is not None:
+            check()
+        lost = next((value for value in values if isinstance(value, Unusable)), None)
+        return _unknown_text(ctx, lost)
 
     def expand(chosen: tuple) -> Value:
         if len(chosen) == len(values):
@@ -69,63 +73,103 @@ def make_text(ctx: Context, function: Callable[..., Any], values: Sequence[Value
     return expand(())
 
 
-def _raise_as_formatting_would(
-    ctx: Context, function: Callable[..., Any], values: Sequence[Value]
-) -> None:
-    """Whether a format suits a value depends on its type alone, so an example tells."""
-
-    def try_with(chosen: tuple) -> None:
-        if len(chosen) < len(values):
-            ctx.each(values[len(chosen)], lambda option: try_with((*chosen, option)))
-            return
-        with contextlib.suppress(native.NotKnown):
-            examples = [_example(each) for each in chosen]
-            with quietly():
-                ctx.attempt(function, *examples)
-
-    if math.prod(len(options_of(ctx.resolve(value))) for value in values) <= _MAX_COMBINATIONS:
-        try_with(())
-
-
-def _example(value: Value) -> Any:
-    if isinstance(value, Scalar):
-        return value.type(1)
-    if isinstance(value, Array) and not value.extents:
-        return np.ones(value.shape, value.dtype)
-    if isinstance(value, tuple):
-        return rebuild_tuple(type(value), map(_example, value))
-    if not is_known(value):
-        raise native.NotKnown
-    return value
+def _unknown_text(ctx: Context, source: Unusable | None = None) -> Unusable:
+    return Unusable(source.reason if source else ctx.error(NOT_KNOWN), example="1")
 
 
 def concatenate(ctx: Context, parts: Sequence[Value]) -> Value:
     return make_text(ctx, lambda *texts: "".join(texts), parts)
 
 
-def _formatter(function: Callable[..., Any]) -> None:
-    @lowers(function, pure=False)
-    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
-        if function in (str.__mod__, bytes.__mod__) and isinstance(args[1], tuple):
-            run_for_effect(ctx, function, args[1])
-            return make_text(ctx, lambda template, *values: template % values, (args[0], *args[1]))
-        run_for_effect(ctx, function, (*args, *kwargs.values()))
-
-        def call(*values: Any) -> Any:
-            return function(
-                *values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))
-            )
-
-        return make_text(ctx, call, (*args, *kwargs.values()))
+def repeat(ctx: Context, a: Value, b: Value) -> Value:
+    """`a * b`, where one of them is text."""
+    count = b if isinstance(a, str | bytes) else a
+    return make_text(ctx, operator.mul, (a, b), lambda: operands.index_node(ctx, count))
 
 
-for _function in (str, repr, ascii, format, str.format, str.__mod__, bytes.__mod__):
-    _formatter(_function)
+def _show(ctx: Context, function: Any, value: Value, *spec: Value) -> Value:
+    """`format`, `str`, `repr` or `ascii` of a value."""
+
+    def one(option: Value) -> Value:
+        method = text_methods.own_method(function, option)
+        if method is None:
+            return plainly(option)
+        made = text_methods.call_own_method(ctx, method, option, *spec)
+        return _unknown_text(ctx) if function is ascii else made
+
+    def plainly(option: Value) -> Value:
+        def check() -> None:
+            ctx.each(option, lambda each: text_methods.check_format(ctx, each, *spec))
+
+        return make_text(ctx, function, (option, *spec), check)
+
+    options = options_of(ctx.resolve(value))
+    has_methods = any(text_methods.own_method(function, option) for _, option in options)
+    return ctx.each(value, one) if has_methods else plainly(value)
+
+
+lowers(format, pure=False)(lambda ctx, value, spec="", /: _show(ctx, format, value, spec))
+lowers(repr, pure=False)(lambda ctx, value, /: _show(ctx, repr, value))
+lowers(ascii, pure=False)(lambda ctx, value, /: _show(ctx, ascii, value))
+lowers(object.__str__, pure=False)(lambda ctx, value, /: _show(ctx, repr, value))
+lowers(object.__repr__, BaseException.__str__, pure=False)(lambda ctx, value, /: _unknown_text(ctx))
+
+
+@lowers(str, pure=False)
+def _str(ctx: Context, value: Value = "", /, *coding: Value, **options: Value) -> Value:
+    if not coding and not options:
+        return _show(ctx, str, value)
+    options = {name: ctx.known(option) for name, option in options.items()}
+    return ctx.attempt(str, *ctx.known((value, *coding)), **options)
+
+
+def _fill(ctx: Context, fill: Callable[..., Any], values: tuple) -> Value:
+    return make_text(ctx, fill, values, lambda: text_methods.check_template(ctx, fill, values))
+
+
+@lowers(str.format, pure=False)
+def _fill_braces(ctx: Context, template: Value, /, *args: Value, **kwargs: Value) -> Value:
+    template = ctx.usable(template)
+
+    def fill(*values: Any) -> str:
+        named = dict(zip(kwargs, values[len(args) :], strict=True))
+        return template.format(*values[: len(args)], **named)
+
+    return _fill(ctx, fill, (*args, *kwargs.values()))
+
+
+@lowers(str.__mod__, bytes.__mod__, pure=False)
+def _fill_percents(ctx: Context, template: Value, values: Value, /) -> Value:
+    template, values = ctx.usable(template), ctx.single(values)
+    if isinstance(values, ListObject) and values.cls is tuple:
+        ctx.refuse("Filling a template from a tuple of run-time length is not compiled.")
+    if isinstance(values, tuple):
+        return _fill(ctx, lambda *each: template % each, values)
+    return _fill(ctx, lambda value: template % value, (values,))
 
 
 @lowers(str.join, pure=False)
-def _join(ctx: Context, separator: str, parts: Value) -> Value:
+def _join(ctx: Context, separator: Value, parts: Value) -> Value:
     items = ctx.call(tuple, parts)
+
+    def require_text(item: Value) -> None:
+        ctx.each(item, lambda one: text_methods.require_text(ctx, one, "expected str instance"))
+
+    def check() -> None:
+        if not (isinstance(items, Unusable) and isinstance(items.example, str)):
+            iteration.for_each(ctx, items, require_text)
+
     if not isinstance(items, tuple):
-        return make_text(ctx, str.join, (separator, items))
-    return make_text(ctx, lambda *texts: separator.join(texts), items)
+        return make_text(ctx, str.join, (separator, items), check)
+    return make_text(ctx, lambda between, *texts: between.join(texts), (separator, *items), check)
+
+
+@lowers(chr)
+def _character(ctx: Context, code: Value, /) -> Value:
+    number = operands.index_node(ctx, code)
+
+    def check() -> None:
+        outside = ir.or_(ir.less(number, 0), ir.less(sys.maxunicode, number))
+        ctx.fail_if(outside, ValueError, "chr() arg not in range(0x110000)")
+
+    return make_text(ctx, chr, (scalar(ctx.settled(number), int),), check)
