@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gymjax._core.release import release
+from gymjax._core.saving import require_replaceable
 from gymjax._run.settings import Settings
 from gymjax._run.video import DEFAULT_STEPS
 from gymjax.config._parse import Scalar
@@ -167,6 +168,12 @@ def _gif(text: str) -> Path:
         raise argparse.ArgumentTypeError(f"expected a file name that ends in .gif, got {text!r}")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise argparse.ArgumentTypeError(f"cannot write {text}: check its folder")
+    try:
+        require_replaceable(path)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(
+            f"cannot write {text}: {error.strerror or error}"
+        ) from None
     return path
 
 

@@ -56,7 +56,7 @@ def _check(settings: Settings, namespace: argparse.Namespace, progress: Progress
 
 
 def _explain(settings: Settings, namespace: argparse.Namespace, progress: Progress) -> Output:
-    if settings.values["params"]:
+    if settings.names("params"):
         cause = "explain lists the env's own values, not these."
         warnings.warn(str(settings.error(("params",), cause)), stacklevel=1)
     progress("compiling", None)

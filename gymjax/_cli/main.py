@@ -1,7 +1,6 @@
 """From a command line to printed output and an exit code."""
 
 import argparse
-import contextlib
 import json
 import math
 import os
@@ -13,7 +12,8 @@ from typing import Any
 
 from gymjax._cli.arguments import parse, settings_of
 from gymjax._cli.commands import COMMANDS, Output
-from gymjax._cli.terminal import Terminal
+from gymjax._cli.relay import relaying_output
+from gymjax._cli.terminal import Terminal, inert
 from gymjax._run.exceptions import describe_with_type
 from gymjax.config import ConfigError
 
@@ -31,32 +31,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.path.append(os.getcwd())
     terminal = Terminal(sys.stderr)
     try:
-        output = _perform(namespace, terminal)
+        output = _perform(namespace)
     except KeyboardInterrupt:
         terminal.say("error", "interrupted")
         return INTERRUPTED
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # An env may call `sys.exit`.
         if namespace.traceback:
-            traceback.print_exc()
+            terminal.write(traceback.format_exc())
         is_input = isinstance(error, ConfigError)
         terminal.say("error", str(error) if is_input else describe_with_type(error))
         return BAD_INPUT if is_input else FAILED
-    _print(json.dumps(_finite(output.data), indent=2) if namespace.json else output.text)
+    _print(json.dumps(_finite(output.data), indent=2) if namespace.json else inert(output.text))
     return 0 if output.ok else FAILED
 
 
-def _perform(namespace: argparse.Namespace, terminal: Terminal) -> Output:
+def _perform(namespace: argparse.Namespace) -> Output:
     # What an env prints must not mix with the result, which a program may be reading.
-    with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
+    with warnings.catch_warnings(), relaying_output() as terminal:
         warnings.showwarning = terminal.show_warning
         try:
             settings = settings_of(namespace)
         except OSError as error:
             raise ConfigError(f"{namespace.env}: {error.strerror}.") from error
-        try:
-            return COMMANDS[namespace.command](settings, namespace, terminal.progress)
-        finally:
-            terminal.clear()
+        return COMMANDS[namespace.command](settings, namespace, terminal.progress)
 
 
 def _finite(data: Any) -> Any:

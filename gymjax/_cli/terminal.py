@@ -1,12 +1,21 @@
 """What the command says on standard error while it works."""
 
 import re
+import threading
 import time
 from typing import Any, TextIO
 
 _BAR_WIDTH = 24
 _REDRAW_SECONDS = 0.1
-_GYMNASIUM_DECORATION = re.compile(r"\x1b\[[0-9;]*m(WARN: )?")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# Controls but for tab and newline, marks that turn the direction of text, and stray bytes.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """`text` without colours, and with whatever else a terminal would obey spelt out."""
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class Terminal:
@@ -15,9 +24,11 @@ class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._shown = ""
+        self._is_mid_line = False
         self._activity: str | None = None
         self._began = self._drawn = self._first_fraction = 0.0
         self._warned: set[str] = set()
+        self._lock = threading.RLock()
 
     def progress(self, activity: str, fraction: float | None = None) -> None:
         now = time.monotonic()
@@ -39,20 +50,28 @@ class Terminal:
         self._draw("")
 
     def say(self, kind: str, message: str) -> None:
-        shown = self._shown
-        self.clear()
-        print(f"gymjax: {kind}: {message}", file=self._stream)
-        self._draw(shown)
+        self.write(f"gymjax: {kind}: {message}\n")
+
+    def write(self, text: str) -> None:
+        """Show `text`, which may be an env's, above the line of progress."""
+        with self._lock:
+            shown = self._shown
+            self.clear()
+            self._stream.write(inert(text))
+            self._stream.flush()
+            self._is_mid_line = not text.endswith("\n")
+            self._draw(shown)
 
     def show_warning(self, message: Any, *_: Any, **__: Any) -> None:
         """In the place of `warnings.showwarning`: each text once, without a line of our source."""
-        text = _GYMNASIUM_DECORATION.sub("", str(message))
+        text = _COLOUR.sub("", str(message)).removeprefix("WARN: ")
         if text not in self._warned:
             self._warned.add(text)
             self.say("warning", text)
 
     def _draw(self, text: str) -> None:
-        if self._stream.isatty() and text != self._shown:
-            self._stream.write(f"\r{' ' * len(self._shown)}\r{text}")
-            self._stream.flush()
-            self._shown = text
+        with self._lock:
+            if self._stream.isatty() and text != self._shown and not self._is_mid_line:
+                self._stream.write(f"\r{' ' * len(self._shown)}\r{text}")
+                self._stream.flush()
+                self._shown = text

@@ -1,28 +1,30 @@
 """From the settings of a run to its env and params."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 import gymnasium as gym
 import jax
+import numpy as np
 
 from gymjax import wrappers
 from gymjax._core.env import Env
 from gymjax._core.extras import naming_missing_extras
 from gymjax._registered import Registered
-from gymjax._run.factory import Factory, Part, as_declared, constructor_of, parameters_of
+from gymjax._run.arguments import Declared, declarations, parameters_of
+from gymjax._run.factory import Factory, Part, constructor_of
 from gymjax._run.lookup import anchored, classes_in, import_source
 from gymjax._run.settings import Settings
 from gymjax._wrap import wrap
 from gymjax.config._errors import KeyPath, suggest
 
 # Arguments that `gym.make` keeps for itself.
-_MAKE_ARGUMENTS = ("max_episode_steps", "disable_env_checker")
-_FLAG_WORDS = ("yes", "no", "on", "off", "true", "false")
-_NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,_]*([eE][-+]?[0-9]+)?")
+_MAKE_ARGUMENTS = {
+    "max_episode_steps": Declared(int | None),
+    "disable_env_checker": Declared(bool | None),
+}
 
 
 @attrs.frozen
@@ -62,7 +64,9 @@ def build_env(settings: Settings, drawing: Drawing | None = None) -> Built:
 def build_params(settings: Settings, env: Env) -> Any:
     """The env's params with the settings' changes, or None if there are none."""
     params = None
-    for name, value in settings.values["params"].items():
+    defaults = {name: getattr(env.params, name, 0.0) for name in settings.names("params")}
+    declared = {name: Declared(default=_in_numpy(value)) for name, value in defaults.items()}
+    for name, value in settings.arguments(("params",), declared).items():
         if not hasattr(env.params, "replace"):
             raise settings.error(("params", name), "this env has no params that can be replaced.")
         with settings.blaming("params", name):
@@ -72,16 +76,18 @@ def build_params(settings: Settings, env: Env) -> Any:
     return params
 
 
+def _in_numpy(param: Any) -> Any:
+    return np.asarray(param)[()] if isinstance(param, jax.Array | np.ndarray) else param
+
+
 def _env_part(settings: Settings, draws: bool) -> Part:
     with settings.blaming("env"), naming_missing_extras():
         target = anchored(settings.values["env"], settings.folder_of(("env",)))
         constructor, is_id = _find_env(target)
-    kwargs = settings.values["kwargs"]
+    kwargs = _arguments(settings, ("kwargs",), constructor, extra=_MAKE_ARGUMENTS if is_id else {})
     if draws and constructor and any(p.name == "render_mode" for p in parameters_of(constructor)):
         kwargs = {"render_mode": "rgb_array"} | kwargs
-    own = {name: v for name, v in kwargs.items() if not (is_id and name in _MAKE_ARGUMENTS)}
-    _require_accepted(settings, ("kwargs",), own, constructor)
-    return Part(target, as_declared(constructor, kwargs), is_id)
+    return Part(target, kwargs, is_id)
 
 
 def _find_env(target: str) -> tuple[Callable | None, bool]:
@@ -118,8 +124,7 @@ def _gymnasium_wrappers(settings: Settings, env: gym.Env) -> tuple[Part, ...]:
             with settings.blaming(*path, "name"):
                 target = anchored(wrapper["name"], settings.folder_of((*path, "name")))
                 target, cls = _find_gymnasium_wrapper(target)
-            _require_accepted(settings, (*path, "kwargs"), wrapper["kwargs"], cls, skip=1)
-            parts.append(Part(target, as_declared(cls, wrapper["kwargs"])))
+            parts.append(Part(target, _arguments(settings, (*path, "kwargs"), cls, skip=1)))
             with settings.blaming(*path):
                 env = parts[-1](env)
     finally:
@@ -168,7 +173,8 @@ def _require_native_settings(settings: Settings) -> None:
 
 
 def _in_gymjax_wrapper(settings: Settings, path: KeyPath, wrapper: dict, env: Env) -> Env:
-    name, names = wrapper["name"], [name for name in wrappers.__all__ if name != "AutoReset"]
+    name = wrapper["name"]
+    names = [each for each in wrappers.__all__ if each not in ("AutoReset", "Wrapper")]
     if name not in names:
         if name == "AutoReset":
             advice = "A run resets its episodes by itself: leave AutoReset out."
@@ -178,34 +184,27 @@ def _in_gymjax_wrapper(settings: Settings, path: KeyPath, wrapper: dict, env: En
             advice = suggest(name, names)
         raise settings.error((*path, "name"), f"{name!r} is not one of the choices. {advice}")
     cls = getattr(wrappers, name)
-    _require_accepted(settings, (*path, "kwargs"), wrapper["kwargs"], cls, skip=1)
+    kwargs = _arguments(settings, (*path, "kwargs"), cls, skip=1)
     with settings.blaming(*path):
-        return cls(env, **as_declared(cls, wrapper["kwargs"]))
+        return cls(env, **kwargs)
 
 
-def _require_accepted(
-    settings: Settings, path: KeyPath, kwargs: dict, constructor: Callable | None, skip: int = 0
-) -> None:
-    """Refuse an argument that `constructor` does not take, after its first `skip` parameters."""
+def _arguments(
+    settings: Settings,
+    path: KeyPath,
+    constructor: Callable | None,
+    skip: int = 0,
+    extra: Mapping[str, Declared] | None = None,
+) -> dict[str, Any]:
+    """The arguments at `path`: those of `constructor` after its first `skip`, and `extra` ones."""
+    extra = dict(extra or {})
     if constructor is None:
-        return
+        return settings.arguments(path, extra)
     parameters = {parameter.name: parameter for parameter in parameters_of(constructor)[skip:]}
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for name, value in kwargs.items():
-        if name not in parameters and not takes_any:
+    for name in settings.names(*path):
+        if name not in parameters and name not in extra and not takes_any:
             owner = getattr(constructor, "__name__", "The constructor")
             cause = f"{owner} takes no such argument. {suggest(name, parameters)}"
             raise settings.error((*path, name), cause)
-        if name in parameters and (cause := _misread_text(value, parameters[name].default)):
-            raise settings.error((*path, name), cause)
-
-
-def _misread_text(value: Any, default: Any) -> str | None:
-    """Why `value` is text that was meant as a flag or a number, which few constructors notice."""
-    if not isinstance(value, str):
-        return None
-    if isinstance(default, bool) and value.lower() in _FLAG_WORDS:
-        return f"expected true or false, without quotes. The text {value!r} would count as true."
-    if isinstance(default, int | float) and _NUMBER_LIKE.fullmatch(value):
-        return f"expected a number such as 1.5, without quotes, but found the text {value!r}."
-    return None
+    return settings.arguments(path, declarations(constructor) | extra)

@@ -1,16 +1,22 @@
 """A validated run config that remembers where each of its settings was written."""
 
 import contextlib
+import copy
+import functools
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from gymjax._run.arguments import Declared, as_declared, with_types
 from gymjax._run.exceptions import describe
 from gymjax._run.schema import RunConfig
 from gymjax.config import ConfigError, HyperParameters
-from gymjax.config._errors import KeyPath, dotted, located
+from gymjax.config._build import build
+from gymjax.config._errors import BadSetting, KeyPath, dotted, located
 from gymjax.config._files import read_file
+from gymjax.config._hyperparameters import as_config
 from gymjax.config._overrides import apply_overrides, place_of_argument
 from gymjax.config._parse import Scalar
 
@@ -18,7 +24,10 @@ Source = HyperParameters | Mapping[str, Any] | str | os.PathLike[str]
 
 
 class Settings:
-    """`values` is the config as plain dicts, after `overrides` such as `rollout.num_envs=64`."""
+    """`values` is the config as plain dicts, after `overrides` such as `rollout.num_envs=64`.
+
+    What the text under `kwargs` and `params` means depends on the env, so `arguments` reads that.
+    """
 
     def __init__(self, source: Source, overrides: Iterable[str] = ()) -> None:
         self._overrides = _require_overrides(overrides)
@@ -32,7 +41,36 @@ class Settings:
                 "For an env that exists already, use gymjax.rollout."
             )
         self._written = source
-        self.values = apply_overrides(source, self._overrides, RunConfig).get_keys()
+        self._is_loaded = isinstance(source, HyperParameters)
+        inputs = source.get_keys() if isinstance(source, HyperParameters) else source
+        self._unread: dict[KeyPath, Mapping] = {}
+        config = apply_overrides(inputs, self._overrides, RunConfig, self._set_aside)
+        self.values = config.get_keys()
+
+    def names(self, *path: Any) -> list[str]:
+        """The keys of the `kwargs` or `params` at `path`."""
+        return list(map(str, self._section(path)))
+
+    def arguments(self, path: KeyPath, declared: Mapping[str, Declared]) -> dict[str, Any]:
+        """The `kwargs` or `params` at `path`, in the types that are `declared` for them."""
+        typed, texts = {}, {}
+        for key, written in self._section(path).items():
+            name, expected = str(key), declared.get(key, Declared())
+            try:
+                value = with_types(written, expected, (*path, name))
+            except BadSetting as error:
+                raise self.error(error.path, error.cause) from None
+            if expected.is_text and expected.is_annotated:
+                self._require_text((*path, name), written, value)
+            if expected.is_text and isinstance(value, str) and _is_plain_text(value):
+                texts[name] = str(value)  # A config would take that under `dtype` for a dtype.
+            else:
+                typed[key] = value
+        values = as_config(build(typed, dict[str, Any], path)).get_keys() | texts
+        return {
+            name: as_declared(values[name], declared.get(name, Declared()))
+            for name in self.names(*path)
+        }
 
     def folder_of(self, path: KeyPath) -> Path:
         """What a relative file name at `path` is relative to."""
@@ -52,6 +90,30 @@ class Settings:
         except Exception as error:
             raise self.error(path, describe(error)) from error
 
+    def _set_aside(self, inputs: Any, path: KeyPath = ()) -> Any:
+        """A copy of `inputs` in which each `kwargs` and `params` is empty."""
+        if isinstance(inputs, Mapping) and path[-1:] in (("kwargs",), ("params",)):
+            self._unread[path] = inputs
+            return {}
+        if len(path) > 2 or not isinstance(inputs, Mapping | list | tuple):
+            return inputs
+        if isinstance(inputs, Mapping):
+            result: Any = copy.copy(inputs) if isinstance(inputs, dict) else dict(inputs)
+        else:
+            result = copy.copy(inputs) if isinstance(inputs, list) else list(inputs)
+        for key in result if isinstance(result, dict) else range(len(result)):
+            result[key] = self._set_aside(result[key], (*path, key))
+        return result
+
+    def _section(self, path: KeyPath) -> Mapping:
+        return self._unread.get(path) or functools.reduce(operator.getitem, path, self.values)
+
+    def _require_text(self, path: KeyPath, written: Any, value: Any) -> None:
+        # Python's own values arrive as in `gym.make`. Those of a loaded config were text once.
+        was_text = hasattr(written, "place") or self._is_loaded
+        if was_text and isinstance(value, int | float | dict | list):
+            raise self.error(path, f"expected text, but found {value!r}. Put it in quotes.")
+
     def _override_of(self, path: KeyPath) -> str | None:
         """The last override that sets `path`, a part of it or a section around it."""
         setting = f"{dotted(path)}."
@@ -60,6 +122,10 @@ class Settings:
             if setting.startswith(key) or key.startswith(setting):
                 return override
         return None
+
+
+def _is_plain_text(value: str) -> bool:
+    return not isinstance(value, Scalar) or value.tag == "!!str"
 
 
 def _require_overrides(overrides: Any) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from gymjax._compiler.program.drawing import NotKeptError
 from gymjax._core.extras import how_to_install, is_installed
+from gymjax._core.saving import save_bytes
 from gymjax._run.build import Built, Drawing, build_env, build_params
 from gymjax._run.run import Progress
 from gymjax._run.settings import Settings
@@ -49,7 +50,7 @@ def record_video(settings: Settings, path: Path, num_steps: int, progress: Progr
     rate = built.metadata.get("render_fps") or 30
     data, duration = io.BytesIO(), max(1000 / rate, _SHORTEST_FRAME_MS)
     frames[0].save(data, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-    path.write_bytes(data.getvalue())
+    save_bytes(path, data.getvalue())
 
 
 def _frames(settings: Settings, built: Built, num_steps: int, progress: Progress) -> list[Any]:

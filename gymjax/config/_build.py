@@ -24,12 +24,13 @@ def check_schema(schema: Any) -> Any:
     return schema
 
 
-def build(values: Any, schema: Any) -> Section:
-    """Validate a mapping, a parsed file or a section against `schema`."""
+def build(values: Any, schema: Any, path: KeyPath = ()) -> Section:
+    """Validate a mapping, a parsed file or a section against `schema`. Errors begin at `path`."""
     reader = InputReader(_adopt)
     try:
-        inputs = reader.read(values, schema)
-        return Freezer(_validate_part).freeze(validate(inputs, schema, reader), schema, inputs)
+        inputs = reader.read(values, schema, path)
+        validated = validate(inputs, schema, reader, path)
+        return Freezer(validate_part).freeze(validated, schema, inputs, path)
     except BadSetting as error:
         place = reader.place_of(error.path)
         raise ConfigError(located(place, error.path, error.cause)) from None
@@ -38,7 +39,7 @@ def build(values: Any, schema: Any) -> Section:
 def from_instance(instance: Any) -> Section:
     """Freeze a model or dataclass instance with the values that it has now."""
     try:
-        section = Freezer(_validate_part).freeze(instance, type(instance))
+        section = Freezer(validate_part).freeze(instance, type(instance))
     except BadSetting as error:
         raise ConfigError(located(None, error.path, error.cause)) from None
     # Only the verdict is used, since a validator that scales a value would scale it twice.
@@ -46,7 +47,8 @@ def from_instance(instance: Any) -> Section:
     return section
 
 
-def _validate_part(value: Any, annotation: Any, path: KeyPath) -> Any:
+def validate_part(value: Any, annotation: Any, path: KeyPath) -> Any:
+    """One value as its declared type, not yet frozen."""
     reader = InputReader(_adopt)
     return validate(reader.read(value, annotation, path), annotation, reader, path)
 

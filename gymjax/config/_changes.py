@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 from gymjax.config import _schema
 from gymjax.config._build import from_instance
 from gymjax.config._errors import ConfigError, KeyPath, located, unknown_key
+from gymjax.config._freeze import section_of
 from gymjax.config._limits import MAX_DEPTH, TOO_DEEP
-from gymjax.config._parse import Entries, Scalar
+from gymjax.config._parse import Entries, Scalar, set_in_place
 from gymjax.config._section import Section
 
 
@@ -23,8 +24,7 @@ class _Merger:
     def merge(self, base: Any, changes: Mapping[Any, Any], annotation: Any, path: KeyPath) -> Any:
         if len(path) >= MAX_DEPTH:
             _refuse(None, path[:1], f"{TOO_DEEP}.")
-        if _schema.is_record_instance(base):
-            base = from_instance(base)
+        base = from_instance(base) if _schema.is_record_instance(base) else section_of(base)
         if isinstance(base, list | tuple):
             return self._merge_items(base, changes, annotation, path)
         current = base.values if isinstance(base, Section) else {}
@@ -45,6 +45,7 @@ class _Merger:
         # In a mapping of numbers, a dot can only be part of a name.
         value_types = _schema.options(_schema.child_annotation(layout, None))
         is_flat = all(option in (int, float) for option in value_types)
+        restated = []
         for written, change in changes.items():
             name, rest = (written, None) if is_flat else _split(written, [*result, *current])
             key = _existing_key(name, [*result, *current], layout)
@@ -57,10 +58,15 @@ class _Merger:
             elif key not in result:
                 default = _schema.fields_of(layout)[field].default if field else lambda: None
                 old = current[key] if key in current else default()
-            if rest is None and isinstance(key, Scalar):
-                result.pop(key, None)  # so that an error points at the change, not at the file
             expected = _schema.child_annotation(layout, field)
             result[key] = self._changed(old, rest, change, expected, (*path, key))
+            if rest is None:
+                restated.append(key)
+                if isinstance(key, Scalar):  # An error points at the change, not at the file.
+                    set_in_place(result, key, result[key])
+        if set(restated) == set(result):  # A change that lists every key gives their order too.
+            for key in restated:
+                result[key] = result.pop(key)
         return result
 
     def _merge_items(

@@ -1,13 +1,10 @@
 """Loading and saving config files."""
 
-import contextlib
 import os
 import re
-import secrets
-import shutil
-from pathlib import Path
 from typing import Any
 
+from gymjax._core.saving import save_bytes
 from gymjax.config._build import build, check_schema, plain_inputs, reproducible
 from gymjax.config._errors import ConfigError, located
 from gymjax.config._hyperparameters import HyperParameters, as_config, as_section
@@ -43,7 +40,7 @@ def read_file(path: str | os.PathLike[str]) -> Entries:
 def _parse_bytes(data: bytes, name: str) -> Entries:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{name}: over the limit of {MAX_BYTES:,} bytes for a config file.")
-    text, damaged = decode(data, name)
+    text, encoding = decode(data, name)
     if not text.strip():
         # More often what a failed copy leaves than a wish for every default.
         raise ConfigError(f"{name}: the file is empty. To use only the defaults, write {{}} in it.")
@@ -52,7 +49,7 @@ def _parse_bytes(data: bytes, name: str) -> Entries:
             f"{name}:1: the file has format {header[1]}, and this release reads up to format "
             f"{_FORMAT}. Upgrade gymjax."
         )
-    tree = parse(text, lambda line: f"{name}:{line}", damaged=damaged)
+    tree = parse(text, lambda line: f"{name}:{line}", encoding)
     if tree is None:
         tree = Entries()
         tree.place = f"{name}:1"
@@ -67,7 +64,8 @@ def save(config: HyperParameters, path: str | os.PathLike[str]) -> None:
     """Write `config` as YAML, so that `load` with the same schema returns an equal config.
 
     Makes missing parent folders, and replaces the file in one step, so a failure leaves the old
-    one whole. A config that would not load back exactly raises `ConfigError`.
+    one whole. A write-protected file raises `PermissionError`, and a config that would not load
+    back exactly `ConfigError`.
     """
     section, name = as_section(config), os.fspath(path)
     if name.lower().endswith(_OTHER_FORMATS):
@@ -77,7 +75,7 @@ def save(config: HyperParameters, path: str | os.PathLike[str]) -> None:
     except ConfigError:
         # The schema transforms what it reads, so only the original inputs lead back to the values.
         data = _verified_bytes(plain_inputs(reproducible(section)), section, name)
-    _write_atomically(data, Path(os.path.realpath(name)))
+    save_bytes(name, data)
 
 
 def _verified_bytes(settings: Any, section: Section, name: str) -> bytes:
@@ -91,21 +89,3 @@ def _verified_bytes(settings: Any, section: Section, name: str) -> bytes:
         cause = f"{ours!r} would load as {theirs!r}. Give it a field of its type in a schema."
         raise ConfigError(f"{name} was not saved: {located(None, path, cause)}")
     return data
-
-
-def _write_atomically(data: bytes, target: Path) -> None:
-    if target.exists() and not target.is_file():
-        raise OSError(f"{target} is not a regular file, so a config cannot take its place.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Not tempfile, whose files only their owner can read.
-    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -84,7 +84,9 @@ class Freezer:
                 raise BadSetting((*path, key), "a key must be a single value.")
         keys = _schema.key_annotation(layout)
         values = {self._single(key, keys, (*path, key)): item for key, item in value.items()}
-        return self._section(values, layout, inputs, path, derived=[])
+        # pydantic puts the keys of a TypedDict in their declared order, but not in a default.
+        declared = {key: values[key] for key in _schema.fields_of(layout) if key in values}
+        return self._section(declared | values, layout, inputs, path, derived=[])
 
     def _section(
         self, values: dict[Any, Any], layout: Any, inputs: Any, path: KeyPath, derived: list[str]

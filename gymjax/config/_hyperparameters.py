@@ -57,7 +57,7 @@ class HyperParameters:
     def get_keys(self) -> dict[Any, Any]:
         """Return the settings as new nested dicts. Altering them does not alter the config.
 
-        Keys are sorted, as JAX sorts those of a dict, so that equal configs behave alike.
+        Keys are in the order in which they were written, or in which the schema declares them.
         """
         return _to_dict(self._section)
 
@@ -138,11 +138,7 @@ def _map_sections(function: Callable[[Section], Any], value: Any) -> Any:
 
 
 def _to_dict(section: Section) -> dict[Any, Any]:
-    def rank(key: Any) -> tuple[str, Any]:
-        return type(key).__name__, key if type(key) in (int, str) else repr(key)
-
-    keys = sorted(section.values, key=rank)
-    return {key: _map_sections(_to_dict, section.values[key]) for key in keys}
+    return {key: _map_sections(_to_dict, value) for key, value in section.values.items()}
 
 
 def replace(config: HyperParameters, changes: Mapping[Any, Any]) -> HyperParameters:

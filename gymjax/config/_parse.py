@@ -22,6 +22,7 @@ _OCTAL_OR_BASE_60 = re.compile(r"[-+]?(0[0-7_]+|[0-9][0-9_]*(:[0-5]?[0-9])+(\.[0
 _FALSE_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u2060\u3000\ufeff"
 _CURLY_QUOTED = re.compile("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
 _DIGIT_GROUP = re.compile("[0-9],0[0-9]+")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _BLANK_REST = re.compile(r"[ \t]*[#\n\0]")
 
 
@@ -45,8 +46,10 @@ class Entries(dict[Any, Any]):
     place: str
 
 
-def parse(text: str, place_of_line: Callable[[int], str], *, damaged: bool = False) -> Any:
+def parse(text: str, place_of_line: Callable[[int], str], encoding: str = "UTF-8") -> Any:
     """Parse one document into `Entries`, `Items` and `Scalar`s, or None if there is none."""
+    text, stray_bytes = _STRAY_BYTE.subn("\ufffd", text)
+    damaged = encoding if stray_bytes else None
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner = _TabTolerantScanner
     try:
@@ -117,11 +120,11 @@ class _Anchored(NamedTuple):
 
 class _TreeBuilder:
     def __init__(
-        self, stream: Iterator[Any], place_of_line: Callable[[int], str], damaged: bool
+        self, stream: Iterator[Any], place_of_line: Callable[[int], str], damaged: str | None
     ) -> None:
         self._events = stream
         self._place_of_line = place_of_line
-        self._damaged = damaged
+        self._damaged = damaged  # The encoding, if U+FFFD stands for bytes that are not of it.
         self._declares_yaml_1_1 = False
         self._anchors: dict[str, _Anchored | None] = {}  # None while the node is still open
         self._values = self._characters = self._deepest = 0
@@ -208,7 +211,7 @@ class _TreeBuilder:
     def _scalar(self, event: Any) -> Scalar:
         text = event.value
         if self._damaged and "\ufffd" in text:
-            self._refuse(event, "this text is not UTF-8. Save the file as UTF-8.")
+            self._refuse(event, f"this text is not {self._damaged}. Save the file as UTF-8.")
         tag = self._tag(event, _SCALAR_TAGS) or ("!!str" if event.style else None)
         if tag is None:
             self._refuse_lookalikes(event, text)
@@ -232,7 +235,6 @@ class _TreeBuilder:
 def _entries(keys_and_values: list[Any]) -> Entries:
     entries = Entries()
     first_places: dict[str, str] = {}
-    inherited: list[Any] = []
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         if not isinstance(key, Scalar):
             raise ConfigError(f"{key.place}: a key must be a single value, not a list or mapping.")
@@ -242,12 +244,20 @@ def _entries(keys_and_values: list[Any]) -> Entries:
             )
         first_places[key] = key.place
         if key == "<<" and key.tag is None:
-            inherited = value if isinstance(value, Items) else [value]
+            inherited: list[Any] = value if isinstance(value, Items) else [value]
             if not all(isinstance(source, Entries) for source in inherited):
                 raise ConfigError(f"{key.place}: << takes a mapping or a list of mappings.")
+            for source in inherited:
+                entries.update({name: item for name, item in source.items() if name not in entries})
         else:
-            entries[key] = value
-    for source in inherited:
-        for key, value in source.items():
-            entries.setdefault(key, value)
+            set_in_place(entries, key, value)
     return entries
+
+
+def set_in_place(entries: dict[Any, Any], key: Any, value: Any) -> None:
+    """`entries[key] = value`, where `key` takes the place of an equal one, written elsewhere."""
+    if key in entries:
+        items = [(key if old == key else old, item) for old, item in entries.items()]
+        entries.clear()
+        entries.update(items)
+    entries[key] = value

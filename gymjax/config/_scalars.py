@@ -4,15 +4,21 @@ import decimal
 import math
 import re
 import types
-import warnings
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gymjax.config._ambiguity import (
+    BOOL_WORDS,
+    NOT_FINITE_WORDS,
+    refuse_ambiguous_number,
+    refuse_ambiguous_time,
+    refuse_ambiguous_word,
+)
 from gymjax.config._dtypes import annotates_dtype, is_dtype_like, to_dtype
-from gymjax.config._errors import BadSetting, KeyPath, located, suggest
+from gymjax.config._errors import BadSetting, KeyPath, suggest
 from gymjax.config._parse import Scalar
 from gymjax.config._schema import class_of, is_record, is_subclass, literals, options
 from gymjax.config._section import TEXT_LIKE
@@ -27,13 +33,6 @@ _CONSTANTS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
-_BOOL_WORDS = {"yes": True, "on": True, "no": False, "off": False}
-# Strings in YAML 1.2, though other tools write them for the value on the right.
-LOOKALIKES = {
-    **{word: str(value).lower() for word, value in _BOOL_WORDS.items()},
-    **{sign + word: f"{sign}.inf" for sign in ("", "-") for word in ("inf", "infinity")},
-    "nan": ".nan",
-}
 _TAG_TYPES = {"!!int": int, "!!float": float, "!!bool": bool, "!!null": types.NoneType}
 
 
@@ -46,27 +45,36 @@ def read_scalar(scalar: Scalar, annotation: Any, path: KeyPath, *, is_key: bool 
     kinds = {type(choice) for choice in choices}.union(o for o in allowed if isinstance(o, type))
     if text in choices:
         return text
-    if text.lower() in _BOOL_WORDS and bool in kinds:
-        return _BOOL_WORDS[text.lower()]
+    if text.lower() in BOOL_WORDS and bool in kinds:
+        return BOOL_WORDS[text.lower()]
     if text == "None" and types.NoneType in kinds:
         return None
     if Any in allowed:
-        if not is_key:
-            _warn_if_ambiguous(scalar, path)
-        return _by_spelling(text, path)
+        value = by_spelling(text, path)
+        if type(value) in (int, float):
+            refuse_ambiguous_number(text, value, path)
+        elif type(value) is str and not is_key:
+            refuse_ambiguous_word(text, path)
+        return value
     if _CONSTANTS.get(text, ...) is None:
         return None if text or types.NoneType in kinds else _left_blank(allowed)
     if any(issubclass(kind, Enum) and text in _names_and_values(kind) for kind in kinds):
         return text
     wants_text = any(kind is str or issubclass(kind, TEXT_LIKE) for kind in kinds)
+    if not kinds & {str, int, float}:
+        refuse_ambiguous_time(text, kinds, path)
     if wants_text and not kinds & {bool, int, float}:
         return text
-    value = _by_spelling(text, path)
+    value = by_spelling(text, path)
+    fits = type(value) in kinds or (type(value) is int and float in kinds)
+    if str in kinds and fits and type(value) in (int, float):
+        refuse_ambiguous_number(text, value, path)
+    if {str, float} <= kinds and text.lower() in NOT_FINITE_WORDS:
+        refuse_ambiguous_word(text, path)
     if type(value) is float and int in kinds and float not in kinds and math.isfinite(value):
         exact = decimal.Decimal(text)  # 1e23 is a whole number that no float holds
         if exact == exact.to_integral_value():
             return int(exact)
-    fits = type(value) in kinds or (type(value) is int and float in kinds)
     return text if wants_text and not fits else value
 
 
@@ -79,7 +87,8 @@ def _names_and_values(cls: type[Enum]) -> list[str]:
     return [*cls.__members__, *(member.value for member in cls if isinstance(member.value, str))]
 
 
-def _by_spelling(text: str, path: KeyPath) -> Any:
+def by_spelling(text: str, path: KeyPath) -> Any:
+    """The value of unquoted `text` in YAML 1.2."""
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     if _NOT_FINITE.fullmatch(text):
@@ -107,24 +116,12 @@ def _tagged(scalar: Scalar, path: KeyPath) -> Any:
         return to_dtype(text, path)
     if scalar.tag == "!path":
         return Path(text)
-    value = _by_spelling(text, path)
+    value = by_spelling(text, path)
     if scalar.tag == "!!float" and _DECIMAL.fullmatch(text):
         return float(text)
     if type(value) is not _TAG_TYPES[str(scalar.tag)]:
         raise BadSetting(path, f"{text!r} is not a valid {scalar.tag}.")
     return value
-
-
-def _warn_if_ambiguous(scalar: Scalar, path: KeyPath) -> None:
-    # The string "no" is truthy, so reading it quietly would reverse the author's meaning.
-    other = "null" if scalar == "None" else LOOKALIKES.get(scalar.lower())
-    if other is None:
-        return
-    cause = (
-        f"no schema gives this value a type, so it is the string {str(scalar)!r}. "
-        f"Write {other} if that is what you mean, or put it in quotes."
-    )
-    warnings.warn(located(scalar.place, path, cause), stacklevel=1)
 
 
 def convert(value: Any, annotation: Any, path: KeyPath) -> Any:

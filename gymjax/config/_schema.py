@@ -208,7 +208,7 @@ def sequence_layout(annotation: Any, length: int) -> tuple[type, list[Any]]:
     if not candidates:
         return list, [Any] * length
     container = containers[0] if containers[0] in (tuple, set, frozenset) else list
-    return container, [_union(each) for each in zip(*candidates, strict=True)]
+    return container, [union(each) for each in zip(*candidates, strict=True)]
 
 
 def _item_annotations(option: Any, length: int) -> list[Any]:
@@ -221,5 +221,5 @@ def _item_annotations(option: Any, length: int) -> list[Any]:
     return [arguments[0]] * length
 
 
-def _union(annotations: tuple[Any, ...]) -> Any:
+def union(annotations: tuple[Any, ...]) -> Any:
     return typing.Union[annotations]  # noqa: UP007  # pyright: ignore[reportInvalidTypeArguments]

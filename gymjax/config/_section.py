@@ -26,7 +26,8 @@ class Section:
         self.values = values
         self.inputs = inputs
         self.schema = schema
-        self.identity = frozenset((identity(key), identity(item)) for key, item in values.items())
+        # Code that goes through a mapping sees its order, so that is part of its value.
+        self.identity = tuple((identity(key), identity(item)) for key, item in values.items())
         self.hash = hash(self.identity)
 
     def __eq__(self, other: object) -> bool:

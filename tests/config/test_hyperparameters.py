@@ -47,8 +47,8 @@ def test_neither_the_source_nor_get_keys_can_alter_it():
     assert gymjax.config.replace(config, {}).a.b[0].c == 1
 
 
-def test_equal_configs_list_their_keys_in_one_order():
-    assert list(HyperParameters({"b": 0, 10: 0, "a": 0, 9: 0}).get_keys()) == [9, 10, "a", "b"]
+def test_keys_keep_their_order():
+    assert list(HyperParameters({"b": 0, 10: 0, "a": 0, 9: 0}).get_keys()) == ["b", 10, "a", 9]
 
 
 def test_keys_may_have_the_names_of_dict_methods():

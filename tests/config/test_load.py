@@ -37,7 +37,7 @@ def test_saved_forms_load_like_the_clean_file(load_text, form):
         (Any, "1e-3", 0.001),
         (Any, "1.0e3", 1000.0),
         (Any, "1_000", 1000),
-        (Any, "010", 10),
+        (int, "010", 10),
         (Any, "0x1F", 31),
         (Any, "-.inf", -math.inf),
         (Any, "1:30", "1:30"),
@@ -79,9 +79,9 @@ def test_the_schema_decides_what_text_means(load_text, annotation, text, expecte
 @pytest.mark.parametrize(
     ("word", "meant"), [("no", "false"), ("On", "true"), ("None", "null"), ("-Infinity", "-.inf")]
 )
-def test_an_ambiguous_word_with_no_type_stays_text_and_warns(load_text, word, meant):
-    with pytest.warns(UserWarning, match=rf"run\.yaml:2: kwargs\.on: .*Write {meant}"):
-        assert load_text(f"kwargs:\n  on: {word}\n", Run).kwargs.on == word
+def test_an_ambiguous_word_with_no_type_is_refused(refusal, word, meant):
+    message = refusal(f"kwargs:\n  on: {word}\n", Run)
+    assert message.startswith(f"run.yaml:2: kwargs.on: {word} ") and f"Write {meant} " in message
 
 
 def test_anchors_and_merge_keys(load_text):
@@ -151,7 +151,7 @@ def test_schema_faults_give_file_line_and_cause(refusal, schema, text, start):
         ('// note\n{"a": 1}', 2, "Comments start with #"),
         ("- 1", 1, "mapping"),
         ("[1]: 2", 1, "a key must be a single value"),
-        ("1: a\n01: b", 2, "set twice"),
+        ("1: a\n0x1: b", 2, "set twice"),
         ("a: &base 1\nb: *bsae", 2, "Did you mean 'base'?"),
         ("a: &a [*a]", 1, "inside its own anchor"),
         ("a:\n  <<: 1", 2, "takes a mapping"),

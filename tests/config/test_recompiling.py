@@ -32,7 +32,7 @@ def test_equal_configs_share_one_trace(count_traces, tmp_path):
     equals = [
         HyperParameters(Run()),
         HyperParameters(RunModel()),
-        HyperParameters(dict(reversed(config.get_keys().items()))),
+        HyperParameters(dict(reversed(config.get_keys().items())), Run),
         copy.copy(config),
         copy.deepcopy(config),
         pickle.loads(pickle.dumps(config)),
