@@ -24,7 +24,8 @@ def main(arguments=None):
     parser.add_argument("--rounds", type=int, default=2, help="rounds to play, saving after each")
     args = parser.parse_args(arguments)
 
-    env = AutoReset(NormalizeObservation(gymjax.make("CartPole-v1", backend="jax")))
+    # The vmaps below are over the lanes of one run, which share their statistics.
+    env = AutoReset(NormalizeObservation(gymjax.make("CartPole-v1", backend="jax"), shared=True))
 
     @jax.jit
     def play(states, obs):

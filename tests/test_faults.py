@@ -51,7 +51,7 @@ def drift(backend):
 def played(backend, mode):
     """The env, its last states, and the timesteps of a reset and of `ACTIONS`."""
     env = wrappers.FrameStackObservation(wrappers.TimeLimit(drift(backend), 3), 2)
-    env = wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(env))
+    env = wrappers.NormalizeReward(wrappers.RecordEpisodeStatistics(env), shared=True)
     env = wrappers.AutoReset(env, mode)
     return env, *run(env, ACTIONS)
 

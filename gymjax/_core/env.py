@@ -1,6 +1,7 @@
 """The interface that compiled, host and native envs share."""
 
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core import export, native
-from gymjax._core.actions import conform_action
-from gymjax._core.failure import NO_FAILURE, Failure, mark_failed
+from gymjax._core import export, native, nesting
+from gymjax._core.actions import ACTION_OVERFLOW, admit_action
+from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure, common, mark_failed
 from gymjax._core.immutable import Immutable
 from gymjax._core.leaves import contains_tracer, is_traced
+from gymjax._core.meshes import has_explicit_axes, placed_like, with_auto_axes
 from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
+
+common(ACTION_OVERFLOW)
+
+
+class UnknownFailureError(RuntimeError):
+    """A state holds a failure code that its env does not know."""
 
 
 class Env(Immutable):
@@ -42,6 +50,10 @@ class Env(Immutable):
     _repeats_last: bool = False
     # Whether the innermost env is compiled, so that its code cannot see the other lanes of a batch.
     _is_compiled: bool = False
+    # Whether a wrapper of this env makes each lane depend on the others.
+    _pools_lanes: bool = False
+    # The entries of an episode's last info that a same-step reset does not replace.
+    _lasting_info: tuple[str, ...] = ()
 
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         """Return a native env's first `(state, timestep)`.
@@ -73,7 +85,9 @@ class Env(Immutable):
         """
         if state is not None:
             self._require_own(state)
-        return self._reset(self._stream_for(key), params, state, options)
+        nesting.note_call(self, fresh=state is None)
+        arguments = self._stream_for(key), params, state
+        return self._for_caller(lambda *arguments: self._reset(*arguments, options), *arguments)
 
     def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
         """Advance one transition and return `(state, timestep)`.
@@ -82,12 +96,16 @@ class Env(Immutable):
         `truncated=True` from then on, and `raise_if_failed` says why.
         """
         self._require_own(state)
-        return self._step(state, conform_action(self.action_space, action), params)
+        nesting.note_call(self, fresh=False)
+        return self._for_caller(self._step, *admit_action(self.action_space, state, action), params)
 
     def reseed(self, state: Any, key: jax.Array) -> Any:
         """Return the same state with another random future."""
         _require_single(state)
-        return attrs.evolve(state, stream=Stream.from_key(key))
+        stream = Stream.from_key(key)
+        if nesting.held_states(state.data):
+            self._require_no_host_inside("cannot be reseeded")
+        return attrs.evolve(state, stream=stream, data=nesting.reseeded(state.data, stream))
 
     def raise_if_failed(self, state: Any) -> None:
         """Raise the failure of the first lane of `state` that has one. Call it outside jit."""
@@ -100,7 +118,9 @@ class Env(Immutable):
         codes = np.asarray(state.failure)
         if codes.any():
             lane = tuple(int(index) for index in np.argwhere(codes != NO_FAILURE)[0])
-            raise self._exception(int(codes[lane]), lane)
+            code = int(codes[lane])
+            known = COMMON_FAILURES.get(code)
+            raise self._exception(code, lane) if known is None else known.exception(lane)
 
     def params_for(self, **arguments: Any) -> Any:
         """Return the params that the constructor would compute from `arguments`."""
@@ -109,8 +129,18 @@ class Env(Immutable):
             "Construct another env with these arguments, or use env.params.replace."
         )
 
-    def state_from(self, gym_env: Any, key: jax.Array) -> Any:
-        """Return the state in which the live Python env `gym_env` stands."""
+    def state_from(
+        self,
+        gym_env: Any,
+        key: jax.Array,
+        params: Any = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return the state in which the live Python env `gym_env` stands.
+
+        Its constants must be this env's, under `params`. `options` are as in `import_state`.
+        """
         raise NotImplementedError(
             f"state_from needs an env compiled from Python, and {self._kind()}. "
             "Get a state from env.reset(key)."
@@ -164,6 +194,21 @@ class Env(Immutable):
             lines.append(f"{path}: {shown}")
         return "\n".join(lines)
 
+    def _for_caller(self, method: Callable, *arguments: Any) -> tuple[EnvState, TimeStep]:
+        """`method(*arguments)`, with results that fit the arguments' mesh and can be donated."""
+        is_native = self.backend == "jax" and not self._is_compiled
+        if not is_native and self._innermost is self:
+            return method(*arguments)  # A backend sees to this itself.
+        arrays = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array)]
+        if any(map(has_explicit_axes, arrays)):
+            method = jax.jit(with_auto_axes(method))
+        state, timestep = placed_like(method(*arguments), arrays)
+        # A leaf may also be another leaf, a param, the action or the env's own array.
+        if is_native:
+            return jax.tree.map(jnp.copy, (state, timestep))
+        slots, timestep = jax.tree.map(jnp.copy, (state.wrappers, timestep))
+        return attrs.evolve(state, wrappers=slots), timestep
+
     def _stream_for(self, key: jax.Array) -> Stream:
         """The stream at which `reset(key)` starts."""
         return Stream.from_key(key)
@@ -180,6 +225,7 @@ class Env(Immutable):
         data, timestep = native.call_initial(self, stream.key(RESET_DOMAIN), params, options)
         data, timestep = layout.fit(data, TimeStep(timestep.obs, info=timestep.info), "initial")
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
+        failure = nesting.first_failure(failure, data)
         return EnvState(data, stream, failure), mark_failed(timestep, failure)
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
@@ -190,8 +236,8 @@ class Env(Immutable):
             self, state.stream.key(STEP_DOMAIN), state.data, action, params
         )
         data, timestep = layout.fit(*result, "transition")
-        after = EnvState(data, state.stream.advance(), state.failure)
-        return after, mark_failed(timestep, state.failure)
+        failure = nesting.first_failure(state.failure, data)
+        return EnvState(data, state.stream.advance(), failure), mark_failed(timestep, failure)
 
     # Every automatic reset goes through the next three methods, which wrappers pass inwards. By
     # default they compute both outcomes and select. A backend that has side effects, or that can
@@ -199,6 +245,7 @@ class Env(Immutable):
 
     def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
         """Reset where `mask` holds. Elsewhere the state stays and the timestep means nothing."""
+        self._require_no_host_inside("cannot be reset automatically")
         fresh, first = self._reset(state.stream, params, state, None)
         return select(mask, fresh, state), first
 
@@ -218,8 +265,20 @@ class Env(Immutable):
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
         """Reset where `mask` holds, ignoring the action, and step elsewhere."""
+        self._require_no_host_inside("cannot be reset automatically")
         fresh = self._reset(state.stream, params, state, None)
         return select(mask, fresh, self._step(*discarded_where(mask, state, action, params)))
+
+    def _kept(self, mask: Any, new: EnvState, old: EnvState) -> EnvState:
+        """`new` where `mask` holds. Each wrapper has its say, as lanes may share its statistics."""
+        return select(mask, new, old)
+
+    def _over_lanes(self, device_axes: tuple[str, ...] = ()) -> "Env":
+        """This env, for a caller whose innermost vmap is over the lanes of one run.
+
+        Inside shard_map, `device_axes` are the mesh axes along which those lanes are divided.
+        """
+        return self
 
     @property
     def _episodic(self) -> "Env":
@@ -228,8 +287,24 @@ class Env(Immutable):
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         """The exception that a failure code stands for."""
-        unknown = Failure(RuntimeError, f"Failure code {code} is not of this env.")
-        return self._imported_failures.get(code, unknown).exception(lane)
+        if known := COMMON_FAILURES.get(code) or self._imported_failures.get(code):
+            return known.exception(lane)
+        # A host env has an answer for every code, so it is asked last.
+        for inner in sorted(self._inner_envs(), key=lambda env: env.backend == "host"):
+            if not isinstance(error := inner._exception(code, lane), UnknownFailureError):
+                return error
+        message = (
+            f"Failure code {code} is not of this env. If an env inside it has failed, derive from "
+            "gymjax.wrappers.Wrapper to see why."
+        )
+        return Failure(UnknownFailureError, message).exception(lane)
+
+    def _inner_envs(self) -> list["Env"]:
+        """The envs that a native env calls in `initial` and `transition`."""
+        if type(self).transition is Env.transition:
+            return []
+        layouts = list(self._layouts.values()) or [self._layout(self.params)]
+        return [inner for layout in layouts for inner in layout.inner_envs]
 
     @cached_property
     def _imported_failures(self) -> dict[int, Failure]:
@@ -259,6 +334,11 @@ class Env(Immutable):
         return from_arrays(own, "", like, failed.shape)
 
     @cached_property
+    def _compilations(self) -> OrderedDict:
+        """Where `_rollout.cache` keeps the programs that are to live as long as this env."""
+        return OrderedDict()
+
+    @cached_property
     def _layouts(self) -> dict[Any, native.Layout]:
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(self, name, None), spaces.Space):
@@ -275,6 +355,24 @@ class Env(Immutable):
 
     def _kind(self) -> str:
         return "this env runs on the host" if self.backend == "host" else "this is a native env"
+
+    def _require_no_host_inside(self, consequence: str) -> None:
+        if any(inner.backend == "host" for inner in self._inner_envs()):
+            raise TypeError(
+                f"{type(self).__name__} calls a host env from initial and transition, so it "
+                f"{consequence}. Derive it from gymjax.wrappers.Wrapper."
+            )
+
+    def _require_drivable(self, user: str) -> None:
+        """Raise if `user`, which calls the underscored methods, would go around the env's code."""
+        for name in ("reset", "step"):
+            module = getattr(getattr(self, name), "__module__", None) or ""
+            if not module.startswith("gymjax."):
+                raise TypeError(
+                    f"{type(self).__name__} overrides {name}, which {user} would not call. A "
+                    "native env defines initial and transition. To change another env, derive "
+                    "from gymjax.wrappers.Wrapper."
+                )
 
     def _require_own(self, state: Any) -> None:
         _require_single(state)
@@ -305,6 +403,7 @@ def require_env(env: Any, user: str) -> None:
             f"{user} needs a gymjax.Env, got {type(env).__name__}. "
             "Pass a Gymnasium env through gymjax.wrap first."
         )
+    env._innermost._require_drivable(user)
 
 
 def either(mask: Any, other: Any) -> Any:

@@ -6,9 +6,9 @@ import zlib
 from typing import Any
 
 import attrs
-import jax.numpy as jnp
 import numpy as np
 
+from gymjax._core.select import select
 from gymjax._core.timestep import TimeStep
 
 NO_FAILURE = np.int32(0)
@@ -52,6 +52,16 @@ class Failure:
         return error
 
 
+# The failures that gymjax itself records, in a lane of any env, by code.
+COMMON_FAILURES: dict[int, Failure] = {}
+
+
+def common(failure: Failure) -> Failure:
+    """`failure`, which every env can now explain."""
+    COMMON_FAILURES[failure.code] = failure
+    return failure
+
+
 class _Verbatim(str):
     """Text that `KeyError`, which prints its argument's repr, shows as written."""
 
@@ -64,7 +74,7 @@ def mark_failed(timestep: TimeStep, code: Any) -> TimeStep:
     failed = code != NO_FAILURE
     return attrs.evolve(
         timestep,
-        reward=jnp.where(failed, np.nan, timestep.reward),
+        reward=select(failed, np.nan, timestep.reward),
         terminated=timestep.terminated & ~failed,
         truncated=timestep.truncated | failed,
     )

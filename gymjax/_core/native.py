@@ -1,7 +1,7 @@
 """Running a native env's `initial` and `transition` so that both give one set of types."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
@@ -12,21 +12,28 @@ from gymnasium import spaces
 
 from gymjax._core.actions import action_spec
 from gymjax._core.info import fill_info, unite_info
+from gymjax._core.keys import pytree_dict
 from gymjax._core.leaves import jax_dtype
+from gymjax._core.nesting import inside_native_env, recorded_calls
 from gymjax._core.timestep import TimeStep
 
 
 @attrs.frozen
 class Layout:
-    """The shapes and strong dtypes of a native env's state and timestep."""
+    """The shapes and strong dtypes of a native env's state and timestep.
+
+    `inner_envs` are the envs that its methods call. `name` is what errors call `data`.
+    """
 
     data: Any
     timestep: TimeStep
+    name: str = "state"
+    inner_envs: tuple = ()
 
     def fit(self, data: Any, timestep: TimeStep, method: str) -> tuple[Any, TimeStep]:
         """What `method` returned, in this layout."""
         like = self.timestep
-        require_same_shapes(self.data, data, "state", method)
+        require_same_shapes(self.data, data, self.name, method)
         require_same_shapes(like.obs, timestep.obs, "obs", method)
         return _cast(self.data, data), TimeStep(
             _cast(like.obs, timestep.obs),
@@ -39,21 +46,24 @@ class Layout:
 
 def call_initial(env: Any, key: jax.Array, params: Any, options: Any) -> tuple[Any, TimeStep]:
     """`env.initial`, with its result validated."""
-    if "options" in inspect.signature(env.initial).parameters:
-        return _validated(env, "initial", env.initial(key, params, options=options))
-    if options:
+    takes_options = "options" in inspect.signature(env.initial).parameters
+    if options and not takes_options:
         raise ValueError(
             f"{type(env).__name__} takes no reset options, got {options!r}. "
             "To take them, define initial(self, key, params, options=None)."
         )
-    return _validated(env, "initial", env.initial(key, params))
+    with inside_native_env(env):
+        result = env.initial(key, params, **({"options": options} if takes_options else {}))
+    return validated(env, "initial", result)
 
 
 def call_transition(
     env: Any, key: jax.Array, data: Any, action: Any, params: Any
 ) -> tuple[Any, TimeStep]:
     """`env.transition`, with its result validated."""
-    return _validated(env, "transition", env.transition(key, data, action, params))
+    with inside_native_env(env):
+        result = env.transition(key, data, action, params)
+    return validated(env, "transition", result)
 
 
 def trace_initial(env: Any, params: Any) -> tuple[Any, TimeStep]:
@@ -72,18 +82,29 @@ def trace_transition(env: Any, data: Any, params: Any) -> tuple[Any, TimeStep]:
 
 def find_layout(env: Any, params: Any) -> Layout:
     """The narrowest layout that holds whatever `initial` and `transition` return."""
-    data, first = trace_initial(env, params)
+    with recorded_calls() as calls:
+        start = trace_initial(env, params)
+        layout = widest_layout(start, lambda data: trace_transition(env, data, params))
+    inner_envs = {id(call.env._innermost): call.env._innermost for call in calls}
+    return attrs.evolve(layout, inner_envs=tuple(inner_envs.values()))
+
+
+def widest_layout(
+    start: tuple[Any, TimeStep], advance: Callable, name: str = "state", method: str = "transition"
+) -> Layout:
+    """The layout that holds the types `start`, and those that `advance(data)` leads to."""
+    data, first = start
     # A field that widens may widen another one a step later.
     while True:
-        after, later = trace_transition(env, data, params)
-        require_same_shapes(data, after, "state", "transition")
+        after, later = advance(data)
+        require_same_shapes(data, after, name, method)
         before, data = data, jax.tree.map(_common_spec, data, after)
         if _dtypes(before) == _dtypes(data):
             break
-    require_same_shapes(first.obs, later.obs, "obs", "transition")
+    require_same_shapes(first.obs, later.obs, "obs", method)
     obs = jax.tree.map(_common_spec, first.obs, later.obs)
     reward = jax.ShapeDtypeStruct(later.reward.shape, jnp.result_type(later.reward, float))
-    return Layout(data, TimeStep(obs, reward, info=unite_info(first.info, later.info)))
+    return Layout(data, TimeStep(obs, reward, info=unite_info(first.info, later.info)), name)
 
 
 def require_same_shapes(expected: Any, found: Any, name: str, method: str) -> None:
@@ -115,15 +136,17 @@ def named_leaves(tree: Any, name: str) -> dict[str, Any]:
     return {name + jax.tree_util.keystr(path): leaf for path, leaf in leaves}
 
 
-def _validated(env: Any, method: str, result: Any) -> tuple[Any, TimeStep]:
+def validated(env: Any, method: str, result: Any, name: str = "state") -> tuple[Any, TimeStep]:
+    """The pair that the user's `method` returned, with its observation in the space's dtypes."""
     where = f"{type(env).__name__}.{method}"
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], TimeStep)):
         found = [type(x).__name__ for x in (result if isinstance(result, tuple) else [result])]
-        raise TypeError(f"Expected {where} to return (state, TimeStep), got ({', '.join(found)}).")
+        raise TypeError(f"Expected {where} to return ({name}, TimeStep), got ({', '.join(found)}).")
     data, timestep = result
     if not isinstance(timestep.info, Mapping):
         raise TypeError(f"Expected info from {where} to be a dict, got {timestep.info!r}.")
-    for path, leaf in (named_leaves(data, "state") | named_leaves(timestep, "timestep")).items():
+    timestep = attrs.evolve(timestep, obs=sortable(timestep.obs), info=sortable(timestep.info))
+    for path, leaf in (named_leaves(data, name) | named_leaves(timestep, "timestep")).items():
         if not isinstance(leaf, jax.Array | np.ndarray | np.number | np.bool_ | int | float):
             raise TypeError(
                 f"{where} returned a {type(leaf).__name__} as {path}, where JAX needs arrays. "
@@ -136,16 +159,23 @@ def _validated(env: Any, method: str, result: Any) -> tuple[Any, TimeStep]:
         value = getattr(timestep, flag)
         if value is None or jnp.asarray(value).shape != ():
             raise ValueError(f"Expected {flag} from {where} to be one boolean, got {value}.")
-    obs = _in_space_dtypes(env.observation_space, timestep.obs)
+    obs = in_space_dtypes(env.observation_space, timestep.obs)
     return data, attrs.evolve(timestep, obs=obs, reward=jnp.asarray(timestep.reward))
 
 
-def _in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
+def sortable(value: Any) -> Any:
+    """`value` with each of its dicts in a form that JAX can flatten."""
+    if type(value) is dict:
+        return pytree_dict({key: sortable(item) for key, item in value.items()})
+    return type(value)(map(sortable, value)) if type(value) in (tuple, list) else value
+
+
+def in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
     """`obs` in the dtypes of `space`, except where a cast would hide a value outside it."""
     if isinstance(space, spaces.Dict) and isinstance(obs, Mapping) and set(obs) == set(space):
-        return {key: _in_space_dtypes(space[key], obs[key]) for key in space}
+        return pytree_dict({key: in_space_dtypes(space[key], obs[key]) for key in space})
     if isinstance(space, spaces.Tuple) and isinstance(obs, tuple | list) and len(obs) == len(space):
-        return tuple(map(_in_space_dtypes, space.spaces, obs))
+        return tuple(map(in_space_dtypes, space.spaces, obs))
     if space.shape is None or space.dtype is None or not _is_array_like(obs):
         return obs
     array, dtype = jnp.asarray(obs), jax_dtype(space.dtype)

@@ -4,9 +4,14 @@ from typing import Any
 
 import attrs
 import jax
+import numpy as np
 
+from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.select import select
 from gymjax._core.stream import Stream
 from gymjax._core.struct import struct
+
+_SITTING_OUT = np.int32(1)
 
 
 @struct
@@ -20,6 +25,18 @@ class EnvState:
     stream: Stream
     failure: jax.Array
     wrappers: tuple = ()
+
+    def failing_where(self, mask: Any, failure: Failure) -> "EnvState":
+        """This state with `failure` where `mask` holds, unless it has failed already."""
+        fails = mask & (self.failure == NO_FAILURE)
+        return attrs.evolve(self, failure=select(fails, np.int32(failure.code), self.failure))
+
+    def sitting_out_unless(self, mask: Any) -> "EnvState":
+        """The state for a call whose result only counts where `mask` holds. See `Env._kept`.
+
+        Elsewhere it looks failed, so no live env is touched and no statistics are fed.
+        """
+        return attrs.evolve(self, failure=select(mask, self.failure, _SITTING_OUT))
 
     def push(self, data: Any) -> "EnvState":
         """This state inside one more wrapper, which keeps `data`."""

@@ -1,10 +1,12 @@
 """What `reset` and `step` return beside the state."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import jax.numpy as jnp
 
+from gymjax._core.keys import pytree_dict
 from gymjax._core.struct import struct
 
 
@@ -26,3 +28,11 @@ class TimeStep:
     def done(self) -> Any:
         """Whether the episode ended, for either reason."""
         return jnp.logical_or(self.terminated, self.truncated)
+
+
+def with_info(timestep: TimeStep, entries: Mapping) -> TimeStep:
+    """`timestep` with `entries` added to its info."""
+    info = timestep.info
+    # New keys may make a dict unsortable, and then its order is part of its structure.
+    keys = sorted(info) if type(info) is dict else list(info)
+    return attrs.evolve(timestep, info=pytree_dict({key: info[key] for key in keys} | {**entries}))

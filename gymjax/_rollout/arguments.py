@@ -9,7 +9,7 @@ import numpy as np
 
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
-from gymjax._core.native import named_leaves
+from gymjax._core.native import in_space_dtypes, named_leaves
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep
 from gymjax._rollout.trajectory import Checkpoint
@@ -31,6 +31,23 @@ def lane_count(num_envs: Any, resume: Any) -> int:
         wanted = "one batch axis" if num_envs is None else f"num_envs={num_envs} lanes"
         raise ValueError(f"Expected resume to have {wanted}, got a batch of shape {shape}.")
     return shape[0]
+
+
+def start_from(env: Env, pair: tuple[EnvState, TimeStep], num_envs: int) -> tuple:
+    """Each lane's state, observation and `done`. A flag may be one value for all lanes."""
+    state, timestep = pair
+    obs = in_space_dtypes(env.observation_space, timestep.obs)
+    for path, leaf in named_leaves(obs, "obs").items():
+        if np.shape(leaf)[:1] != (num_envs,):
+            raise ValueError(
+                f"Expected the {path} of resume to have a leading axis of {num_envs} lanes, "
+                f"got shape {np.shape(leaf)}."
+            )
+    if np.shape(done := timestep.done) not in ((), (num_envs,)):
+        raise ValueError(
+            f"Expected the flags of resume to have shape ({num_envs},), got {np.shape(done)}."
+        )
+    return state, obs, done | jnp.zeros_like(state.failure, bool)
 
 
 def params_axes(env: Env, params: Any, num_envs: int) -> tuple[int | None, ...]:

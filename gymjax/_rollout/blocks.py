@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 
-from gymjax._rollout.devices import pooling_wrapper
 from gymjax._rollout.lanes import Lanes
 
 # A batch up to this size is not worth dividing.
@@ -16,7 +15,7 @@ BLOCK_SIZES = range(16_384, 2_047, -1)
 def block_size(lanes: Lanes) -> int | None:
     """How many of a device's lanes to take at a time, or None for all of them."""
     count = lanes.count // (1 if lanes.mesh is None else lanes.mesh.size)
-    independent = lanes.env._is_compiled and pooling_wrapper(lanes.env) is None
+    independent = lanes.env._is_compiled and not lanes.env._pools_lanes
     if count <= LARGEST_WHOLE or not independent or jax.default_backend() != "cpu":
         return None
     return next((size for size in BLOCK_SIZES if count % size == 0), None)

@@ -9,8 +9,6 @@ import numpy as np
 from jax.sharding import AxisType, Mesh
 
 from gymjax._core.env import Env
-from gymjax.wrappers._base import Wrapper
-from gymjax.wrappers._normalize import Normalizer
 
 
 def mesh_of(devices: Any) -> Mesh:
@@ -28,29 +26,14 @@ def mesh_of(devices: Any) -> Mesh:
     return Mesh(np.array(listed), "envs")
 
 
-def pooling_wrapper(env: Env) -> Env | None:
-    """A wrapper in `env` through which each lane depends on the others."""
-    while isinstance(env, Wrapper):
-        if isinstance(env, Normalizer) and env.shared and env.update_running_mean:
-            return env
-        env = env.env
-    return None
-
-
 def require_spreadable(env: Env, num_envs: int, count: int) -> None:
-    """Raise unless `count` devices can each step their share of the lanes alone."""
+    """Raise unless `count` devices can each step a share of the lanes."""
     if count == 1:
         return
     if env.backend == "host":
         raise ValueError(
             "A host env cannot be spread over devices: its lanes are live Python envs. Leave "
             "`devices` out. To use more cores, pass `workers` to gymjax.wrap or gymjax.make."
-        )
-    if (wrapper := pooling_wrapper(env)) is not None:
-        raise ValueError(
-            f"{type(wrapper).__name__} pools its statistics over all lanes at every step, and the "
-            "devices of a rollout do not communicate. Pass it shared=False, or freeze its "
-            "statistics with update_running_mean=False."
         )
     if num_envs % count:
         below = num_envs - num_envs % count
@@ -61,11 +44,11 @@ def require_spreadable(env: Env, num_envs: int, count: int) -> None:
         )
 
 
-def require_movable(resume: Any) -> None:
+def require_movable(name: str, tree: Any) -> None:
     """Without `devices`, lanes that are divided along Explicit axes cannot be stepped."""
-    arrays = [leaf for leaf in jax.tree.leaves(resume) if isinstance(leaf, jax.Array)]
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
     if any(any(jax.typeof(array).sharding.spec[:1]) for array in arrays):
-        raise ValueError("resume is spread over a mesh with Explicit axes: pass it as `devices`.")
+        raise ValueError(f"{name} is spread over a mesh with Explicit axes: pass it as `devices`.")
 
 
 @contextlib.contextmanager

@@ -30,6 +30,16 @@ class Lanes:
     params_axes: tuple[int | None, ...]
     mesh: Mesh | None
 
+    @property
+    def layout(self) -> tuple:
+        """All but the env, for jit to keep as a static argument."""
+        return self.count, self.params_axes, self.mesh
+
+    @property
+    def episodic(self) -> Env:
+        """The env to call in `map`: it has no AutoReset, and its normalisers know the lanes."""
+        return self.env._episodic._over_lanes(() if self.mesh is None else self.mesh.axis_names)
+
     def map(self, function: Callable, params: Any, *args: Any) -> Any:
         """`function(params, *args)` in every lane of this device."""
         leaves, structure = jax.tree.flatten(params)

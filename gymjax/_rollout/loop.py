@@ -9,35 +9,41 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.actions import conform_action
+from gymjax._core.actions import admit_action
 from gymjax._core.env import Env
-from gymjax._core.native import named_leaves, require_same_shapes
+from gymjax._core.meshes import placed_like, with_auto_axes
+from gymjax._core.native import named_leaves, require_same_shapes, sortable
 from gymjax._core.select import select
 from gymjax._core.stream import Stream
 from gymjax._rollout.blocks import block_size, in_blocks
 from gymjax._rollout.lanes import Inputs, Lanes
+from gymjax._rollout.resuming import kept_params, without_params
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
 from gymjax.spaces import sample
-from gymjax.wrappers._cycle import SAME_STEP, cycling_state, episodic_state
+from gymjax.wrappers._cycle import NEXT_STEP, SAME_STEP, cycling_state, episodic_state
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def begin(lanes: Lanes, inputs: Inputs) -> Checkpoint:
-    """Where the lanes start. Their own input is None or a `(state, timestep)`."""
-    episodic, mode = lanes.env._episodic, lanes.env._autoreset_mode
+def begin(env: Env, layout: tuple, inputs: Inputs) -> Checkpoint:
+    """Where the lanes start. Their own input is None or `(state, obs, done)`."""
+    lanes = Lanes(env, *layout)
+    episodic, mode = lanes.episodic, env._autoreset_mode
 
     def begin_lane(memory: Any, params: Any, key: jax.Array, given: Any) -> Checkpoint:
         if given is None:
             state, timestep = episodic.reset(key, params)
             obs = timestep.obs
         else:
-            state, timestep = given
-            lanes.env._require_own(state)
-            state, obs = episodic_state(mode, state), timestep.obs
+            state, obs, done = given
+            env._require_own(state)
+            done = done | state.pop()[1] if mode == NEXT_STEP else done
+            state = episodic_state(mode, state)
+            like = jax.eval_shape(episodic._reset_where, done, state, params)[1].obs
+            obs = _as_observed(obs, like)
             if mode != SAME_STEP:
-                state, first = episodic._reset_where(timestep.done, state, params)
-                obs = select(timestep.done, first.obs, obs)
-        return Checkpoint(cycling_state(mode, state), obs, memory, jnp.uint32(0))
+                state, first = with_auto_axes(episodic._reset_where)(done, state, params)
+                obs = select(done, first.obs, obs)
+        start = Checkpoint(cycling_state(mode, state), obs, memory, jnp.uint32(0), None, np.False_)
+        return placed_like(start, key)
 
     def begin_device(inputs: Inputs) -> tuple[Checkpoint, None]:
         params, (key, memory, _), given = inputs
@@ -47,13 +53,29 @@ def begin(lanes: Lanes, inputs: Inputs) -> Checkpoint:
     return lanes.spread(begin_device, inputs)[0]
 
 
+def _as_observed(obs: Any, like: Any) -> Any:
+    """The observation of `resume`, in the dtypes of the env's own."""
+    expected, found = (jax.tree.map(lambda x: x.shape, tree) for tree in (like, obs))
+    if expected != found:
+        raise ValueError(f"Expected each obs of resume to have shape {expected}, got {found}.")
+    return jax.tree.map(lambda given, own: given.astype(own.dtype), obs, like)
+
+
 def advance(
-    lanes: Lanes, num_steps: int, functions: tuple, arrays: tuple, inputs: Inputs
+    env: Env,
+    layout: tuple,
+    num_steps: int,
+    functions: tuple,
+    has_params: bool,
+    arrays: tuple,
+    inputs: Inputs,
 ) -> Trajectory | Folded:
     """Take `num_steps` steps. The lanes' own input is a checkpoint.
 
     `functions` are the policy and the fold's update, or None. Each takes its `arrays` first.
+    `has_params` says whether the caller passed params.
     """
+    lanes = Lanes(env, *layout)
 
     def advance_device(inputs: Inputs) -> tuple:
         params, (arrays, shared), start = inputs
@@ -61,51 +83,77 @@ def advance(
             None if function is None else functools.partial(function, *held)
             for function, held in zip(functions, arrays, strict=True)
         )
+        start = without_params(start, has_params)
         return _scan(lanes, num_steps, policy, update, Inputs(params, shared, start))
 
     (end, value), rows = lanes.spread(
         advance_device, inputs._replace(shared=(arrays, inputs.shared))
     )
+    kept = kept_params(inputs.params, lanes.params_axes, end.steps)
+    kept = placed_like(kept, end.steps)
+    end = attrs.evolve(end, params=kept, params_lost=jnp.zeros_like(end.steps, bool))
     if rows is None:
         return Folded(value, end)
     return Trajectory(**attrs.asdict(rows, recurse=False), end=end)
 
 
 def _scan(
-    lanes: Lanes, num_steps: int, policy: Callable | None, update: Callable | None, inputs: Inputs
+    lanes: Lanes,
+    num_steps: int,
+    policy: Callable | None,
+    update: Callable | None,
+    inputs: Inputs,
 ) -> tuple[tuple[Checkpoint, Any], Transition | None]:
-    env, mode = lanes.env._episodic, lanes.env._autoreset_mode
+    env, mode = lanes.episodic, lanes.env._autoreset_mode
     params, (key, first_memory, first_value), start = inputs
 
     def step_lane(params: Any, stream: Stream, carry: tuple) -> tuple[tuple, Transition | None]:
         at, value = carry
         lanes.env._require_own(at.state)
         action, memory = _act(env, policy, stream.key(at.steps), at)
-        state, last, first = env._step_then_reset(episodic_state(mode, at.state), action, params)
+        state, action = admit_action(
+            env.action_space, episodic_state(mode, at.state), action, "the policy's action"
+        )
+        state, last, first = with_auto_axes(env._step_then_reset)(state, action, params)
         obs, memory = select(last.done, (first.obs, first_memory), (last.obs, memory))
         after = Checkpoint(cycling_state(mode, state), obs, memory, at.steps + np.uint32(1))
         row = Transition(
             at.obs, action, last.reward, last.terminated, last.truncated, last.obs, last.info
         )
-        if update is None:
-            return (after, value), row
-        return (after, _fold(update, value, row)), None
+        if update is not None:
+            value, row = _fold(update, value, row), None
+        return placed_like((after, value), carry), row
 
     def scan(params: Any, own: tuple) -> tuple:
         keys, start = own
         # The policy's keys must not be those that the env's generator yields.
         streams = jax.vmap(lambda key: Stream.from_key(jax.random.fold_in(key, 0)))(keys)
         values = jax.vmap(lambda _: first_value)(start.steps)
-        return jax.lax.scan(
-            lambda carry, _: lanes.map(step_lane, params, streams, carry),
-            (start, values),
-            length=num_steps,
-        )
+
+        def step(carry: tuple, _: None) -> tuple:
+            return lanes.map(step_lane, params, streams, carry)
+
+        carry = placed_like((start, values), (params, keys, start, first_memory))
+        if lanes.mesh is None and jax.sharding.get_abstract_mesh().manual_axes:
+            # In a caller's shard_map, the policy and the fold may differ between devices too.
+            carry = _placed_like_results(step, carry)
+        return jax.lax.scan(step, carry, length=num_steps)
 
     own = lanes.keys(key), start
     # A trajectory would have to be copied to put its blocks side by side.
     size = None if update is None else block_size(lanes)
     return scan(params, own) if size is None else in_blocks(lanes, size, scan, params, own)
+
+
+def _placed_like_results(step: Callable, carry: Any) -> Any:
+    types = jax.make_jaxpr(lambda carry: step(carry, None)[0])(carry).out_avals
+    axes = frozenset().union(*(each.manual_axis_type.varying for each in types))
+    return placed_like(carry, jax.lax.pcast(jnp.zeros(()), tuple(sorted(axes)), to="varying"))
+
+
+def call_policy(policy: Callable, *args: Any) -> Any:
+    """`policy(*args)`, with a result that JAX can flatten."""
+    return sortable(policy(*args))
 
 
 def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> tuple[Any, Any]:
@@ -121,7 +169,7 @@ def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> t
         action, memory = result
         require_same_shapes(at.policy_state, memory, "policy_state", "the policy's step")
         memory = _keep_dtypes(at.policy_state, memory, "policy_state", "the policy")
-    return conform_action(env.action_space, action, "the policy's action"), memory
+    return action, memory
 
 
 def _fold(update: Callable, value: Any, row: Transition) -> Any:

@@ -1,49 +1,36 @@
 """Splitting a policy into a program, which is compiled once, and weights, which may change.
 
-A policy is traced for every rollout, since it may read a variable that has changed. Tracing is
-skipped only for one that is handed its weights, and whose other inputs are visibly the same.
+A policy is traced for every rollout, since it may read a variable that has changed.
 """
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
-import attrs
 import jax
 import numpy as np
 
-from gymjax._core.leaves import contains_tracer
-from gymjax._core.value_key import value_key
 from gymjax._rollout.program import Program, trace_program
-from gymjax._rollout.surroundings import surroundings_key
-
-_REMEMBERED_TRACES = 32
 
 
-@attrs.frozen
-class _Trace:
-    surroundings: Hashable
-    program: Program
-    constants: list
-
-
-_traces: dict[Hashable, _Trace] = {}
-
-
-def split_policy(policy: Callable, *args: Any) -> tuple[Program, tuple[list, list]]:
-    """`program, (constants, weights)`: `program(constants, weights, *args)` is `policy(*args)`."""
+def split_policy(use: Callable, policy: Callable, *args: Any) -> tuple[Program, tuple[list, list]]:
+    """`program, (constants, weights)`, for which `program(constants, weights, *args)` is
+    `use(policy, *args)`.
+    """
     try:
-        return _split(policy, args, _is_array_or_float)
+        return _split(use, policy, args, _is_array_or_float)
     except TypeError:
         # The policy may need the value of a Python float, as in `if epsilon > 0`.
         if not any(
             isinstance(leaf, float | np.floating) for leaf in jax.tree.leaves(_as_pytree(policy))
         ):
             raise
-    return _split(policy, args, _is_array)
+    return _split(use, policy, args, _is_array)
 
 
-def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program, tuple[list, list]]:
+def _split(
+    use: Callable, policy: Callable, args: tuple, is_weight: Callable
+) -> tuple[Program, tuple[list, list]]:
     leaves, structure = jax.tree.flatten(_as_pytree(policy))
     weights = [leaf for leaf in leaves if is_weight(leaf)]
     fixed = [None if is_weight(leaf) else leaf for leaf in leaves]
@@ -51,28 +38,13 @@ def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program,
     def call(weights: list, *args: Any) -> Any:
         supply = iter(weights)
         leaves = [next(supply) if leaf is None else leaf for leaf in fixed]
-        return jax.tree.unflatten(structure, leaves)(*args)
+        return use(jax.tree.unflatten(structure, leaves), *args)
 
     mesh = jax.sharding.get_abstract_mesh()
     # On a device of a mesh, the weights are plain arrays, wherever they are at present.
     specs = list(map(_plain_spec, weights)) if mesh.manual_axes else weights
-    if not weights or contains_tracer(weights):
-        program, constants = trace_program(call, specs, *args)
-        return program, (constants, weights)
-
-    arguments, argument_structure = jax.tree.flatten(args)
-    kinds = tuple(map(jax.typeof, weights)), tuple(arguments), jax.numpy.result_type(float), mesh
-    signature = structure, value_key(fixed), argument_structure, kinds
-    trace = _traces.pop(signature, None)
-    if trace is None or trace.surroundings != surroundings_key(structure, fixed):
-        program, constants = trace_program(call, specs, *args)
-        # Read after tracing, so that what the policy itself writes does not count as a change.
-        trace = _Trace(surroundings_key(structure, fixed), program, constants)
-    if not contains_tracer(trace.constants):
-        _traces[signature] = trace
-        for oldest in list(_traces)[:-_REMEMBERED_TRACES]:
-            _traces.pop(oldest, None)
-    return trace.program, (trace.constants, weights)
+    program, constants = trace_program(call, specs, *args)
+    return program, (constants, weights)
 
 
 def _plain_spec(weight: Any) -> jax.ShapeDtypeStruct:

@@ -1,5 +1,7 @@
 """`rollout`: from its arguments to one compiled program."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -17,16 +19,17 @@ from gymjax._rollout.arguments import (
     lane_count,
     params_axes,
     require_same_memory,
+    start_from,
     strong_arrays,
 )
+from gymjax._rollout.cache import jitted
 from gymjax._rollout.devices import as_on_one_device, mesh_of, require_movable, require_spreadable
 from gymjax._rollout.lanes import Inputs, Lanes
-from gymjax._rollout.loop import advance, begin
+from gymjax._rollout.loop import advance, begin, call_policy
 from gymjax._rollout.placement import readable
 from gymjax._rollout.policy import split_policy
+from gymjax._rollout.resuming import params_of, shaped_like
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
-
-_advance_programs = jax.jit(advance, static_argnums=(0, 1, 2))
 
 
 @overload
@@ -83,6 +86,7 @@ def rollout(
         num_steps: The length of the time axis.
         num_envs: The number of lanes. The default is that of `resume`, or else 1.
         params: The env's params. A leaf with an extra leading axis gives each lane its own value.
+            The default is those of the rollout that is resumed, or else `env.params`.
         policy_state: One lane's memory at the start of every episode. With it, the policy is
             `policy(key, obs, policy_state) -> (action, policy_state)`.
         resume: An earlier rollout's `end`, which continues it exactly if `key` is the same, or a
@@ -103,31 +107,42 @@ def rollout(
     num_envs = lane_count(num_envs, resume)
     mesh = None if devices is None else mesh_of(devices)
     if mesh is None:
-        require_movable(resume)
+        require_movable("resume", resume)
+        require_movable("params", params)
     else:
         require_spreadable(env, num_envs, mesh.size)
     update, initial = fold_parts(fold)
-    lanes = Lanes(env, num_envs, params_axes(env, params, num_envs), mesh)
+    has_params = params is not None
+    if not has_params and isinstance(resume, Checkpoint) and resume._params is not None:
+        params, axes = params_of(resume._params)
+    else:
+        axes = params_axes(env, params, num_envs)
+    lanes = Lanes(env, num_envs, axes, mesh)
 
     shared = key, strong_arrays(policy_state, "policy_state"), initial
-    inputs = lanes.placed(Inputs(params, shared, resume))
     if isinstance(resume, Checkpoint):
         require_same_memory(resume.policy_state, policy_state)
+        inputs = lanes.placed(Inputs(params, shared, attrs.evolve(resume, params=None)))
     else:
-        inputs = inputs._replace(own=begin(lanes, inputs))
+        start = None if resume is None else start_from(env, resume, num_envs)
+        inputs = lanes.placed(Inputs(params, shared, start))
+        inputs = inputs._replace(own=jitted(env, begin, 1)(lanes.layout, inputs))
 
     programs, arrays = _split_functions(lanes, policy, update, inputs)
-    if any(programs) and contains_tracer((arrays, inputs)):
+    run = jitted(env, advance, 4)
+    in_shard_map = bool(jax.sharding.get_abstract_mesh().manual_axes)
+    if any(programs) and (in_shard_map or contains_tracer((arrays, inputs))):
         # Equal programs may have different derivatives, and the caller's jit does the caching.
+        run = functools.partial(advance, env)
+        # Our own shard_map must be handed the arrays that the functions close over.
         if mesh is None:
-            return advance(lanes, num_steps, (policy, update), ((), ()), inputs)
-        # shard_map must be handed the arrays that the functions close over.
-        return advance(lanes, num_steps, programs, arrays, inputs)
-    result = _advance_programs(lanes, num_steps, programs, arrays, inputs)
+            acting = None if policy is None else functools.partial(call_policy, policy)
+            programs, arrays = (acting, update), ((), ())
+    result = run(lanes.layout, num_steps, programs, has_params, arrays, inputs)
     if not contains_tracer(result.end):
         state = result.end.state
         env.raise_if_failed(attrs.evolve(state, failure=readable(state.failure)))
-    return result
+    return attrs.evolve(result, end=shaped_like(result.end, resume))
 
 
 def _split_functions(
@@ -135,9 +150,9 @@ def _split_functions(
 ) -> tuple[tuple, tuple]:
     """The programs of the policy and of the fold's update, and the arrays that each holds."""
 
-    def split(function: Callable, *args: Any) -> tuple:
+    def split(use: Callable, function: Callable, *args: Any) -> tuple:
         with as_on_one_device(lanes.mesh):
-            program, arrays = split_policy(function, *args)
+            program, arrays = split_policy(use, function, *args)
         return program, lanes.copied(arrays)
 
     start = inputs.own
@@ -145,11 +160,16 @@ def _split_functions(
     if policy is not None:
         key = _without_axes(jax.eval_shape(_key_like_the_streams), 0)
         obs, memory = _without_axes((start.obs, start.policy_state), 1)
-        acting = split(policy, *((key, obs) if memory is None else (key, obs, memory)))
+        acting = split(call_policy, policy, *((key, obs) if memory is None else (key, obs, memory)))
     if update is not None:
-        rows = _advance_programs.eval_shape(lanes, 0, (acting[0], None), (acting[1], ()), inputs)
+        no_steps = functools.partial(
+            jitted(lanes.env, advance, 4), lanes.layout, 0, (acting[0], None), True
+        )
+        rows = jax.eval_shape(no_steps, (acting[1], ()), inputs)
         step = Transition(*(getattr(rows, field.name) for field in attrs.fields(Transition)))
-        folding = split(update, _without_axes(inputs.shared[2], 0), _without_axes(step, 2))
+        folding = split(
+            operator.call, update, _without_axes(inputs.shared[2], 0), _without_axes(step, 2)
+        )
     return (acting[0], folding[0]), (acting[1], folding[1])
 
 

@@ -3,18 +3,34 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from gymjax._core.struct import struct
 
 
 @struct
+class KeptParams:
+    """Params in two halves, of which each has None for the other's leaves."""
+
+    own: Any
+    shared: Any
+
+
+@struct
 class Checkpoint:
-    """Where each lane of a rollout stands, after `steps` steps."""
+    """Where each lane of a rollout stands, after `steps` steps, and under which params."""
 
     state: Any
     obs: Any
     policy_state: Any
     steps: jax.Array
+    _params: KeptParams | None = None
+    # The lanes that ran under other params than those. Inside the loop, it is None.
+    _params_lost: Any = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        lost = jnp.zeros(jnp.shape(state["steps"]), bool)
+        vars(self).update({"_params": None, "_params_lost": lost} | state)
 
 
 @struct

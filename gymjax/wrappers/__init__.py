@@ -2,6 +2,7 @@
 
 from gymjax.wrappers._actions import ClipAction, RescaleAction
 from gymjax.wrappers._autoreset import AutoReset
+from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._episodes import RecordEpisodeStatistics, TimeLimit
 from gymjax.wrappers._normalize import NormalizeObservation, NormalizeReward
 from gymjax.wrappers._observations import FlattenObservation, FrameStackObservation
@@ -16,4 +17,5 @@ __all__ = [
     "RecordEpisodeStatistics",
     "RescaleAction",
     "TimeLimit",
+    "Wrapper",
 ]

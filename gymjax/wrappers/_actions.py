@@ -21,7 +21,7 @@ class ClipAction(Wrapper):
         low, high = (0, 2 ** (8 * box.low.itemsize) - 1) if unsigned else (-np.inf, np.inf)
         self.action_space = spaces.Box(low, high, box.shape, box.low.dtype.type)
 
-    def _inner_action(self, action: jax.Array) -> jax.Array:
+    def action(self, action: jax.Array) -> jax.Array:
         # Without x64, the bounds of a 64-bit Box may not fit the action's dtype.
         limits = (np.iinfo if action.dtype.kind in "iu" else np.finfo)(action.dtype)
         low, high = (
@@ -60,7 +60,7 @@ class RescaleAction(Wrapper):
         source, target = np.select(anchors, [new_low, new_high]), np.select(anchors, [low, high])
         self._offset = np.asarray(target - source * self._scale)
 
-    def _inner_action(self, action: jax.Array) -> jax.Array:
+    def action(self, action: jax.Array) -> jax.Array:
         return action * self._scale.astype(action.dtype) + self._offset.astype(action.dtype)
 
 

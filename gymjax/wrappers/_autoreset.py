@@ -1,10 +1,12 @@
 """Starting the next episode when one ends."""
 
+from functools import cached_property
 from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
 from gymjax._core.env import Env
+from gymjax.wrappers import _hooks
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._cycle import NEXT_STEP, SAME_STEP
 
@@ -37,8 +39,19 @@ class AutoReset(Wrapper):
                 f"This env is already under AutoReset, in mode {env._autoreset_mode!r}. "
                 "Apply AutoReset once."
             )
-        self.mode = self._autoreset_mode = name
-        self._wrapper_slots += name == NEXT_STEP
+        self.mode = name
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _hooks.require_none(cls, Wrapper, (*_hooks.NAMES, "reset", "step"), "AutoReset")
+
+    @cached_property
+    def _autoreset_mode(self) -> str:
+        return self.mode
+
+    @cached_property
+    def _wrapper_slots(self) -> int:
+        return self.env._wrapper_slots + (self.mode == NEXT_STEP)
 
     @property
     def _episodic(self) -> Env:  # pyright: ignore[reportIncompatibleVariableOverride]

@@ -1,227 +1,169 @@
-"""What all wrappers share: forwarding, a slot in the state, and their part in automatic resets."""
+"""The base class of every wrapper, and the hooks that a subclass overrides."""
 
-import copy
-from collections.abc import Hashable
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-import attrs
 import jax
 
-from gymjax._core.env import Env, either, require_env
-from gymjax._core.failure import NO_FAILURE
-from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
-from gymjax._core.select import select
+from gymjax._core.env import Env, require_env
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
-from gymjax._core.value_key import value_key
-from gymjax.wrappers import _cycle
+from gymjax.wrappers import _hooks, _overrides
+from gymjax.wrappers._layer import Event, Layer
 
 
-@attrs.frozen
-class Event:
-    """A reset or step of the wrapped env, as a wrapper sees it.
+class Wrapper(Layer):
+    """An env around `env`, on any backend. What a subclass does not change passes through.
 
-    Under automatic resets every lane runs every handler, but the event only took place where
-    `mask` holds (None is everywhere). `state` is the wrapped env's.
+    Override `observation`, `action` or `reward` to map those values, and set the matching space
+    in `__init__` if it changes. For anything else there are `on_reset`, `on_action` and `on_step`,
+    which can draw from a key and keep a `memory` in the state. Hooks are pure functions of one
+    lane. They have the same effect on either side of `AutoReset`, and under `rollout`.
+
+    To call the wrapped env in your own way, override `step` or `reset`, and return the wrapped
+    env's state. Automatic resets then go through these too.
     """
 
-    timestep: TimeStep
-    state: EnvState
-    mask: Any = None
-
-    @property
-    def counts(self) -> jax.Array:
-        """Whether it took place, in a lane that has not failed."""
-        healthy = self.state.failure == NO_FAILURE
-        return healthy if self.mask is None else healthy & self.mask
-
-
-class Wrapper(Env):
-    """An env that changes another's actions or timesteps. Subclasses override the handlers.
-
-    A wrapper outside AutoReset behaves as one inside it: the outermost wrapper runs the reset
-    cycle, over the whole stack with AutoReset left out.
-    """
-
-    # Whether the handlers keep data, in a slot of `EnvState.wrappers`.
-    _stateful = False
+    # Which of `reset` and `step` a subclass has written for itself.
+    _written: tuple[str, ...] = ()
 
     def __init__(self, env: Env) -> None:
         require_env(env, type(self).__name__)
         self.env = env
         self.observation_space = env.observation_space
         self.action_space = env.action_space
-        self.backend = env.backend
-        self._is_compiled = env._is_compiled
-        self._autoreset_mode = env._autoreset_mode
-        self._wrapper_slots = env._wrapper_slots + self._stateful
 
-    def _initial_data(self, timestep: TimeStep) -> Any:
-        """The data before the first reset. Only the shapes and dtypes of `timestep` are known."""
-        return None
+    def observation(self, obs: Any) -> Any:
+        """Return the observation to show in place of the wrapped env's `obs`."""
+        return obs
 
-    def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        """The data and timestep after a reset."""
-        return data, event.timestep
-
-    def _on_step(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        """The data and timestep after a step."""
-        return data, event.timestep
-
-    def _inner_action(self, action: Any) -> Any:
-        """The action for the wrapped env."""
+    def action(self, action: Any) -> Any:
+        """Return the action to give to the wrapped env."""
         return action
 
-    def _ends_next(self, data: Any) -> Any:
-        """Where `_on_step` is going to end the episode; None if it never does."""
+    def reward(self, reward: Any) -> Any:
+        """Return the reward to show in place of that of the wrapped env's step."""
+        return reward
+
+    def initial_memory(self) -> Any:
+        """Return the memory that the first `on_reset` gets: any pytree of numbers and arrays."""
         return None
 
-    def _keep_where(self, mask: Any, changed: Any, unchanged: Any) -> Any:
-        """The data after an event that only took place where `mask` holds."""
-        return select(mask, changed, unchanged)
+    def on_reset(self, key: jax.Array, memory: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
+        """Return `(memory, timestep)` at the start of an episode, after `observation`.
 
-    def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
-        """The data for an export. Stored exports rely on these names."""
-        return to_arrays(data, prefix)
+        `memory` is what the last episode left, so clear here what belongs to one episode.
+        """
+        return memory, timestep
 
-    def _import_slot(self, prefix: str, arrays: Arrays, like: Any, batch: Shape) -> Any:
-        """The inverse of `_export_slot`, given only its arrays. `like` has one lane's types."""
-        return from_arrays(arrays, prefix, like, batch)
+    def on_action(self, key: jax.Array, memory: Any, action: Any) -> tuple[Any, Any]:
+        """Return `(memory, action)` before a step, and before the method `action`."""
+        return memory, action
 
-    def _on_step_or_reset(self, data: Any, reset: Event) -> tuple[Any, TimeStep]:
-        """The data and timestep after a reset where `reset.mask` holds, and a step elsewhere."""
-        data, stepped = self._handle(self._on_step, data, attrs.evolve(reset, mask=~reset.mask))
-        data, first = self._handle(self._on_reset, data, reset)
-        return data, select(reset.mask, first, stepped)
+    def on_step(
+        self, key: jax.Array, memory: Any, action: Any, timestep: TimeStep
+    ) -> tuple[Any, TimeStep]:
+        """Return `(memory, timestep)` after a step, and after `observation` and `reward`.
 
-    @property
-    def params(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
-        """The wrapped env's params."""
-        return self.env.params
+        `action` is the one that this wrapper was given. Setting a flag ends the episode.
+        """
+        return memory, timestep
 
-    def params_for(self, **arguments: Any) -> Any:
-        return self.env.params_for(**arguments)
+    def reset(
+        self,
+        key: jax.Array,
+        params: Any = None,
+        *,
+        state: Any = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> tuple[Any, TimeStep]:
+        """Start an episode of the wrapped env, and apply the hooks. See `Env.reset`."""
+        return Env.reset(self._unwritten, key, params, state=state, options=options)
 
-    def state_from(self, gym_env: Any, key: jax.Array) -> Any:
-        """Return the state of the live `gym_env`, with the JAX-side wrappers starting afresh."""
-        if self._autoreset_mode:
-            state = self._episodic.state_from(gym_env, key)
-            return _cycle.cycling_state(self._autoreset_mode, state)
-        state = self.env.state_from(gym_env, key)
-        if not self._stateful:
-            return state
-        _, timestep = jax.eval_shape(self.env.reset, key)
-        return state.push(self._initial_data(timestep))
+    def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
+        """Step the wrapped env, and apply the hooks. See `Env.step`."""
+        return Env.step(self._unwritten, state, action, params)
 
-    def reseed(self, state: Any, key: jax.Array) -> Any:
-        return attrs.evolve(self.env.reseed(state, key), wrappers=state.wrappers)
-
-    def raise_if_failed(self, state: Any) -> None:
-        self.env.raise_if_failed(state)
-
-    def render(self, state: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(state, EnvState) and not self.env._wrapper_slots:
-            # A native env's `render` reads its state with its own `export_state`.
-            state = attrs.evolve(state, wrappers=())
-        return self.env.render(state, *args, **kwargs)
-
-    def close(self) -> None:
-        self.env.close()
-
-    def explain(self) -> str:
-        return f"{self.env.explain()}\nwrapped in gymjax.wrappers.{self._label()}"
-
-    def __getattr__(self, name: str) -> Any:
-        # Reached only for what the wrapper lacks, such as a native env's own attributes.
-        if name.startswith("_") or name == "env":
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self.env, name)
-
-    def _label(self) -> str:
-        return type(self).__name__
-
-    def _describe_value(self) -> Hashable:
-        # The wrapped env may have its own notion of equality.
-        settings = {name: value for name, value in self.__getstate__().items() if name != "env"}
-        return self.env, value_key(settings)
-
-    def _stream_for(self, key: jax.Array) -> Stream:
-        return self.env._stream_for(key)
-
-    def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
-        return self.env._exception(code, lane)
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        _hooks.require_none(cls, Wrapper, ("initial", "transition"), "a wrapper")
+        handlers = cls._on_reset, cls._on_step
+        if handlers == (Wrapper._on_reset, Wrapper._on_step):
+            cls._stateful |= bool(_hooks.overridden(cls, Wrapper, _hooks.WITH_MEMORY))
+        else:
+            skipped = [name for name in _hooks.NAMES if name != "action"]
+            _hooks.require_none(cls, Wrapper, skipped, cls.__mro__[1].__name__)
+        cls._written = _hooks.overridden(cls, Wrapper, ("reset", "step"))
+        for name in cls._written:
+            setattr(cls, name, _overrides.public(name, getattr(cls, name)))
 
     @property
-    def _innermost(self) -> Env:
-        return self.env._innermost
-
-    def _slot_owners(self) -> list[Any]:
-        # AutoReset's slot comes last, wherever it stands among the wrappers.
-        owners = self.env._slot_owners() + [self] * (self._wrapper_slots - self.env._wrapper_slots)
-        return sorted(owners, key=lambda owner: not owner._stateful)
+    def _unwritten(self) -> "Wrapper":
+        """What `super().reset` and `super().step` stand for."""
+        return self._with(_written=()) if self._written else self
 
     @cached_property
-    def _episodic(self) -> Env:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if not self._autoreset_mode:
-            return self
-        twin, inner = copy.copy(self), self.env._episodic
-        slots = inner._wrapper_slots + self._stateful
-        vars(twin).update(env=inner, _autoreset_mode=None, _wrapper_slots=slots)
-        return twin
+    def _hook_layouts(self) -> dict:
+        return {}
+
+    @property
+    def _has_memory(self) -> bool:
+        return self._stateful and type(self)._on_step is Wrapper._on_step
+
+    def _initial_data(self, timestep: TimeStep) -> Any:
+        return _hooks.first_slot(self) if self._has_memory else None
+
+    def _data_under_way(self, state: EnvState, timestep: TimeStep) -> Any:
+        if self._has_memory:
+            return _hooks.slot_under_way(self, state, timestep)
+        return self._initial_data(timestep)
+
+    def _seeded(self, data: Any) -> Any:
+        return data.rewound() if self._has_memory else data
+
+    def _on_action(self, state: EnvState, data: Any, action: Any) -> tuple[EnvState, Any, Any]:
+        return _hooks.before_step(self, state, data, action)
+
+    def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
+        return _hooks.after_reset(self, data, event)
+
+    def _on_step(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
+        return _hooks.after_step(self, data, event)
+
+    def _stream_for(self, key: jax.Array) -> Stream:
+        return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        if mode := self._autoreset_mode:
-            return _cycle.reset(self._episodic, mode, stream, params, state, options)
-        old, data = (None, None) if state is None else self._pop(state)
-        inner, first = self.env._reset(stream, params, old, options)
-        data = self._initial_data(first) if state is None else data
-        data, first = self._on_reset(data, Event(first, inner))
-        return self._push(inner, data), first
+        if "reset" in self._written and not self._autoreset_mode:
+            return _overrides.reset(self, _overrides.carried(stream), params, state, options)
+        return super()._reset(stream, params, state, options)
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        if mode := self._autoreset_mode:
-            return _cycle.step(self._episodic, mode, state, action, params)
-        inner, data = self._pop(state)
-        inner, timestep = self.env._step(inner, self._inner_action(action), params)
-        data, timestep = self._on_step(data, Event(timestep, inner))
-        return self._push(inner, data), timestep
+        if "step" in self._written and not self._autoreset_mode:
+            return _overrides.step(self, state, action, params)
+        return super()._step(state, action, params)
 
     def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
-        inner, data = self._pop(state)
-        inner, first = self.env._reset_where(mask, inner, params)
-        data, first = self._handle(self._on_reset, data, Event(first, inner, mask))
-        return self._push(inner, data), first
+        if "reset" in self._written:
+            return _overrides.reset_where(self, mask, state, params)
+        return super()._reset_where(mask, state, params)
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
-        inner, data = self._pop(state)
-        ending = either(ending, self._ends_next(data))
-        action = self._inner_action(action)
-        inner, last, first = self.env._step_then_reset(inner, action, params, ending)
-        reset = Event(first, inner, either(last.done, ending))
-        data, last = self._on_step(data, Event(last, inner))
-        data, first = self._handle(self._on_reset, data, reset)
-        return self._push(inner, data), last, first
+        if self._written or type(self).on_step is not Wrapper.on_step:
+            # The user's code decides where the episode ends, so the reset must wait for it.
+            state, last, first = Env._step_then_reset(self, state, action, params, ending)
+            return state, *_overrides.alike(self, last, first)
+        return super()._step_then_reset(state, action, params, ending)
 
     def _step_or_reset(
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
-        inner, data = self._pop(state)
-        inner, timestep = self.env._step_or_reset(mask, inner, self._inner_action(action), params)
-        data, timestep = self._on_step_or_reset(data, Event(timestep, inner, mask))
-        return self._push(inner, data), timestep
-
-    def _handle(self, handler: Any, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        changed, timestep = handler(data, event)
-        return self._keep_where(event.mask, changed, data), timestep
-
-    def _pop(self, state: EnvState) -> tuple[EnvState, Any]:
-        return state.pop() if self._stateful else (state, None)
-
-    def _push(self, state: EnvState, data: Any) -> EnvState:
-        return state.push(data) if self._stateful else state
+        if self._written:
+            return _overrides.step_or_reset(self, mask, state, action, params)
+        return super()._step_or_reset(mask, state, action, params)

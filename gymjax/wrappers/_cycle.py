@@ -12,7 +12,7 @@ from gymjax._core.info import restrict_masks
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
-from gymjax._core.timestep import TimeStep
+from gymjax._core.timestep import TimeStep, with_info
 
 SAME_STEP = "same_step"
 NEXT_STEP = "next_step"
@@ -25,7 +25,7 @@ def reset(
     old = None if state is None else episodic_state(mode, state)
     state, first = env._reset(stream, params, old, options)
     if mode == SAME_STEP:
-        first = attrs.evolve(first, info=first.info | _final_entries(first, jnp.asarray(False)))
+        first = with_info(first, _final_entries(first, jnp.asarray(False)))
     return cycling_state(mode, state), first
 
 
@@ -40,8 +40,9 @@ def step(
         return state.push(timestep.done), timestep
     state, last, first = env._step_then_reset(state, action, params)
     following = first if env._repeats_last else select(last.done, first, last)
-    info = following.info | _final_entries(last, last.done)
-    return state, attrs.evolve(last, obs=following.obs, info=info)
+    lasting = {key: last.info[key] for key in env._lasting_info if key in last.info}
+    timestep = attrs.evolve(last, obs=following.obs, info=following.info)
+    return state, with_info(timestep, lasting | _final_entries(last, last.done))
 
 
 def cycling_state(mode: str | None, state: EnvState) -> EnvState:

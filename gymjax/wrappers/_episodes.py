@@ -1,6 +1,6 @@
 """Wrappers that count the steps and rewards of an episode."""
 
-from typing import Any
+from functools import cached_property
 
 import attrs
 import jax
@@ -9,9 +9,10 @@ import numpy as np
 
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
-from gymjax._core.state import EnvState
-from gymjax._core.timestep import TimeStep
-from gymjax.wrappers._base import Event, Wrapper
+from gymjax._core.select import select
+from gymjax._core.timestep import TimeStep, with_info
+from gymjax.wrappers._base import Wrapper
+from gymjax.wrappers._layer import Event
 
 
 class TimeLimit(Wrapper):
@@ -68,13 +69,9 @@ class RecordEpisodeStatistics(Wrapper):
         data = {"r": data["r"] + event.timestep.reward, "l": data["l"] + 1}
         return data, self._reported(data, event.timestep)
 
-    def _step_then_reset(
-        self, state: EnvState, action: Any, params: Any, ending: Any = None
-    ) -> tuple[EnvState, TimeStep, TimeStep]:
-        # The reset's info replaces the step's, which would leave the report only in `final_info`.
-        state, last, first = super()._step_then_reset(state, action, params, ending)
-        report = {key: last.info[key] for key in (self.stats_key, f"_{self.stats_key}")}
-        return state, last, attrs.evolve(first, info=first.info | report)
+    @cached_property
+    def _lasting_info(self) -> tuple[str, ...]:
+        return (*self.env._lasting_info, self.stats_key, f"_{self.stats_key}")
 
     def _reported(self, totals: dict, timestep: TimeStep) -> TimeStep:
         if self.stats_key in timestep.info:
@@ -83,6 +80,5 @@ class RecordEpisodeStatistics(Wrapper):
                 "Pass another stats_key to RecordEpisodeStatistics."
             )
         done = timestep.done
-        report = {name: jnp.where(done, total, 0) for name, total in totals.items()}
-        info = timestep.info | {self.stats_key: report, f"_{self.stats_key}": done}
-        return attrs.evolve(timestep, info=info)
+        report = {name: select(done, total, 0) for name, total in totals.items()}
+        return with_info(timestep, {self.stats_key: report, f"_{self.stats_key}": done})

@@ -1,5 +1,6 @@
 """Wrappers that rearrange observations."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -12,22 +13,22 @@ from gymnasium.wrappers.utils import create_zero_array
 from gymjax._core.actions import conform_action
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
+from gymjax._core.failure import Failure, common, mark_failed
 from gymjax._core.timestep import TimeStep
-from gymjax.spaces import flatten
-from gymjax.wrappers._base import Event, Wrapper
+from gymjax.spaces import contains, flatten
+from gymjax.wrappers._base import Wrapper
+from gymjax.wrappers._layer import Event
+
+_NO_ONE_HOT = common(
+    Failure(
+        IndexError,
+        "FlattenObservation got a discrete observation outside its space, which has no one-hot "
+        "form. Correct the env's observation_space.",
+    )
+)
 
 
-class ObservationWrapper(Wrapper):
-    """A wrapper that treats the observations of resets and steps alike, in `_on_step`."""
-
-    def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        return self._on_step(data, event)
-
-    def _on_step_or_reset(self, data: Any, reset: Event) -> tuple[Any, TimeStep]:
-        return self._on_step(data, attrs.evolve(reset, mask=None))
-
-
-class FlattenObservation(ObservationWrapper):
+class FlattenObservation(Wrapper):
     """Turn each observation into one vector, as `gymnasium.spaces.flatten` does."""
 
     def __init__(self, env: Env) -> None:
@@ -36,9 +37,16 @@ class FlattenObservation(ObservationWrapper):
             raise TypeError(f"{env.observation_space} cannot be flattened into one vector.")
         self.observation_space = spaces.flatten_space(env.observation_space)
 
-    def _on_step(self, data: None, event: Event) -> tuple[None, TimeStep]:
-        obs = flatten(self.env.observation_space, event.timestep.obs)
-        return data, attrs.evolve(event.timestep, obs=obs)
+    def observation(self, obs: Any) -> jax.Array:
+        return flatten(self.env.observation_space, obs)
+
+    def _received(self, event: Event) -> Event:
+        state, timestep = event.state, event.timestep
+        for inside in _discretes_inside(self.env.observation_space, timestep.obs):
+            state = state.failing_where(event.counts & ~inside, _NO_ONE_HOT)
+        if state is event.state:
+            return event
+        return attrs.evolve(event, state=state, timestep=mark_failed(timestep, state.failure))
 
 
 class FrameStackObservation(Wrapper):
@@ -66,7 +74,14 @@ class FrameStackObservation(Wrapper):
                 f"got {padding_type!r}."
             )
 
-    def state_from(self, gym_env: Any, key: jax.Array) -> Any:
+    def state_from(
+        self,
+        gym_env: Any,
+        key: jax.Array,
+        params: Any = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
         raise NotImplementedError(
             "state_from cannot tell which frames came before. Put Gymnasium's "
             "FrameStackObservation around the Python env, and pass that to gymjax.wrap."
@@ -91,6 +106,15 @@ class FrameStackObservation(Wrapper):
 
     def _label(self) -> str:
         return f"FrameStackObservation({self.stack_size})"
+
+
+def _discretes_inside(space: spaces.Space, obs: Any) -> list[jax.Array]:
+    """For each part of `obs` that is flattened to one-hot form, whether its space has it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        return [inside for key, part in parts for inside in _discretes_inside(part, obs[key])]
+    is_discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    return [contains(space, obs)] if is_discrete and jnp.issubdtype(obs.dtype, jnp.integer) else []
 
 
 def _require_stackable(space: spaces.Space) -> None:

@@ -1,4 +1,5 @@
 import functools
+import os
 import types
 
 import chex
@@ -118,18 +119,13 @@ def test_new_weights_take_effect_without_compiling(make_policy):
     assert not compiled
 
 
-def test_a_policy_that_is_handed_its_weights_is_traced_once():
-    traces = []
-
+def test_a_policy_that_is_handed_its_weights_sees_what_it_reads_by_any_route(monkeypatch):
     def policy(weights, key, obs):
-        traces.append(None)
-        return -weights
+        return weights * float(os.environ["GAIN"])
 
-    with compilations() as compiled:
-        for value in (1, 2):
-            assert first_action(functools.partial(policy, np.float32([value]))) == -value
-    assert len(traces) == 1
-    assert compiled
+    for gain in (1, 2):
+        monkeypatch.setenv("GAIN", str(gain))
+        assert first_action(functools.partial(policy, np.float32([1]))) == gain
 
 
 def test_a_float_that_the_policy_branches_on_stays_concrete():
@@ -142,7 +138,7 @@ def test_a_float_that_the_policy_branches_on_stays_concrete():
 SETTINGS = types.ModuleType("settings")
 
 
-@pytest.mark.parametrize("weights", [0, np.float32([0])], ids=["retraced", "remembered"])
+@pytest.mark.parametrize("weights", [0, np.float32([0])], ids=["closure", "weights"])
 def test_a_policy_is_never_stale(weights):
     class Agent:
         bias = 0.0

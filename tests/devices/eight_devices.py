@@ -15,7 +15,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import gymjax
 from gymjax import rollout
-from gymjax.wrappers import AutoReset, NormalizeObservation, NormalizeReward
+from gymjax.wrappers import AutoReset, NormalizeObservation, NormalizeReward, Wrapper
 from tests.core.small_envs import KEY, Track, Walk, compilations
 from tests.devices import scenario
 
@@ -126,11 +126,24 @@ def test_lanes_that_do_not_divide_are_refused():
         shapes_of(Track(), 12)
 
 
-def test_statistics_that_lanes_pool_are_refused():
-    with pytest.raises(ValueError, match="NormalizeReward pools"):
-        shapes_of(AutoReset(NormalizeReward(Track())))
-    frozen = NormalizeObservation(Track(), update_running_mean=False)
-    assert shapes_of(NormalizeReward(frozen, shared=False)).reward.shape == (1, 8)
+@pytest.mark.parametrize("mesh", [AUTO, EXPLICIT], ids=["auto", "explicit"])
+def test_normalisers_pool_over_the_lanes_of_all_devices(mesh):
+    inner = NormalizeObservation(Track())
+    env = AutoReset(NormalizeReward(Wrapper(inner)))
+    whole, spread = (rollout(env, None, KEY, 6, 16, devices=each) for each in (None, mesh))
+    chex.assert_trees_all_close(on_host(spread), on_host(whole), rtol=1e-4, atol=1e-5)
+    assert inner.statistics(spread.end.state)["count"] == pytest.approx(
+        7 * 16 + int(whole.done.sum()), abs=0.01
+    )
+
+
+def test_params_are_kept_on_a_mesh():
+    for speed in (0.5, np.arange(8.0)):
+        params = Walk.params.replace(speed=speed)
+        whole = rollout(Walk(), None, KEY, 4, 8, params=params)
+        first = rollout(Walk(), None, KEY, 2, 8, params=params, devices=EXPLICIT)
+        rest = rollout(Walk(), None, KEY, 2, resume=first.end, devices=AUTO)
+        np.testing.assert_allclose(rest.reward, whole.reward[2:], rtol=1e-6)
 
 
 def test_a_host_env_takes_one_device_only():

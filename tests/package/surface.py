@@ -72,6 +72,7 @@ def constructor(cls):
 
 def python_lines():
     instances, of_env = examples(), members(gymjax.Env)
+    of_wrapper = members(wrappers.Wrapper, instances[wrappers.Wrapper])
     for module in MODULES:
         for name in sorted(public_names(module)):
             value, path = getattr(module, name, None), f"{module.__name__}.{name}"
@@ -80,8 +81,9 @@ def python_lines():
                 continue
             yield path + constructor(value)
             is_wrapper = value is not gymjax.Env and issubclass(value, gymjax.Env)
+            inherited = of_env if value is wrappers.Wrapper else of_wrapper
             for member, text in members(value, instances.get(value)).items():
-                if not (is_wrapper and member in of_env):
+                if not (is_wrapper and member in inherited):
                     yield f"    .{text}"
     for cls in RETURNED:
         yield f"returned {cls.__name__}"

@@ -73,7 +73,7 @@ def stack(env):
     """Every gymjax wrapper that has state."""
     env = wrappers.RecordEpisodeStatistics(wrappers.TimeLimit(env, 7))
     env = wrappers.FrameStackObservation(wrappers.AutoReset(env, "next_step"), 2)
-    return wrappers.NormalizeReward(wrappers.NormalizeObservation(env))
+    return wrappers.NormalizeReward(wrappers.NormalizeObservation(env, shared=True), shared=True)
 
 
 ACTIONS = np.array([[1, 0, 3], [3, 0, 2], [0, 0, 1], [2, 0, 0], [0, 2, 1], [1, 0, 3]] * 3)

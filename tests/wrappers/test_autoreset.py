@@ -61,7 +61,7 @@ def test_a_lane_equals_a_solo_run(mode):
 
 @both_modes
 def test_a_failed_lane_stays_failed_and_spares_the_others(mode):
-    env = AutoReset(wrappers.NormalizeReward(wrappers.TimeLimit(Fragile(), 3)), mode)
+    env = AutoReset(wrappers.NormalizeReward(wrappers.TimeLimit(Fragile(), 3), shared=True), mode)
     actions = np.zeros((10, 2, 1), np.float32)
     actions[1, 1] = 9
     state, timesteps = run(env, actions)

@@ -25,7 +25,10 @@ def test_unshared_statistics_equal_gymnasiums_single_wrappers(mode):
 
 
 def test_shared_statistics_equal_gymnasiums_vector_wrapper():
-    env, actions = NormalizeObservation(AutoReset(Track(), "next_step")), track_actions()
+    env, actions = (
+        NormalizeObservation(AutoReset(Track(), "next_step"), shared=True),
+        track_actions(),
+    )
     reference = gym.wrappers.vector.NormalizeObservation(sync_env("next_step", 4))
     state, timesteps = run(env, actions)
     assert_same_run(timesteps, reference, actions, TOLERANCE)
@@ -34,7 +37,7 @@ def test_shared_statistics_equal_gymnasiums_vector_wrapper():
 
 
 def test_same_step_statistics_count_every_observation_once():
-    normalized, actions = NormalizeObservation(Track()), track_actions()
+    normalized, actions = NormalizeObservation(Track(), shared=True), track_actions()
     statistics = normalized.statistics(run(TimeLimit(AutoReset(normalized), 4), actions)[0])
     raw = run(TimeLimit(AutoReset(Track()), 4), actions)[1]
     seen = np.concatenate([*raw.obs, raw.info["final_obs"][raw.info["_final_obs"]]])
@@ -43,7 +46,8 @@ def test_same_step_statistics_count_every_observation_once():
 
 
 def test_shared_reward_statistics_are_those_of_all_lanes_returns():
-    env, actions = NormalizeReward(AutoReset(Walk(), "next_step"), gamma=0.0), np.zeros((20, 4))
+    env = NormalizeReward(AutoReset(Walk(), "next_step"), gamma=0.0, shared=True)
+    actions = np.zeros((20, 4))
     state, timesteps = run(env, actions)
     raw = run(AutoReset(Walk(), "next_step"), actions)[1].reward
     var = raw[raw[..., 0] == 1].var(0)[1]
@@ -52,7 +56,7 @@ def test_shared_reward_statistics_are_those_of_all_lanes_returns():
 
 
 def test_an_outer_vmap_keeps_runs_apart():
-    env = AutoReset(NormalizeObservation(Track()))
+    env = AutoReset(NormalizeObservation(Track(), shared=True))
     actions = np.stack([track_actions(), -track_actions()])
 
     def train(key, actions):
@@ -67,7 +71,7 @@ def test_an_outer_vmap_keeps_runs_apart():
 
 
 def test_saved_statistics_load_at_any_batch_size_and_can_be_frozen():
-    env = NormalizeObservation(Track())
+    env = NormalizeObservation(Track(), shared=True)
     saved = jax.device_get(env.statistics(run(env, track_actions(3, 4))[0]))
     assert saved["mean"].shape == (2,)
     frozen = NormalizeObservation(Track(), statistics=saved, update_running_mean=False)
@@ -86,7 +90,7 @@ def test_saved_statistics_load_at_any_batch_size_and_can_be_frozen():
 
 
 def test_gradients_treat_the_statistics_as_constants():
-    env = NormalizeReward(Track())
+    env = NormalizeReward(Track(), shared=True)
 
     def reward(key, action):
         state, timestep = env.step(env.reset(key)[0], action)
