@@ -97,7 +97,7 @@ class Env(Immutable):
         """
         self._require_own(state)
         nesting.note_call(self, fresh=False)
-        return self._for_caller(self._step, *admit_action(self.action_space, state, action), params)
+        return self._for_caller(self._step, *self._admit(state, action), params)
 
     def reseed(self, state: Any, key: jax.Array) -> Any:
         """Return the same state with another random future."""
@@ -208,6 +208,10 @@ class Env(Immutable):
             return jax.tree.map(jnp.copy, (state, timestep))
         slots, timestep = jax.tree.map(jnp.copy, (state.wrappers, timestep))
         return attrs.evolve(state, wrappers=slots), timestep
+
+    def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
+        """The state and the action for `_step`, given any action of the caller's."""
+        return admit_action(self.action_space, state, action, path)
 
     def _stream_for(self, key: jax.Array) -> Stream:
         """The stream at which `reset(key)` starts."""

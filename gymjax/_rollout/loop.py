@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.actions import admit_action
 from gymjax._core.env import Env
 from gymjax._core.meshes import placed_like, with_auto_axes
 from gymjax._core.native import named_leaves, require_same_shapes, sortable
@@ -111,9 +110,7 @@ def _scan(
         at, value = carry
         lanes.env._require_own(at.state)
         action, memory = _act(env, policy, stream.key(at.steps), at)
-        state, action = admit_action(
-            env.action_space, episodic_state(mode, at.state), action, "the policy's action"
-        )
+        state, action = env._admit(episodic_state(mode, at.state), action, "the policy's action")
         state, last, first = with_auto_axes(env._step_then_reset)(state, action, params)
         obs, memory = select(last.done, (first.obs, first_memory), (last.obs, memory))
         after = Checkpoint(cycling_state(mode, state), obs, memory, at.steps + np.uint32(1))

@@ -8,6 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.env import Env
+from gymjax._core.leaves import contains_tracer, jax_dtype
+from gymjax._core.state import EnvState
 from gymjax.wrappers._base import Wrapper
 
 
@@ -20,6 +22,16 @@ class ClipAction(Wrapper):
         unsigned = np.issubdtype(box.dtype, np.unsignedinteger)
         low, high = (0, 2 ** (8 * box.low.itemsize) - 1) if unsigned else (-np.inf, np.inf)
         self.action_space = spaces.Box(low, high, box.shape, box.low.dtype.type)
+
+    def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
+        # An integer beyond the Box's dtype is to be clipped like any other.
+        array = jnp.asarray(action) if contains_tracer(action) else np.asarray(action)
+        dtype = jax_dtype(self._box.dtype)
+        if array.dtype.kind in "iu" and dtype.kind in "iu":
+            given, wanted = np.iinfo(array.dtype), np.iinfo(dtype)
+            bounds = max(given.min, wanted.min), min(given.max, wanted.max)
+            action = array.clip(*np.array(bounds, array.dtype))
+        return super()._admit(state, action, path)
 
     def action(self, action: jax.Array) -> jax.Array:
         # Without x64, the bounds of a 64-bit Box may not fit the action's dtype.

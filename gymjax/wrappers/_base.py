@@ -123,6 +123,12 @@ class Wrapper(Layer):
     def _seeded(self, data: Any) -> Any:
         return data.rewound() if self._has_memory else data
 
+    def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
+        reads_actions = _hooks.overridden(type(self), Wrapper, ("action", "on_action", "on_step"))
+        if self.action_space is self.env.action_space and not (reads_actions or self._written):
+            return self.env._admit(state, action, path)
+        return super()._admit(state, action, path)
+
     def _on_action(self, state: EnvState, data: Any, action: Any) -> tuple[EnvState, Any, Any]:
         return _hooks.before_step(self, state, data, action)
 

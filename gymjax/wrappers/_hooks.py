@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core import native
-from gymjax._core.actions import action_spec, admit_action
+from gymjax._core.actions import action_spec
 from gymjax._core.failure import mark_failed
 from gymjax._core.nesting import held_states
 from gymjax._core.state import EnvState
@@ -87,7 +87,7 @@ def before_step(wrapper: Any, state: EnvState, data: Any, action: Any) -> tuple[
     passed = wrapper.action(passed)
     if passed is not action:
         path = f"the action from {type(wrapper).__name__}"
-        state, passed = admit_action(wrapper.env.action_space, state, passed, path)
+        state, passed = wrapper.env._admit(state, passed, path)
     return state, data, passed
 
 
