@@ -28,7 +28,8 @@ def assert_each_matches(cases, *expressions, x64=False):
         return _outcomes(expressions, arguments)
 
     cases = [case if type(case) is tuple else (case,) for case in cases]
-    mismatches, results = {}, run_compiled(outcomes, *cases, x64=x64)
+    with warnings.catch_warnings(action="ignore"):
+        mismatches, results = {}, run_compiled(outcomes, *cases, x64=x64)
     for case, compiled in zip(cases, results, strict=True):
         assert not isinstance(compiled, Exception), f"{case}: {compiled!r}"
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -58,7 +58,8 @@ def assert_matches_python(function, *cases, x64=False):
     digits that 32 bits cannot show, they are compared in 64 bits as well.
     """
     cases = [case if type(case) is tuple else (case,) for case in cases]
-    results = run_compiled(function, *cases, x64=x64)
+    with warnings.catch_warnings(action="ignore"):
+        results = run_compiled(function, *cases, x64=x64)
     for case, got in zip(cases, results, strict=True):
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -73,7 +73,10 @@ def roll_out(env, seeds, actions, x64, record):
         return (states.failure, first), start, jax.lax.scan(advance, states, actions)[1]
 
     with jax.enable_x64(x64), mock.patch.object(recording, "_SPARE_WORDS", _LOG_WORDS):
-        results = jax.jit(run, compiler_options=_quick_options())(Stream(*seeds), actions)
+        # The default precision is optimised, as it is for users.
+        results = jax.jit(run, compiler_options=_quick_options() if x64 else None)(
+            Stream(*seeds), actions
+        )
         first, start, (steps, logs) = jax.tree.map(np.asarray, results)
 
     @functools.cache

@@ -89,7 +89,9 @@ class Discovery:
 
     def _stand_in(self, obj: Any) -> Any:
         if isinstance(obj, Withheld):
-            return Unusable(CompileError(obj.name))
+            reason = CompileError(obj.name)
+            reason._hypothetical = True
+            return Unusable(reason)
         return self._seeds.stand_in(obj, self.world.graph.locate)
 
     def _param_type(self, place: Place, default: Any) -> Any:

@@ -5,13 +5,25 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import PassiveEnvChecker
 
-from gymjax._compiler.rules import side_effects
+from gymjax._compiler.heap.values import Value
+from gymjax._compiler.rules import output, side_effects
+from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.generators import GENERATOR
-from gymjax._compiler.rules.registry import models
+from gymjax._compiler.rules.registry import lowers, models
 
-side_effects.leave_out(
-    "a warning", gymnasium.logger.warn, gymnasium.logger.deprecation, gymnasium.logger.error
-)
+side_effects.leave_out("a warning", gymnasium.logger.deprecation, gymnasium.logger.error)
+
+
+@lowers(gymnasium.logger.warn, pure=False)
+def _warn(
+    ctx: Context, msg: Value, *args: Value, category: Value = None, stacklevel: Value = 1
+) -> None:
+    # Gymnasium's own advice is about how the env is driven, which here is our doing.
+    is_advice = (ctx.calls[-1].module or "").startswith("gymnasium.")
+    if is_advice or gymnasium.logger.min_level > gymnasium.logger.WARN:
+        return side_effects.note(ctx, "a warning")
+    text = ctx.unusable("The text of this warning is not compiled.")
+    return output.warn(ctx, text, category, stacklevel)
 
 
 @models(gymnasium.Env.np_random.fget, gymnasium.Space.np_random.fget, pure=False)
