@@ -27,7 +27,7 @@ class _Programs:
 
     def __init__(self, description: Hashable) -> None:
         self.description, self._hash = description, hash(description)
-        self.functions: dict[Callable, Any] = {}
+        self.functions: dict[Hashable, Any] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Programs) and other.description == self.description
@@ -58,7 +58,7 @@ def jitted(env: Env, function: Callable, static_count: int = 0) -> Callable:
 
     `function` must not hold an env, and nor must the static arguments.
     """
-    functions = _programs_of(env).functions
+    functions = kept_with(env)
     if function not in functions:
 
         def program(handle: _Handle, *args: Any) -> Any:
@@ -69,7 +69,8 @@ def jitted(env: Env, function: Callable, static_count: int = 0) -> Callable:
     return lambda *args: functions[function](_Handle(env), *args)
 
 
-def _programs_of(env: Env) -> _Programs:
+def kept_with(env: Env) -> dict:
+    """A dict that equal envs share, and that is freed with them."""
     programs = _Programs(_describe(env))
     known = _alive.get(programs)
     programs = (known and known()) or programs
@@ -80,7 +81,7 @@ def _programs_of(env: Env) -> _Programs:
         # No later env can equal one that a backend has made.
         is_native = inner.backend == "jax" and not inner._is_compiled
         _remember(_of_small_native_envs if is_native else inner._compilations, programs)
-    return programs
+    return programs.functions
 
 
 def _describe(env: Env) -> Hashable:
