@@ -50,7 +50,11 @@ def late_flag(items):
 # With room for four items, each of these is a constant.
 SCORES = {
     "length": lambda items: len(items) > 5,
-    "length beyond any trial": lambda items: len(items) > 10**6,
+    "great length": lambda items: len(items) > 10**6,
+    "great count": lambda items: len([item for item in items if item]) > 10**6,
+    "great slice": lambda items: sum(items[: -(10**6)]),
+    "array": lambda items: np.count_nonzero(items) > 10**6,
+    "late error": lambda items: len(items) > 5 and 1 / int(items[-1] - 1) is None,
     "index": sixth,
     "slice": lambda items: len(items[:-5]),
     "equality": lambda items: items == [1] * 6,
@@ -66,7 +70,7 @@ SCORES = {
 @pytest.mark.parametrize(
     "original",
     [*map(Growing, SCORES.values()), GrowingArray(), Splicing()],
-    ids=[*SCORES, "array", "splice"],
+    ids=[*SCORES, "growing array", "splice"],
 )
 def test_an_overflow_counts_if_the_capacity_settles_a_result(original):
     env = compiled(original, capacities={"items": 4})
@@ -92,16 +96,60 @@ def test_so_does_that_of_a_local_list():
         env.raise_if_failed(state)
 
 
-class Logging(Scalar):
+class Settling(Scalar):
     def __init__(self):
-        self.log, self.recent, self.frames = [], [], []
+        self.history, self.log = [], []
 
     def move(self, action):
+        self.history.append((np.zeros((32, 32)), float(action)))
+        self.log.append(action)
+        return float(sum(gain for _, gain in self.history[:-200]))
+
+
+class Reporting(Growing):
+    def step(self, action):
+        self.items.append(action)
+        return np.zeros(1), 0.0, False, False, {"many": np.count_nonzero(self.items) > 100}
+
+
+@pytest.mark.parametrize("original", [Settling(), Reporting()])
+def test_a_late_reward_or_info_entry_keeps_its_container(original):
+    env = compiled(original)
+    with pytest.raises(OverflowError, match=r"`(history|items)` grew"):
+        env.raise_if_failed(play(env, [1] * 70)[0])
+    assert "log, which no output needs" in env.explain() or not hasattr(original, "log")
+
+
+class Logging(Scalar):
+    def __init__(self):
+        self.log, self.recent, self.frames, self.window, self.episodes = [], [], [], [], []
+        self.curve, self.visits, self.seen = np.zeros(0), {}, set()
+        self.line, self.columns = collections.deque(), {"x": []}
+        self.notes, self.steps = [], 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes.append(self.window)
+        self.window = []
+        return super().reset(seed=seed)
+
+    def move(self, action):
+        self.x += 1
         self.log.append({"action": action})
-        self.frames.append(np.full((20, 20), action))
+        self.notes.append([action, 0.0])
+        self.notes[-1][1] = self.x
+        self.frames += [np.full((20, 20), action)]
         self.recent.append(action * 0.5)
         if len(self.recent) > 100:
             self.recent.pop(0)
+            print(f"{np.mean(self.recent):.2f} {self.recent[-100]}")
+        self.window = [*self.window, self.x][-80:]
+        self.curve = np.append(self.curve, self.x)
+        self.steps += 1
+        self.visits[self.steps] = self.visits.get(self.steps, 0) + 1
+        self.seen.add((self.steps, action))
+        self.line.appendleft(action)
+        self.columns["x"].append(f"{self.x:.1f}")
+        print(self.curve.mean(), self.curve[-1], len(self.seen))
         self.unused = np.mean(self.recent[-10:]), sum(each["action"] for each in self.log)
         return float(action)
 

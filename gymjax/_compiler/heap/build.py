@@ -36,6 +36,7 @@ from gymjax._compiler.heap.values import (
     Place,
     Slots,
     Union,
+    Unusable,
     Value,
     options_of,
     rebuild_tuple,
@@ -143,6 +144,8 @@ class _Builder:
         content: Any = tree.children["content"]
         if type(content) is Lost:
             return content.value
+        if self._memory.is_endless(content):
+            return Unusable(self._memory.needs_capacity())
         _, dtype, trailing, writeable = tree.key
         extents = ()
         if type(content) is Column:

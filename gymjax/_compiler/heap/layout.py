@@ -5,7 +5,6 @@ and widens until running the code on it produces nothing that it cannot hold.
 """
 
 import collections
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,13 +24,12 @@ from gymjax._compiler.heap.trees import (
     Branch,
     Choice,
     Column,
+    Endless,
     Known,
     Lost,
     Tree,
     TreePath,
-    own_nodes,
     signature,
-    subtrees,
 )
 from gymjax._compiler.heap.values import MISSING, NUMBER_DTYPES, Array, Cell, ListObject, Unusable
 from gymjax._compiler.ir import Node, Shape
@@ -40,7 +38,6 @@ from gymjax._core.failure import Failure
 # How often the kinds of value at one position may grow before we give up on it.
 MAX_WIDENINGS = 10
 _MAX_INFERRED = 2**16
-_TRIAL_ELEMENTS = 2**17
 SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)
 _PAIR: list[Shape] = [(), ()]
 
@@ -182,7 +179,10 @@ class Layout(unify.Unifier):
         if old is None and self._keeps_limits and new.overflow is not None:
             return columns
         new = unify.resized(new, axis, max(min(new.capacity, new.length.high), 0))
-        if old is None or new.capacity <= old.capacity:
+        is_endless = self._memory.is_endless(new)
+        if is_endless and (old is None or old.overflow is None):
+            old = self._final(old or new, new, path, unbounded=True)
+        elif old is None or (new.capacity <= old.capacity and not is_endless):
             return [old, attrs.evolve(new, overflow=old and old.overflow)]
         if old.overflow is None and not self._closing:
             self._growth[path] += 1
@@ -194,35 +194,45 @@ class Layout(unify.Unifier):
         assert old.overflow is not None
         exceeded = ir.reduce(np.logical_or, ir.less(old.capacity, new.length), tuple(range(axis)))
         exceeded = ir.and_(self._memory.guard, exceeded)
-        length = ir.checked_length(new.length, old.capacity, exceeded, old.overflow)
+        if isinstance(old.overflow, Endless):
+            length = ir.checked(new.length, exceeded, old.overflow)
+        else:
+            length = ir.checked_length(new.length, old.capacity, exceeded, old.overflow)
         item = unify.resized(new, axis, old.capacity).item
         return [old, Column(item, length, old.capacity, old.overflow)]
 
-    def _final(self, old: Column, new: Column, path: TreePath) -> Column:
+    def _final(self, old: Column, new: Column, path: TreePath, unbounded: bool = False) -> Column:
         """`old` with the capacity at which a sequence that keeps growing stops."""
         name = path_name(path, self.cell_name)
         maxlen = _maxlen(path)
         capacity = self._memory.knowledge.capacity(name)
         needed = old.capacity + (new.capacity - old.capacity) * (self._trips or 0)
         inferred = self._trips is not None and needed <= _MAX_INFERRED and not capacity
+        inferred &= not unbounded
         capacity = needed if inferred else capacity
         if capacity is None:
             roomy = new.capacity <= DEFAULT_CAPACITY // 2
             capacity = maxlen or (DEFAULT_CAPACITY if roomy else new.capacity + DEFAULT_CAPACITY)
         capacity = max(min(capacity, maxlen or capacity), old.capacity, 1)
         where, is_assumed = self.where(path[1]), not inferred and capacity != maxlen
-        limit = name, *where[-1:]
-        if is_assumed and limit in self._memory.knowledge.enlarged:
-            capacity = min(_enlarged(old, capacity), maxlen or sys.maxsize)
+        # A loop's variable has no name of its own, and an attribute is written in many places.
+        limit = (name, *where[-1:]) if self._keeps_limits else (name,)
+        finite = self._memory.knowledge.finite
+        is_lifted = is_assumed and finite is not None and limit not in finite
+        # Any item of a single row is that row, whatever the length.
+        capacity = max(capacity, 2) if is_lifted else capacity
         text = (
             f"`{name}` grew past its capacity of {capacity} items. "
             f"Raise it with capacities={{{name!r}: {capacity * 2}}}."
         )
         failure = failure_at(where, OverflowError, text)
+        if is_lifted:
+            failure = Endless(*attrs.astuple(failure))
         if inferred:
             self.inferred.add(failure)
         if is_assumed:
             self._memory.world.limits[failure] = limit
+            self._memory.knowledge.limits.add(limit)
         return attrs.evolve(unify.resized(old, old.length.ndim, capacity), overflow=failure)
 
     def parts(self, tree: Any = None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
@@ -238,13 +248,6 @@ class Layout(unify.Unifier):
         for label, part in parts.items():
             if part is not None:
                 yield from self.parts(part, (*path, label))
-
-
-def _enlarged(column: Column, capacity: int) -> int:
-    """A capacity that few episodes would fill, and whose arrays are still quick to compile."""
-    largest = max(node.size for part in subtrees(column) for node in own_nodes(part))
-    per_item = max(largest // max(column.capacity, 1), 1)
-    return max(2 * capacity, _TRIAL_ELEMENTS // per_item)
 
 
 def _example_of(trees: Sequence[Any]) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT, CompileError, Location, Restart
+from gymjax._compiler.heap.trees import ENDLESS_FROM, Column
 from gymjax._compiler.heap.values import (
     MISSING,
     OUTSIDE,
@@ -59,8 +60,10 @@ class Knowledge:
     pinned: set[str] = attrs.field(factory=set)
     # Capacities whose overflow counts although no output reads the container.
     binding: set = attrs.field(factory=set)
-    # Capacities that are far larger in this compilation, which is only a trial.
-    enlarged: set = attrs.field(factory=set)
+    # The capacities that the last attempt had to assume.
+    limits: set = attrs.field(factory=set)
+    # In a proof that containers are not needed, those capacities that are not lifted.
+    finite: set | None = None
     # The cells, by their origins, that went into the hash of a key in a dict or a set.
     hashed: set = attrs.field(factory=set)
     # The filters of `warnings` that the code may have left in force.
@@ -286,6 +289,17 @@ class Memory:
 
     def unusable(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Unusable:
         return Unusable(self.error(cause, hint), inert)
+
+    def is_endless(self, content: Any) -> bool:
+        """Whether `content` is a sequence without a capacity; see `rules.endless`."""
+        in_proof = self.knowledge.finite is not None and type(content) is Column
+        return in_proof and content.length.high > ENDLESS_FROM
+
+    def needs_capacity(self) -> CompileError:
+        """Why an operation cannot be done on an endless sequence."""
+        reason = self.error("This needs a container with a capacity.")
+        reason._hypothetical = True
+        return reason
 
     def unknown(self, reason: CompileError, dtype: np.dtype = ir.BOOL, shape: Shape = ()) -> Node:
         """A node that cannot be computed, and that is not taken to equal any other."""

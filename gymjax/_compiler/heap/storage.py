@@ -10,7 +10,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.build import build_cells
 from gymjax._compiler.heap.layout import SMALL_BOUNDS, Layout, path_name
 from gymjax._compiler.heap.memory import Memory
-from gymjax._compiler.heap.trees import Branch, Choice, Column, Leaf, TreePath
+from gymjax._compiler.heap.trees import NO_BOUND, Branch, Choice, Column, Endless, Leaf, TreePath
 from gymjax._compiler.ir import Node, Shape
 
 Allocate = Callable[[np.dtype, Shape, str], Node]
@@ -65,7 +65,8 @@ class Storage:
         if type(tree) is Leaf:
             return Leaf(self._node(tree.node, path, allocate), tree.type)
         if type(tree) is Column:
-            length = self._node(tree.length, (*path, "length"), allocate, (0, tree.capacity))
+            most = NO_BOUND if isinstance(tree.overflow, Endless) else tree.capacity
+            length = self._node(tree.length, (*path, "length"), allocate, (0, most))
             item = self._fill(tree.item, (*path, "item"), allocate)
             return attrs.evolve(tree, item=item, length=length)
         if type(tree) is Branch:

@@ -18,6 +18,12 @@ TreePath = tuple[Any, ...]
 SEQUENCE = ("sequence",)
 ENTRIES = ("entries",)
 LOST = ("lost",)
+# The length of a column without a capacity is below the first, and can be beyond the second.
+NO_BOUND, ENDLESS_FROM = 2**48, 2**32
+
+
+class Endless(Failure):
+    """The overflow of a column whose capacity is lifted; see `rules.endless`."""
 
 
 @attrs.frozen(eq=False)

@@ -79,6 +79,7 @@ class World:
         self.nominal_lengths: set[ir.Node] = set()
         # For each overflow of a capacity that the code does not imply, its container and line.
         self.limits: dict[Failure | None, tuple] = {}
+        knowledge.limits = set()
         # Where each outside cell was last written, and which attributes are ever read.
         self.written_at: dict[Cell, tuple] = {}
         self.read: set[Cell] = set()

@@ -182,7 +182,7 @@ class Expressions(Context):
         for element in elements:
             if isinstance(element, ast.Starred):
                 value = self.visit(element.value, frame)
-                more = sequences.content_of(self, self.usable(self.call(list, value)))
+                more = sequences.any_content(self, self.usable(self.call(list, value)))
                 content = sequences.concatenated(self, content, more)
             else:
                 content = sequences.appended(self, content, self.visit(element, frame))

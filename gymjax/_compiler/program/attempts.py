@@ -61,7 +61,7 @@ def with_retries(
             # Unrolling may only trade the real cause for a complaint about size.
             first = error if first is None or not error._exhausted else first
             untried = [(known, new) for known, new in remedies if not known.issuperset(new)]
-            if error._exhausted or not untried:
+            if error._exhausted or error._hypothetical or not untried:
                 break
             known, new = untried[0]
             known.update(new)

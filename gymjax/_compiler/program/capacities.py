@@ -1,11 +1,12 @@
-"""Finding the capacities that decide a result, although no output reads their containers.
+"""Proving that no output needs a container, so that it can be dropped and may grow for ever.
 
-A container that no output needs is dropped, so that a log may grow for ever. But with a capacity of
-64, `sum(x > 0 for x in items) > 100` is a constant, and its list only seems unneeded. A trial with
-far larger capacities tells the two apart: there the result does depend on the list.
+That no output reads it is not enough. With a capacity of 64, `sum(x > 0 for x in items) > 100` is a
+constant, and its list only seems unneeded. So the env is compiled once more with no capacity for
+such containers (see `rules.endless`). Those that an output needs then keep theirs, and are checked.
 """
 
 import copy
+import time
 from collections.abc import Callable, Iterable
 
 import attrs
@@ -23,11 +24,23 @@ def unchecked(world: World, needed: Iterable[Node]) -> set:
 
 
 def binding(knowledge: Knowledge, suspects: set, compile_: Callable[[Knowledge], set]) -> set:
-    """Those of the `suspects` that decide a result. `compile_` returns the unchecked ones."""
-    learnt = attrs.asdict(knowledge, recurse=False)
-    trial = Knowledge(**{name: copy.copy(value) for name, value in learnt.items()})
-    trial.enlarged = suspects
-    try:
-        return suspects - compile_(trial)
-    except CompileError:
-        return suspects
+    """Those of the `suspects` that may decide a result. `compile_` returns the unchecked ones."""
+    start = time.thread_time()
+
+    def proved(lifted: set) -> set | None:
+        learnt = attrs.asdict(knowledge, recurse=False)
+        proof = Knowledge(**{name: copy.copy(value) for name, value in learnt.items()})
+        proof.finite = knowledge.limits - lifted
+        try:
+            return lifted & compile_(proof)
+        except CompileError:
+            return None
+
+    free = proved(suspects)
+    if free is None:
+        # One of them is used in a way that the proof cannot follow, which need not cost the others.
+        free = set()
+        for suspect in sorted(suspects) if len(suspects) > 1 else ():
+            free = proved(free | {suspect}) or free
+    knowledge.deadline += time.thread_time() - start
+    return suspects - free

@@ -28,8 +28,9 @@ def as_vector(ctx: Context, items: Value) -> Value:
         return items if is_long and items.dtype.kind in "biuf" else None
     if not lists.is_sequence(items) or lists.lost_content(ctx, items):
         return None
-    content = sequences.content_of(ctx, items)
-    found = sequences.plain_numbers(ctx, content) if content.capacity > 8 else None
+    content = sequences.any_content(ctx, items)
+    is_long = content.capacity > 8 and not ctx.is_endless(content)
+    found = sequences.plain_numbers(ctx, content) if is_long else None
     if found is None:
         return None
     capacity = min(content.capacity, content.length.high)

@@ -220,7 +220,7 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
 
 
 def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:
-    content = sequences.content_of(ctx, sequence)
+    content = sequences.any_content(ctx, sequence)
     return searching.find(ctx, content, item, lambda a, b: operators.equal(ctx, a, b))
 
 

@@ -107,19 +107,19 @@ class Backwards(Indexed):
     """`reversed(a_list)`, which stops early if the list shrinks past its position."""
 
     def __init__(self, ctx: Context, sequence: ListObject) -> None:
-        count = sequences.content_of(ctx, sequence).length
+        count = sequences.any_content(ctx, sequence).length
         self._sequence = sequence
         self._last = ir.subtract(count, 1)
 
         def get(index: Node) -> Value:
-            content = sequences.content_of(ctx, sequence)
+            content = sequences.any_content(ctx, sequence)
             return sequences.item(ctx, content, ir.subtract(self._last, index))
 
         super().__init__(ctx, lambda: count, get, (sequence.cell,))
 
     def has_next(self, ctx: Context) -> Node:
         position = ir.subtract(self._last, self._index(ctx))
-        length = sequences.content_of(ctx, self._sequence).length
+        length = sequences.any_content(ctx, self._sequence).length
         inside = ir.const(True) if length is self._length() else ir.less(position, length)
         return ir.and_(super().has_next(ctx), inside)
 
@@ -270,8 +270,8 @@ def iterate(ctx: Context, value: Value) -> Iterator:
     if isinstance(value, ListObject):
         return Indexed(
             ctx,
-            lambda: sequences.content_of(ctx, value).length,
-            lambda index: sequences.item(ctx, sequences.content_of(ctx, value), index),
+            lambda: sequences.any_content(ctx, value).length,
+            lambda index: sequences.item(ctx, sequences.any_content(ctx, value), index),
             (value.cell,),
         )
     if isinstance(value, Array | Union):
@@ -298,10 +298,10 @@ def iterate(ctx: Context, value: Value) -> Iterator:
 
 
 def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
-    length = sequences.content_of(ctx, line).length
+    length = sequences.any_content(ctx, line).length
 
     def get(index: Node) -> Value:
-        return sequences.item(ctx, sequences.content_of(ctx, line), index)
+        return sequences.item(ctx, sequences.any_content(ctx, line), index)
 
     return Guarded(Indexed(ctx, lambda: length, get), watching.deque_check(ctx, line))
 

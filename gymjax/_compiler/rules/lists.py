@@ -21,7 +21,7 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import iteration, operands, sequences, slices, watching
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
-from gymjax._compiler.rules.sequences import Content, content_of
+from gymjax._compiler.rules.sequences import Content, any_content
 
 deque = collections.deque
 
@@ -59,7 +59,7 @@ def lost_content(ctx: Context, value: Value) -> Unusable | None:
 
 
 def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
-    content = content_of(ctx, sequence)
+    content = any_content(ctx, sequence)
     cls = type_of(sequence)
     if isinstance(index, slice):
         if cls is deque:
@@ -67,7 +67,7 @@ def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
         if isinstance(content, Slots) and content.length.is_const and is_known(index):
             return like(ctx, cls, Slots.of(ctx.attempt(content.items.__getitem__, index)))
         span = slices.span(ctx, index, content.length)
-        return like(ctx, cls, sequences.gathered(ctx, content, span.positions(), span.length))
+        return like(ctx, cls, sequences.sliced(ctx, content, span))
     return sequences.item(ctx, content, _position(ctx, content, index, f"{cls.__name__} index"))
 
 
@@ -76,13 +76,14 @@ def _position(ctx: Context, content: Content, index: Value, what: str) -> Node:
 
 
 def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
-    content = content_of(ctx, sequence)
+    content = any_content(ctx, sequence)
     if not isinstance(index, slice):
         position = _position(ctx, content, index, "list assignment index")
         return ctx.write(sequence.cell, sequences.with_item(ctx, content, position, value))
     span = slices.span(ctx, index, content.length)
     new = collect(ctx, value)
     if span.step != 1:
+        sequences.within_capacity(ctx, content)
         ctx.fail_if(
             ir.not_(ir.equal(new.length, span.length)), ValueError, "extended slice size differs"
         )
@@ -91,8 +92,8 @@ def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> 
         return ctx.write(sequence.cell, content)
     end = ir.add(span.start, span.length)
     rest = slices.span(ctx, slice(scalar(end, int), None), content.length)
-    tail = sequences.gathered(ctx, content, rest.positions(), rest.length)
-    head = sequences.concatenated(ctx, sequences.shortened(content, span.start), new)
+    tail = sequences.sliced(ctx, content, rest)
+    head = sequences.concatenated(ctx, sequences.shortened(ctx, content, span.start), new)
     ctx.write(sequence.cell, sequences.concatenated(ctx, head, tail))
 
 
@@ -116,7 +117,7 @@ def concatenate(ctx: Context, a: Value, b: Value) -> Value:
     lost = lost_content(ctx, a) or lost_content(ctx, b)
     if lost:
         return ctx.new_list(lost, type_of(a))
-    content = sequences.concatenated(ctx, content_of(ctx, a), content_of(ctx, b))
+    content = sequences.concatenated(ctx, any_content(ctx, a), any_content(ctx, b))
     return like(ctx, tuple if isinstance(a, tuple) else type_of(a), content)
 
 
@@ -124,9 +125,9 @@ def repeat(ctx: Context, sequence: Value, times: Value) -> Value:
     if getattr(sequence, "maxlen", None) is not None:
         ctx.refuse("Repeating a bounded deque is not compiled.", "Use extend instead.")
     count = ctx.settled(operands.index_node(ctx, times))
-    if ctx.static(content_of(ctx, sequence).length) is None:
+    if ctx.static(any_content(ctx, sequence).length) is None:
         return ctx.call(_repeated, sequence, scalar(count, int))
-    items = all_items(ctx, content_of(ctx, sequence))
+    items = all_items(ctx, any_content(ctx, sequence))
     most = max(ctx.bounds(count)[1], 0)
     if not count.is_const and most > 4096:
         most = ctx.known_int(times, "The number of repeats")
@@ -144,9 +145,13 @@ def _repeated(sequence: Any, count: int) -> Any:
 
 def collect(ctx: Context, iterable: Value) -> Content:
     """The items of any iterable."""
+    return sequences.within_capacity(ctx, _collect_any(ctx, iterable))
+
+
+def _collect_any(ctx: Context, iterable: Value) -> Content:
     iterable = ctx.usable(iterable)
     if is_sequence(iterable):
-        return content_of(ctx, iterable)
+        return any_content(ctx, iterable)
     if isinstance(iterable, range) and len(iterable) > 0:
         ctx.spend(len(iterable) // 4)
         return Slots.of(iterable)
@@ -172,12 +177,16 @@ def from_vector(vector: Node, length: Node, kind: type) -> Content:
 @lowers(list, pure=False)
 def _list(ctx: Context, iterable: Value = ()) -> Value:
     lost = ctx.resolve(iterable) if isinstance(iterable, Unusable) else lost_content(ctx, iterable)
-    return ctx.new_list(lost or collect(ctx, iterable))
+    return ctx.new_list(lost or _collect_any(ctx, iterable))
 
 
 @lowers(tuple, pure=False)
 def _tuple(ctx: Context, iterable: Value = ()) -> Value:
-    return iterable if isinstance(iterable, Unusable) else like(ctx, tuple, collect(ctx, iterable))
+    return (
+        iterable
+        if isinstance(iterable, Unusable)
+        else like(ctx, tuple, _collect_any(ctx, iterable))
+    )
 
 
 @lowers(deque, pure=False)
@@ -190,7 +199,7 @@ def _last(ctx: Context, content: Content, limit: int | None) -> Content:
     if limit is None or content.length.high <= limit:
         return content
     span = slices.span(ctx, slice(-limit, None) if limit else slice(0), content.length)
-    return sequences.gathered(ctx, content, span.positions(), span.length)
+    return sequences.sliced(ctx, content, span)
 
 
 def changes(function: Callable[..., Value]) -> Callable[..., Value]:
@@ -211,17 +220,17 @@ def changes(function: Callable[..., Value]) -> Callable[..., Value]:
 @changes
 def append(ctx: Context, sequence: ListObject, value: Value) -> None:
     if sequence.maxlen is not None:
-        full = ir.equal(content_of(ctx, sequence).length, sequence.maxlen)
+        full = ir.equal(any_content(ctx, sequence).length, sequence.maxlen)
         if not sequence.maxlen:
             return
         ctx.when(full, lambda: _pop(ctx, sequence, 0))
-        content = content_of(ctx, sequence)
+        content = any_content(ctx, sequence)
         ctx.write(
             sequence.cell,
-            sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1)),
+            sequences.shortened(ctx, content, ir.bounded(content.length, 0, sequence.maxlen - 1)),
         )
     watching.note(ctx, sequence)
-    ctx.write(sequence.cell, sequences.appended(ctx, content_of(ctx, sequence), value))
+    ctx.write(sequence.cell, sequences.appended(ctx, any_content(ctx, sequence), value))
 
 
 @lowers(list.extend, deque.extend, pure=False)
@@ -233,23 +242,25 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
     if isinstance(ctx.single(iterable), iteration.Generator):
         # It may look at the list, which grows item by item.
         return iteration.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
-    more = collect(ctx, iterable)
+    more = _collect_any(ctx, iterable)
     watching.note(ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0)))
-    joined = sequences.concatenated(ctx, content_of(ctx, sequence), more)
+    joined = sequences.concatenated(ctx, any_content(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
 
 
 @lowers(list.insert, deque.insert, pure=False)
 @changes
 def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
-    content = content_of(ctx, sequence)
+    content = any_content(ctx, sequence)
     if sequence.maxlen is not None:
         ctx.fail_if(
             ir.equal(content.length, sequence.maxlen),
             IndexError,
             "deque already at its maximum size",
         )
-        content = sequences.shortened(content, ir.bounded(content.length, 0, sequence.maxlen - 1))
+        content = sequences.shortened(
+            ctx, content, ir.bounded(content.length, 0, sequence.maxlen - 1)
+        )
     position = slices.span(ctx, slice(index, None), content.length).start
     watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
@@ -257,7 +268,7 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
 
 @lowers(list.pop, pure=False)
 def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
-    content = content_of(ctx, sequence)
+    content = any_content(ctx, sequence)
     position = _position(ctx, content, index, "pop index")
     value = sequences.item(ctx, content, position)
     watching.note(ctx, sequence)
@@ -278,7 +289,7 @@ def _popleft(ctx: Context, sequence: ListObject) -> Value:
 @lowers(list.clear, deque.clear, pure=False)
 def _clear(ctx: Context, sequence: ListObject) -> None:
     if lost_content(ctx, sequence) is None:
-        watching.note(ctx, sequence, ir.less(0, content_of(ctx, sequence).length))
+        watching.note(ctx, sequence, ir.less(0, any_content(ctx, sequence).length))
     ctx.write(sequence.cell, Slots.of(()))
 
 
@@ -290,7 +301,7 @@ def _copy(ctx: Context, sequence: ListObject) -> Value:
 @lowers(list.reverse, deque.reverse, pure=False)
 @changes
 def _reverse(ctx: Context, sequence: ListObject) -> None:
-    ctx.write(sequence.cell, sequences.reversed_content(ctx, content_of(ctx, sequence)))
+    ctx.write(sequence.cell, sequences.reversed_content(ctx, any_content(ctx, sequence)))
 
 
 lowers(deque.maxlen, pure=False)(lambda ctx, sequence: sequence.maxlen)
@@ -299,6 +310,6 @@ lowers(deque.maxlen, pure=False)(lambda ctx, sequence: sequence.maxlen)
 @intrinsic
 def reorder(ctx: Context, sequence: ListObject, order: Value) -> None:
     """Put the items of a list in the order of an array of its indices."""
-    content = content_of(ctx, sequence)
+    content = sequences.content_of(ctx, sequence)
     positions = operands.operand(ctx, order, ir.INT).node
     ctx.write(sequence.cell, sequences.gathered(ctx, content, positions, content.length))

@@ -27,7 +27,7 @@ from gymjax._compiler.rules.registry import intrinsic, lowers
 
 def pairs_of(ctx: Context, mapping: DictObject, any_order: bool = False) -> sequences.Content:
     """The (key, value) pairs, in the order in which Python iterates over them."""
-    content: Any = sequences.content_of(ctx, mapping)
+    content: Any = sequences.any_content(ctx, mapping)
     keys = None if mapping.keyed else key_order(mapping, content)
     if keys is None and not any_order and (mapping.cls is set or not mapping.keyed):
         if mapping.cls is not set:

@@ -82,7 +82,9 @@ def find(
 ) -> tuple[Node, Node]:
     """Whether an item equals `wanted`, and the position of the first that does."""
     wanted = ctx.resolve(wanted)
-    hits = _matches(ctx, content, wanted) if content.capacity > _MOST_ONE_BY_ONE else None
+    is_endless = ctx.is_endless(content)
+    at_once = content.capacity > _MOST_ONE_BY_ONE and not is_endless
+    hits = _matches(ctx, content, wanted) if at_once else None
     if hits is not None:
         hits = ir.and_(hits, sequences.in_use(content))
         return ir.reduce(np.logical_or, hits, (0,)), ir.arg_extreme(hits, 0, largest=True)
@@ -101,7 +103,8 @@ def find(
         return False, 0
 
     present, position = ctx.land(found, search)
-    return node_of(present), ir.bounded(node_of(position), 0, content.capacity - 1)
+    most = content.length.high if is_endless else content.capacity
+    return node_of(present), ir.bounded(node_of(position), 0, most - 1)
 
 
 def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:

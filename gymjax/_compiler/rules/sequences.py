@@ -1,15 +1,24 @@
 """The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import attrs
 import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap import merge, unify
 from gymjax._compiler.heap.build import build
 from gymjax._compiler.heap.capture import OWNED_ARRAY, Refer, column_of, copy_of
-from gymjax._compiler.heap.trees import SEQUENCE, Branch, Choice, Column, Leaf, items_in_use
+from gymjax._compiler.heap.trees import (
+    SEQUENCE,
+    Branch,
+    Choice,
+    Column,
+    Endless,
+    Leaf,
+    items_in_use,
+)
 from gymjax._compiler.heap.values import (
     Array,
     DictObject,
@@ -24,15 +33,32 @@ from gymjax._compiler.heap.values import (
     number_type,
 )
 from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import endless
 from gymjax._compiler.rules.context import Context
+
+if TYPE_CHECKING:
+    from gymjax._compiler.rules.slices import Span
 
 Content = Slots | Column
 # Up to here a sequence of run-time length is held item by item, and its objects are not copied.
 MAX_SLOTS = 12
+# A longer slice of an endless sequence is endless too.
+_MAX_WINDOW = 4096
 
 
 def content_of(ctx: Context, value: Value) -> Content:
     """What a tuple, string, list or keyed dict holds."""
+    return within_capacity(ctx, any_content(ctx, value))
+
+
+def within_capacity(ctx: Context, content: Content) -> Content:
+    if ctx.is_endless(content):
+        raise ctx.needs_capacity()
+    return content
+
+
+def any_content(ctx: Context, value: Value) -> Content:
+    """`content_of`, for code that only hands it to this module, and so can take an endless one."""
     if not isinstance(value, ListObject | DictObject):
         return Slots.of(value)
     content = ctx.read(value.cell)
@@ -85,6 +111,7 @@ def _is_table(items: Sequence[Value]) -> bool:
 def item(ctx: Context, content: Content, index: Node) -> Value:
     if isinstance(content, Slots):
         return pick(ctx, content.items, index, content)
+    index = endless.somewhere(content, index) if ctx.is_endless(content) else index
     return build(ctx, unify.rows_at(content.item, index))
 
 
@@ -166,6 +193,7 @@ def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Cont
                 )
             return Slots(tuple(items), content.length)
     column = column_of(ctx, content)
+    index = endless.somewhere(column, index) if ctx.is_endless(column) else index
     rows = unify.with_row(column.item, column.capacity, index, copy_of(ctx, value))
     return Column(rows, column.length, column.capacity, column.overflow)
 
@@ -181,13 +209,17 @@ def appended(ctx: Context, content: Content, value: Value) -> Content:
         )
         return Slots((*items[: end.low], *kept, value), length)
     column = with_room(ctx, column_of(ctx, content), length)
+    end = endless.somewhere(column) if ctx.is_endless(column) else end
     rows = unify.with_row(column.item, column.capacity, end, copy_of(ctx, value))
     return Column(rows, column.length, column.capacity, column.overflow)
 
 
 def with_room(ctx: Context, column: Column, length: Node) -> Column:
     """`column` with a new length, grown to hold it unless its capacity is final."""
-    if length.high > column.capacity and column.overflow is None:
+    if ctx.is_endless(column):
+        return endless.with_length(column, length)
+    is_final = column.overflow is not None and not isinstance(column.overflow, Endless)
+    if length.high > column.capacity and not is_final:
         column = unify.resized(column, 0, length.high)
     elif length.high > column.capacity and column.overflow is not None:
         exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
@@ -217,21 +249,34 @@ def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> C
     return Column(unify.rows_at(column.item, ir.resize(positions, 0, size)), length, size)
 
 
+def sliced(ctx: Context, content: Content, span: "Span") -> Content:
+    if not (isinstance(content, Column) and ctx.is_endless(content)):
+        return gathered(ctx, content, span.positions(), span.length)
+    if span.capacity > _MAX_WINDOW:
+        return endless.rearranged(content, span.length, span.start)
+    positions = endless.somewhere(content, span.start, shape=(span.capacity,))
+    return gathered(ctx, attrs.evolve(content, overflow=None), positions, span.length)
+
+
 def without(ctx: Context, content: Content, index: Node) -> Content:
+    if isinstance(content, Column) and ctx.is_endless(content):
+        return endless.rearranged(content, ir.maximum(ir.subtract(content.length, 1), 0), index)
     length = ir.bounded(ir.subtract(content.length, 1), 0, content.capacity)
     if isinstance(content, Slots) and index.is_const:
         return Slots(content.items[: index.low] + content.items[index.low + 1 :], length)
     if ir.difference(content.length, index) is ir.const(1, ir.INT):
-        return shortened(content, length)
+        return shortened(ctx, content, length)
     keeps_capacity = isinstance(content, Column) and content.overflow
     places = ir.iota(content.capacity if keeps_capacity else length.high)
     following = ir.minimum(ir.add(places, 1), content.capacity - 1)
     return gathered(ctx, content, ir.select(ir.less(places, index), places, following), length)
 
 
-def shortened(content: Content, length: Node) -> Content:
+def shortened(ctx: Context, content: Content, length: Node) -> Content:
     if isinstance(content, Slots):
         return Slots(content.items[: length.high], length)
+    if ctx.is_endless(content):
+        return endless.with_length(content, length)
     return Column(content.item, length, content.capacity, content.overflow)
 
 
@@ -240,6 +285,8 @@ def inserted(ctx: Context, content: Content, index: Node, value: Value) -> Conte
         items = (*content.items[: index.low], value, *content.items[index.low :])
         return Slots(items, ir.add(content.length, 1))
     longer = appended(ctx, content, value)
+    if isinstance(longer, Column) and ctx.is_endless(longer):
+        return endless.rearranged(longer, longer.length, index)
     places = ir.iota(longer.capacity)
     later = ir.select(
         ir.equal(places, index), content.length, ir.maximum(ir.subtract(places, 1), 0)
@@ -252,6 +299,9 @@ def concatenated(ctx: Context, first: Content, second: Content) -> Content:
     ctx.spend((first.capacity + second.capacity) // 64)
     if isinstance(first, Slots) and isinstance(second, Slots) and first.length.is_const:
         return Slots(first.items + second.items, length)
+    for one, other in ((first, second), (second, first)):
+        if isinstance(one, Column) and ctx.is_endless(one):
+            return endless.mixed(one, column_of(ctx, other), length)
     count = min(second.capacity, second.length.high)
     if count <= 4:
         for position in range(count):
@@ -276,6 +326,8 @@ def _appended_where(ctx: Context, condition: Node, content: Content, value: Valu
 
 
 def reversed_content(ctx: Context, content: Content) -> Content:
+    if isinstance(content, Column) and ctx.is_endless(content):
+        return endless.rearranged(content, content.length)
     last = ir.subtract(content.length, 1)
     positions = ir.maximum(ir.subtract(last, ir.iota(content.capacity)), 0)
     return gathered(ctx, content, positions, content.length)
