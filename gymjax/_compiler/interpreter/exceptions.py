@@ -13,7 +13,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.errors import PathEnded
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.machine import Jump, Raised
-from gymjax._compiler.heap.values import MISSING, Instance, Value, is_known, type_of
+from gymjax._compiler.heap.values import MISSING, Instance, Unusable, Value, is_known, type_of
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.statements import Statements
 from gymjax._compiler.rules import attributes, operators
@@ -200,6 +200,9 @@ class Exceptions(Statements):
 
         def leave(error: Value) -> Value:
             kind = None if error is None else self.each(error, type_of)
-            return self.call(attributes.get_attribute(self, manager, "__exit__"), kind, error, None)
+            reason = self.error("A traceback is not compiled.")
+            trace = None if error is None else Unusable(reason, example=object())
+            leaving = attributes.get_attribute(self, manager, "__exit__")
+            return self.call(leaving, kind, error, trace)
 
         self._finally(lambda: self.on_With(node, frame, position + 1), leave, catch=True)

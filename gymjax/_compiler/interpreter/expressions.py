@@ -208,7 +208,10 @@ class Expressions(Context):
         mapping = mappings.new_dict(self, ())
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
-                self.call(dict.update, mapping, self.visit(value, frame))
+                other = self.visit(value, frame)
+                is_mapping = operators.truth(self, self.call(hasattr, other, "keys"))
+                self.fail_if(ir.not_(is_mapping), TypeError, "the object is not a mapping")
+                self.call(dict.update, mapping, other)
             else:
                 items.set_item(self, mapping, self.visit(key, frame), self.visit(value, frame))
         return mapping

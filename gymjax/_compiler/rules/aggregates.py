@@ -1,5 +1,7 @@
 """Shortcuts that let `sum`, `max`, `any`, `sorted` and the like take a whole list at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gymjax._compiler import ir
@@ -46,6 +48,21 @@ def like_items(ctx: Context, number: Value, items: Value) -> Value:
         return number
     found = sequences.plain_numbers(ctx, sequences.content_of(ctx, items))
     return ctx.call(found[1], number) if found and found[1] in PYTHON_NUMBERS else number
+
+
+@intrinsic
+def keys_for_sorting(ctx: Context, items: ListObject, key: Value) -> Value:
+    """To its key function, a list that is being sorted looks empty."""
+    held = ListObject(list, ctx.path.segment, ctx.read(items.cell))
+    with ctx.tracking() as (read, written):
+        keys = ctx.call(_keys, held, key)
+    if items.cell in read | written:
+        ctx.refuse("The key of this sort uses the list that is being sorted.", "Use `sorted`.")
+    return keys
+
+
+def _keys(items: list, key: Callable) -> list:
+    return [key(item) for item in items]
 
 
 @intrinsic

@@ -21,6 +21,7 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
+    guard_of,
     is_known,
     is_missing,
     type_of,
@@ -32,6 +33,7 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers, rule_for
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
+_DESCRIPTOR_MODULES = ("functools", "enum", "types")
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -189,7 +191,14 @@ def _of_class(
         and is_known(cell.initial)
     ):
         return ctx.world.class_param(member, receiver.place.attribute(name), cell)
-    return ctx.read(cell)
+    found = ctx.read(cell)
+    if receiver is MISSING or not guard_of(found, _is_function).high:
+        return found
+    return ctx.each(found, lambda each: BoundMethod(each, receiver) if _is_function(each) else each)
+
+
+def _is_function(value: Value) -> bool:
+    return not isinstance(value, Unusable) and type_of(value) is types.FunctionType
 
 
 def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> Value:
@@ -200,8 +209,14 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
         return BoundMethod(member.__func__, cls)
     if isinstance(member, types.ClassMethodDescriptorType):
         return getattr(cls, name)
-    if receiver is MISSING:
+    getter = class_attribute(type(member), "__get__")
+    is_own = isinstance(getter, types.FunctionType) and getter.__module__ not in _DESCRIPTOR_MODULES
+    if receiver is MISSING and not is_own:
         return member
+    if is_own:
+        descriptor = ctx.world.value(member, Place(cls, cls.__name__).attribute(name))
+        owner = None if receiver is MISSING else receiver
+        return ctx.call(getter, descriptor, owner, cls)
     if isinstance(member, property):
         return ctx.call(member.fget, receiver)
     if isinstance(member, functools.cached_property):
@@ -239,6 +254,8 @@ def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
             call_method(ctx, each, hook, name, *(() if value is MISSING else (value,)))
         elif isinstance(each, Instance):
             _store(ctx, each, name, value)
+        elif isinstance(each, type) and _is_bound_early(each, name):
+            ctx.refuse(f"Replacing the method `{each.__name__}.{name}` is not compiled.")
         elif isinstance(each, type | types.ModuleType):
             owner = each if isinstance(each, type) else vars(each)
             ctx.write(
@@ -257,6 +274,12 @@ def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
             ctx.refuse(f"Setting `{name}` on a {type_of(each).__name__} is not compiled.")
 
     ctx.each(target, one)
+
+
+def _is_bound_early(cls: type, name: str) -> bool:
+    """Whether this class attribute is looked up on the real class, rather than in a cell."""
+    is_special = name.startswith("__") and name.endswith("__")
+    return is_special or hasattr(type(class_attribute(cls, name)), "__get__")
 
 
 def is_frozen(cls: type) -> bool:

@@ -46,6 +46,8 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
             f"A `{cls.__name__}` cannot be made in compiled code.",
             hint_for(cls, "Make it in __init__"),
         )
+    if has_source(getattr(cls, "__del__", None)):
+        ctx.refuse(f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs.")
     if getattr(cls, "__abstractmethods__", None):
         ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
     instance = Instance(cls, ctx.path.segment)
@@ -53,7 +55,9 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     if is_exception:
         _set_args(ctx, instance, *args)
     if isinstance(cls.__init__, types.FunctionType):
-        ctx.call(cls.__init__, instance, *args, **kwargs)
+        returned = ctx.call(cls.__init__, instance, *args, **kwargs)
+        is_something = guard_of(returned, lambda option: option is not None)
+        ctx.fail_if(is_something, TypeError, "__init__() should return None")
     elif (args or kwargs) and not is_exception:
         ctx.throw(TypeError, f"{cls.__name__}() takes no arguments")
     return ctx.create(instance)
@@ -76,22 +80,38 @@ lowers(object.__init__, pure=False)(lambda ctx, instance: None)
 
 
 def _enum_member(ctx: Context, cls: Any, value: Value) -> Value:
-    has_own_lookup = defining_class(cls, "_missing_") is not enum.Enum
-    takes_other_values = has_own_lookup or issubclass(cls, enum.Flag)
+    has_own_lookup = defining_class(cls, "_missing_").__module__ != "enum"
 
     def one(each: Value) -> Value:
-        if is_known(each) or takes_other_values:
+        if not has_own_lookup and (is_known(each) or issubclass(cls, enum.Flag)):
             return ctx.attempt(cls, ctx.known(each))
         values = [ctx.world.value(member.value, Place(cls, cls.__name__)) for member in cls]
         options = [
             (operators.equal(ctx, each, v), member) for v, member in zip(values, cls, strict=True)
         ]
-        ctx.fail_if(
-            ir.not_(ir.or_(*(hit for hit, _ in options))), ValueError, f"not a valid {cls.__name__}"
-        )
+        found = ir.or_(*(hit for hit, _ in options))
+        if has_own_lookup:
+            hook = cls._missing_.__func__
+            return ctx.branch(
+                found, lambda: merge.first_of(options), lambda: ctx.call(_by_hook, hook, cls, each)
+            )
+        ctx.fail_if(ir.not_(found), ValueError, f"not a valid {cls.__name__}")
         return merge.first_of(options)
 
-    return ctx.each(value, one)
+    return ctx.each(value, lambda each: each if type(each) is cls else one(each))
+
+
+def _by_hook(hook: Any, cls: type, value: Any) -> Any:
+    member = hook(cls, value)
+    if member is None:
+        raise ValueError("not a valid member")
+    if not isinstance(member, cls):
+        raise TypeError("_missing_ returned neither None nor a valid member")
+    return member
+
+
+# What a hook of the env's falls back on.
+lowers(vars(enum.Enum)["_missing_"].__func__, pure=False)(lambda ctx, cls, value: None)
 
 
 def _named_tuple(ctx: Context, cls: Any, args: tuple, kwargs: dict) -> tuple:
@@ -120,10 +140,30 @@ def _isinstance(ctx: Context, value: Value, kinds: Value) -> Value:
 
     def test(each: Value) -> bool:
         if isinstance(each, Symbolic):
+            _require_class_decides(ctx, type_of(each), kinds)
             return ctx.attempt(issubclass, type_of(each), kinds)
         return ctx.attempt(isinstance, each, kinds)
 
     return scalar(guard_of(value, test), bool)
+
+
+def _require_class_decides(ctx: Context, cls: type, kinds: Any) -> None:
+    """Refuse an `isinstance` that looks at the object itself."""
+    if isinstance(kinds, tuple):
+        for kind in kinds:
+            _require_class_decides(ctx, cls, kind)
+    elif isinstance(kinds, type) and kinds not in cls.__mro__:
+        owner: Any = defining_class(type(kinds), "__instancecheck__")
+        is_protocol = getattr(kinds, "_is_protocol", False) and not native.is_library(kinds)
+        if (is_protocol and not _has_its_methods(cls, kinds)) or not native.is_library(owner):
+            ctx.refuse(f"Whether an object is a `{kinds.__name__}` is not compiled.")
+
+
+def _has_its_methods(cls: type, protocol: type) -> bool:
+    try:
+        return issubclass(cls, protocol)
+    except TypeError:  # It has members that are not methods.
+        return False
 
 
 @lowers(issubclass, pure=False)

@@ -11,6 +11,7 @@ from gymjax._compiler.heap.values import (
     Unusable,
     Value,
     is_immutable,
+    type_of,
 )
 from gymjax._compiler.rules import (
     attributes,
@@ -59,6 +60,8 @@ def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             watching.note(ctx, a, ir.not_(ir.equal(before, after)))
         ctx.write(a.cell, ctx.read(found.cell))
     elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
+        if a.cls is set and type_of(ctx.usable(b)) not in (set, frozenset):
+            return binary(ctx, op.name, a, b)
         ctx.call(attributes.get_attribute(ctx, a, "update"), b)
     elif isinstance(a, DictObject):
         ctx.call(sets.replace_content, a, binary(ctx, op.name, a, b))

@@ -247,6 +247,14 @@ def unpack(ctx: Context, value: Value, before: int, after: int | None = None) ->
             ValueError,
             f"not enough values to unpack (expected {count})",
         )
+        if (
+            after is None
+            and ctx.handlers
+            and isinstance(each, iteration.Iterator | iteration.Generator)
+        ):
+            # Python leaves the rest in the iterator.
+            used_up = ir.less_equal(content.length, count + 1)
+            ctx.require(used_up, "Unpacking too few of an iterator's items is not compiled.")
         if after is None:
             ctx.fail_if(
                 ir.less(count, content.length),

@@ -80,6 +80,8 @@ def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> 
     if not isinstance(index, slice):
         position = _position(ctx, content, index, "list assignment index")
         return ctx.write(sequence.cell, sequences.with_item(ctx, content, position, value))
+    if sequence.cls is deque:
+        ctx.throw(TypeError, "sequence index must be integer, not 'slice'")
     span = slices.span(ctx, index, content.length)
     new = collect(ctx, value)
     if span.step != 1:
@@ -192,6 +194,7 @@ def _tuple(ctx: Context, iterable: Value = ()) -> Value:
 @lowers(deque, pure=False)
 def _deque(ctx: Context, iterable: Value = (), maxlen: Value = None) -> Value:
     limit = None if ctx.single(maxlen) is None else ctx.known_int(maxlen, "maxlen")
+    ctx.attempt(deque, (), limit)
     return ctx.new_list(_last(ctx, collect(ctx, iterable), limit), deque, limit)
 
 
@@ -261,7 +264,8 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
         content = sequences.shortened(
             ctx, content, ir.bounded(content.length, 0, sequence.maxlen - 1)
         )
-    position = slices.span(ctx, slice(index, None), content.length).start
+    start = scalar(operands.index_node(ctx, index), int)
+    position = slices.span(ctx, slice(start, None), content.length).start
     watching.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
 

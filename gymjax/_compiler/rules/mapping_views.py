@@ -5,19 +5,23 @@ from collections import OrderedDict
 from typing import Any
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap.trees import Column
 from gymjax._compiler.heap.values import (
     MISSING,
+    NUMBER_DTYPES,
     DictObject,
+    Entries,
     Slots,
     Value,
     is_immutable,
     is_missing,
+    number_type,
     options_of,
     type_of,
     without_missing,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import iteration, lists, sequences, watching
+from gymjax._compiler.rules import hashing, iteration, lists, sequences, watching
 from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.mapping_keys import ITEMS, KEYS, VALUES, component
 from gymjax._compiler.rules.mapping_order import key_order
@@ -118,6 +122,23 @@ def in_any_order(ctx: Context, iterable: Value) -> Value:
     if isinstance(iterable, View):
         return View(iterable.mapping, iterable.part, ctx.path.segment, any_order=True)
     return iterable
+
+
+@intrinsic
+def have_alike_keys(ctx: Context, *sets: Value) -> bool:
+    """Whether equal items of these sets are interchangeable, as 1 and 1.0 are not."""
+    keys: list[Value] = []
+    for members in map(ctx.usable, sets):
+        content = ctx.read(members.cell) if isinstance(members, DictObject) else None
+        if isinstance(content, Column) and content.item is not None:
+            keys.append(sequences.any_item(ctx, content)[KEYS])
+        elif isinstance(content, Slots):
+            keys += (pair[KEYS] for pair in content.items)
+        elif isinstance(members, frozenset) or isinstance(content, Entries):
+            keys += members if content is None else content.items
+    options = [option for key in keys for _, option in options_of(key)]
+    kinds = {NUMBER_DTYPES[kind].kind == "f" for kind in map(number_type, options) if kind}
+    return len(kinds) < 2 and not any(map(hashing.has_own_hash, options))
 
 
 @intrinsic

@@ -192,7 +192,10 @@ def truth(ctx: Context, value: Value) -> Node:
         )
         return ir.element(found.node, 0)
     if _has_own_methods(value) and attributes.has_method(value, "__bool__"):
-        return truth(ctx, attributes.call_method(ctx, value, "__bool__"))
+        outcome = attributes.call_method(ctx, value, "__bool__")
+        wrong = guard_of(outcome, lambda v: not isinstance(v, Unusable) and type_of(v) is not bool)
+        ctx.fail_if(wrong, TypeError, "__bool__ should return bool")
+        return truth(ctx, outcome)
     sized = isinstance(value, ListObject | DictObject | Range) or hasattr(type(value), "size_of")
     if sized or (isinstance(value, Instance) and attributes.has_method(value, "__len__")):
         return truth(ctx, ctx.call(len, value))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules.aggregates import as_vector, like_items, sorting_order
+from gymjax._compiler.rules.aggregates import as_vector, keys_for_sorting, like_items, sorting_order
 from gymjax._compiler.rules.lists import reorder
 from gymjax._compiler.rules.mapping_views import for_ranking, in_any_order
 from gymjax._compiler.rules.models.iterables import Nothing
@@ -53,6 +53,8 @@ def _all(items: Any, /) -> bool:
 
 
 def _extreme(better: Any, of_vector: Any, args: tuple, key: Any, default: Any) -> Any:
+    if len(args) != 1 and default is not Nothing:
+        raise TypeError("a default cannot be given with several positional arguments")
     items = args[0] if len(args) == 1 else args
     vector = as_vector(items) if key is None else None
     if vector is not None and vector.dtype.kind != "f" and (len(vector) or default is Nothing):
@@ -71,21 +73,21 @@ def _extreme(better: Any, of_vector: Any, args: tuple, key: Any, default: Any) -
 
 @models(min)
 def _min(*args: Any, key: Any = None, default: Any = Nothing) -> Any:
-    if len(args) == 2 and key is None:
+    if len(args) == 2 and key is None and default is Nothing:
         return args[1] if args[1] < args[0] else args[0]
     return _extreme(operator.lt, np.min, args, key, default)
 
 
 @models(max)
 def _max(*args: Any, key: Any = None, default: Any = Nothing) -> Any:
-    if len(args) == 2 and key is None:
+    if len(args) == 2 and key is None and default is Nothing:
         return args[1] if args[1] > args[0] else args[0]
     return _extreme(operator.gt, np.max, args, key, default)
 
 
 @models(list.sort, pure=False)
 def _sort(items: list, /, *, key: Any = None, reverse: bool = False) -> None:
-    keys = items if key is None else [key(item) for item in items]
+    keys = items if key is None else keys_for_sorting(items, key)
     order = sorting_order(keys, reverse)
     reorder(items, _order_by_comparing(keys, reverse) if order is None else order)
 

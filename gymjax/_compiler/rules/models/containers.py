@@ -10,11 +10,13 @@ from gymjax._compiler.rules.registry import models
 
 
 @models(list.index, tuple.index, deque.index)
-def _index(items: Any, wanted: Any, start: Any = None, stop: Any = None) -> int:
-    if start is None:
+def _index(items: Any, wanted: Any, start: Any = Nothing, stop: Any = Nothing) -> int:
+    if start is None or stop is None:
+        raise TypeError("slice indices must be integers")
+    if start is Nothing:
         return position_of(items, wanted)
     skipped = len(list(items)[:start])
-    return skipped + position_of(list(items)[start:stop], wanted)
+    return skipped + position_of(list(items)[start : None if stop is Nothing else stop], wanted)
 
 
 @models(list.count, tuple.count, deque.count)
@@ -79,8 +81,8 @@ def _counter(items: Any = ()) -> dict:
 
 
 @models(Counter.update, pure=False)
-def _count_more(counts: Counter, items: Any = ()) -> None:
-    for item in items:
+def _count_more(counts: Counter, items: Any = None) -> None:
+    for item in () if items is None else items:
         counts[item] += items[item] if isinstance(items, dict) else 1
 
 
@@ -105,7 +107,12 @@ def _move_to_end(mapping: OrderedDict, key: Any, last: bool = True) -> None:
     mapping.update(others)
 
 
-@models(dict.popitem, OrderedDict.popitem, pure=False)
+@models(dict.popitem, pure=False)
+def _pop_last(mapping: dict) -> tuple:
+    return _pop_item(mapping)
+
+
+@models(OrderedDict.popitem, pure=False)
 def _pop_item(mapping: dict, last: bool = True) -> tuple:
     if not mapping:
         raise KeyError("dictionary is empty")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gymjax._compiler.rules.mapping_order import forget_order
-from gymjax._compiler.rules.mapping_views import in_any_order
+from gymjax._compiler.rules.mapping_views import have_alike_keys, in_any_order
 from gymjax._compiler.rules.mappings import absorb, empty
 from gymjax._compiler.rules.registry import models
 
@@ -51,7 +51,10 @@ def _intersection_update(items: set, other: Any) -> None:
 
 @models(set.intersection)
 def _intersection(items: Any, other: Any) -> set:
-    other = _members(other)
+    is_set, other = isinstance(other, set | frozenset), _members(other)
+    if not have_alike_keys(items, other) and not (is_set and len(other) > len(items)):
+        # Of two items that are equal, Python keeps the one from the set that it goes through.
+        items, other = other, items
     return forget_order({item for item in in_any_order(items) if item in other})
 
 
