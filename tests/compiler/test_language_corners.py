@@ -3,8 +3,10 @@
 import collections
 import copy
 import enum
+import itertools
 import typing
 
+import numpy as np
 import pytest
 
 from gymjax import CompileError
@@ -108,6 +110,56 @@ def test_a_deep_copy_keeps_shared_items_shared(a, b):
     return len(rows[1])
 
 
+class Unequal:
+    def __eq__(self, other):
+        return False
+
+
+class Keyed(collections.namedtuple("Keyed", "x y")):
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+
+MODE = "train"
+
+
+@agrees()
+def test_identity_counts_where_it_does_in_python(a, b):
+    first, second, mode = Unequal(), Unequal(), "train"
+    return (first if a > b else second) in [first], MODE is mode, Keyed(a, b)["y"]
+
+
+@agrees()
+def test_an_error_number_picks_the_class(a, b):
+    try:
+        raise OSError(2, "gone")
+    except FileNotFoundError:
+        return a
+
+
+class Cost:
+    def __init__(self):
+        self.value = 1
+
+    def __radd__(self, other):
+        return other + self.value
+
+
+COSTS = np.array([Cost(), Cost()])
+
+
+def add_changed_objects(n):
+    COSTS[0].value = n
+    return np.sum(COSTS, initial=0)
+
+
+def change_before_iterating(n):
+    items = [1, 2]
+    pairs = itertools.zip_longest(items, [1])
+    items.append(3)
+    return list(pairs)
+
+
 class Mortal:
     def __del__(self):
         pass
@@ -143,6 +195,8 @@ Big = Large("Big", (), {})
         (lambda n: isinstance(Truthy(n), Valued), "is a `Valued`"),
         (replace_a_method, "Replacing the method"),
         (sort_by_itself, "being sorted"),
+        (add_changed_objects, "objects that change"),
+        (change_before_iterating, "iterator over it"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(program, cause):

@@ -254,7 +254,8 @@ def _example_of(trees: Sequence[Any]) -> Any:
     """An example of text, a tuple or an array that keeps growing; else `MISSING`."""
     examples = []
     for tree in filter(None, trees):
-        for key, option in (tree.options if type(tree) is Choice else {tree.key: tree}).items():
+        options: dict[tuple, Any] = tree.options if type(tree) is Choice else {tree.key: tree}
+        for key, option in options.items():
             if key[0] == OWNED_ARRAY and type(option.children["content"]) is Column:
                 examples.append(np.ones((option.children["content"].capacity, *key[2]), key[1]))
             elif type(option) is Known and isinstance(option.value, Array):

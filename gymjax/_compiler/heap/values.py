@@ -245,17 +245,6 @@ def holder_of(value: Any) -> Any:
     return value.buffer if isinstance(value, Array) else value
 
 
-def origins_of(cell: Cell) -> set[tuple]:
-    """What stands for `cell` in any attempt at compiling: where its owner is from, and its name."""
-    owner = cell.owner
-    if owner is None:
-        return {(str(cell.place), None)} if cell.place else set()
-    cells = owner.attributes.items() if isinstance(owner, Instance) else ()
-    name = next((name for name, own in cells if own is cell), None)
-    sources = [owner.row[0].name] if owner.row else owner.sites or [str(owner.place)]
-    return {(source, name) for source in sources}
-
-
 def c_strides(shape: Shape) -> Shape:
     strides, step = [], 1
     for size in reversed(shape):

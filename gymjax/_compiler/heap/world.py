@@ -238,6 +238,10 @@ class World:
             self._cells[key] = (owner, Cell(self.value(read(), place), OUTSIDE, None, place))
         return self._cells[key][1]
 
+    def known_value(self, obj: Any) -> Value:
+        """The value for a mutable outside object, or None if no code has met it."""
+        return self._values.get(id(obj), (None, None))[1]
+
     def known_cell(self, owner: Any, name: str) -> Cell | None:
         return self._cells.get((id(owner), name), (None, None))[1]
 

@@ -34,6 +34,7 @@ from gymjax._compiler.rules import (
     mappings,
     memory_order,
     native,
+    object_arrays,
     records,
     ufuncs,
 )
@@ -72,6 +73,7 @@ class Interpreter(Exceptions):
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         if isinstance(function, Symbolic):
             return self._call_symbolic(function, args, kwargs)
+        object_arrays.check_call(self, function, args)
         rule = rule_for(function)
         if rule is not None and not rule.pure:
             return self._apply(function, rule, args, kwargs)

@@ -1,6 +1,7 @@
 """Evaluating expressions."""
 
 import ast
+import sys
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import (
@@ -97,7 +98,9 @@ class Expressions(Context):
         return result
 
     def on_Constant(self, node: ast.Constant, frame: Frame) -> Value:
-        return node.value
+        # Python interns the constants that look like names, which shows in `is`.
+        is_name = isinstance(node.value, str) and f"_{node.value}".isidentifier()
+        return sys.intern(node.value) if is_name else node.value  # pyright: ignore
 
     def on_Name(self, node: ast.Name, frame: Frame) -> Value:
         return self.load(node.id, frame)

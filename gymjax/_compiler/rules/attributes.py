@@ -34,6 +34,7 @@ from gymjax._compiler.rules.registry import lowers, rule_for
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _DESCRIPTOR_MODULES = ("functools", "enum", "types")
+_BUILTIN_ERRORS = (StopIteration, SystemExit, OSError, ImportError, NameError, AttributeError)
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -140,6 +141,11 @@ def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
     stored = isinstance(member, types.MemberDescriptorType) or (
         name == "args" and issubclass(cls, BaseException)
     )
+    is_builtin = getattr(member, "__objclass__", None) in _BUILTIN_ERRORS
+    if is_builtin and isinstance(member, types.MemberDescriptorType) and instance.source is None:
+        # Its constructor fills this in, unless the code has since.
+        own = ctx.read(ctx.attribute_cell(instance, name))
+        return ctx.unusable(f"`{cls.__name__}.{name}` is not kept.") if own is MISSING else own
     if isinstance(member, property) and has_method(instance, "__getattr__"):
         return ctx.call(_property_or_hook, member.fget, instance, name)
     if not stored and hasattr(type(member), "__set__"):
@@ -211,12 +217,12 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
         return getattr(cls, name)
     getter = class_attribute(type(member), "__get__")
     is_own = isinstance(getter, types.FunctionType) and getter.__module__ not in _DESCRIPTOR_MODULES
-    if receiver is MISSING and not is_own:
-        return member
     if is_own:
         descriptor = ctx.world.value(member, Place(cls, cls.__name__).attribute(name))
         owner = None if receiver is MISSING else receiver
         return ctx.call(getter, descriptor, owner, cls)
+    if receiver is MISSING:
+        return member
     if isinstance(member, property):
         return ctx.call(member.fget, receiver)
     if isinstance(member, functools.cached_property):
@@ -224,7 +230,7 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
         ctx.write(ctx.attribute_cell(receiver, name), value)
         return value
     if isinstance(member, _TUPLE_FIELD):
-        return receiver[class_attribute(cls, "_fields").index(name)]
+        return tuple.__getitem__(receiver, class_attribute(cls, "_fields").index(name))
     if isinstance(member, _C_FIELDS):
         if rule_for(member) is None:
             return ctx.unusable(

@@ -115,7 +115,8 @@ def _cycle(ctx: Context, iterable: Value) -> Value:
         return iterate(ctx, ())
     ctx.require(ir.less(0, content.length), "Cycling over no items is not compiled.")
     length = ir.maximum(content.length, 1)
-    return Endless(ctx, lambda index: sequences.item(ctx, content, ir.remainder(index, length)))
+    rounds = Endless(ctx, lambda index: sequences.item(ctx, content, ir.remainder(index, length)))
+    return iteration.while_unchanged(ctx, rounds, [ctx.resolve(iterable)])
 
 
 def _register_selection(function: Any) -> None:

@@ -50,6 +50,8 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
         ctx.refuse(f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs.")
     if getattr(cls, "__abstractmethods__", None):
         ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
+    if cls is OSError and len(args) > 1:
+        cls = type(OSError(ctx.known(args[0], "The error number"), ""))
     instance = Instance(cls, ctx.path.segment)
     instance.sites, instance.is_new = frozenset([ctx.site]), True
     if is_exception:
@@ -58,6 +60,8 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
         returned = ctx.call(cls.__init__, instance, *args, **kwargs)
         is_something = guard_of(returned, lambda option: option is not None)
         ctx.fail_if(is_something, TypeError, "__init__() should return None")
+    elif is_exception and kwargs and not issubclass(cls, (ImportError, NameError, AttributeError)):
+        ctx.throw(TypeError, f"{cls.__name__}() takes no keyword arguments")
     elif (args or kwargs) and not is_exception:
         ctx.throw(TypeError, f"{cls.__name__}() takes no arguments")
     return ctx.create(instance)

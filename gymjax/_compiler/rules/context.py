@@ -11,6 +11,7 @@ from gymjax._compiler.heap.memory import Path, read_array
 from gymjax._compiler.heap.values import (
     Array,
     Cell,
+    Instance,
     ListObject,
     Scalar,
     Slots,
@@ -19,7 +20,6 @@ from gymjax._compiler.heap.values import (
     Union,
     Unusable,
     Value,
-    origins_of,
     rebuild_tuple,
     scalar,
     type_of,
@@ -44,6 +44,17 @@ class Scope(Transient):
 
     def entered(self) -> contextlib.AbstractContextManager:
         return contextlib.nullcontext()
+
+
+def _origins_of(cell: Cell) -> set[tuple]:
+    """What stands for `cell` in any attempt at compiling: where its owner is from, and its name."""
+    owner = cell.owner
+    if owner is None:
+        return {(str(cell.place), None)} if cell.place else set()
+    cells = owner.attributes.items() if isinstance(owner, Instance) else ()
+    name = next((name for name, own in cells if own is cell), None)
+    sources = [owner.row[0].name] if owner.row else owner.sites or [str(owner.place)]
+    return {(source, name) for source in sources}
 
 
 class Context(Machine):
@@ -74,7 +85,7 @@ class Context(Machine):
         for cell in cells:
             if cell.owner is not None:
                 cell.owner.is_new = False
-        self.learn(self.knowledge.hashed, {name for cell in cells for name in origins_of(cell)})
+        self.learn(self.knowledge.hashed, {name for cell in cells for name in _origins_of(cell)})
 
     def read(self, cell: Any) -> Any:
         for read, _ in self._trackers:
@@ -85,7 +96,7 @@ class Context(Machine):
         for _, written in self._trackers:
             written.add(cell)
         hashed = self.knowledge.hashed
-        if hashed and not (cell.owner and cell.owner.is_new) and hashed & origins_of(cell):
+        if hashed and not (cell.owner and cell.owner.is_new) and hashed & _origins_of(cell):
             self.refuse(
                 "This changes the hash of an object that may be a key in a dict or a set.",
                 'Use a tuple or a copy as the key, or pass backend="host".',

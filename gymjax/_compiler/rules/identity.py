@@ -48,10 +48,11 @@ def _identical(ctx: Context, a: Value, b: Value) -> Node:
         return _one_array(ctx, a, b)
     if a is not b and isinstance(a, HeapObject):
         return _one_object(ctx, a, b)
-    if a is not b and (number_type(a) or isinstance(a, tuple)) and not is_known((a, b)):
-        return ir.poison(
-            ctx.error("`is` between numbers or tuples is not compiled.", "Use == instead.")
-        )
+    # Whether two equal values are one object depends on how Python came by them.
+    is_value = number_type(a) or isinstance(a, tuple | str | bytes)
+    if a is not b and is_value and (not is_known((a, b)) or a == b):
+        cause = "`is` between numbers, strings or tuples is not compiled."
+        return ir.poison(ctx.error(cause, "Use == instead."))
     return ir.const(a is b)
 
 

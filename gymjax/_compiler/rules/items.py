@@ -76,7 +76,7 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
         return left_out.item(ctx, lost, ctx.single(index))
     if isinstance(container, DictObject) and container.cls is not set:
         return mappings.get_item(ctx, container, index)
-    if isinstance(container, Instance) and attributes.has_method(container, "__getitem__"):
+    if isinstance(container, Instance | tuple) and attributes.has_method(container, "__getitem__"):
         return attributes.call_method(ctx, container, "__getitem__", index)
     index = _sequence_index(ctx, index)
     if lists.is_sequence(container):

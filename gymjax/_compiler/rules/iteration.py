@@ -239,6 +239,21 @@ class Generator(Transient):
         ctx.write(self._state, "finished")
 
 
+def while_unchanged(ctx: Context, items: Iterator, sources: Sequence[Value]) -> Iterator:
+    """An iterator that took its items from `sources` at once, where Python's takes them later."""
+    mutable = [each for each in sources if isinstance(each, ListObject | DictObject)]
+    contents = [(each.cell, ctx.read(each.cell)) for each in mutable if not each.cell.virtual]
+
+    def check() -> None:
+        if any(ctx.read(cell) is not content for cell, content in contents):
+            ctx.refuse(
+                "A container changes while an iterator over it is in use, which is not compiled.",
+                "Collect the iterator in a list first.",
+            )
+
+    return Guarded(items, check) if contents else items
+
+
 def count_up(ctx: Context, length: Node) -> Indexed:
     return Indexed(ctx, lambda: length, lambda index: scalar(index, int))
 

@@ -27,6 +27,7 @@ from gymjax._compiler.heap.values import (
     Value,
     is_known,
     rebuild_tuple,
+    type_of,
 )
 from gymjax._compiler.heap.world import IMMUTABLE, class_attribute
 from gymjax._compiler.rules.context import Context
@@ -175,7 +176,7 @@ class _Examples:
             return value.example
         content = self._ctx.read(value.cell) if isinstance(value, ListObject) else None
         if isinstance(content, Slots) and content.length.is_const:
-            return value.cls(map(self.of, content.items))
+            return type_of(value)(map(self.of, content.items))
         # A function might be called, and do anything.
         if isinstance(value, IMMUTABLE) and (isinstance(value, type) or not callable(value)):
             return value

@@ -134,8 +134,10 @@ def have_alike_keys(ctx: Context, *sets: Value) -> bool:
             keys.append(sequences.any_item(ctx, content)[KEYS])
         elif isinstance(content, Slots):
             keys += (pair[KEYS] for pair in content.items)
-        elif isinstance(members, frozenset) or isinstance(content, Entries):
-            keys += members if content is None else content.items
+        elif isinstance(content, Entries):
+            keys += content.items
+        elif isinstance(members, frozenset):
+            keys += members
     options = [option for key in keys for _, option in options_of(key)]
     kinds = {NUMBER_DTYPES[kind].kind == "f" for kind in map(number_type, options) if kind}
     return len(kinds) < 2 and not any(map(hashing.has_own_hash, options))

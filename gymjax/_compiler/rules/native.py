@@ -209,7 +209,10 @@ class NativeCall:
             items = list(itertools.islice(real, _MAX_ITEMS + 1))
             if len(items) > _MAX_ITEMS:
                 ctx.refuse(f"This iterator gives more than {_MAX_ITEMS:,} items.")
-            return iteration.iterate(ctx, tuple(map(self.value, items)))
+            made = iteration.iterate(ctx, tuple(map(self.value, items)))
+            sources = [value for _, value in self._originals.values()]
+            is_eager = isinstance(real, itertools.product)
+            return made if is_eager else iteration.while_unchanged(ctx, made, sources)
         if isinstance(real, (*IMMUTABLE, enum.Enum, types.BuiltinFunctionType)) and is_known(real):
             return real
         if ctx.world.stand_in(real) is real:

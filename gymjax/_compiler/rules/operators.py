@@ -24,6 +24,7 @@ from gymjax._compiler.heap.values import (
     node_of,
     number_type,
     options_of,
+    same_object,
     scalar,
     type_of,
 )
@@ -34,6 +35,7 @@ from gymjax._compiler.rules import (
     left_out,
     native,
     numbers,
+    object_arrays,
     operands,
     searching,
     ufuncs,
@@ -91,6 +93,7 @@ def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
     if is_numpy(a) or is_numpy(b):
         repeats = op.name == "mul" and not any(isinstance(v, Array | Union) for v in (a, b))
         if not (repeats and any(isinstance(v, tuple | ListObject | str) for v in (a, b))):
+            object_arrays.require_unchanged(ctx, (a, b))
             return numpy_binary(ctx, op, a, b)
     return container_binary(ctx, op, a, b, lambda x, y: equal(ctx, x, y))
 
@@ -213,7 +216,14 @@ def equal(ctx: Context, a: Value, b: Value) -> Node:
     if all(guard_of(each, lambda v: isinstance(v, Array)).high for each in (a, b)):
         return node_of(ctx.branch(identity.identical(ctx, a, b), lambda: True, by_value))
     searching.require_no_two_nans(ctx, ir.and_(_is_nan(a), _is_nan(b)))
-    return node_of(by_value())
+    same = [
+        ir.and_(g, h, same_object(x, y))
+        for g, x in options_of(a)
+        if isinstance(x, Instance) and x.cls.__eq__ is not object.__eq__
+        for h, y in options_of(b)
+        if isinstance(y, Instance)
+    ]
+    return node_of(ctx.branch(ir.or_(*same), lambda: True, by_value))
 
 
 def _is_nan(value: Value) -> Node:

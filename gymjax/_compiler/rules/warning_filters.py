@@ -22,7 +22,7 @@ class _Filter(NamedTuple):
 
     action: str
     message: Any
-    category: type
+    category: Any
     module: Any
     line: int
     certain: bool = True
