@@ -216,6 +216,17 @@ def price(amount):
     return amount * Rates.current
 
 
+@functools.cache
+def is_whole(amount, unit):
+    return isinstance(amount, int)
+
+
+def test_a_cache_that_takes_a_float_for_an_integer_is_refused():
+    assert run_compiled(lambda n: is_whole(n, 1), 1) == [True]
+    with pytest.raises(CompileError, match="tells apart numbers"):
+        run_compiled(lambda n: (is_whole(n, 1), is_whole(float(n), 1)), 1)
+
+
 class Inflating(Scalar):
     def move(self, action):
         paid = price(action)

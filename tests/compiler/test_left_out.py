@@ -64,13 +64,6 @@ def test_nor_is_anything_else_that_reads_the_world(program):
     assert caught.value._fault is None
 
 
-def one_of_two_tests(n):
-    now = time.time()
-    if now < 0:
-        return 0
-    return 1 if now > 5 else 0
-
-
 def test_two_tests_of_one_unknown_value_are_not_the_same_test():
     def by_text(x):
         text = f"{x:.1f}"
@@ -80,9 +73,8 @@ def test_two_tests_of_one_unknown_value_are_not_the_same_test():
             return 1
         return 0
 
-    for program in (one_of_two_tests, by_text):
-        with pytest.raises(CompileError):
-            run_compiled(program, 2.0)
+    with pytest.raises(CompileError, match="Text"):
+        run_compiled(by_text, 2.0)
 
 
 @agrees()
@@ -162,7 +154,7 @@ class Ratio:
         self.a, self.b = a, b
 
     def __repr__(self):
-        return f"{self.a / self.b:.2f}"
+        return f"{self.a / self.b:.2f} at {id(self):x}"
 
 
 @dataclasses.dataclass

@@ -1,5 +1,6 @@
 """What `functools` and `operator` make of functions."""
 
+import collections
 import functools
 import inspect
 import operator
@@ -11,11 +12,15 @@ from gymjax._compiler.heap.values import (
     Instance,
     Value,
     is_immutable,
+    number_type,
+    options_of,
 )
 from gymjax._compiler.heap.world import IMMUTABLE
 from gymjax._compiler.rules import attributes, hashing, native
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers, models
+
+_ASK_FOR_TYPES = frozenset({"isinstance", "type", "str", "repr"})
 
 
 @models(functools.partial, pure=False)
@@ -60,6 +65,8 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
         _refuse_cache(ctx, function, "gets an object that may change")
     if hashing.has_own_hash((*args, *kwargs.values())):
         _refuse_cache(ctx, function, "gets a value with its own `__eq__` or `__hash__`")
+    if _may_confuse_types(ctx, cached.source, (*args, *kwargs.values())):
+        _refuse_cache(ctx, function, "tells apart numbers that its cache takes for equal")
     slots = ctx.random_slots
     with ctx.tracking() as (read, written):
         result = ctx.call(function, *args, **kwargs)
@@ -72,6 +79,19 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
     if not is_immutable(result):
         _refuse_cache(ctx, function, "returns an object that its callers share")
     return result
+
+
+def _may_confuse_types(ctx: Context, cached: Any, values: tuple) -> bool:
+    """Whether a function that asks for types gets, say, 1 and 1.0, which share an entry."""
+    code = getattr(cached.__wrapped__, "__code__", None)
+    if cached.cache_parameters()["typed"] or not _ASK_FOR_TYPES & set(
+        code.co_names if code else ()
+    ):
+        return False
+    seen = ctx.world.tables.setdefault(cached, collections.defaultdict(set))
+    for position, value in enumerate(values):
+        seen[position].update(filter(None, (number_type(each) for _, each in options_of(value))))
+    return any(len(kinds) > 1 for kinds in seen.values())
 
 
 def _sees_objects(function: Any, seen: set) -> bool:

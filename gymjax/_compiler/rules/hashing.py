@@ -27,7 +27,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, classes
+from gymjax._compiler.rules import attributes, classes, left_out
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
@@ -177,19 +177,17 @@ def _hashed_fields(cls: type) -> list[str] | None:
 
 @lowers(hash, pure=False)
 def _hash(ctx: Context, value: Value, /) -> Value:
-    _require_hashing(ctx, "hash")
+    if not ctx.hashing:
+        ctx.refuse("`hash` is outside what can be compiled, except in the `__hash__` of a key.")
     return ctx.call(_digest, value)
 
 
 @lowers(id, object.__hash__, pure=False)
 def _identity(ctx: Context, value: Value, /) -> Value:
-    _require_hashing(ctx, "id")
-    return Digest("object", value)
-
-
-def _require_hashing(ctx: Context, name: str) -> None:
-    if not ctx.hashing:
-        ctx.refuse(f"`{name}` is outside what can be compiled, except in the `__hash__` of a key.")
+    if ctx.hashing:
+        return Digest("object", value)
+    reason = ctx.error("`id` is outside what can be compiled, except in the `__hash__` of a key.")
+    return left_out.like(ctx, reason, 1)
 
 
 def digest(ctx: Context, key: Value, kept: bool = False) -> Value:
