@@ -25,7 +25,9 @@ def check(
     """Run `env` on random actions, and return a printable report of what is wrong with it.
 
     A compiled env is compared with its original, which replays the same random draws: outputs,
-    state and exceptions, call by call. `params` and reset `options` then apply to both sides.
+    state and exceptions, call by call. Then both run freely, and the statistics of their outputs
+    are compared, with a chance of a false alarm below 1 in 10,000. `params` and reset `options`
+    apply to both sides.
     A host env is compared with the original run alone. In a native env it names a state field
     whose shape or dtype drifts, an observation outside its space, a reward that is not finite,
     code that is not pure, and retracing. `report.ok` says if all is well.

@@ -7,20 +7,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from gymjax._check.lockstep import GROSS_ERROR, LAST_STEPS, Finding, Kind, Lockstep
+from gymjax._check.actions import lane_actions
+from gymjax._check.free_runs import FALSE_ALARMS, compare_free_runs
+from gymjax._check.lockstep import LAST_STEPS, Finding, Kind, Lockstep
 from gymjax._check.long_run import long_run_departure
-from gymjax._check.recorded import Recorded
+from gymjax._check.recorded import Recorded, recorded_for
 from gymjax._check.report import Report
 from gymjax._check.shipped import shipped_difference
 from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
-from gymjax._core.clone import clone
+from gymjax._core.dry_run import dry_run
 
 _NEEDS_X64 = 'This env needs 64-bit mode, jax.config.update("jax_enable_x64", True).'
 # The long run has this many steps for each one that is compared with the original.
 _LONG_RUN = 100
 # Rounding that changes more than this share of the calls is no longer an odd tie.
 _OFTEN = 0.05
+# Nor is it if it changes an output in more calls than chance would: these, and some per operation.
+_ODD_TIES, _TIES_PER_OPERATION = 2, 1e-5
 _LISTED_BRANCHES = 10
 _OPENINGS = {
     Kind.LIMIT: "The compiled env stops at a limit of its own",
@@ -34,64 +38,82 @@ _OPENINGS = {
 def check_compiled(
     env: CompiledEnv, num_steps: int, num_envs: int, seed: int, params: Any, options: Any
 ) -> Report:
-    """Compare `env` with its original in 64-bit mode, and then in the mode that JAX is in."""
-    report = Report(env._name)
-    precise = Recorded(env, params, options, x64=True)
+    """Compare `env` with its original: call by call, and then in free runs."""
+    report, generator = Report(env._name), np.random.default_rng(seed)
+    precise = recorded_for(env, params, options, x64=True)
     runs = [Lockstep(precise, None)]
     if jax.dtypes.canonicalize_dtype(float) != np.float64:
-        runs.append(Lockstep(Recorded(env, params, options, x64=False), precise))
-    generator = np.random.default_rng(seed)
-    for run in runs:
-        for lane in range(num_envs):
-            run.run_lane(lane, _actions(run.recorded, num_steps, lane, generator), generator)
-        _report_findings(run, report)
-        if report.ok and not run.compared_steps:
-            report.problems.append(f"In {_mode(run)} mode, not one step could be compared.")
-        if not report.ok:
+        runs.append(Lockstep(recorded_for(env, params, options, x64=False), precise))
+    with dry_run():
+        for run in runs:
+            _run_in_lockstep(run, num_steps, num_envs, generator)
+            _report_findings(run, report, is_users_mode=run is runs[-1])
+            if report.ok and not run.compared_steps:
+                report.problems.append(f"In {_mode(run)} mode, not one step could be compared.")
+            if not report.ok:
+                return report
+        if difference := shipped_difference(runs[-1], int(generator.integers(2**31))):
+            report.problems.append(difference)
             return report
-    if difference := shipped_difference(runs[-1]):
-        report.problems.append(difference)
-        return report
-    if len(runs) > 1 and not any(text.startswith(_NEEDS_X64) for text in report.warnings):
-        actions = [_actions(precise, num_steps, lane, generator) for lane in range(num_envs)[:2]]
-        departure = long_run_departure(precise, actions, _LONG_RUN * num_steps, generator)
-        if departure and departure.share > _OFTEN:
-            often = f"A running total goes wrong in {departure.share:.0%} of episodes."
-            report.warnings.append(f"{_NEEDS_X64} {often}\n{departure.text}")
-    modes = " and ".join(_mode(run) for run in runs)
-    calls, episodes = sum(len(run.calls) for run in runs), sum(len(run.endings) for run in runs)
-    report.notes.insert(
-        0,
-        f"Compared {calls} steps and resets with the original, in {modes} mode. "
-        f"{episodes} episodes ended.",
-    )
-    _report_branches(runs, report)
+        modes = " and ".join(_mode(run) for run in runs)
+        calls, ends = sum(len(run.calls) for run in runs), sum(len(run.endings) for run in runs)
+        report.notes.append(
+            f"Compared {calls} steps and resets with the original, in {modes} mode. "
+            f"{ends} episodes ended."
+        )
+        _report_branches(runs, report)
+        _report_free_runs([run.recorded for run in runs], num_steps, num_envs, seed, report)
+    if report.ok and len(runs) > 1:
+        _report_long_run(precise, num_steps, generator, report)
     if dropped := precise.program.dropped_info:
         report.notes.append(f"Left out, and so not compared: {', '.join(dropped)}.")
     return report
 
 
-def _actions(recorded: Recorded, num_steps: int, lane: int, generator: Any) -> list[Any]:
-    """Random actions. Odd lanes hold each one for a while, which takes an env further."""
-    space = clone(recorded.env.action_space)
-    space.seed(int(generator.integers(2**31)))
-    actions = [space.sample()]
-    while len(actions) < num_steps + LAST_STEPS:
-        holds = lane % 2 and generator.random() < 0.9
-        actions.append(actions[-1] if holds else space.sample())
-    # The original gets exactly the numbers that the compiled env does.
-    return jax.tree.map(
-        lambda own, narrow: narrow.astype(np.asarray(own).dtype)[() if np.isscalar(own) else ...],
-        actions,
-        recorded.narrowed(actions),
-    )
+def _run_in_lockstep(run: Lockstep, num_steps: int, num_envs: int, generator: Any) -> None:
+    for lane in range(num_envs):
+        actions = lane_actions(run.recorded, num_steps + LAST_STEPS, lane, generator)
+        if not lane:
+            run.recorded.compile(actions[0])
+        run.run_lane(lane, actions, generator)
+
+
+def _report_free_runs(
+    modes: list[Recorded], num_steps: int, num_envs: int, seed: int, report: Report
+) -> None:
+    """The last of the `modes` is the user's. The first tells whether 32 bits are to blame."""
+    found = compare_free_runs(modes[-1], num_steps, num_envs, seed)
+    if found.differences:
+        lines = ["In free runs, the compiled env is unlike the original.", *found.differences]
+        if (
+            len(modes) > 1
+            and not compare_free_runs(modes[0], num_steps, num_envs, seed).differences
+        ):
+            lines[0] = f"{_NEEDS_X64} {lines[0]}"
+        report.problems.append("\n".join(lines))
+    report.warnings += [f"The free runs are incomplete. {text}" for text in found.obstacles]
+    if found.notes:
+        opening = f"Compared free runs, with a chance of a false alarm below {FALSE_ALARMS:.2%}:"
+        report.notes.append("\n".join([opening, *found.notes]))
+
+
+def _report_long_run(precise: Recorded, num_steps: int, generator: Any, report: Report) -> None:
+    actions = [lane_actions(precise, num_steps, lane, generator) for lane in range(2)]
+    departure = long_run_departure(precise, actions, _LONG_RUN * num_steps, generator)
+    if not departure or departure.share <= _OFTEN:
+        return
+    often = f"A running total goes wrong in {departure.share:.0%} of episodes."
+    if departure.is_silent:
+        report.problems.append(f"{_NEEDS_X64} {often}\n{departure.text}")
+    elif not any(text.startswith(_NEEDS_X64) for text in report.warnings):
+        report.warnings.append(f"{_NEEDS_X64} {often}\n{departure.text}")
 
 
 def _mode(run: Lockstep) -> str:
     return "64-bit" if run.recorded.x64 else "32-bit"
 
 
-def _report_findings(run: Lockstep, report: Report) -> None:
+def _report_findings(run: Lockstep, report: Report, is_users_mode: bool) -> None:
     found = {kind: [each for each in run.findings if each.kind is kind] for kind in Kind}
     for finding in found[Kind.DIFFERENCE]:
         lines = [f"In {_mode(run)} mode, at {finding.moment}: {finding.text}"]
@@ -99,13 +121,17 @@ def _report_findings(run: Lockstep, report: Report) -> None:
             f"The original has changed `{name}`, which is not in the state." for name in run.lost
         ]
         report.problems.append("\n".join(lines))
-    inexact = found[Kind.PRECISION]
-    if not run.recorded.x64 and (inexact or len(found[Kind.TIE]) > _OFTEN * len(run.calls)):
-        gross = sum(finding.error > GROSS_ERROR for finding in inexact)
-        inexact, found[Kind.TIE] = inexact + found[Kind.TIE], []
-        texts = report.problems if gross > _OFTEN * len(run.calls) else report.warnings
-        opening = f"{_NEEDS_X64} It departs from the original"
-        texts.append(_summary(opening, inexact, run))
+    inexact = found[Kind.PRECISION] + found[Kind.TIE]
+    gross = [finding for finding in inexact if finding.is_gross]
+    by_chance = _ODD_TIES + _TIES_PER_OPERATION * run.recorded.step_cost * len(run.calls)
+    opening = f"{_NEEDS_X64} It departs from the original"
+    if is_users_mode and len(gross) > min(by_chance, _OFTEN * len(run.calls)) and len(gross) > 1:
+        opening = _OPENINGS[Kind.TIE] if run.recorded.x64 else f"{opening} by over 1%"
+        report.problems.append(_summary(opening, gross, run))
+        found[Kind.TIE] = []
+    elif not run.recorded.x64 and (found[Kind.PRECISION] or len(inexact) > _OFTEN * len(run.calls)):
+        report.warnings.append(_summary(opening, inexact, run))
+        found[Kind.TIE] = []
     for kind, opening in _OPENINGS.items():
         if found[kind] and not any(text.startswith(opening) for text in report.warnings):
             report.warnings.append(_summary(opening, found[kind], run))
@@ -124,7 +150,7 @@ def _summary(opening: str, findings: Sequence[Finding], run: Lockstep) -> str:
 
 
 def _report_branches(runs: Sequence[Lockstep], report: Report) -> None:
-    branches = [branch for run in runs for branch in run.recorded.branches.items()]
+    branches = [branch for run in runs for branch in run.branches.items()]
     reached = {where[:2] for where, taken in branches if taken}
     missed = {where[:2]: where for where, _ in sorted(branches) if where[:2] not in reached}
     if not missed:

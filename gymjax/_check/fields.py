@@ -6,31 +6,63 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.info import is_mask
+from gymjax._core.info import is_mask, mask_name
+from gymjax._core.timestep import TimeStep
 
 Fields = dict[str, np.ndarray]
+# A relative error beyond this is more than some lost digits.
+GROSS_ERROR = 1e-2
 
 
 class Difference(NamedTuple):
     """One way in which the compiled env departs from its reference.
 
     `error` is relative to the field's magnitude, and infinite unless the field holds floats.
+    `extent` is the share of its elements that are grossly off.
     """
 
     field: str
     text: str
     error: float = np.inf
+    extent: float = 1.0
 
 
 def output_fields(space: spaces.Space, results: tuple, dropped: Collection[str] = ()) -> Fields:
     """Copies of what Gymnasium's `reset` or `step` returns, less the `dropped` info."""
+    return {name: _copy(value) for name, value in named_outputs(space, results, dropped).items()}
+
+
+def named_outputs(
+    space: spaces.Space, results: tuple, dropped: Collection[str] = ()
+) -> dict[str, Any]:
+    """The same, as the objects that the env gave."""
     obs, *middle, info = results
     fields = dict(_observation(space, obs, "obs"))
     if middle:
         reward, terminated, truncated = middle
         fields |= {"reward": reward, "terminated": bool(terminated), "truncated": bool(truncated)}
-    fields |= _info(info, "info", dropped)
-    return {name: _copy(value) for name, value in fields.items()}
+    if info:
+        # An entry of the env's own that looks like a mask is one to the compiled env's users.
+        fields.update(_info(unmasked(info), "info", dropped))
+    return fields
+
+
+def batch_outputs(space: spaces.Space, timestep: TimeStep, is_step: bool) -> Fields:
+    """The same for a batch of the compiled env, with NaN in the lanes that lack an entry."""
+    fields = dict(_observation(space, timestep.obs, "obs"))
+    if is_step:
+        fields |= {name: getattr(timestep, name) for name in ("reward", "terminated", "truncated")}
+    return fields | dict(_batch_info(timestep.info, "info", np.True_))
+
+
+def _batch_info(value: Any, path: str, present: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if not isinstance(value, Mapping):
+        yield path, np.where(present, value.T, np.nan).T
+        return
+    masks = _masks(value, ndim=1)
+    for key in (key for key in value if key not in masks):
+        there = present & value[mask_name(key)] if mask_name(key) in masks else present
+        yield from _batch_info(value[key], f"{path}[{key!r}]", there)
 
 
 def outside_space(space: spaces.Space, fields: Fields) -> str | None:
@@ -45,18 +77,19 @@ def outside_space(space: spaces.Space, fields: Fields) -> str | None:
     return None
 
 
-def unmasked(info: Mapping[str, Any]) -> dict[str, Any]:
+def unmasked(info: Mapping) -> dict:
     """A compiled env's `info` with only the entries that are present."""
-    masks = {key for key in info if is_mask(info, key) and _is_flag(info[key])}
+    masks = _masks(info, ndim=0)
     return {
         key: unmasked(value) if isinstance(value, Mapping) else value
         for key, value in info.items()
-        if key not in masks and (f"_{key}" not in masks or info[f"_{key}"])
+        if key not in masks and (mask_name(key) not in masks or info[mask_name(key)])
     }
 
 
-def _is_flag(value: Any) -> bool:
-    return not isinstance(value, Mapping) and value.dtype == np.bool_ and not value.shape
+def _masks(info: Mapping, ndim: int) -> set[str]:
+    named = (key for key in info if isinstance(key, str) and key.startswith("_"))
+    return {key for key in named if is_mask(info, key) and np.ndim(info[key]) == ndim}
 
 
 def _copy(value: Any) -> np.ndarray:
@@ -84,8 +117,9 @@ def _info(value: Any, path: str, dropped: Collection[str]) -> Iterator[tuple[str
         yield path, value
         return
     for key, entry in value.items():
-        name = key if isinstance(key, str) else repr(key)
-        yield from _info(entry, f"{path}[{name!r}]", dropped)
+        # An entry whose key is an object is dropped under the name of its class.
+        if not dropped or isinstance(key, str) or f"{path}[{type(key).__name__!r}]" not in dropped:
+            yield from _info(entry, f"{path}[{key!r}]", dropped)
 
 
 def differences(
@@ -117,7 +151,7 @@ def difference(
     index = np.unravel_index(errors.argmax(), errors.shape)
     where = name + (str([int(i) for i in index]) if index else "")
     text = f"{where} is {found[index]!s}, but {reference} has {expected[index]!s}."
-    return Difference(name, text, float(errors.max()))
+    return Difference(name, text, float(errors.max()), float(np.mean(errors > GROSS_ERROR)))
 
 
 def _resolution(value: np.ndarray) -> float:

@@ -12,18 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._check.fields import Difference, Fields, differences, outside_space
+from gymjax._check.fields import GROSS_ERROR, Difference, Fields, differences, outside_space
 from gymjax._check.original import Original
-from gymjax._check.recorded import Call, Outcome, Recorded
+from gymjax._check.recorded import Call, Outcome, Recorded, is_limit
 from gymjax._check.replay import Replay, WrongDraw
 from gymjax._check.rounding import DRAWS, FAILURE, course, is_tie
+from gymjax._compiler.errors import Location
 from gymjax._core.failure import ENDLESS_LOOP, Failure
 from gymjax._core.stream import Stream
 
 # Each lane ends with a reset in mid-episode and these steps, in case no episode ends by itself.
 LAST_STEPS = 2
-# A relative error beyond this is more than some lost digits.
-GROSS_ERROR = 1e-2
 
 
 class Kind(enum.Enum):
@@ -40,10 +39,13 @@ class Kind(enum.Enum):
 
 
 class Finding(NamedTuple):
+    """It `is_gross` if an output is wrong by more than some digits or an odd element of many."""
+
     kind: Kind
     moment: str
     text: str
     error: float = 0.0
+    is_gross: bool = False
 
 
 class Lockstep:
@@ -56,6 +58,8 @@ class Lockstep:
         self.calls: list[Call] = []
         self.endings: list[Call] = []
         self.compared_steps = 0
+        # Whether any call took each branch.
+        self.branches: dict[Location, bool] = {}
         # After a difference: attributes that the original changed and the state does not hold.
         self.lost: list[str] = []
 
@@ -70,7 +74,6 @@ class Lockstep:
             Stream(*generator.integers(2**32, size=2, dtype=np.uint32)) for _ in iter(int, 1)
         )
         step = 0
-        self.recorded.compile(actions[0])
         while step < len(actions) and not self.differs:
             original = Original(self.recorded)
             with original.running():
@@ -110,6 +113,8 @@ class Lockstep:
         """Make one call on both sides. Returns the next state, and whether the episode ended."""
         self.calls.append(call)
         outcome = self.recorded(call)
+        for where, taken in (outcome.branches or {}).items():
+            self.branches[where] = taken or self.branches.get(where, False)
         if outcome.failure and outcome.failure.message.startswith(ENDLESS_LOOP):
             self.findings.append(Finding(Kind.LIMIT, moment, _describe_failure(outcome.failure)))
             return None, False
@@ -150,7 +155,9 @@ class Lockstep:
             kind = Kind.PRECISION
         else:
             kind = Kind.DIFFERENCE
-        return Finding(kind, moment, text, max(each.error for each in unlike))
+        outputs = (each for each in unlike if each.field not in self.recorded.names)
+        is_gross = any(each.extent > GROSS_ERROR for each in outputs)
+        return Finding(kind, moment, text, max(each.error for each in unlike), is_gross)
 
     def _agrees_in_64_bits(self, call: Call, expected: Fields, field: str) -> bool:
         # Integers alone have no rounding to blame: beyond their range they must fail.
@@ -166,7 +173,7 @@ class Lockstep:
         failure = outcome.failure
         if failure and isinstance(result, Exception) and isinstance(result, failure.kind):
             return Finding(Kind.SAME_EXCEPTION, moment, _describe_exception(result))
-        if failure and failure.kind in (OverflowError, NotImplementedError):
+        if failure and is_limit(failure):
             is_narrow = self._precise is not None and self._precise(call).failure != failure
             kind = Kind.PRECISION if is_narrow else Kind.LIMIT
             return Finding(kind, moment, _describe_failure(failure))

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._check.lockstep import GROSS_ERROR
+from gymjax._check.actions import stacked
+from gymjax._check.fields import GROSS_ERROR
 from gymjax._check.recorded import QUICK_COMPILE, Recorded
 from gymjax._check.totals import running_totals
 from gymjax._core.failure import NO_FAILURE
@@ -28,10 +29,14 @@ _INT32 = np.iinfo(np.int32)
 
 
 class Departure(NamedTuple):
-    """The first of those that were found in `share` of the episodes."""
+    """The first of those that were found in `share` of the episodes.
+
+    It `is_silent` unless it is an overflow, which fails the lane, or may be a tie by chance.
+    """
 
     share: float
     text: str
+    is_silent: bool
 
 
 class _Lane(NamedTuple):
@@ -63,10 +68,12 @@ def long_run_departure(
     if not totals:
         return None
     streams = Stream(*generator.integers(2**32, size=(2, len(actions)), dtype=np.uint32))
-    batch = _stacked([_stacked(own) for own in actions])
-    run = jax.vmap(_LongRun(precise, totals, num_steps).lane)
+    batch = stacked([stacked(own) for own in actions])
+    if (run := precise.long_runs.get(num_steps)) is None:
+        lanes = jax.vmap(_LongRun(precise, totals, num_steps).lane)
+        run = precise.long_runs[num_steps] = jax.jit(lanes, compiler_options=QUICK_COMPILE)
     with jax.enable_x64(True):
-        steps: _Step = jax.device_get(jax.jit(run, compiler_options=QUICK_COMPILE)(streams, batch))
+        steps: _Step = jax.device_get(run(streams, batch))
     if not steps.departs.any():
         return None
     at = np.unravel_index(np.where(steps.departs, steps.age, np.inf).argmin(), steps.age.shape)
@@ -78,11 +85,12 @@ def long_run_departure(
         what = f"{name} has added up to {rounded[worst]:.9g} in place of {exact[worst]:.17g}"
         what += ", which changes what happens." if steps.changes_result[at] else "."
     share = steps.departs.sum() / (steps.age == 1).sum()
-    return Departure(share, f"At step {steps.age[at]} of an episode, {what}")
-
-
-def _stacked(trees: Sequence[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    errors = steps.errors[steps.departs].max(1)
+    has_drifted = ((errors > _DRIFT) & (errors < np.inf)).any()
+    # Chance would not put a tie at the same step of two episodes.
+    recurs = np.bincount(steps.age[steps.departs][errors < np.inf], minlength=1).max() > 1
+    text = f"At step {steps.age[at]} of an episode, {what}"
+    return Departure(share, text, bool(has_drifted or recurs))
 
 
 class _LongRun:

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import re
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -12,26 +14,56 @@ from gymjax._check.fields import Fields, output_fields
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
 from gymjax._compiler.program.attempts import exclusively
-from gymjax._compiler.program.layers import Layer, layers_of
+from gymjax._compiler.program.layers import Layer, layers_of, reset_arguments
 from gymjax._compiler.program.readback import StateReader
 from gymjax._compiler.program.shared import give_params, restoring_shared
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.random.standing_in import standing_in
 from gymjax._core.clone import clone
+from gymjax._core.per_thread import PerThread
 from gymjax._core.quiet import silenced
+
+_ANY_TEXT, _NO_TEXT = re.compile(""), re.compile("(?!)")
+_GYMNASIUM_ADVICE = re.compile(r"\x1b\[\d+m(WARN|DEPRECATE|ERROR): ")
+
+
+def copy_of(recorded: Recorded, replace: Callable[[Any], Any]) -> gym.Env:
+    """A copy of the env as it was wrapped, with the params of the check as its attributes."""
+    env = clone(recorded.env._original, replace)
+    if recorded.params is not None:
+        given = {path: getattr(recorded.params, n) for n, path in recorded.env._paths.items()}
+        give_params(recorded.env._program, layers_of(env), given)
+    return env
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Drop what this thread prints and warns. What the user has made an error still raises."""
+    theirs = list(warnings.filters)
+    with silenced(), np.errstate(), contextlib.ExitStack() as undo:
+        if any(action == "error" for action, *_ in theirs):
+            filters: Any = warnings.filters
+            for action, text, *rest in [*theirs[::-1], ("", _GYMNASIUM_ADVICE, Warning, None, 0)]:
+                pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
+                here = PerThread(pattern or _ANY_TEXT, _NO_TEXT)
+                filters.insert(0, ("error" if action == "error" else "ignore", here, *rest))
+                undo.callback(_discard, filters, filters[0])
+        yield
+
+
+def _discard(filters: list, entry: tuple) -> None:
+    with contextlib.suppress(ValueError):  # The env may have reset the filters.
+        filters.remove(entry)
 
 
 class Original:
-    """A copy of the env as it was wrapped, with the params of the check as its attributes."""
+    """A copy of the env whose generators give out recorded draws."""
 
     def __init__(self, recorded: Recorded) -> None:
         self._recorded = recorded
-        self.env: gym.Env = clone(recorded.env._original, stand_in)
+        self.env = copy_of(recorded, stand_in)
         self.reader = StateReader(recorded.program, self.env)
-        if recorded.params is not None:
-            given = {path: getattr(recorded.params, n) for n, path in recorded.env._paths.items()}
-            give_params(recorded.env._program, layers_of(self.env), given)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -44,7 +76,7 @@ class Original:
         """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
         token = draws.replay.set(replay)
         try:
-            with silenced(), np.errstate(all="ignore"):
+            with muted():
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)
@@ -71,7 +103,7 @@ class Original:
         if call.action is not None:
             return self.env.step(copy.deepcopy(call.action))
         options = copy.deepcopy(self._recorded.options) if call.with_options else None
-        return self.env.reset(options=options)
+        return self.env.reset(**reset_arguments(self.env, options))
 
 
 def _are_unlike(first: Any, second: Any) -> bool:

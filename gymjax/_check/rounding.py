@@ -22,9 +22,9 @@ def is_tie(recorded: Recorded, call: Call, expected: Fields, unlike: list[Differ
     """
     own, unexplained = recorded(call), {each.field for each in unlike}
     before = recorded.fields(own)
-    for nudged in map(recorded, _nudged(call, recorded.resolution)):
-        after = recorded.fields(nudged)
-        if course(nudged) != course(own):
+    for moved in map(recorded, _nudged_calls(call, recorded.resolution)):
+        after = recorded.fields(moved)
+        if course(moved) != course(own):
             unexplained -= {DRAWS, FAILURE}
         unexplained = {
             name
@@ -59,22 +59,23 @@ def _reaches(before: Any, after: Any, expected: Any, recorded: Recorded) -> bool
         )
 
 
-def _nudged(call: Call, resolution: float) -> Iterator[Call]:
-    generator = default_rng(0)
-
-    def nudge(value: Any, size: float) -> Any:
-        if value.dtype.kind != "f":
-            return value
-        # A number of few digits, such as 3 or 0.25, was never rounded. Moving it would excuse
-        # `<` in place of `<=`.
+def nudged(value: np.ndarray, size: float, generator: np.random.Generator) -> np.ndarray:
+    """`value` with its floats moved up or down by the share `size`."""
+    if value.dtype.kind != "f":
+        return value
+    # A number of few digits, such as 3 or 0.25, was never rounded. Moving it would excuse
+    # `<` in place of `<=`.
+    with np.errstate(invalid="ignore", over="ignore"):
         is_round = np.frexp(value)[0] * 2**12 % 1 == 0
         factor = 1 + size * generator.choice([-1, 1], value.shape)
         return np.where(is_round, value, value * factor).astype(value.dtype)
 
+
+def _nudged_calls(call: Call, resolution: float) -> Iterator[Call]:
+    generator = default_rng(0)
     for units in _NUDGES:
-        with np.errstate(invalid="ignore", over="ignore"):
-            values, action = jax.tree.map(
-                lambda value, size=units * resolution: nudge(value, size),
-                (call.values, call.action),
-            )
+        values, action = jax.tree.map(
+            lambda value, size=units * resolution: nudged(value, size, generator),
+            (call.values, call.action),
+        )
         yield call._replace(values=values, action=action)

@@ -4,29 +4,28 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
-from gymjax._check.fields import Difference, differences
-from gymjax._check.lockstep import GROSS_ERROR, Kind, Lockstep
-from gymjax._check.recorded import Call, Outcome, Recorded
+from gymjax._check.actions import stacked
+from gymjax._check.fields import GROSS_ERROR, Difference, differences
+from gymjax._check.lockstep import Kind, Lockstep
+from gymjax._check.recorded import BATCH, Call, Outcome, Recorded
 from gymjax._check.rounding import FAILURE, is_tie
-from gymjax._core.stream import Stream
 
-_BATCH = 64
+_SAMPLE = BATCH // 2
 _REFERENCE = "the program that was compared with the original"
 
 
-def shipped_difference(run: Lockstep) -> str | None:
+def shipped_difference(run: Lockstep, seed: int) -> str | None:
     """Repeat calls of `run` under vmap, with automatic resets; describe the first difference."""
     recorded = run.recorded
-    steps = _spread([call for call in run.calls if call.action is not None], _BATCH)
-    steps += _spread(run.endings, _BATCH // 2)
+    steps = _spread([call for call in run.calls if call.action is not None], _SAMPLE)
+    steps += _spread(run.endings, _SAMPLE // 2)
     if not steps:
         return None
     # Where 32 bits were seen to lose digits, optimised code may lose other ones.
     lost = [f.error for f in run.findings if f.kind is Kind.PRECISION and f.error < GROSS_ERROR]
     tolerance = max(recorded.tolerance, 4 * max(lost, default=0.0))
-    for call, found, expected in _outcomes(recorded, steps):
+    for call, found, expected in _outcomes(recorded, steps, seed):
         if found.failure or expected.failure:
             fields, unlike = {}, _failure_differences(found, expected)
         else:
@@ -49,29 +48,22 @@ def _spread(calls: Sequence[Call], count: int) -> list[Call]:
     return list(calls[:: max(1, -(-len(calls) // count))])
 
 
-def _outcomes(recorded: Recorded, steps: list[Call]) -> Iterator[tuple[Call, Outcome, Outcome]]:
+def _outcomes(
+    recorded: Recorded, steps: list[Call], seed: int
+) -> Iterator[tuple[Call, Outcome, Outcome]]:
     """Each call with its shipped outcome and its recorded one."""
-    env, params = recorded.env, recorded.params
-
-    def lane(state: Any, action: Any) -> tuple:
-        start = env._reset(state.stream, params, None, recorded.options)
-        return start, env._step_then_reset(state, action, params), state.stream.advance()
-
     inputs = [(recorded.state_for(call), recorded.narrowed(call.action)) for call in steps]
-    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *inputs)
-    with jax.enable_x64(recorded.x64):
-        results = jax.tree.map(np.asarray, jax.jit(jax.vmap(lane))(*batch))
+    states, actions = stacked((inputs * BATCH)[:BATCH])
+    results = recorded.start_batch(seed, 0), recorded.step_batch(states, actions)
     for row, step in enumerate(steps):
-        start, (state, last, first), stream = jax.tree.map(
-            lambda leaf, row=row: leaf[row, ...], results
-        )
-        call = Call(None, step.stream, None, recorded.options is not None)
+        start, (state, last, first) = jax.tree.map(lambda leaf, row=row: leaf[row, ...], results)
+        call = Call(None, start[0].stream, None, recorded.options is not None)
         yield call, recorded.outcome(*start, is_step=False), recorded(call)
-        yield from _step_outcomes(recorded, step, state, last, first, stream)
+        yield from _step_outcomes(recorded, step, state, last, first)
 
 
 def _step_outcomes(
-    recorded: Recorded, step: Call, state: Any, last: Any, first: Any, stream: Stream
+    recorded: Recorded, step: Call, state: Any, last: Any, first: Any
 ) -> Iterator[tuple[Call, Outcome, Outcome]]:
     found, expected = recorded.outcome(state, last, is_step=True), recorded(step)
     if expected.failure or not (last.terminated or last.truncated):
@@ -80,5 +72,5 @@ def _step_outcomes(
     # The state has been reset already, so it is compared after the recorded reset.
     yield step, found._replace(values=expected.values, failure=None), expected
     if expected.outputs["terminated"] or expected.outputs["truncated"]:
-        reset = Call(expected.values, stream)
+        reset = Call(expected.values, state.stream)
         yield reset, recorded.outcome(state, first, is_step=False), recorded(reset)

@@ -45,6 +45,12 @@ def the_warning(report):
     return warning
 
 
+def the_problem(report):
+    (problem,) = report.problems
+    assert problem.startswith("This env needs 64-bit mode")
+    return problem
+
+
 def assert_clean_in_64_bits(env, **options):
     with jax.enable_x64(True):
         report = checked(env, **options)
@@ -66,19 +72,18 @@ def test_chaos_is_no_difference():
     assert (report.problems, report.warnings) == ([], [])
 
 
-def test_a_tie_at_a_threshold_is_a_warning():
+def test_a_tie_that_changes_every_episode_is_a_problem():
     class Tenths(Plain):
         def move(self, action):
             self.x += 0.1  # Ten of these fall just short of 1 in 64 bits, and not in 32.
             return float(self.x >= 1)
 
     report = checked(Tenths())
-    assert report.ok
-    tie, advice = report.warnings
+    (tie,) = report.warnings
     assert tie.startswith("Rounding decides the result")
     assert "32-bit mode.\nAt step 10 of lane 0" in tie
     assert "reward is 1.0, but the original has 0.0" in tie
-    assert "needs 64-bit mode" in advice
+    assert "At steps 8 to 15, " in the_problem(report)
 
 
 def test_a_clock_that_only_goes_wrong_late():
@@ -93,10 +98,9 @@ def test_a_clock_that_only_goes_wrong_late():
 
     lengths = length(0.0), length(np.float32(0))
     assert lengths[0] != lengths[1]
-    warning = the_warning(checked(Shift(), num_steps=10))
-    assert "needs 64-bit mode" in warning
-    assert f"At step {min(lengths)} of an episode, the attribute `x` has added up" in warning
-    assert warning.endswith("which changes what happens.")
+    problem = the_problem(checked(Shift(), num_steps=10))
+    assert f"At step {min(lengths)} of an episode, the attribute `x` has added up" in problem
+    assert problem.endswith("which changes what happens.")
 
 
 class Saving(Plain):
@@ -112,8 +116,8 @@ class Saving(Plain):
 
 
 def test_a_large_accumulator_that_drops_what_is_added():
-    warning = the_warning(checked(Saving(1e6, 0.01), num_steps=5))
-    assert "`x` has added up to 1000000 in place of 1000000.01" in warning
+    problem = the_problem(checked(Saving(1e6, 0.01), num_steps=5))
+    assert "`x` has added up to 1000000 in place of 1000000.01" in problem
 
 
 def test_a_counter_that_only_overflows_late():
@@ -192,6 +196,32 @@ def test_results_that_32_bits_ruin_are_a_problem():
     (problem,) = checked(Cancelling(1e9)).problems
     assert "needs 64-bit mode" in problem
     assert_clean_in_64_bits(Cancelling(1e4))
+
+
+def test_gross_errors_are_a_problem_though_each_is_a_tie():
+    class Longitude(Plain):
+        def start(self, options):
+            return -122.419416
+
+        def move(self, action):
+            self.x += (action - 1) * 0.25 / 88000
+            return (self.x + 122.419416) * 88000
+
+    assert "by over 1%" in the_problem(checked(Longitude(), num_steps=10))
+
+
+def test_ties_by_chance_in_a_large_observation_are_no_problem():
+    class Static(gym.Env):
+        observation_space = spaces.Box(0, 60_000, (2000,), np.int32)
+        action_space = spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            return (self.np_random.random(2000) * 59_999).astype(np.int32), {}
+
+        def step(self, action):
+            return self.reset()[0], 0.0, False, False, {}
+
+    assert "needs 64-bit mode" in the_warning(checked(Static(), num_steps=6))
 
 
 def test_an_integer_beyond_32_bits_asks_for_64():

@@ -173,8 +173,8 @@ def test_a_failure_where_the_original_has_none():
     assert "the original raises nothing" in problem
 
 
-def test_a_shipped_program_unlike_the_recording_one(walk, monkeypatch):
-    step = CompiledEnv._step_then_reset
+def test_a_shipped_program_unlike_the_recording_one(monkeypatch):
+    walk, step = gymjax.wrap(Walk(), backend="jax"), CompiledEnv._step_then_reset
 
     def biased(*arguments):
         state, last, first = step(*arguments)

@@ -1,4 +1,4 @@
-"""Running an env for real with the models in place of every generator that it can reach."""
+"""Running an env for real with others in place of every generator that it can reach."""
 
 import collections
 import contextlib
@@ -6,20 +6,20 @@ import functools
 import random
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.utils import seeding
 
-from gymjax._compiler.rules import native
+from gymjax._compiler.rules import native, old_gym
 from gymjax._compiler.rules.random import constructors, draws, scipy_stats
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._core.clone import names_in
 from gymjax._core.per_thread import PerThread, overlaid
 
 
-def _class_like(real: type, model: Callable[..., Any]) -> type:
+def class_like(real: type, model: Callable[..., Any]) -> type:
     """A class that `model` constructs, and that is `real` to `isinstance`."""
 
     class Meta(type):
@@ -36,61 +36,52 @@ def _class_like(real: type, model: Callable[..., Any]) -> type:
 
 
 _MODELS = {
-    id(real): _class_like(real, model) if isinstance(real, type) else model
+    id(real): class_like(real, model) if isinstance(real, type) else model
     for real, model in constructors.MODELS.items()
 }
+_OLD_SEEDING = "gym.utils.seeding"
 _LEAVES = frozenset([int, float, bool, str, bytes, type(None), PerThread])
 
 
 @contextlib.contextmanager
 def standing_in(env: Any) -> Iterator[None]:
-    """Send all of `env`'s randomness through `draws.draw`, which reads `draws.replay`.
+    """Send all of `env`'s randomness through `draws.draw`, which reads `draws.replay`."""
+    methods = {path: lambda real, model=model: model for path, model in scipy_stats.MODELS.items()}
+    models = dict(_MODELS)
+    if old_seeding := sys.modules.get(_OLD_SEEDING):
+        generator = old_gym.new_generator()
+        models[id(old_seeding.np_random)] = lambda seed=None: (generator, seed or 0)
+    token = draws.replayed_seeds.set(set())
+    try:
+        with substituting(env, lambda value: stand_in(value) or models.get(id(value)), methods):
+            yield
+    finally:
+        draws.replayed_seeds.reset(token)
 
-    Other threads go on drawing from the real generators, and this one from none. Every name gets
-    its own value back. Only one thread at a time may do this.
+
+@contextlib.contextmanager
+def substituting(
+    env: Any, substitute: Callable[[Any], Any], scipy_methods: Mapping[tuple[str, str], Callable]
+) -> Iterator[None]:
+    """Replace the generators that `env` can reach, and the functions that make them.
+
+    `substitute(value)` gives the replacement, or None. `scipy_methods` make a replacement from
+    the real method of a class. Other threads go on drawing from the real generators, and this one
+    from none. Every name gets its own value back. Only one thread at a time may do this.
     """
     with contextlib.ExitStack() as undo:
-        undo.callback(draws.replayed_seeds.reset, draws.replayed_seeds.set(set()))
-        swapper = _Swapper(undo)
+        swapper = _Swapper(undo, substitute)
         swapper.search(env)
-        for module in (random, np.random, seeding):
-            public = {k: v for k, v in vars(module).items() if not k.startswith("_")}
-            undo.enter_context(overlaid(module, {k: _model(v) for k, v in public.items()}))
+        for module in filter(None, (random, np.random, seeding, sys.modules.get(_OLD_SEEDING))):
+            public = {k: swapper.model(v) for k, v in vars(module).items() if not k.startswith("_")}
+            undo.enter_context(overlaid(module, public))
         if scipy_stats.MODULE in sys.modules:
-            for (owner, name), model in scipy_stats.MODELS.items():
+            for (owner, name), make in scipy_methods.items():
                 cls = getattr(sys.modules[scipy_stats.MODULE], owner)
                 real = vars(cls)[name]
-                swapper.set(functools.partial(setattr, cls, name), real, PerThread(model, real))
+                store = functools.partial(setattr, cls, name)
+                swapper.set(store, real, PerThread(make(real), real))
         yield
-
-
-def _model(value: Any) -> Any:
-    """The model for a generator, its method or its constructor. Any other value is itself."""
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
-        owner = stand_in(value.__self__)
-        if owner is not None:
-            return getattr(owner, value.__name__)
-    return stand_in(value) or _MODELS.get(id(value), value)
-
-
-def _replacement(value: Any) -> Any:
-    """What stands in for `value` where other threads may find it too. It may be itself."""
-    if type(value) is PerThread:
-        return value
-    if type(value) is tuple:
-        items = tuple(map(_replacement, value))
-        return value if all(a is b for a, b in zip(items, value, strict=True)) else items
-    if isinstance(value, staticmethod | functools.partial):
-        inner = value.__func__ if isinstance(value, staticmethod) else value.func
-        if isinstance(value, staticmethod):
-            return value if _replacement(inner) is inner else staticmethod(_replacement(inner))
-        parts = (inner, value.args, tuple(value.keywords.values()))
-        function, args, named = replaced = _replacement(parts)
-        if replaced is not parts:
-            keywords = dict(zip(value.keywords, named, strict=True))
-            return functools.partial(function, *args, **keywords)
-    model = _model(value)
-    return value if model is value else PerThread(model, value)
 
 
 def _is_foreign(obj: Any) -> bool:
@@ -101,9 +92,37 @@ def _is_foreign(obj: Any) -> bool:
 class _Swapper:
     """Finds generators as the compiler does: through attributes, items, closures and globals."""
 
-    def __init__(self, undo: contextlib.ExitStack) -> None:
+    def __init__(self, undo: contextlib.ExitStack, substitute: Callable[[Any], Any]) -> None:
         self._undo = undo
+        self._substitute = substitute
         self._waiting: list[Any] = []
+
+    def model(self, value: Any) -> Any:
+        """The substitute for a generator, its method or its constructor. Others are themselves."""
+        if isinstance(value, types.MethodType | types.BuiltinMethodType):
+            owner = self._substitute(value.__self__)
+            if owner is not None:
+                return getattr(owner, value.__name__)
+        return self._substitute(value) or value
+
+    def _replacement(self, value: Any) -> Any:
+        """What stands in for `value` where other threads may find it too. It may be itself."""
+        if type(value) is PerThread:
+            return value
+        if type(value) is tuple:
+            items = tuple(map(self._replacement, value))
+            return value if all(a is b for a, b in zip(items, value, strict=True)) else items
+        if isinstance(value, staticmethod):
+            function = self._replacement(value.__func__)
+            return value if function is value.__func__ else staticmethod(function)
+        if isinstance(value, functools.partial):
+            parts = (value.func, value.args, tuple(value.keywords.values()))
+            function, args, named = replaced = self._replacement(parts)
+            if replaced is not parts:
+                keywords = dict(zip(value.keywords, named, strict=True))
+                return functools.partial(function, *args, **keywords)
+        model = self.model(value)
+        return value if model is value else PerThread(model, value)
 
     def set(self, store: Callable[[Any], None], old: Any, new: Any) -> None:
         if new is not old:
@@ -121,7 +140,7 @@ class _Swapper:
 
     def _slot(self, value: Any, store: Callable[..., None], *where: Any) -> None:
         if type(value) not in _LEAVES:
-            self.set(functools.partial(store, *where), value, _replacement(value))
+            self.set(functools.partial(store, *where), value, self._replacement(value))
             self._waiting.append(value)
 
     def _visit(self, obj: Any) -> None:
@@ -160,6 +179,9 @@ class _Swapper:
         self._waiting.append(type(obj))
         if type(obj).__dictoffset__:
             self._waiting.append(vars(obj))
+            if vars(obj).get("_np_random", False) is None:
+                # A space makes its generator on first use, and may belong to the user's class.
+                self._undo.callback(vars(obj).update, _np_random=None)
         for base in type(obj).__mro__:
             for member in vars(base).values() if "__slots__" in vars(base) else ():
                 if isinstance(member, types.MemberDescriptorType):
