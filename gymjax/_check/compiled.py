@@ -17,6 +17,7 @@ from gymjax._check.shipped import shipped_difference
 from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.dry_run import dry_run
+from gymjax._core.failure import ENDLESS_LOOP
 
 _NEEDS_X64 = 'This env needs 64-bit mode, jax.config.update("jax_enable_x64", True).'
 # The long run has this many steps for each one that is compared with the original.
@@ -82,6 +83,9 @@ def _report_free_runs(
     modes: list[Recorded], num_steps: int, num_envs: int, seed: int, report: Report
 ) -> None:
     """The last of the `modes` is the user's. The first tells whether 32 bits are to blame."""
+    if any(ENDLESS_LOOP in text for text in report.warnings):
+        report.notes.append("Free runs were not compared, since the original might never end one.")
+        return
     found = compare_free_runs(modes[-1], num_steps, num_envs, seed)
     if found.differences:
         lines = ["In free runs, the compiled env is unlike the original.", *found.differences]

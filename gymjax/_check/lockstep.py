@@ -17,6 +17,7 @@ from gymjax._check.original import Original
 from gymjax._check.recorded import Call, Outcome, Recorded, is_limit
 from gymjax._check.replay import Replay, WrongDraw
 from gymjax._check.rounding import DRAWS, FAILURE, course, is_tie
+from gymjax._compiler.emit.recording import Draw
 from gymjax._compiler.errors import Location
 from gymjax._core.failure import ENDLESS_LOOP, Failure
 from gymjax._core.stream import Stream
@@ -62,6 +63,8 @@ class Lockstep:
         self.branches: dict[Location, bool] = {}
         # After a difference: attributes that the original changed and the state does not hold.
         self.lost: list[str] = []
+        # What the present original has been through.
+        self._history: list[tuple[Call, list[Draw]]] = []
 
     @property
     def differs(self) -> bool:
@@ -75,10 +78,12 @@ class Lockstep:
         )
         step = 0
         while step < len(actions) and not self.differs:
-            original = Original(self.recorded)
+            original, self._history = Original(self.recorded), []
             with original.running():
                 step = self._run_from(original, lane, step, actions, streams)
-            if self.differs:
+            if self.differs and self._agrees_on_wider_draws():
+                self.findings[-1] = self.findings[-1]._replace(kind=Kind.PRECISION)
+            elif self.differs:
                 self.lost = original.changed_constants()
 
     def _run_from(
@@ -121,6 +126,7 @@ class Lockstep:
         if outcome.draws is None:
             self.findings.append(Finding(Kind.UNRECORDED, moment, "it makes too many draws."))
             return None, False
+        self._history.append((call, outcome.draws))
         try:
             result = original(call, Replay(outcome.draws, self.recorded.tolerance))
         except WrongDraw as wrong:
@@ -151,7 +157,7 @@ class Lockstep:
         text += f"\n{len(unlike) - 4} more fields differ." if len(unlike) > 4 else ""
         if is_tie(self.recorded, call, expected, unlike):
             kind = Kind.TIE
-        elif self._agrees_in_64_bits(call, expected, unlike[0].field):
+        elif self._agrees_in_64_bits(call, expected, unlike):
             kind = Kind.PRECISION
         else:
             kind = Kind.DIFFERENCE
@@ -159,14 +165,39 @@ class Lockstep:
         is_gross = any(each.extent > GROSS_ERROR for each in outputs)
         return Finding(kind, moment, text, max(each.error for each in unlike), is_gross)
 
-    def _agrees_in_64_bits(self, call: Call, expected: Fields, field: str) -> bool:
+    def _agrees_in_64_bits(self, call: Call, expected: Fields, unlike: list[Difference]) -> bool:
         # Integers alone have no rounding to blame: beyond their range they must fail.
         if self._precise is None or not self.recorded.rounding_types:
             return False
-        precise = self._precise(call)
-        if field in (DRAWS, FAILURE):
-            return course(precise) != course(self.recorded(call))
-        return not precise.failure and not self._differences(precise, expected)
+        precise, own = self._precise(call), self.recorded(call)
+        if unlike[0].field in (DRAWS, FAILURE):
+            return course(precise) != course(own)
+        if precise.failure:
+            return False
+        # A draw has more digits in 64 bits, so a few elements of a large array fall otherwise.
+        moved = {each.field for each in self._differences(precise, self.recorded.fields(own))}
+        are_few = all(each.extent <= GROSS_ERROR and each.field in moved for each in unlike)
+        return (are_few and _has_floats(own.draws)) or not self._differences(precise, expected)
+
+    def _agrees_on_wider_draws(self) -> bool:
+        """Whether the last call agrees in 64-bit mode, if the original gets those draws too."""
+        *earlier, (call, draws) = self._history
+        if self._precise is None or not _has_floats(draws):
+            return False
+        precise, original = self._precise(call), Original(self.recorded)
+        if precise.failure or precise.draws is None:
+            return False
+        with original.running():
+            try:
+                for each, drawn in earlier:
+                    original(each, Replay(drawn, self.recorded.tolerance))
+                result = original(call, Replay(precise.draws, self.recorded.tolerance))
+            except WrongDraw:
+                return False
+            values, _ = original.reader.read(precise.values)
+        return not isinstance(result, Exception) and not self._differences(
+            precise, result | self.recorded.state_fields(values)
+        )
 
     def _judge_abrupt_end(self, call: Call, outcome: Outcome, result: Any, moment: str) -> Finding:
         """Judge a call in which a side failed, or the draws went wrong."""
@@ -184,6 +215,10 @@ class Lockstep:
         theirs = f"raises {_describe_exception(result)}" if raised else "raises nothing there."
         text = f"the compiled env {ours}\nbut the original {theirs}"
         return self._judge(call, {}, [Difference(FAILURE, text)], moment)
+
+
+def _has_floats(draws: list[Draw] | None) -> bool:
+    return any(draw.result.dtype.kind == "f" for draw in draws or ())
 
 
 def _describe_failure(failure: Failure) -> str:

@@ -224,6 +224,14 @@ def test_ties_by_chance_in_a_large_observation_are_no_problem():
     assert "needs 64-bit mode" in the_warning(checked(Static(), num_steps=6))
 
 
+def test_a_tie_on_a_draw_is_put_down_to_32_bits():
+    class Fine(Plain):
+        def move(self, action):
+            return float(int(self.np_random.random() * 3_000_001) % 2)
+
+    assert "by over 1%" in the_problem(checked(Fine(), num_steps=100))
+
+
 def test_an_integer_beyond_32_bits_asks_for_64():
     class Growing(Plain):
         def start(self, options):
