@@ -137,7 +137,7 @@ def game():
         ({"other_die": lambda self, die: 5 - die}, "info[7] is above"),
         ({"start": start_again}, "At a later reset"),
         ({"pay": lambda self, action: 0.11 * action}, "reward is"),
-        ({"ends": lambda self: self.np_random.random() < 0.35}, "terminated is above 0 in "),
+        ({"ends": lambda self: self.np_random.random() < 0.35}, "the episode's length is above"),
         ({"pay": lambda self, action: [0.0, 0.1][action]}, "the number of exceptions"),
     ],
     ids=["within a step", "across episodes", "no chance", "lengths", "exceptions"],
@@ -314,7 +314,7 @@ class Keyed(gym.Env):
 def test_unusual_keys_large_observations_and_the_defaults_of_reset():
     report = gymjax.check(compiled(Keyed()), num_steps=6, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
-    assert "a sample of the 126 numbers" in str(report)
+    assert "a sample of the 125 numbers" in str(report)
 
 
 @pytest.mark.slow
