@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import json
 import os
 import re
 import shlex
@@ -56,7 +57,8 @@ class _Setting(argparse.Action):
         if self.const.endswith(".") and not re.match(r"[^=]+=", values):
             parser.error(f"argument {option_string}: expected {self.metavar}, got {values!r}")
         text = values or ""
-        override = Scalar(self.const + text, f"{option_string} {text}".strip())
+        written = json.dumps(text) if self.const.endswith("_space=") else text
+        override = Scalar(self.const + written, f"{option_string} {text}".strip())
         namespace.options = [*namespace.options, override]
 
 
@@ -142,6 +144,10 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
         setting("--seed", "seed=", "N", "seeds the envs and the actions (0)")
     setting("--backend", "backend=", "NAME", "jax, host, or auto: jax if the env compiles (auto)")
     setting("--arg", "kwargs.", "NAME=VALUE", "an argument of the env's constructor; repeatable")
+    setting("--action-space", "action_space=", "SPACE", "if the env has none: 'Discrete(4)', or 4")
+    setting("--observation-space", "observation_space=", "SPACE", "such as 'Box(-1, 1, (2,))'")
+    setting("--step-returns", "step_returns=", "NAMES", "if unusual: 'reward, obs, done'")
+    setting("--reset-arg", "reset_kwargs.", "NAME=VALUE", "an argument of every reset; repeatable")
     if command != "explain":
         setting("--param", "params.", "NAME=VALUE", "a param, as explain lists them; repeatable")
     setting("--capacity", "capacities.", "NAME=N", "a container's greatest length; repeatable")

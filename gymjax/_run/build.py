@@ -1,5 +1,6 @@
 """From the settings of a run to its env and params."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,12 +11,17 @@ import jax
 import numpy as np
 
 from gymjax import wrappers
+from gymjax._bridge.signatures import looks_like_gymnasium
+from gymjax._bridge.trial import Given
 from gymjax._core.env import Env
 from gymjax._core.extras import naming_missing_extras
+from gymjax._original import Original
 from gymjax._registered import Registered
 from gymjax._run.arguments import Declared, declarations, parameters_of
+from gymjax._run.exceptions import describe_with_type
 from gymjax._run.factory import Factory, Part, constructor_of
-from gymjax._run.lookup import anchored, classes_in, import_source
+from gymjax._run.interface import advice_for, given_by
+from gymjax._run.lookup import anchored, classes_in, envs_in, has_steps, import_source
 from gymjax._run.settings import Settings
 from gymjax._wrap import wrap
 from gymjax.config._errors import KeyPath, suggest
@@ -29,10 +35,10 @@ _MAKE_ARGUMENTS = {
 
 @attrs.frozen
 class Built:
-    """`original` makes the Gymnasium env behind `env`. A native env has none."""
+    """`original` returns a function that makes the Gymnasium env. A native env has none."""
 
     env: Env
-    original: Factory | None
+    original: Callable[[], Callable[[], gym.Env]] | None
     metadata: Mapping[str, Any]
 
 
@@ -48,12 +54,14 @@ def build_env(settings: Settings, drawing: Drawing | None = None) -> Built:
     part = _env_part(settings, drawing is not None)
     with settings.blaming("kwargs" if part.kwargs else "env"), naming_missing_extras():
         env = part()
-    original, metadata = None, getattr(env, "metadata", {})
+    original, metadata = None, getattr(env, "metadata", None) or {}
     if isinstance(env, Env):
         _require_native_settings(settings)
-    elif isinstance(env, gym.Env):
-        original = Factory(part, _gymnasium_wrappers(settings, env))
-        env = _on_backend(settings, original, drawing or Drawing())
+    elif has_steps(env):
+        given = given_by(settings, env)
+        factory = Factory(part, _gymnasium_wrappers(settings, env))
+        original = functools.partial(_as_gymnasium, factory, given)
+        env = _on_backend(settings, factory, given, drawing or Drawing())
     else:
         raise settings.error(("env",), f"expected it to make an env, got {type(env).__name__}.")
     for index, wrapper in enumerate(settings.values["wrappers"] or ()):
@@ -97,14 +105,14 @@ def _find_env(target: str) -> tuple[Callable | None, bool]:
     source, _, name = target.rpartition(":")
     if source:
         module = import_source(source)
-        classes = classes_in(module, (gym.Env, Env))
+        classes = envs_in(module)
         is_file = source.endswith(".py")
         if name in classes or (is_file and inspect.isfunction(getattr(module, name, None))):
             return getattr(module, name), False
         if inspect.isclass(getattr(module, name, None)) and not _is_registered(name):
-            raise ValueError(f"{name} must inherit from gymnasium.Env, or from gymjax.Env.")
+            raise ValueError(f"{name} is no env: it needs the methods reset and step.")
         if (classes or is_file) and not _is_registered(name):
-            advice = suggest(name, classes) if classes else "It has no subclass of gymnasium.Env."
+            advice = suggest(name, classes) if classes else "It has no class with reset and step."
             raise ValueError(f"{source} has no env named {name!r}. {advice}")
     if not _is_registered(name):
         Registered(name, {})()  # It raises, with advice.
@@ -115,12 +123,15 @@ def _is_registered(id: str) -> bool:
     return id in gym.registry or any(known.rpartition("-v")[0] == id for known in gym.registry)
 
 
-def _gymnasium_wrappers(settings: Settings, env: gym.Env) -> tuple[Part, ...]:
+def _gymnasium_wrappers(settings: Settings, env: Any) -> tuple[Part, ...]:
     """The wrappers, each tried once around `env`, which is then closed."""
     parts = []
     try:
         for index, wrapper in enumerate(settings.values["gymnasium_wrappers"] or ()):
             path = "gymnasium_wrappers", index
+            if index == 0 and not looks_like_gymnasium(env):
+                cause = "Gymnasium's wrappers need an env with its interface. Use `wrappers`."
+                raise settings.error(path, cause)
             with settings.blaming(*path, "name"):
                 target = anchored(wrapper["name"], settings.folder_of((*path, "name")))
                 target, cls = _find_gymnasium_wrapper(target)
@@ -128,7 +139,8 @@ def _gymnasium_wrappers(settings: Settings, env: gym.Env) -> tuple[Part, ...]:
             with settings.blaming(*path):
                 env = parts[-1](env)
     finally:
-        env.close()
+        if callable(getattr(env, "close", None)):
+            env.close()
     return tuple(parts)
 
 
@@ -142,7 +154,14 @@ def _find_gymnasium_wrapper(target: str) -> tuple[str, type]:
     return f"{source}:{name}", getattr(module, name)
 
 
-def _on_backend(settings: Settings, original: Factory, drawing: Drawing) -> Env:
+def _as_gymnasium(factory: Factory, given: Given) -> Any:
+    """`factory`, behind the bridge that `wrap` gives an env with another interface."""
+    original = Original(factory(), factory, per_lane=True)
+    is_plain = given == Given() and looks_like_gymnasium(original.env)
+    return (original.bridged_if_needed() if is_plain else original.bridged(given)).factory
+
+
+def _on_backend(settings: Settings, factory: Factory, given: Given, drawing: Drawing) -> Env:
     backend, capacities, workers = (
         settings.values[name] for name in ("backend", "capacities", "workers")
     )
@@ -155,19 +174,28 @@ def _on_backend(settings: Settings, original: Factory, drawing: Drawing) -> Env:
     default = {"*": drawing.capacity} if drawing.capacity else {}
     sizes = (default | capacities) or None
     try:
-        return wrap(original, backend=backend, capacities=sizes, keep=drawing.keep, workers=workers)
-    except ValueError as error:
-        if any(repr(name) in str(error) for name in capacities):
+        return wrap(
+            factory,
+            backend=backend,
+            capacities=sizes,
+            keep=drawing.keep,
+            workers=workers,
+            **given._asdict(),
+        )
+    except Exception as error:
+        if advice := advice_for(message := describe_with_type(error)):
+            raise settings.error(("env",), f"{message}\n{advice}") from error
+        if "step_returns" in message and given.step_returns is not None:
+            raise settings.error(("step_returns",), str(error)) from error
+        if isinstance(error, ValueError) and any(repr(name) in str(error) for name in capacities):
             raise settings.error(("capacities",), str(error)) from error
         raise
 
 
 def _require_native_settings(settings: Settings) -> None:
-    for name in ("gymnasium_wrappers", "capacities", "workers"):
-        if settings.values[name]:
-            raise settings.error(
-                (name,), "this is for Gymnasium envs, and the env is a native one."
-            )
+    for name in ("gymnasium_wrappers", "capacities", "workers", *Given._fields):
+        if settings.names(name) if name == "reset_kwargs" else settings.values[name]:
+            raise settings.error((name,), "this is for Python envs, and the env is a native one.")
     if settings.values["backend"] == "host":
         raise settings.error(("backend",), "a native env cannot run on the host.")
 

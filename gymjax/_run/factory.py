@@ -9,6 +9,7 @@ import attrs
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from gymjax._registered import Registered
 from gymjax._run.lookup import import_source
 
 
@@ -23,8 +24,8 @@ class Part:
     def __call__(self, *inner: Any) -> Any:
         source, _, name = self.name.rpartition(":")
         module = import_source(source) if source else None
-        create = functools.partial(gym.make, name) if self.is_id else getattr(module, name)
-        return create(*inner, **copy.deepcopy(self.kwargs))
+        kwargs = copy.deepcopy(self.kwargs)
+        return Registered(name, kwargs)() if self.is_id else getattr(module, name)(*inner, **kwargs)
 
 
 @attrs.frozen

@@ -31,14 +31,24 @@ def import_source(source: str) -> ModuleType:
     return sys.modules[name]
 
 
-def classes_in(module: ModuleType, base: type | tuple[type, ...]) -> list[str]:
+def classes_in(module: ModuleType, base: type) -> list[str]:
     """The names of the subclasses of `base` that `module` offers."""
-    bases = base if isinstance(base, tuple) else (base,)
     return [
         name
         for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, bases) and value not in bases
+        if isinstance(value, type) and issubclass(value, base) and value is not base
     ]
+
+
+def envs_in(module: ModuleType) -> list[str]:
+    """The names of the classes in `module` that have `reset` and `step`."""
+    return [
+        name for name, value in vars(module).items() if isinstance(value, type) and has_steps(value)
+    ]
+
+
+def has_steps(value: object) -> bool:
+    return all(callable(getattr(value, name, None)) for name in ("reset", "step"))
 
 
 def _is_from(module: ModuleType, path: Path) -> bool:

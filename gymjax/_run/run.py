@@ -11,7 +11,6 @@ import numpy as np
 from gymjax._run import baseline
 from gymjax._run.build import build_env, build_params
 from gymjax._run.exceptions import describe
-from gymjax._run.factory import Factory
 from gymjax._run.loop import play_randomly
 from gymjax._run.result import RunResult
 from gymjax._run.settings import Settings, Source
@@ -76,10 +75,12 @@ def execute(settings: Settings, progress: Progress) -> RunResult:
     )
 
 
-def _try_baseline(original: Factory, num_envs: int, seed: int, vector_reward: bool) -> float | None:
+def _try_baseline(
+    original: Callable, num_envs: int, seed: int, vector_reward: bool
+) -> float | None:
     count = min(num_envs, baseline.MOST_ENVS)
     try:
-        return baseline.gymnasium_rate(original, count, seed, vector_reward)
+        return baseline.gymnasium_rate(original(), count, seed, vector_reward)
     except Exception as error:
         # `SyncVectorEnv` cannot batch every env, and the run's own results still stand.
         message = f"No speed-up is given, because SyncVectorEnv fails: {describe(error)}"

@@ -20,6 +20,10 @@ class RolloutConfig(pydantic.BaseModel):
 class RunConfig(pydantic.BaseModel):
     env: Annotated[str, pydantic.Field(min_length=1)]
     kwargs: dict[str, Any] = {}
+    action_space: int | str | None = None
+    observation_space: int | str | None = None
+    step_returns: str | list[str] | None = None
+    reset_kwargs: dict[str, Any] = {}
     gymnasium_wrappers: list[WrapperConfig] | None = None
     backend: Literal["auto", "jax", "host"] = "auto"
     capacities: dict[str, Count] = {}

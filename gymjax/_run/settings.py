@@ -22,6 +22,8 @@ from gymjax.config._parse import Scalar
 
 Source = HyperParameters | Mapping[str, Any] | str | os.PathLike[str]
 
+_ARGUMENTS = ("kwargs", "reset_kwargs", "params")
+
 
 class Settings:
     """`values` is the config as plain dicts, after `overrides` such as `rollout.num_envs=64`.
@@ -91,8 +93,8 @@ class Settings:
             raise self.error(path, describe(error)) from error
 
     def _set_aside(self, inputs: Any, path: KeyPath = ()) -> Any:
-        """A copy of `inputs` in which each `kwargs` and `params` is empty."""
-        if isinstance(inputs, Mapping) and path[-1:] in (("kwargs",), ("params",)):
+        """A copy of `inputs` in which each section of arguments is empty."""
+        if isinstance(inputs, Mapping) and path and path[-1] in _ARGUMENTS:
             self._unread[path] = inputs
             return {}
         if len(path) > 2 or not isinstance(inputs, Mapping | list | tuple):

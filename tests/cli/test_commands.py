@@ -176,8 +176,8 @@ def test_a_mistake_gets_a_message(command, line, expected):
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("class Maze: ...", "Maze must inherit from gymnasium.Env"),
-        ("", "It has no subclass of gymnasium.Env"),
+        ("class Maze: ...", "it needs the methods reset and step"),
+        ("", "It has no class with reset and step"),
         ("raise SystemExit(0)", "exits when it is imported"),
     ],
 )

@@ -26,13 +26,19 @@ def test_a_stored_config_keeps_its_meaning(tmp_path, monkeypatch):
 
 
 def test_the_stored_config_uses_every_key():
-    assert set(gymjax.config.load(STORED).get_keys()) == set(RunConfig.model_fields)
+    for_other_interfaces = {"action_space", "observation_space", "step_returns", "reset_kwargs"}
+    keys = set(gymjax.config.load(STORED).get_keys())
+    assert keys == set(RunConfig.model_fields) - for_other_interfaces
 
 
 def test_defaults_keep_their_values():
     assert Settings({"env": "E"}).values == {
         "env": "E",
         "kwargs": {},
+        "action_space": None,
+        "observation_space": None,
+        "step_returns": None,
+        "reset_kwargs": {},
         "gymnasium_wrappers": None,
         "backend": "auto",
         "capacities": {},
