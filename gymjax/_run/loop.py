@@ -49,7 +49,7 @@ def play_randomly(
     on_progress: Callable[[int], None],
 ) -> Outcome:
     """The statistics of `rollout(env, None, key(seed), ...)`. A lane's failure is raised."""
-    env, started = AutoReset(env), time.perf_counter()
+    env, started = AutoReset(env)._over_lanes(), time.perf_counter()
     stretch = _stretch_length(env, num_envs, num_steps)
     begin = jax.jit(lambda seed: _begin(env, params, seed, num_envs))
     _require_room(jax.eval_shape(begin, np.uint32(seed)), num_envs)
