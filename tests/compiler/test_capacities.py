@@ -1,6 +1,7 @@
 """A container is dropped, and may outgrow its capacity, only if no result hangs on its length."""
 
 import collections
+import contextlib
 import itertools
 
 import numpy as np
@@ -143,7 +144,9 @@ class Logging(Scalar):
             self.recent.pop(0)
             print(f"{np.mean(self.recent):.2f} {self.recent[-100]}")
         self.window = [*self.window, self.x][-80:]
-        self.curve = np.append(self.curve, self.x)
+        with contextlib.suppress(ValueError):
+            self.curve = np.append(self.curve, self.x)
+            print(f"{np.mean(self.recent):.2f}")
         self.steps += 1
         self.visits[self.steps] = self.visits.get(self.steps, 0) + 1
         self.seen.add((self.steps, action))

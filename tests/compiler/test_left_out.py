@@ -25,6 +25,14 @@ STEPS = [(n, 0.5) for n in range(14)]
 DRAW = np.frompyfunc(lambda x: x + np.random.random(), 1, 1)
 
 
+def is_a_long_month(n):
+    try:
+        datetime.date.today().replace(day=31)
+    except ValueError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     "program",
     [
@@ -36,6 +44,7 @@ DRAW = np.frompyfunc(lambda x: x + np.random.random(), 1, 1)
         lambda n: np.busday_count("2020-01-01", "today"),
         lambda n: datetime.datetime.now(datetime.UTC).hour,
         lambda n: time.time_ns() % 2,
+        is_a_long_month,
     ],
 )
 def test_a_clock_is_never_a_constant(program):

@@ -154,7 +154,7 @@ class Interpreter(Exceptions):
         self, reason: CompileError, function: Any, rule: Rule | None, args: tuple, kwargs: dict
     ) -> Value:
         """A pure call changes nothing, so only its errors and its result can matter."""
-        if left_out.is_vouched_for(self, reason):
+        if left_out.is_vouched_for(self, reason, function):
             gives_data = rule is not None and not rule.interpreted
             return Unusable(reason, gives_data or is_immutable((*args, *kwargs.values())))
         made = self.splitting(lambda: left_out.call(self, reason, function, args, kwargs))

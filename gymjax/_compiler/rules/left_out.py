@@ -48,6 +48,9 @@ _IF_FINITE = (
     *(np.roots, np.linalg.eig, np.linalg.eigh, np.linalg.eigvals, np.linalg.eigvalsh),
     *(np.linalg.svd, np.linalg.pinv, np.linalg.cond, np.linalg.matrix_rank),
 )
+# What raises for no short sequence raises for no longer one.
+_AT_ANY_LENGTH = (*_JOINS, np.array, np.mean, np.std, np.var, np.sum, float, round, format)
+_CLOCK_METHODS = ("strftime", "isoformat", "timestamp", "total_seconds", "date", "time")
 _TEXT_METHODS_THAT_RAISE = ("index", "rindex", "format", "format_map", "encode", "decode")
 _DATA = (str, bytes, uuid.UUID, datetime.date, datetime.time, datetime.timedelta, np.generic)
 
@@ -63,7 +66,7 @@ def call(
 
     Raises `reason` if the call might raise in some runs only.
     """
-    if is_vouched_for(ctx, reason):
+    if is_vouched_for(ctx, reason, function):
         return Unusable(reason)
     examples = _Examples(ctx, reason, any_length=function in _TEXT_MAKERS)
     real_args = examples.of(args)
@@ -72,7 +75,7 @@ def call(
         for node in (node for node in examples.numbers if node.dtype.kind == "f"):
             finite = ir.reduce(np.logical_and, ir.ufunc(np.isfinite, node), tuple(range(node.ndim)))
             ctx.require(finite, f"`{function.__name__}` is not compiled for NaN or infinity.")
-    elif not _raises_by_type(function, real_args, examples):
+    elif not _raises_by_type(ctx, function, examples):
         raise reason
     with np.errstate(all="ignore"), quietly():
         result = ctx.attempt(function, *real_args, **real_kwargs)
@@ -83,9 +86,9 @@ def call(
     return like(ctx, reason, result)
 
 
-def is_vouched_for(ctx: Context, reason: CompileError) -> bool:
+def is_vouched_for(ctx: Context, reason: CompileError, function: Any = None) -> bool:
     """Whether work on a value can be skipped, since another compilation has its errors."""
-    return reason._hypothetical and not ctx.handlers
+    return reason._hypothetical and (not ctx.handlers or function in _AT_ANY_LENGTH)
 
 
 def no_clock(ctx: Context) -> CompileError:
@@ -132,10 +135,11 @@ def item(ctx: Context, value: Unusable, index: Value) -> Value:
     return Unusable(value.reason, value.inert, value.example)
 
 
-def _raises_by_type(function: Any, args: tuple, examples: "_Examples") -> bool:
+def _raises_by_type(ctx: Context, function: Any, examples: "_Examples") -> bool:
     only_clocks = all(each.reason._from_clock for each in examples.unusable)
-    if examples.unusable and only_clocks and not examples.numbers:
-        # What a clock decides differs between two runs in Python too.
+    # What a clock decides differs between two runs in Python too, but a handler can act on it.
+    is_harmless = not ctx.handlers or getattr(function, "__name__", "") in _CLOCK_METHODS
+    if examples.unusable and only_clocks and is_harmless and not examples.numbers:
         return True
     kinds = {type(each.example) for each in examples.unusable}
     if np.ndarray in kinds:

@@ -59,8 +59,11 @@ def _errstate(ctx: Context, **modes: Value) -> Value:
 def _register_clock(read: Any) -> None:
     @lowers(read, pure=False)
     def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
-        options = {name: ctx.known(option) for name, option in kwargs.items()}
-        example = ctx.attempt(read, *ctx.known(args), **options)
+        def real(zone: Value) -> Any:
+            return getattr(zone, "source", None) or ctx.known(zone)
+
+        options = {name: real(option) for name, option in kwargs.items()}
+        example = ctx.attempt(read, *map(real, args), **options)
         return left_out.like(ctx, left_out.no_clock(ctx), example)
 
 

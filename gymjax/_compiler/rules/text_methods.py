@@ -81,7 +81,7 @@ def require_empty(ctx: Context, spec: Value) -> None:
 def check_format(ctx: Context, value: Value, spec: Value = "") -> None:
     """Do all that formatting `value` does, for one that has no method of its own."""
     if isinstance(value, Unusable) and value.example is MISSING:
-        if not (spec == "" or left_out.is_vouched_for(ctx, value.reason)):
+        if not (spec == "" or left_out.is_vouched_for(ctx, value.reason, format)):
             raise value.reason
     elif isinstance(value, Scalar | Array | Unusable) or is_known(value):
         # Whether a format suits a value depends on its type alone, so an example tells.
