@@ -35,19 +35,23 @@ def refuse(cause: str, hint: str = HOST_HINT) -> NoReturn:
 lowers(refuse, pure=False)(lambda ctx, cause, hint=HOST_HINT: ctx.refuse(cause, hint))
 
 
-def is_about_one(total: Any) -> bool:
-    """NumPy's test of a sum of probabilities, at the precision that JAX is using."""
-    return bool(_within_rounding(total, jax.dtypes.canonicalize_dtype(total.dtype)))
+def is_about_one(total: Any, power: float = 0.5) -> bool:
+    """NumPy's test of a sum of probabilities, at the precision that JAX is using.
+
+    The tolerance is that precision to the given `power`.
+    """
+    return bool(_within_rounding(total, power, jax.dtypes.canonicalize_dtype(total.dtype)))
 
 
-def _within_rounding(total: Any, dtype: Any = None) -> Any:
-    return abs(total - 1) <= np.sqrt(np.finfo(dtype or total.dtype).eps)
+def _within_rounding(total: Any, power: float, dtype: Any = None) -> Any:
+    return abs(total - 1) <= float(np.finfo(dtype or total.dtype).eps) ** power
 
 
 @lowers(is_about_one, pure=False)
-def _is_about_one(ctx: Context, total: Value) -> Value:
-    node = operands.operand(ctx, total).node
-    return scalar(ir.apply(_within_rounding, _within_rounding, [node], ir.BOOL, ()), bool)
+def _is_about_one(ctx: Context, total: Value, power: float = 0.5) -> Value:
+    args = [operands.operand(ctx, total).node]
+    near = ir.apply(_within_rounding, _within_rounding, args, ir.BOOL, (), power=power)
+    return scalar(near, bool)
 
 
 def public_methods(cls: type) -> Iterable[str]:

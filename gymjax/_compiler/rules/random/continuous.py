@@ -1,6 +1,5 @@
 """Samplers of real numbers. Most are the inverse of a distribution function, so never loop."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from jax.scipy import special
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import FLOAT, Node
+from gymjax._compiler.rules.random import covariance, rejection
 from gymjax._compiler.rules.random.entropy import (
     Distribution,
     Entropy,
@@ -83,18 +83,36 @@ def _power(unit: Any, a: Any) -> Any:
 
 def _triangular(unit: Any, left: Any, mode: Any, right: Any) -> Any:
     width, unit = right - left, above_zero(unit)
-    rising = unit * width <= mode - left
-    distance = jnp.sqrt(
-        width * jnp.where(rising, unit * (mode - left), (1 - unit) * (right - mode))
-    )
+    before, after = (mode - left) / width, (right - mode) / width
+    rising = unit <= before
+    distance = width * jnp.sqrt(jnp.where(rising, unit * before, (1 - unit) * after))
     return jnp.where(rising, left + distance, right - distance)
 
 
 def _truncated_normal(unit: Any, low: Any, high: Any) -> Any:
-    # Logarithms of the left tail keep their precision however far out the interval lies.
     mirrored = low > -high
     left, right = jnp.where(mirrored, -high, low), jnp.where(mirrored, -low, high)
     unit = above_zero(unit)
+    # Over a length this short the logarithm of the density is a straight line.
+    short = jnp.finfo(unit.dtype).eps ** (1 / 3)
+    straight = (right - left < short) | (right * short < -1)
+    value = jnp.where(
+        straight,
+        _under_a_tangent(unit, jnp.where(straight, left, -1), jnp.where(straight, right, 0)),
+        _by_normal_quantile(unit, jnp.where(straight, -1, left), jnp.where(straight, 0, right)),
+    )
+    return jnp.clip(jnp.where(mirrored, -value, value), low, high)
+
+
+def _under_a_tangent(unit: Any, left: Any, right: Any) -> Any:
+    """A truncated exponential, with the slope that the normal density has at `right`."""
+    rate, width = jnp.maximum(-right, 1e-6), right - jnp.maximum(left, right - 1)
+    return right + jnp.log1p((1 - unit) * jnp.expm1(-rate * width)) / rate
+
+
+def _by_normal_quantile(unit: Any, left: Any, right: Any) -> Any:
+    # Logarithms of the left tail keep their precision however far out the interval lies.
+    left, right = jnp.maximum(left, jnp.minimum(right, 0) - 40), jnp.minimum(right, 40)
     target = jnp.logaddexp(
         jnp.log1p(-unit) + special.log_ndtr(left), jnp.log(unit) + special.log_ndtr(right)
     )
@@ -103,68 +121,66 @@ def _truncated_normal(unit: Any, low: Any, high: Any) -> Any:
     tail = -jnp.sqrt(-2 * far)
     for _ in range(3):
         tail += (special.log_ndtr(tail) - far) / tail
-    value = jnp.where(target < -50, tail, special.ndtri(jnp.maximum(below_one, np.exp(-50.0))))
-    return jnp.clip(jnp.where(mirrored, -value, value), low, high)
+    return jnp.where(target < -50, tail, special.ndtri(jnp.maximum(below_one, 1e-22)))
 
 
 def _wald(unit: Any, other: Any, mean: Any, scale: Any) -> Any:
     spread = mean * standard_normal(unit) ** 2 / (2 * scale)
-    ratio = 1 + spread + jnp.sqrt(spread * (spread + 2))
+    ratio = 1 + spread + jnp.sqrt(spread) * jnp.sqrt(spread + 2)
     return jnp.where(other * (1 + ratio) <= ratio, mean / ratio, mean * ratio)
 
 
-def _log_gamma(key: Any, shape: Any) -> Any:
+def _gamma_factor(key: Any, shape: Any) -> Any:
     usable = (shape > 0) & (shape < np.inf)
-    drawn = jax.random.loggamma(key, jnp.where(usable, shape, 1), dtype=shape.dtype)
-    return jnp.where(usable, drawn, jnp.log(shape))
+    raised = jnp.where(shape < 1, shape + 1, shape)
+    return jnp.where(usable, rejection.standard_gamma(key, jnp.where(usable, raised, 1)), shape)
 
 
-def _gamma(key: Any, shape: Any, scale: Any) -> Any:
-    return scale * jnp.exp(_log_gamma(key, shape))
+def _gamma_exponent(unit: Any, shape: Any) -> Any:
+    least = 100 * jnp.finfo(shape.dtype).tiny
+    return jnp.where(shape < 1, -standard_exponential(unit) / jnp.maximum(shape, least), 0)
 
 
-def _beta(key: Any, a: Any, b: Any) -> Any:
-    first, second = _log_gamma(key, jnp.stack([a, b]))
-    return jax.nn.sigmoid(first - second)
+def _gamma_parts(entropy: Entropy, shape: Node) -> tuple[Node, Node]:
+    """A gamma draw as `factor * exp(exponent)`, which neither underflows nor loses digits."""
+    factor = entropy.keyed(_gamma_factor, [shape], FLOAT)
+    return factor, entropy.elementwise(_gamma_exponent, [entropy.unit(), shape], FLOAT)
 
 
-def _vonmises(key: Any, mu: Any, kappa: Any) -> Any:
-    """Rejection from a wrapped Cauchy (Best and Fisher, 1979), in terms that do not cancel."""
-    usable = kappa < np.inf
-    kappa = jax.lax.stop_gradient(jnp.clip(jnp.where(usable, kappa, 1), 1e-8, 1e15))
-    root = jnp.hypot(1, 2 * kappa)
-    # The envelope's parameter, less one.
-    excess = (1 + 1 / (root + 2 * kappa)) / (2 * kappa)
+def _log_gamma(entropy: Entropy, shape: Node) -> Node:
+    factor, exponent = _gamma_parts(entropy, shape)
+    return ir.add(ir.ufunc(np.log, factor), exponent)
 
-    def attempt(carry: tuple) -> tuple:
-        key, angle, waiting = carry
-        key, own = jax.random.split(key)
-        turn, test = jax.random.uniform(own, (2, *mu.shape), mu.dtype)
-        half = np.pi / 2 * centred(turn)
-        proposal = 2 * jnp.arctan(jnp.sqrt(excess / (excess + 2)) * jnp.tan(half))
-        level = kappa * (excess + 2 * jnp.sin(proposal / 2) ** 2)
-        rejected = test > level * jnp.exp(1 - level)
-        return key, jnp.where(waiting, proposal, angle), waiting & rejected
 
-    start = key, jnp.zeros_like(kappa), usable
-    _, angle, _ = jax.lax.while_loop(lambda carry: carry[2].any(), attempt, start)
-    value = mu + angle
+def _gamma(entropy: Entropy, shape: Node, scale: Node) -> Node:
+    factor, exponent = _gamma_parts(entropy, shape)
+    return ir.multiply(ir.multiply(scale, factor), ir.ufunc(np.exp, exponent))
+
+
+def _share(factor: Any, exponent: Any, other_factor: Any, other_exponent: Any) -> Any:
+    return jax.nn.sigmoid(jnp.log(factor / other_factor) + (exponent - other_exponent))
+
+
+def _beta(entropy: Entropy, a: Node, b: Node) -> Node:
+    parts = [*_gamma_parts(entropy, a), *_gamma_parts(entropy, b)]
+    return entropy.elementwise(_share, parts, FLOAT)
+
+
+def _angle_around(key: Any, mu: Any, kappa: Any) -> Any:
+    value = mu + rejection.vonmises_angle(key, kappa)
     return value - 2 * np.pi * jnp.round(value / (2 * np.pi))
 
 
-def _square_root(covariance: Any, numpy: Any) -> Any:
-    """NumPy's factor, which also serves a matrix that is singular."""
-    _, variances, axes = numpy.linalg.svd(covariance)
-    return numpy.sqrt(variances)[:, None] * axes
+def _vonmises(entropy: Entropy, mu: Node, kappa: Node) -> Node:
+    return entropy.keyed(_angle_around, [mu, kappa], FLOAT)
 
 
 def _correlated(unit: Any, root: Any) -> Any:
     return jnp.sum(standard_normal(unit)[..., None] * root, axis=-2)
 
 
-def _multivariate_normal(entropy: Entropy, covariance: Node) -> Node:
-    in_jax, in_numpy = (functools.partial(_square_root, numpy=each) for each in (jnp, np))
-    root = ir.apply(in_jax, in_numpy, [covariance], FLOAT, covariance.shape)
+def _multivariate_normal(entropy: Entropy, matrix: Node) -> Node:
+    root = ir.apply(covariance.root, covariance.root_in_numpy, [matrix], FLOAT, matrix.shape)
     return ir.apply(_correlated, None, [entropy.unit(), root], FLOAT, entropy.shape)
 
 
@@ -176,15 +192,6 @@ def _inverted(kernel: Callable[..., Any], count: int, units: int = 1) -> Distrib
         return entropy.elementwise(kernel, args, FLOAT)
 
     return Distribution(sample, (FLOAT,) * count, FLOAT)
-
-
-def _rejecting(kernel: Callable[..., Any], count: int) -> Distribution:
-    """`kernel` takes a key, then `count` parameters."""
-    return Distribution(
-        lambda entropy, *parameters: entropy.keyed(kernel, parameters, FLOAT),
-        (FLOAT,) * count,
-        FLOAT,
-    )
 
 
 DISTRIBUTIONS = {
@@ -208,8 +215,8 @@ DISTRIBUTIONS = {
     "multivariate_normal": Distribution(
         _multivariate_normal, (FLOAT,), FLOAT, takes_whole_arrays=True
     ),
-    "log_gamma": _rejecting(_log_gamma, 1),
-    "gamma": _rejecting(_gamma, 2),
-    "beta": _rejecting(_beta, 2),
-    "vonmises": _rejecting(_vonmises, 2),
+    "log_gamma": Distribution(_log_gamma, (FLOAT,), FLOAT),
+    "gamma": Distribution(_gamma, (FLOAT, FLOAT), FLOAT),
+    "beta": Distribution(_beta, (FLOAT, FLOAT), FLOAT),
+    "vonmises": Distribution(_vonmises, (FLOAT, FLOAT), FLOAT),
 }

@@ -13,8 +13,8 @@ from gymjax._compiler.ir import FLOAT, INT, Node
 from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
 from gymjax._core.words import upper_product
 
-# Up to this many values, one word makes them equally likely to one part in 65,000.
-_ONE_WORD = 2**16
+# Up to this many values, one word makes them equally likely to one part in 2**24.
+_ONE_WORD = 2**8
 # Beyond this many weights, bisection beats comparing with each.
 _MAX_COMPARED = 256
 # XLA sorts so slowly on a CPU that comparing all pairs is quicker for this many keys.
@@ -32,16 +32,15 @@ def _in_short_range(word: Any, low: Any, high: Any) -> Any:
     return low + scaled.astype(low.dtype)
 
 
-def _in_any_range(first: Any, second: Any, low: Any, high: Any) -> Any:
-    """The same with 64 random bits."""
+def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = np.uint32(0)) -> Any:
+    """The same with 32 more random bits than the integers have."""
     unsigned = np.dtype(f"u{low.dtype.itemsize}")
     count = lax.bitcast_convert_type(high - low + 1, unsigned)
     if unsigned == np.uint64:
         first = first.astype(unsigned) << 32 | second.astype(unsigned)
-        scaled = upper_product(first, count)
-    else:
-        lower = first * count
-        scaled = upper_product(first, count) + (lower + upper_product(second, count) < lower)
+        second = jnp.asarray(third, unsigned) << 32
+    lower = first * count
+    scaled = upper_product(first, count) + (lower + upper_product(second, count) < lower)
     # The count of all integers wraps to zero.
     return low + lax.bitcast_convert_type(jnp.where(count == 0, first, scaled), low.dtype)
 
@@ -60,6 +59,7 @@ def _integers(entropy: Entropy, low: Node, high: Node) -> Node:
         value = entropy.elementwise(_in_short_range, [entropy.words(), low, high], INT)
     else:
         args = [entropy.words(), entropy.words(), low, high]
+        args += [entropy.words()] if widest > 2**32 else []
         value = entropy.elementwise(_in_any_range, args, INT)
     return ir.bounded(value, least, max(most, least))
 
@@ -72,6 +72,9 @@ def _categorical(entropy: Entropy, weights: Node) -> Node:
     """The index of a weight. One that is zero is never drawn."""
     shape, count = entropy.shape, weights.size
     totals = ir.accumulate(np.add, weights, 0)
+    if count > ir.SMALL:
+        # A long sum is made in parts, whose rounding could leave a step at a zero weight.
+        totals = ir.accumulate(np.maximum, ir.select(ir.less(0, weights), totals, 0), 0)
     target = ir.multiply(entropy.unit(), ir.element(totals, count - 1))
     if count > _MAX_COMPARED:
         index = ir.apply(_bisect, None, [totals, target], INT, shape, (0, count))
@@ -98,21 +101,27 @@ def _distinct(entropy: Entropy, population: Node) -> Node:
             f"More than {ir.SMALL} draws without replacement need a population whose size has a "
             f"known limit, of at most {MAX_ELEMENTS:,}."
         )
-    # Ties go by position, so padding never comes first.
-    keys = ir.select(ir.less(ir.iota(capacity), population), entropy.words((capacity,)), 2**32 - 1)
+    used = ir.less(ir.iota(capacity), population)
     if capacity > _MAX_TAGGED:
-        order = ir.sort_order([keys])
+        # With a single word, some keys would tie.
+        keys = [ir.select(used, entropy.words((capacity,)), 2**32 - 1) for _ in range(2)]
+        order = ir.sort_order(keys)
     else:
-        order = ir.apply(_order_by_tags, None, [keys], INT, keys.shape, (0, capacity - 1))
+        args = [entropy.words((capacity,)), entropy.words(()), used]
+        order = ir.apply(_order_by_tags, None, args, INT, (capacity,), (0, capacity - 1))
     return ir.reshape(ir.resize(order, 0, count), entropy.shape)
 
 
-def _order_by_tags(keys: Any) -> Any:
-    """The order of random keys or its inverse, which is as random. Low bits hold positions."""
+def _order_by_tags(keys: Any, flips: Any, used: Any) -> Any:
+    """The order of random keys or its inverse, which is as random. Padding comes last.
+
+    Low bits hold positions. The `flips` of those bits decide fairly between keys that tie.
+    """
     mask = np.uint32(2 ** keys.size.bit_length() - 1)
-    keys = keys & ~mask | np.arange(keys.size, dtype=np.uint32)
+    tags = (np.arange(keys.size, dtype=np.uint32) ^ flips) & mask
+    keys = jnp.where(used, jnp.minimum(keys, ~mask - 1) & ~mask, ~mask) | tags
     if keys.size > _MAX_RANKED:
-        return jnp.sort(keys, stable=False) & mask
+        return (jnp.sort(keys, stable=False) ^ flips) & mask
     return sum((keys[i] < keys).astype(np.int32) for i in range(keys.size))
 
 
@@ -129,15 +138,15 @@ def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
     return [ir.bounded(rank, 0, most) for rank in ranks]
 
 
-def _arrival(unit: Any, weight: Any) -> Any:
-    time = jnp.log(standard_exponential(unit)) - jnp.log(weight)
-    return lax.stop_gradient(jnp.where(weight > 0, time, np.inf))
+def _arrival(unit: Any, log_weight: Any) -> Any:
+    time = jnp.log(standard_exponential(unit)) - log_weight
+    return lax.stop_gradient(jnp.where(jnp.isnan(time), np.inf, time))
 
 
 def _weighted_distinct(entropy: Entropy, weights: Node) -> Node:
     """Exponential clocks ring in the order of successive draws without replacement."""
     clocks = Entropy(entropy.ctx, weights.shape)
-    times = clocks.elementwise(_arrival, [clocks.unit(), weights], FLOAT)
+    times = clocks.elementwise(_arrival, [clocks.unit(), ir.ufunc(np.log, weights)], FLOAT)
     count = math.prod(entropy.shape)
     if count > _MAX_PICKED:
         return ir.reshape(ir.resize(ir.sort_order([times]), 0, count), entropy.shape)

@@ -118,7 +118,9 @@ class Distributions:
         return sample("gamma", size, np.asarray(df, float) / 2, 2.0)
 
     def standard_t(self, df: Any, size: Any = None) -> Any:
-        spread = np.sqrt(np.asarray(df, float) / self.chisquare(df, size))
+        _positive(df, "df <= 0")
+        half = np.asarray(df, float) / 2
+        spread = np.exp((np.log(half) - draw("log_gamma", size, half)) / 2)
         return sample("normal", size, 0.0, spread)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
@@ -140,7 +142,8 @@ class Distributions:
         _probability(p)
         _positive(p, "p <= 0")
         _positive(n, "n <= 0")
-        return sample("poisson", size, draw("gamma", size, n, 1 / np.asarray(p, float) - 1))
+        p = np.asarray(p, float)
+        return sample("poisson", size, draw("gamma", size, n, (1 - p) / p))
 
     def dirichlet(self, alpha: Any, size: Any = None) -> Any:
         alpha = np.asarray(alpha, float)
@@ -162,11 +165,17 @@ class Distributions:
         reject(before_last > 1 and not is_about_one(before_last), "sum(pvals[:-1]) > 1.0")
         counts = np.zeros(_with_last_axis(size, len(pvals)), np.int64)
         counts[..., -1] = n
-        # The mass from each outcome on. The last one takes whatever the others leave.
-        left = np.cumsum(pvals[:-1][::-1])[::-1] + np.maximum(1 - before_last, 0.0)
+        # The last outcome takes whatever the others leave, unless that is only their rounding.
+        is_whole = is_about_one(before_last + pvals[-1], 0.85)
+        last = pvals[-1] if is_whole else np.maximum(1 - before_last, 0.0)
+        left = np.cumsum(np.append(pvals[:-1], last)[::-1])[::-1]
         for i in range(len(pvals) - 1):
-            share = pvals[i] / left[i] if left[i] > 0 else pvals[i]
-            drawn = draw("binomial", size, counts[..., -1], share)
+            odds = (
+                (pvals[i] / left[i], left[i + 1] / left[i])
+                if left[i] > 0
+                else (left[i], 1 - left[i])
+            )
+            drawn = draw("binomial_by_odds", size, counts[..., -1], *odds)
             counts[..., i] = drawn
             counts[..., -1] -= drawn
         return counts
@@ -186,4 +195,9 @@ class Distributions:
         mean, cov = np.asarray(mean, float), np.asarray(cov, float)
         reject(mean.ndim != 1, "mean must be 1 dimensional")
         reject(cov.shape != (len(mean), len(mean)), "cov must be square, and as long as mean")
+        # These only matter to a matrix that is not symmetric.
+        if method == "eigh":
+            cov = np.tril(cov) + np.tril(cov, -1).T
+        elif isinstance(self, np.random.Generator):
+            cov = cov.T
         return mean + draw("multivariate_normal", _with_last_axis(size, len(mean)), cov)

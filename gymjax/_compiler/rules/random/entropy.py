@@ -68,13 +68,9 @@ class Entropy:
         dtype: np.dtype,
         bounds: tuple[int, int] | None = None,
     ) -> Node:
-        """`kernel(key, *args)` with a `jax.random` key, for samplers that try again."""
+        """`kernel(key, *args)` with two random words as the key, for samplers that try again."""
         args = [self.words((2,)), *(ir.broadcast(arg, self.shape) for arg in args)]
-        return ir.apply(_with_key, None, args, dtype, self.shape, bounds, kernel=kernel)
-
-
-def _with_key(words: Any, *args: Any, kernel: Callable[..., Any]) -> Any:
-    return kernel(jax.random.wrap_key_data(words, impl="threefry2x32"), *args)
+        return ir.apply(kernel, None, args, dtype, self.shape, bounds)
 
 
 def above_zero(unit: Any) -> Any:

@@ -79,6 +79,8 @@ def _bind(names: tuple, args: tuple, kwargs: dict) -> dict:
 
 def _rvs(self: Any, /, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
     _require_unseeded(random_state)
+    # Reading the distribution's own generator shows whether it has the seed of another.
+    _ = self._random_state if random_state is None else None
     # A subclass, or a distribution from a table, may draw in its own way.
     name = type(self).__name__.removesuffix("_gen")
     discrete = name in _DISCRETE

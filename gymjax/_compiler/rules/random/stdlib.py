@@ -92,7 +92,8 @@ class Random(Stateless, random.Random):
         reject(len(weights) == 0, "list index out of range", IndexError)
         reject(not 0 < np.sum(weights) < math.inf, "the total weight must be positive and finite")
         reject(weights < 0, "negative weights are not compiled", NotImplementedError)
-        return [population[i] for i in draw("categorical", k, weights).tolist()]
+        shares = weights / np.sum(weights)
+        return [population[i] for i in draw("categorical", k, shares).tolist()]
 
     def gauss(self, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
         return mu + sample("normal", None, 0.0, 1.0) * sigma
