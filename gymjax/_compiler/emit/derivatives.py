@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 
@@ -32,7 +31,9 @@ class Moving:
         leaves = jax.tree.leaves(args)
         for i, value in zip(self._positions, inputs, strict=True):
             leaves[i] = value
-        out = self._function(*self._structure.unflatten(leaves))
+        # JAX traces a derivative rule later, under whatever settings its caller has.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            out = self._function(*self._structure.unflatten(leaves))
         return floats_in(out), out
 
     def jvp(self, primals: tuple) -> tuple:
@@ -71,7 +72,7 @@ def with_tangents(out: Any, slopes: list) -> Any:
 
     def tangent(leaf: Any) -> Any:
         if not is_float(leaf):
-            return np.zeros(leaf.shape, jax.dtypes.float0)
+            return SymbolicZero(jax.typeof(leaf).to_tangent_aval())
         slope = next(remaining)
         return slope if type(slope) is SymbolicZero else jnp.asarray(slope, leaf.dtype)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.emit import moves, reductions, remainders, trigonometry
+from gymjax._compiler.emit import moves, reductions, remainders, singularities, trigonometry
 from gymjax._compiler.emit.platform import is_cpu
 from gymjax._compiler.ir import Node
 from gymjax._core.leaves import jax_dtype
@@ -72,6 +72,8 @@ def compute(node: Node, args: list[Any]) -> Any:
             return constant(np.asarray(node.attr, node.dtype))
         case "bounded" | "checked":
             return args[0]
+        case "derived_as":
+            return singularities.derived_as(*args)
         case "cast" | "narrowed":
             return convert(args[0], dtype)
         case "select":
@@ -100,6 +102,10 @@ def compute(node: Node, args: list[Any]) -> Any:
             return _overflows(node.attr, *args)
         case "unrepresentable":
             return _unrepresentable(args[0])
+    if singularities.may_have_no_slope(node):
+        return singularities.flat_where_singular(
+            node.op, lambda *xs: _ufunc(node, [*xs], dtype), args
+        )
     return _ufunc(node, args, dtype)
 
 

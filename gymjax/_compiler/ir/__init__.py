@@ -38,6 +38,7 @@ from gymjax._compiler.ir.elementwise import (
     bounded,
     cast,
     clamp,
+    derived_as,
     difference,
     divide,
     element,

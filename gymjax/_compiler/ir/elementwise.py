@@ -314,6 +314,14 @@ def bounded(node: Node, low: int, high: int) -> Node:
     return scalarwise or make("bounded", (node,), node.dtype, node.shape, (low, high), (low, high))
 
 
+def derived_as(value: Node, twin: Node) -> Node:
+    """`value`, with the derivatives of `twin`, which is the same function in another form."""
+    if value.is_const:
+        return value
+    scalarwise = _scalarwise(derived_as, [value, twin], value.shape)
+    return scalarwise or make("derived_as", (value, twin), value.dtype, value.shape)
+
+
 def difference(a: Node, b: Node) -> Node:
     """`a - b` for integer scalars, with the terms that they share cancelled."""
     terms, offset = ranges.linear_difference(a, b)

@@ -92,6 +92,8 @@ def _rebuild(node: Node, args: list) -> Node | None:
             return elementwise.cast(args[0], node.dtype)
         case "narrowed":
             return elementwise.narrowed(args[0], node.dtype, node.attr)
+        case "derived_as":
+            return elementwise.derived_as(*args)
         case "bounded":
             return elementwise.bounded(args[0], *node.attr)
         case "reshape":

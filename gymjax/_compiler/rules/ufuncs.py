@@ -53,6 +53,8 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
         return _wrapping_power(*nodes)
     node = ir.ufunc(function, *nodes)
+    if node.dtype.kind == "f" and function in (np.multiply, np.power):
+        node = _smooth_squares(node)
     if node.is_const:
         capacities.keep_lengths_behind(ctx, nodes)
     if function is np.divide and _is_whole(nodes[0]):
@@ -61,6 +63,16 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
         return node
     lost = anywhere(_overflows(ctx, function, nodes), extents)
     return ctx.limited(node, lost, OverflowError, casting.NEEDS_X64)
+
+
+def _smooth_squares(node: Node) -> Node:
+    """The square of a root, as in `norm(v) ** 2`, has derivatives where the root has none."""
+    if node.op == "pack":
+        return ir.pack([_smooth_squares(item) for item in node.args], node.shape, node.dtype)
+    if node.op != "multiply" or node.args[0] is not node.args[1]:
+        return node
+    root = node.args[0].args[0] if node.args[0].op == "cast" else node.args[0]
+    return ir.derived_as(node, ir.cast(root.args[0], node.dtype)) if root.op == "sqrt" else node
 
 
 def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:

@@ -116,7 +116,50 @@ def _det(a: Any) -> Any:
     if not _is_tiny(a):
         return _library("det", a)
     rows, sign = _eliminated([a[i] for i in range(len(a))])
-    return np.prod([rows[i][i] for i in range(len(a))]) * sign
+    return _as_determinant(np.prod([rows[i][i] for i in range(len(a))]) * sign, a)
+
+
+@intrinsic
+def _as_determinant(ctx: Context, value: Value, a: Value) -> Value:
+    """`value`, with the derivatives of `det(a)`. Those of elimination miss a zero pivot."""
+    node, matrix = operands.fixed(ctx, value), operands.fixed(ctx, a)
+    if not matrix.size:
+        return value
+    twin = ir.apply(_smooth_det, np.linalg.det, [matrix], node.dtype, node.shape)
+    return operands.result(ctx, ir.derived_as(node, twin))
+
+
+@jax.custom_jvp
+def _smooth_det(a: Any) -> Any:
+    return jnp.linalg.det(a)
+
+
+@_smooth_det.defjvp
+def _(primals: tuple, tangents: tuple) -> tuple:
+    """The slopes are the cofactors, which a singular matrix has too."""
+    (a,), size = primals, primals[0].shape[-1]
+    if size == 1:
+        return a[..., 0, 0], tangents[0][..., 0, 0]
+    others = np.array([np.delete(np.arange(size), i) for i in range(size)])
+    minors = a[..., others[:, None, :, None], others[None, :, None, :]]
+    signs = np.broadcast_to(1 - 2 * (np.indices((size, size)).sum(0) % 2), a.shape).astype(a.dtype)
+    return _smooth_det(a), (signs * _smooth_det(minors) * tangents[0]).sum((-2, -1))
+
+
+def _zero_pivot_in_jax(a: Any) -> Any:
+    factors = jax.lax.linalg.lu(jax.lax.stop_gradient(a))[0]
+    return (jnp.diagonal(factors, axis1=-2, axis2=-1) == 0).any()
+
+
+def _zero_pivot_in_numpy(a: np.ndarray) -> Any:
+    return (np.linalg.slogdet(a).sign == 0).any()
+
+
+@intrinsic
+def _has_zero_pivot(ctx: Context, a: Value) -> Value:
+    """NumPy's own test of a singular matrix."""
+    args = [operands.fixed(ctx, a)]
+    return operands.result(ctx, ir.apply(_zero_pivot_in_jax, _zero_pivot_in_numpy, args, bool, ()))
 
 
 @composite(np.linalg.solve)
@@ -126,10 +169,9 @@ def _solve(a: Any, b: Any) -> Any:
         raise ValueError("solve: the shapes of the matrix and the right-hand side do not match")
     if not _is_tiny(a) or b.ndim > 2:
         dtype = np.result_type(a, b)
-        x = _library("solve", a.astype(dtype), b.astype(dtype))
-        if np.isfinite(a).all() & np.isfinite(b).all() & ~np.isfinite(x).all():
+        if _has_zero_pivot(a.astype(dtype)):
             raise np.linalg.LinAlgError("Singular matrix")
-        return x
+        return _library("solve", a.astype(dtype), b.astype(dtype))
     size = len(a)
     rows, _ = _eliminated([np.append(a[i], b[i]) for i in range(size)])
     solved = [row[size] if b.ndim == 1 else row[size:] for row in rows]
