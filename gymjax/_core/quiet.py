@@ -20,13 +20,25 @@ class _Pattern(threading.local):
     match: Callable[[str], bool] = frozenset().__contains__
 
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
+def quietly() -> contextlib.AbstractContextManager[None]:
     """Unlike `warnings.catch_warnings`, this leaves other threads and their filters alone."""
+    return _ignoring(Warning, lambda message: True)
+
+
+@contextlib.contextmanager
+def overheard() -> Iterator[list[str]]:
+    """`quietly`, with a list of the messages of the RuntimeWarnings that it drops."""
+    heard: list[str] = []
+    with quietly(), _ignoring(RuntimeWarning, lambda message: heard.append(message) is None):
+        yield heard
+
+
+@contextlib.contextmanager
+def _ignoring(category: type[Warning], match: Callable[[str], bool]) -> Iterator[None]:
     filters: Any = warnings.filters
     pattern = _Pattern()
-    pattern.match = lambda message: True
-    entry = ("ignore", pattern, Warning, None, 0)
+    pattern.match = match
+    entry = ("ignore", pattern, category, None, 0)
     filters.insert(0, entry)
     try:
         yield

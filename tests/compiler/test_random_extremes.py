@@ -11,7 +11,6 @@ from gymjax._compiler.rules.random import discrete
 from tests.compiler.env_support import KEY, Scalar, compiled
 from tests.compiler.harness import run_compiled
 
-pytestmark = pytest.mark.optimised
 SIZE = 50_000
 rng = np.random.default_rng()
 

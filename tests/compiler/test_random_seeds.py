@@ -151,3 +151,15 @@ def test_a_run_time_seed_matters_only_if_it_is_drawn_from():
     assert abs(np.corrcoef(steps.reward[1:], steps.reward[:-1])[0, 1]) < 0.1
     with pytest.raises(gymjax.CompileError, match="seed is only known at run time"):
         compiled(Samples())
+
+
+def test_the_generator_of_gym_0_25_draws_under_its_old_names():
+    kind = type(
+        "RandomNumberGenerator", (np.random.Generator,), {"__module__": "gym.utils.seeding"}
+    )
+    old = kind(np.random.PCG64(0))
+    results = run_compiled(lambda n: (old.randint(n), old.rand(), old.randn(2)), *[3] * 50)
+    assert {each[0] for each in results} == {0, 1, 2}
+    assert [np.shape(part) for part in results[0]] == [(), (), (2,)]
+    with pytest.raises(gymjax.CompileError, match="state of a generator"):
+        run_compiled(lambda n: old.get_state(), 0)

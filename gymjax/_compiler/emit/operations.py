@@ -54,7 +54,7 @@ def constant(value: np.ndarray) -> np.ndarray:
         return np.array([text_code(text) for text in value.flat], dtype).reshape(value.shape)
     if dtype != value.dtype and dtype.kind in "iu":
         value = np.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return np.asarray(value, dtype)
 
 

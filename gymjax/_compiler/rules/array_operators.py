@@ -9,10 +9,12 @@ from gymjax._compiler.heap.values import (
     Symbolic,
     Union,
     Value,
+    node_of,
     number_type,
     type_of,
 )
 from gymjax._compiler.rules import (
+    floating_errors,
     lists,
     native,
     operands,
@@ -41,7 +43,10 @@ def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             return native.NativeCall(ctx, pinning=True).run(op.python, (a, b), {})
         except native.NotKnown:
             return _foreign_binary(ctx, op, a, b, textual)
-    return ufuncs.apply(ctx, op.ufunc, a, b)
+    made = ufuncs.apply(ctx, op.ufunc, a, b)
+    if all(map(number_type, (a, b, made))):
+        floating_errors.of_scalar_integers(ctx, op.ufunc, [node_of(a), node_of(b)], node_of(made))
+    return made
 
 
 def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: bool) -> Value:

@@ -184,14 +184,14 @@ def _parse_part(ctx: Context, part: Value) -> Any:
         return part
     if isinstance(part, Unusable) or all(_is_integer(v) for _, v in options_of(part)):
         return operands.index_node(ctx, part)
-    found = operand(ctx, part)
+    found = operands.positions(ctx, part)
     if found.dtype == ir.BOOL:
         if not found.shape:
             ctx.refuse(
                 "A single boolean cannot index an array in compiled code.", "Convert it with int()."
             )
         return found
-    if found.dtype.kind not in "iu" and (found.node.size or isinstance(part, Array)):
+    if found.dtype.kind not in "iu":
         ctx.throw(IndexError, _BAD_INDEX)
     node = casting.convert(ctx, found.node, ir.INT, found.extents)
     return Operand(node, found.extents) if node.shape else node

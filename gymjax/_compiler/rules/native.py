@@ -30,10 +30,9 @@ from gymjax._compiler.heap.values import (
     scalar,
 )
 from gymjax._compiler.heap.world import DICT_TYPES, IMMUTABLE
-from gymjax._compiler.rules import impure, iteration, left_out, mappings, memory_order
+from gymjax._compiler.rules import error_modes, impure, iteration, left_out, mappings, memory_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.mapping_order import set_order
-from gymjax._core.quiet import quietly
 
 _PURE_MODULES = (
     *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
@@ -125,7 +124,7 @@ class NativeCall:
         """Raises `NotKnown`, having done nothing, if an argument is not known."""
         real_args = [self.real(arg) for arg in args]
         real_kwargs = {name: self.real(arg) for name, arg in kwargs.items()}
-        with np.errstate(all="ignore"), quietly():
+        with error_modes.in_force(self._ctx, getattr(function, "__name__", "a call")):
             result = self._ctx.attempt(function, *real_args, **real_kwargs)
             if impure.reads_the_clock(function, [*real_args, *real_kwargs.values()], result):
                 return left_out.like(self._ctx, left_out.no_clock(self._ctx), result)

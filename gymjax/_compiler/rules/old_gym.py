@@ -7,7 +7,7 @@ from gymjax._compiler.heap.values import Value
 from gymjax._compiler.rules import side_effects
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.arguments import refuse
-from gymjax._compiler.rules.random.constructors import _seed_from_the_system as seed_from_the_system
+from gymjax._compiler.rules.random.constructors import seed_from_the_system
 from gymjax._compiler.rules.random.draws import is_fresh
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.registry import lowers, models

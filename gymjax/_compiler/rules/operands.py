@@ -28,7 +28,7 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import casting, sequences, text_arrays
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.shapes import Operand, anywhere, same_shape, trimmed, with_length
 
 _RAGGED = "setting an array element with a sequence of another shape"
@@ -83,8 +83,7 @@ def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operan
     if isinstance(value, Union):
         return _union_operand(ctx, value, dtype)
     if isinstance(value, tuple | ListObject):
-        dtype = ctx.single(dtypes_of(ctx, value)) if dtype is None else dtype
-        return _sequence_operand(ctx, value, ir.FLOAT if dtype is None else dtype)
+        return _listed_operand(ctx, value, dtype)
     if isinstance(value, Unusable):
         raise value.reason
     if isinstance(value, Symbolic):
@@ -187,6 +186,50 @@ def _promote(a: Value, b: Value) -> Value:
         for h, y in options_of(b)
     ]
     return merge.first_of(pairs)
+
+
+def _listed_operand(ctx: Context, value: Value, dtype: np.dtype | None) -> Operand:
+    """The array of a sequence. Without items it has no rows, and by default is of floats."""
+    if dtype is None:
+        dtype = ctx.single(dtypes_of(ctx, value))
+        if dtype is None or (dtype != ir.FLOAT and _holds(ctx, _is_hollow(ctx, value))):
+            dtype = ir.FLOAT
+    found = _sequence_operand(ctx, value, dtype)
+    is_empty = ir.equal(sequences.content_of(ctx, value).length, 0)
+    if _holds(ctx, is_empty) if found.ndim > 1 else ctx.decide(is_empty):
+        return Operand(ir.full((0,), 0, dtype))
+    return found
+
+
+def positions(ctx: Context, value: Value) -> Operand:
+    """`operand`, for an argument in which NumPy takes an empty sequence for integers."""
+    value = ctx.resolve(value)
+    if not isinstance(value, tuple | ListObject):
+        return operand(ctx, value)
+    dtype = ctx.single(dtypes_of(ctx, value))
+    if dtype is None or (dtype.kind not in "iu" and _holds(ctx, _is_hollow(ctx, value))):
+        dtype = ir.INT
+    return operand(ctx, value, dtype)
+
+
+def _holds(ctx: Context, condition: Node) -> bool:
+    """Whether `condition` is true. The rule is compiled for both cases if the run decides."""
+    verdict = ctx.decide(condition)
+    if verdict is None:
+        raise Split([condition, ir.not_(condition)])
+    return verdict
+
+
+def _is_hollow(ctx: Context, value: Value) -> Node:
+    """Whether `value` is nested sequences with nothing else in them."""
+    value = ctx.resolve(value)
+    if not isinstance(value, tuple | ListObject):
+        return ir.const(False)
+    content = sequences.content_of(ctx, value)
+    if isinstance(content, Column) or not content.length.is_const:
+        return ir.equal(content.length, 0)
+    # Sequences of unequal lengths raise anyway, so the first speaks for all.
+    return _is_hollow(ctx, content.items[0]) if content.length.low else ir.const(True)
 
 
 def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:

@@ -10,7 +10,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value, node_of, number_type
 from gymjax._compiler.rules import left_out
-from gymjax._compiler.rules.context import Context, Scope
+from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
@@ -45,15 +45,6 @@ def _sleep(ctx: Context, seconds: Value, /) -> None:
 
     ctx.each(seconds, check)
     note(ctx, "waiting")
-
-
-@lowers(np.errstate, pure=False)
-def _errstate(ctx: Context, **modes: Value) -> Value:
-    if {"raise", "call"} & {ctx.known(mode) for mode in modes.values()}:
-        ctx.refuse(
-            "Floating-point errors cannot raise in compiled code.", "Test the values instead."
-        )
-    return Scope()
 
 
 def _register_clock(read: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Extents, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import capacities, casting, indexing, memory_order, operands
+from gymjax._compiler.rules import casting, floating_errors, indexing, memory_order, operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
@@ -55,8 +55,6 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     node = ir.ufunc(function, *nodes)
     if node.dtype.kind == "f" and function in (np.multiply, np.power):
         node = _smooth_squares(node)
-    if node.is_const:
-        capacities.keep_lengths_behind(ctx, nodes)
     if function is np.divide and _is_whole(nodes[0]):
         node = casting.exact_quotients(node)
     if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
@@ -121,9 +119,13 @@ def _shield(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node
 
 
 def evaluate(
-    ctx: Context, function: np.ufunc, parts: Sequence[Operand], dtype: np.dtype | None = None
+    ctx: Context,
+    function: np.ufunc,
+    parts: Sequence[Operand],
+    dtype: np.dtype | None = None,
+    used: Node | None = None,
 ) -> Operand:
-    """`function(*parts, dtype=dtype)`."""
+    """`function(*parts, dtype=dtype)`. Only the elements that are `used` can raise."""
     if any(part.dtype.kind not in "biuf" for part in parts):
         ctx.refuse(f"`np.{function.__name__}` is only compiled for real numbers.")
     types = [part.weak if part.weak in (int, float) else part.dtype for part in parts]
@@ -152,7 +154,9 @@ def evaluate(
     if function is np.power and nodes[1].dtype.kind == "i":
         negative = anywhere(ir.less(nodes[1], 0), parts[1].extents)
         ctx.fail_if(negative, ValueError, "Integers to negative integer powers are not allowed.")
-    return Operand(compute(ctx, function, nodes, extents), extents)
+    found = Operand(compute(ctx, function, nodes, extents), extents)
+    floating_errors.of_ufunc(ctx, function, nodes, found, used or ir.const(True))
+    return found
 
 
 def with_named_output(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
@@ -198,7 +202,9 @@ def _apply_where(
         Operand(ir.select(used, node, 1), extents) if node.shape else part
         for part, node in zip(parts, nodes, strict=True)
     ]
-    found = evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype))
+    shaped = any(node.shape for node in nodes)
+    counted = used if shaped else anywhere(used, extents)
+    found = evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype), counted)
     node = ir.select(used, _for_output(ctx, found, out), old)
     return deliver(ctx, Operand(node, extents), out)
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value
-from gymjax._compiler.rules import operands
+from gymjax._compiler.rules import error_modes, operands
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.rules.shapes import anywhere
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,11 +64,25 @@ def require(ctx: Context, condition: Value, message: str) -> None:
 
 
 @intrinsic
+def warn_if(ctx: Context, condition: Value, message: str) -> None:
+    """A RuntimeWarning of NumPy's, if any element of `condition` is true."""
+    found = operands.operand(ctx, condition, ir.BOOL)
+    error_modes.warn(ctx, message, lambda: anywhere(found.node, found.extents))
+
+
+@intrinsic
 def rehearsed(ctx: Context, module: str, name: str, *arrays: Value, **options: Value) -> Value:
     """The real function's result on ones: the installed version's errors, types and shapes."""
     nodes = [operands.fixed(ctx, array) for array in arrays]
     ones = [ctx.new_array(ir.full(node.shape, 1, node.dtype)) for node in nodes]
     return ctx.call(getattr(sys.modules[module], name), *ones, **options)
+
+
+@intrinsic
+def positions(ctx: Context, value: Value) -> Value:
+    """`np.array(value)`, but of integers if it is an empty sequence."""
+    found = operands.positions(ctx, value)
+    return ctx.new_array(found.node, found.extents)
 
 
 def floating(a: Any) -> Any:

@@ -8,6 +8,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Array, Union, Unusable, Value, scalar
 from gymjax._compiler.rules import (
     casting,
+    floating_errors,
     indexing,
     iteration,
     lists,
@@ -105,6 +106,7 @@ def _converted(a: Any, dtype: Any) -> Any:
 def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
     found = operand(ctx, a)
     node = casting.convert(ctx, found.node, dtype_of(ctx, dtype), found.extents)
+    floating_errors.of_cast(ctx, found, node.dtype)
     return same_kind(ctx, a, Operand(node, found.extents))
 
 

@@ -20,7 +20,8 @@ def _array_or_number(value: Any) -> Any:
 @composite(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b = _array_or_number(a), _array_or_number(b) * 1.0
-    near = np.less_equal(abs(a - b), _array_or_number(atol) + _array_or_number(rtol) * abs(b))
+    with np.errstate(invalid="ignore"):
+        near = np.less_equal(abs(a - b), _array_or_number(atol) + _array_or_number(rtol) * abs(b))
     return (near & np.isfinite(b)) | (a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
 
 
@@ -87,7 +88,9 @@ def _fix(x: Any) -> Any:
 @composite(np.modf)
 def _modf(x: Any, /) -> Any:
     whole = np.trunc(np.fabs(x))
-    return np.copysign(np.where(np.isinf(x), 0, np.fabs(x) - whole), x), np.copysign(whole, x)
+    with np.errstate(invalid="ignore"):
+        fraction = np.where(np.isinf(x), 0, np.fabs(x) - whole)
+    return np.copysign(fraction, x), np.copysign(whole, x)
 
 
 @composite(np.select)

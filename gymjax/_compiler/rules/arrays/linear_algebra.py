@@ -10,6 +10,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value
 from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.arrays.composing import composite, floating, refuse
+from gymjax._compiler.rules.arrays.determinants import smooth_det
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic
 
@@ -114,7 +115,7 @@ def _eliminated(rows: list) -> tuple[list, Any]:
 def _det(a: Any) -> Any:
     a = _square(a)
     if not _is_tiny(a):
-        return _library("det", a)
+        return _as_determinant(_library("det", a), a)
     rows, sign = _eliminated([a[i] for i in range(len(a))])
     return _as_determinant(np.prod([rows[i][i] for i in range(len(a))]) * sign, a)
 
@@ -125,25 +126,8 @@ def _as_determinant(ctx: Context, value: Value, a: Value) -> Value:
     node, matrix = operands.fixed(ctx, value), operands.fixed(ctx, a)
     if not matrix.size:
         return value
-    twin = ir.apply(_smooth_det, np.linalg.det, [matrix], node.dtype, node.shape)
+    twin = ir.apply(smooth_det, np.linalg.det, [matrix], node.dtype, node.shape)
     return operands.result(ctx, ir.derived_as(node, twin))
-
-
-@jax.custom_jvp
-def _smooth_det(a: Any) -> Any:
-    return jnp.linalg.det(a)
-
-
-@_smooth_det.defjvp
-def _(primals: tuple, tangents: tuple) -> tuple:
-    """The slopes are the cofactors, which a singular matrix has too."""
-    (a,), size = primals, primals[0].shape[-1]
-    if size == 1:
-        return a[..., 0, 0], tangents[0][..., 0, 0]
-    others = np.array([np.delete(np.arange(size), i) for i in range(size)])
-    minors = a[..., others[:, None, :, None], others[None, :, None, :]]
-    signs = np.broadcast_to(1 - 2 * (np.indices((size, size)).sum(0) % 2), a.shape).astype(a.dtype)
-    return _smooth_det(a), (signs * _smooth_det(minors) * tangents[0]).sum((-2, -1))
 
 
 def _zero_pivot_in_jax(a: Any) -> Any:
@@ -172,6 +156,11 @@ def _solve(a: Any, b: Any) -> Any:
         if _has_zero_pivot(a.astype(dtype)):
             raise np.linalg.LinAlgError("Singular matrix")
         return _library("solve", a.astype(dtype), b.astype(dtype))
+    with np.errstate(all="ignore"):
+        return _solve_tiny(a, b)
+
+
+def _solve_tiny(a: Any, b: Any) -> Any:
     size = len(a)
     rows, _ = _eliminated([np.append(a[i], b[i]) for i in range(size)])
     solved = [row[size] if b.ndim == 1 else row[size:] for row in rows]

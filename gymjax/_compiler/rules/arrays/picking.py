@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gymjax._compiler.rules.arrays.composing import composite, refuse
+from gymjax._compiler.rules.arrays.composing import composite, positions, refuse
 
 
 def _along(a: Any, axis: int | None) -> tuple[Any, int]:
@@ -16,7 +16,7 @@ def _along(a: Any, axis: int | None) -> tuple[Any, int]:
 
 
 def _in_mode(indices: Any, size: Any, mode: str) -> Any:
-    indices = np.asarray(indices)
+    indices = positions(indices)
     if mode == "wrap":
         return indices.astype(int) % size
     if mode == "clip":
@@ -86,7 +86,8 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
         return _take(a, np.arange(a.shape[axis] * count) // max(count, 1), axis)
     if np.shape(repeats) != (a.shape[axis],):
         raise ValueError("there must be as many repeats as elements")
-    sources = np.searchsorted(np.cumsum(repeats), np.arange(np.sum(repeats)), "right")
+    counts = positions(repeats)
+    sources = np.searchsorted(np.cumsum(counts), np.arange(np.sum(counts)), "right")
     return _take(a, sources, axis)
 
 
@@ -95,7 +96,7 @@ def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     arr, axis = _along(arr, axis)
     size = arr.shape[axis]
     if not isinstance(obj, slice):
-        obj = np.asarray(obj)
+        obj = positions(obj)
         if obj.dtype == bool and obj.shape != (size,):
             raise ValueError("a boolean index to delete must have the length of the axis")
         if obj.dtype.kind in "iu" and not obj.ndim:
@@ -109,7 +110,7 @@ def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
 @composite(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     arr, axis = _along(arr, axis)
-    if isinstance(obj, slice) or np.asarray(obj).dtype.kind not in "iu" or np.ndim(obj) > 1:
+    if isinstance(obj, slice) or positions(obj).dtype.kind not in "iu" or np.ndim(obj) > 1:
         refuse("`np.insert` at anything but integer positions")
     places, size = np.asarray(obj, int), arr.shape[axis]
     if ((places < -size) | (places > size)).any():
@@ -167,7 +168,7 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
 
 @composite(np.ix_)
 def _open_mesh(*args: Any) -> tuple:
-    lines = [np.flatnonzero(x) if np.asarray(x).dtype == bool else np.array(x) for x in args]
+    lines = [np.flatnonzero(x) if x.dtype == bool else x for x in map(positions, args)]
     if any(line.ndim != 1 for line in lines):
         raise ValueError("Cross index must be 1 dimensional")
     return np.meshgrid(*lines, indexing="ij", sparse=True)

@@ -14,13 +14,13 @@ from jax import lax
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import casting, operands, ufuncs
+from gymjax._compiler.rules import casting, floating_errors, operands, ufuncs
 from gymjax._compiler.rules.arrays import reductions
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.operands import operand
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.shapes import Operand, broadcast, valid
+from gymjax._compiler.rules.shapes import Operand, broadcast, trimmed, valid
 
 Labels = Sequence[Hashable]
 
@@ -90,7 +90,9 @@ def contract(
         shape = np.broadcast_shapes(*(node.shape for node in nodes))
         used = valid(shape, (None,) * kept + extents[kept:])
         nodes = [ir.select(used, node, 0) for node in nodes]
-    return operands.result(ctx, _float_contraction(nodes, kept), extents[:kept])
+    total = Operand(_float_contraction(nodes, kept), trimmed(extents[:kept]))
+    floating_errors.of_total(ctx, "matmul", parts, total)
+    return operands.result(ctx, total.node, total.extents)
 
 
 def _require_aligned(ctx: Context, a: Operand, b: Operand, pairs: list[tuple[int, int]]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.values import Value, scalar
-from gymjax._compiler.rules import casting, operands, ufuncs
+from gymjax._compiler.rules import casting, error_modes, floating_errors, operands, ufuncs
 from gymjax._compiler.rules.arrays.joining import axis_argument
 from gymjax._compiler.rules.arrays.views import flattened
 from gymjax._compiler.rules.context import Context
@@ -78,6 +78,8 @@ def reduced(
         total = _checked_total(
             ctx, total, lambda wide: ir.reduce(function, wide, axes), node, extents
         )
+    if function in (np.add, np.multiply):
+        floating_errors.of_total(ctx, "reduce", [found], Operand(total, extents))
     return Operand(total, extents)
 
 
@@ -164,9 +166,9 @@ def _arithmetic(function: np.ufunc, total: str, running: str) -> None:
         found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
         redo = functools.partial(ir.accumulate, function, axis=at)
         node = masked(found, function)
-        return ctx.new_array(
-            _checked_total(ctx, redo(node), redo, node, found.extents), found.extents
-        )
+        totals = _checked_total(ctx, redo(node), redo, node, found.extents)
+        floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
+        return ctx.new_array(totals, found.extents)
 
 
 _arithmetic(np.add, "sum", "cumsum")
@@ -251,5 +253,8 @@ def _mean(
         counted = Operand(ir.cast(ir.broadcast(mask, found.shape), ir.INT), extents)
         count = reduced(ctx, np.add, counted, axes).node
     total = reduced(ctx, np.add, found, axes)
+    is_empty = lambda: anywhere(ir.equal(count, 0), total.extents if count.shape else ())  # noqa: E731
+    error_modes.warn(ctx, "Mean of empty slice", is_empty)
+    error_modes.report(ctx, "invalid value", "divide", is_empty)
     mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, working)], total.extents)
     return finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)

@@ -79,6 +79,11 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     if xp.ndim != 1 or xp.shape != fp.shape or not len(xp):
         raise ValueError("xp and fp must be vectors of one length, and not empty")
     require((xp[1:] >= xp[:-1]).all(), "`np.interp` got sample points that do not increase.")
+    with np.errstate(all="ignore"):
+        return _interpolated(x, xp, fp, left, right)
+
+
+def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     below = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
     above = np.minimum(below + 1, len(xp) - 1)
     width = xp[above] - xp[below]

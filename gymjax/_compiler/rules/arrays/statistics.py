@@ -4,13 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules.arrays.composing import composite, floating, refuse, require
+from gymjax._compiler.rules.arrays.composing import (
+    composite,
+    floating,
+    positions,
+    refuse,
+    require,
+    warn_if,
+)
 
 
 def _variance(a: Any, counted: Any, axis: Any, ddof: Any, keepdims: bool) -> Any:
     """The variance of those elements of `a` that are `counted`."""
     weights = counted.astype(a.dtype)
     total = np.where(counted, a, 0).sum(axis, keepdims=True)
+    warn_if(weights.sum(axis) <= ddof, "Degrees of freedom <= 0 for slice")
     deviations = np.where(counted, a - total / weights.sum(axis, keepdims=True), 0)
     freedom = np.maximum(weights.sum(axis, keepdims=keepdims) - ddof, 0).astype(a.dtype)
     return (deviations * deviations).sum(axis, keepdims=keepdims) / freedom
@@ -124,13 +132,17 @@ def _nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
 def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = floating(a)
     count = (~np.isnan(a)).sum(axis, a.dtype, keepdims=keepdims)
-    return _filled(a, 0).sum(axis, keepdims=keepdims) / count
+    total = _filled(a, 0).sum(axis, keepdims=keepdims)
+    warn_if(count == 0, "Mean of empty slice")
+    with np.errstate(invalid="ignore"):
+        return total / count
 
 
 @composite(np.nanvar)
 def _nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     counted = ~np.isnan(a)
-    variance = _variance(floating(a), counted, axis, ddof, keepdims)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = _variance(floating(a), counted, axis, ddof, keepdims)
     if np.asarray(a).dtype.kind != "f":
         return variance
     return np.where(counted.sum(axis, keepdims=keepdims) > ddof, variance, np.nan)[()]
@@ -144,7 +156,9 @@ def _nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) 
 def _nan_if_all_are(extreme: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     if extreme.dtype.kind != "f":
         return extreme
-    return np.where(np.isnan(a).all(axis, keepdims=keepdims), np.nan, extreme)[()]
+    undefined = np.isnan(a).all(axis, keepdims=keepdims)
+    warn_if(undefined, "All-NaN slice encountered")
+    return np.where(undefined, np.nan, extreme)[()]
 
 
 @composite(np.nanmax)
@@ -179,7 +193,7 @@ _SPARE_BINS = 256
 
 @composite(np.bincount, known=("minlength",))
 def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
-    x = np.asarray(x)
+    x = positions(x)
     if x.dtype.kind == "f":
         raise TypeError("bincount takes integers")
     if x.ndim != 1 or minlength < 0 or (x < 0).any():

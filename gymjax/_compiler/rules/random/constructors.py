@@ -65,18 +65,18 @@ def _system_random(x: Any = None) -> Any:
     return RANDOM
 
 
-def _seed_from_the_system() -> int:
+def seed_from_the_system() -> int:
     return 0
 
 
-@lowers(_seed_from_the_system, pure=False)
+@lowers(seed_from_the_system, pure=False)
 def _no_seed(ctx: Context) -> Value:
     return ctx.unusable("A compiled env draws from its key, so its generators have no seed.")
 
 
 def _np_random(seed: Any = None) -> tuple[Any, Any]:
     if seed is None:
-        return GENERATOR, _seed_from_the_system()
+        return GENERATOR, seed_from_the_system()
     reject(not isinstance(seed, int) or seed < 0, "Seed must be a non-negative int", error.Error)
     return _default_rng(seed), seed
 

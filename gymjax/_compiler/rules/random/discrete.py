@@ -32,7 +32,7 @@ def _in_short_range(word: Any, low: Any, high: Any) -> Any:
     return low + scaled.astype(low.dtype)
 
 
-def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = np.uint32(0)) -> Any:
+def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = 0) -> Any:
     """The same with 32 more random bits than the integers have."""
     unsigned = np.dtype(f"u{low.dtype.itemsize}")
     count = lax.bitcast_convert_type(high - low + 1, unsigned)

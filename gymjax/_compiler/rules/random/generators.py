@@ -99,6 +99,27 @@ class Generator(Stateless, Distributions, np.random.Generator):
         return selection.permutation(x, axis)
 
 
+class GymGenerator(Generator):
+    """The subclass that gym 0.22 to 0.25 makes, with some of `RandomState`'s names for draws."""
+
+    def rand(self, *size: Any) -> Any:
+        return self.random(size)
+
+    def randn(self, *size: Any) -> Any:
+        return self.standard_normal(size)
+
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+        return self.integers(low, high, size, dtype)
+
+    def seed(self, seed: Any = None) -> None:
+        reseed(seed)
+
+    def get_state(self, state: Any = None) -> Any:
+        refuse("The state of a generator is not compiled.")
+
+    random_sample, random_integers, set_state = rand, randint, get_state
+
+
 class RandomState(Stateless, Distributions, np.random.RandomState):
     """The same for `np.random.RandomState`, and for the functions of `np.random`."""
 
@@ -150,6 +171,7 @@ class RandomState(Stateless, Distributions, np.random.RandomState):
 
 
 GENERATOR = Generator(np.random.PCG64(0))
+GYM_GENERATOR = GymGenerator(np.random.PCG64(0))
 RANDOM_STATE = RandomState(0)
 RANDOM = Random()
 refuse_other_methods(Generator, np.random.Generator)
@@ -161,9 +183,13 @@ _STAND_INS: dict[type, Any] = {
     **dict.fromkeys((np.random.Generator, Generator), GENERATOR),
     **dict.fromkeys((np.random.RandomState, RandomState), RANDOM_STATE),
     **dict.fromkeys((random.Random, random.SystemRandom, Random), RANDOM),
+    GymGenerator: GYM_GENERATOR,
 }
 
 
 def stand_in(obj: Any) -> Any:
     """The model for a real generator; None for any other object."""
-    return _STAND_INS.get(type(in_this_thread(obj)))
+    cls = type(in_this_thread(obj))
+    if cls.__name__ == "RandomNumberGenerator" and cls.__module__ == "gym.utils.seeding":
+        return GYM_GENERATOR
+    return _STAND_INS.get(cls)
