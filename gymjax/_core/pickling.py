@@ -1,5 +1,6 @@
 """Pickling a live Python env with the attributes that it really has."""
 
+import dataclasses
 import io
 import pickle
 from typing import Any
@@ -48,11 +49,18 @@ class EnvPickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if any(obj is other for other in self._assumed):
             return object, ()
+        if obj is dataclasses.MISSING:
+            # The fields of a class that is pickled by value compare with this by identity.
+            return getattr, (dataclasses, "MISSING")
         if pickles_by_constructor(obj):
             return self._reduce_attributes(obj)
         if type(obj) is np.ndarray and (base := base_of(obj)) is not None and base.flags.forc:
             return view_at, (base, *placement(obj, base))
-        return super().reducer_override(obj)
+        recipe: Any = super().reducer_override(obj)
+        if isinstance(obj, type) and recipe is not NotImplemented and len(recipe) > 2:
+            # A state knows its classes by their qualified names, which cloudpickle leaves out.
+            recipe[2][0]["__qualname__"] = obj.__qualname__
+        return recipe
 
     def _reduce_attributes(self, obj: EzPickle) -> tuple:
         kept = {name: value for name, value in vars(obj).items() if self._can_pickle(value, obj)}

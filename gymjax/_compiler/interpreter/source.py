@@ -14,6 +14,10 @@ from gymjax._core.quiet import quietly
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
+# The definitions that came with pickled code, and their lines where this process has no such file.
+_adopted: dict[tuple[types.CodeType, str], FunctionNode] = {}
+_adopted_lines: dict[str, dict[int, str]] = {}
+
 
 class NoSource(Exception):
     """Says why a function's source cannot be used."""
@@ -48,7 +52,28 @@ def _lines(code: types.CodeType, file: str) -> list[str]:
 def definition(code: types.CodeType) -> FunctionNode:
     """The `def` or `lambda` that `code` was compiled from."""
     # Code objects compare equal across files.
-    return _definition(code, code.co_filename)
+    return _adopted.get((code, code.co_filename)) or _definition(code, code.co_filename)
+
+
+def excerpt(code: types.CodeType) -> tuple[dict[int, FunctionNode], dict[int, str]]:
+    """The definitions of `code` and of the code in it, by position, and their lines, by number."""
+    nodes, numbers = {}, set()
+    for position, each in enumerate(_nested(code)):
+        with contextlib.suppress(NoSource):
+            node = nodes[position] = definition(each)
+            numbers.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+    return nodes, {number: linecache.getline(code.co_filename, number) for number in numbers}
+
+
+def adopt(code: types.CodeType, nodes: dict[int, FunctionNode], lines: dict[int, str]) -> None:
+    """Take another process's `excerpt` of `code` as its source."""
+    file = code.co_filename
+    _adopted.update(((c, file), nodes[i]) for i, c in enumerate(_nested(code)) if i in nodes)
+    if lines and (file in _adopted_lines or not linecache.getlines(file)):
+        # Messages quote these. With no time of modification, linecache does not drop the entry.
+        known = _adopted_lines[file] = _adopted_lines.get(file, {}) | lines
+        text = [known.get(number, "\n") for number in range(1, max(known) + 1)]
+        linecache.cache[file] = (0, None, text, file)
 
 
 # Each is the one function for its lambda while a program holds it, and keeps no env alive.

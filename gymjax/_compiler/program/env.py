@@ -1,5 +1,6 @@
 """The `Env` that runs a compiled program."""
 
+import functools
 import uuid
 import weakref
 from collections.abc import Hashable, Mapping
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._compiler.emit.operations import constant, runtime_dtype
+from gymjax._compiler.emit.operations import runtime_dtype
 from gymjax._compiler.emit.outputs import unaliased
 from gymjax._compiler.program import description, drawing, exporting, importing, keeping
 from gymjax._compiler.program.attempts import with_room
@@ -19,9 +20,11 @@ from gymjax._compiler.program.autoreset import reset_where
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
 from gymjax._compiler.program.layers import layers_of
+from gymjax._compiler.program.live import LiveReader
+from gymjax._compiler.program.outside import Outside, Record
 from gymjax._compiler.program.params import Params, changed_values, is_float, public_names
 from gymjax._compiler.program.program import Entry, Program, Result
-from gymjax._compiler.program.readback import read_state
+from gymjax._compiler.program.sources import SourcePickler
 from gymjax._core import pickling
 from gymjax._core.clone import clone
 from gymjax._core.counts import require_count
@@ -43,6 +46,9 @@ class Variant(NamedTuple):
 
     options: StaticValue | None = None
     retyped: frozenset[str] = frozenset()
+
+
+_USUAL = Variant()
 
 
 @struct
@@ -74,6 +80,7 @@ class CompiledEnv(Env):
         capacities: Mapping[str, int] | None = None,
         token: str | None = None,
         keep: tuple[str, ...] = (),
+        pickled: Record | None = None,
     ) -> None:
         self._original = with_room(lambda: clone(env))
         self.observation_space = clone(env.observation_space)
@@ -83,6 +90,9 @@ class CompiledEnv(Env):
         }
         self._token = token or uuid.uuid4().hex
         self._program = Program(self._original, self._capacities, keep=keep)
+        self._outside = with_room(lambda: Outside(self._program))
+        if pickled is not None:
+            self._outside.require_like(pickled)
         keeping.require_keepable(self._program.layout, keep)
         self._programs = {Variant(): (self._program, description.state_identity(self._program))}
         self._paths = public_names(
@@ -114,8 +124,9 @@ class CompiledEnv(Env):
         return self
 
     def __reduce__(self) -> tuple:
-        pickled = pickling.dumps(self._original)
-        return _restore, (pickled, self._capacities, self._token, self._program.keep)
+        pickled = with_room(lambda: pickling.dumps(self._original, SourcePickler))
+        settings = self._capacities, self._token, self._program.keep
+        return _restore, (pickled, *settings, tuple(self._outside.record))
 
     def __repr__(self) -> str:
         return f"<compiled {self._name}>"
@@ -130,15 +141,23 @@ class CompiledEnv(Env):
     def _variant(self, variant: Variant) -> tuple[Program, str]:
         """The program for `variant`, and the identity of its states."""
         if variant not in self._programs:
-            options = None if variant.options is None else variant.options.get()
-            program = self._compile(self._original, options, variant.retyped)
+            self._require_same_outside()
+            program = self._compile(self._original, variant)
             self._programs.setdefault(variant, (program, description.state_identity(program)))
         return self._programs[variant]
 
-    def _compile(
-        self, env: gym.Env, options: Any = None, retyped: frozenset[str] = frozenset()
-    ) -> Program:
+    def _require_same_outside(self) -> None:
+        self._outside.require_unchanged(lambda: self._compile(self._original))
+
+    def _no_variables(self, variant: Variant) -> Variables:
+        """Those from which a first reset starts."""
+        identity = self._variant(variant)[1]
+        is_usual = identity == self._variant(variant._replace(options=None))[1]
+        return Variables((), identity, None if is_usual else variant.options)
+
+    def _compile(self, env: gym.Env, variant: Variant = _USUAL) -> Program:
         """Another program with the same params."""
+        options, retyped = variant.options and variant.options.get(), variant.retyped
         # Those that turned out to be state count too, or the layout would differ.
         allowed = frozenset(self._program.world.params)
         return Program(env, self._capacities, options, retyped, allowed, self._program.keep)
@@ -160,9 +179,8 @@ class CompiledEnv(Env):
         given, retyped = self._given(params)
         own = None if options is None else _static_options(options)
         if state is None:
-            program, identity = self._variant(Variant(own, retyped))
-            usual = identity == self._variant(Variant(None, retyped))[1]
-            data = Variables((), identity, None if usual else own)
+            program = self._variant(Variant(own, retyped))[0]
+            data = self._no_variables(Variant(own, retyped))
         else:
             data = state.data
             if not isinstance(data, Variables):
@@ -240,26 +258,34 @@ class CompiledEnv(Env):
                 return program.failures[code].exception(lane)
         return super()._exception(code, lane)
 
-    def state_from(self, gym_env: Any, key: jax.Array) -> EnvState:
+    def state_from(
+        self,
+        gym_env: Any,
+        key: jax.Array,
+        params: Any = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> EnvState:
         """Return the state in which the live Python env `gym_env` stands, wrappers included.
 
-        Its generator is not copied: `key` gives the random future. Nor are its params.
+        Its generator is not copied: `key` gives the random future. It is a `ValueError` if an
+        output needs a constant in which it differs from this env with `params`. Pass the `options`
+        of its reset if they changed the state's structure.
         """
-        stream = Stream.from_key(key)
-        wanted = [type(layer).__name__ for layer in layers_of(self._original)]
-        found = [type(layer).__name__ for layer in layers_of(gym_env)]
-        if found != wanted:
-            raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
-        program, identity = self._variant(Variant())
-        values = read_state(program, gym_env)
-        for variable, value in zip(program.variables, values, strict=True):
-            if value.dtype.kind in "iu" and (constant(value) != value).any():
-                raise OverflowError(
-                    f"`{program.storage.names[variable]}` does not fit in 32 bits. "
-                    "Turn on JAX's 64-bit mode."
-                )
-        leaves = tuple(jnp.asarray(constant(value)) for value in values)
-        return EnvState(Variables(leaves, identity, None), stream, jnp.asarray(NO_FAILURE))
+        stream, (given, retyped) = Stream.from_key(key), self._given(params)
+        variant = Variant(None if options is None else _static_options(options), retyped)
+        self._require_same_outside()
+        if variant not in self._live_readers:
+            compile = functools.partial(self._compile, variant=variant)
+            self._live_readers[variant] = LiveReader(self._variant(variant)[0], compile)
+        names = {path: name for name, path in self._paths.items()}
+        leaves = self._live_readers[variant].read(gym_env, given, names)
+        data = self._no_variables(variant).updated([jnp.asarray(leaf) for leaf in leaves])
+        return placed_like(EnvState(data, stream, jnp.asarray(NO_FAILURE)), stream)
+
+    @cached_property
+    def _live_readers(self) -> dict[Variant, LiveReader]:
+        return {}
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the original's RGB frame for one concrete `state`. Call it outside jit.
@@ -360,6 +386,12 @@ def _on_host(value: Any) -> Any:
 
 
 def _restore(
-    pickled: bytes, capacities: dict[str, int], token: str, keep: tuple = ()
+    pickled: bytes,
+    capacities: dict[str, int],
+    token: str,
+    keep: tuple = (),
+    outside: tuple = (b"", {}),
 ) -> CompiledEnv:
-    return _ALIVE.get(token) or CompiledEnv(pickling.loads(pickled), capacities, token, keep)
+    if (env := _ALIVE.get(token)) is None:
+        env = CompiledEnv(pickling.loads(pickled), capacities, token, keep, Record(*outside))
+    return env

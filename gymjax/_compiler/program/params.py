@@ -97,6 +97,20 @@ def is_float(value: Any) -> bool:
     return jnp.issubdtype(jnp.result_type(value), jnp.floating)
 
 
+def is_same_number(own: Any, found: Any) -> bool:
+    """A param that JAX has rounded to 32 bits still stands for the number that it was."""
+    if not isinstance(found, int | float | np.number | np.ndarray):
+        return False
+    own, found = np.asarray(own), np.asarray(found)
+    if found.dtype.kind not in "biuf":
+        return False
+    if own.dtype.kind == found.dtype.kind == "f":
+        dtype = min(own.dtype, found.dtype, key=lambda dtype: dtype.itemsize)
+        with np.errstate(over="ignore"):
+            own, found = own.astype(dtype), found.astype(dtype)
+    return np.array_equal(own, found, equal_nan=True)
+
+
 def _require_like(name: str, value: Any, default: np.ndarray) -> None:
     if np.shape(value) != default.shape:
         raise ValueError(

@@ -33,7 +33,7 @@ from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
 
 _CHECKS = frozenset({"check"})
-_REPLAYED = frozenset({"check", "record"})
+REPLAYED = frozenset({"check", "record"})
 _EVERYTHING = frozenset({"check", "record", "mark"})
 
 
@@ -144,7 +144,7 @@ class Program:
             return set()
         graphs = self.graphs.values()
         roots = jax.tree.leaves([(each.timestep, each.effects, each.after) for each in graphs])
-        return unchecked(self.world, ir.reachable(roots, _REPLAYED))
+        return unchecked(self.world, ir.reachable(roots, REPLAYED))
 
     def _close(self, discovery: Discovery) -> None:
         runs = discovery.runs
@@ -240,7 +240,7 @@ def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:
                 *graph.effects,
                 *(graph.after[i] for i in live),
             ]
-            needed = ir.reachable(roots, _REPLAYED)
+            needed = ir.reachable(roots, REPLAYED)
             found.update(i for i, variable in enumerate(graph.before) if variable in needed)
         if found == live:
             return sorted(live)

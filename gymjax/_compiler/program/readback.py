@@ -1,14 +1,15 @@
 """Reading the state variables off a live Python env."""
 
 import collections
+import itertools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from gymjax._compiler.heap.capture import ROW
+from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.heap.trees import (
     ENTRIES,
@@ -23,46 +24,46 @@ from gymjax._compiler.heap.trees import (
 from gymjax._compiler.heap.values import (
     MISSING,
     Array,
-    Buffer,
     Cell,
+    DictObject,
     HeapObject,
     Instance,
+    ListObject,
     Place,
 )
-from gymjax._compiler.heap.world import memory_of
+from gymjax._compiler.heap.world import IMMUTABLE
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.closures import counterparts
+from gymjax._compiler.program.constants import CACHES, follow
 from gymjax._compiler.program.holdings import Holdings
-from gymjax._compiler.program.layers import layers_of, trail
+from gymjax._compiler.program.layers import Layer, layers_of, trail
+from gymjax._compiler.program.originals import Originals
 from gymjax._compiler.program.program import Program
-from gymjax._compiler.program.real_parts import Members, content_of, own_attribute, parts_of
+from gymjax._compiler.program.real_parts import Members, content_of, parts_of
+from gymjax._compiler.rules.random.fixed_seeds import Seeded
 from gymjax._compiler.rules.random.generators import stand_in
 
 Index = tuple[int, ...]
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
-def read_state(program: Program, env: gym.Env) -> list[np.ndarray]:
-    """The value of each state variable in `env`, in NumPy's precision."""
-    values, misfits = StateReader(program, env).read()
-    if misfits:
-        raise ValueError(
-            f"{misfits[0]}: its own `reset` and `step` never put such a value there, or it is over "
-            "its capacity. Reset the Python env first, and make it with the same arguments."
-        )
-    return values
-
-
 class StateReader:
-    """Reads the states of `program` off `env`, as it stands at the time."""
+    """Reads the states of `program` off `env`, as it stands at the time.
 
-    def __init__(self, program: Program, env: gym.Env) -> None:
-        self.program = program
+    `params` are those of `env` that are not at their defaults, by path, if they are known.
+    """
+
+    def __init__(
+        self, program: Program, env: gym.Env, params: Mapping[str, Any] | None = None
+    ) -> None:
+        self.program, self._params = program, params
         self._layers = layers_of(env)
         self._closures: dict[int, Any] | None = None
         self._live = set(program.variables)
         self._holdings = Holdings(program)
         self._liveness: dict[Any, bool] = {}
+        # As the last `read` paired them.
+        self.originals = Originals(program, self.trail, params)
 
     def read(self, own: Sequence[np.ndarray] | None = None) -> tuple[list[np.ndarray], list[str]]:
         """The value of each variable, and an account of each attribute that did not fit.
@@ -73,14 +74,12 @@ class StateReader:
         variables = self.program.variables
         start = [np.zeros(v.shape) for v in variables] if own is None else own
         values = {v: np.array(value, v.dtype) for v, value in zip(variables, start, strict=True)}
-        walk, misfits = _Walk(self, None if own is None else values), []
-        for cell, tree in self.program.storage.tree.children.items():
-            if not isinstance(cell.place.root, Pool) and not walk.read_cell(cell, tree):
-                found = self.trail(cell.place)[-1]
-                shown = "nothing" if found is MISSING else f"{found!r:.200}"
-                misfits.append(
-                    f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold"
-                )
+        # An object can look both like one that the constructor made and like a later one.
+        for originals_first in (False, True):
+            self.originals = Originals(self.program, self.trail, self._params)
+            walk = _Walk(self, None if own is None else values, originals_first)
+            if not (misfits := walk.read_cells()):
+                break
         for write in walk.writes:
             for variable, index, value in self.pieces(*write):
                 values[variable][index] = value
@@ -116,8 +115,11 @@ class StateReader:
 class _Walk:
     """Walks the layout beside real objects, and lists the `writes` that would make them equal."""
 
-    def __init__(self, reader: StateReader, own: dict[Node, Any] | None) -> None:
+    def __init__(
+        self, reader: StateReader, own: dict[Node, Any] | None, originals_first: bool
+    ) -> None:
         self._reader = reader
+        self._originals, self._originals_first = reader.originals, originals_first
         self._world = reader.program.world
         self._cells: dict[Cell, Any] = reader.program.storage.tree.children
         self._own = own
@@ -127,27 +129,62 @@ class _Walk:
         self._exact = True
         self.writes: list[tuple[Node, Index, Any]] = []
 
-    def read_cell(self, cell: Cell, tree: Any) -> bool:
+    def read_cells(self) -> list[str]:
+        """Returns an account of each cell that does not fit."""
+        misfits = []
+        waiting = [cell for cell in self._cells if not isinstance(cell.place.root, Pool)]  # pyright: ignore
+        # The cells of an object that moves wait until it is found. If it never is, it is gone.
+        while ready := {cell: None for cell in waiting if not self._is_unfound(cell)}:
+            waiting = [cell for cell in waiting if cell not in ready]
+            for cell in ready:
+                if not self._read_cell(cell, found := self._in_cell(cell)):
+                    shown = "nothing" if found is MISSING else f"{found!r:.200}"
+                    misfits.append(
+                        f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold"
+                    )
+        return misfits
+
+    def _is_unfound(self, cell: Cell) -> bool:
+        owner = cell.owner
+        if owner is None or owner.place is None:
+            return False
+        return self._originals.moves(owner.place) and self._originals.of(owner) is MISSING
+
+    def _in_cell(self, cell: Cell) -> Any:
         assert cell.place is not None
-        *holders, found = self._reader.trail(cell.place)
-        is_content = False
+        if cell.owner is None:
+            return self._reader.trail(cell.place)[-1]
+        owner = self._originals.of(cell.owner)
+        return follow(owner, cell.place.steps[-1:]) if cell.is_variable else owner
+
+    def _read_cell(self, cell: Cell, found: Any) -> bool:
+        tree = self._cells[cell]
         if isinstance(cell.owner, Instance):
             if cell not in self._world.read and not self._reader.is_live(tree):
                 return True
-            found = own_attribute(holders[-1], cell.place.steps[-1][1], found)
         elif cell.owner is not None:
-            is_content, found = True, content_of(cell.owner.kind, found)
+            found = content_of(cell.owner.kind, found)
         for self._exact in (True, False):
             if self._attempt(self._match, tree, found, (), (("cells",), cell)):
                 return True
-        # The object may have been replaced since, and then nothing refers to it any more.
-        return is_content and any(c.place == cell.place for c in self._cells if c is not cell)
+        if cell.is_variable:
+            return self._is_idle(cell.place.steps[-1][1], tree, isinstance(cell.owner, Instance))  # pyright: ignore
+        # A global may have been given another object since, and then nothing refers to this one.
+        is_replaceable = any(c.place == cell.place for c in self._cells if c is not cell)
+        return is_replaceable and not isinstance(cell.place.root, Layer)  # pyright: ignore
+
+    def _is_idle(self, name: str, tree: Any, is_attribute: bool = True) -> bool:
+        """Whether no output can show what an attribute holds."""
+        is_unread = name in CACHES or name not in self._world.names_read
+        return is_attribute and is_unread and not self._reader.is_live(tree)
 
     def _attempt(self, match: Callable[..., bool], *args: Any) -> bool:
         """`match(*args)`, which leaves no trace if it fails."""
         count, rows = len(self.writes), {pool: len(rows) for pool, rows in self._rows.items()}
+        mark = self._originals.mark()
         if match(*args):
             return True
+        self._originals.undo(mark)
         del self.writes[count:]
         for pool, taken in self._rows.items():
             while len(taken) > rows.get(pool, 0):
@@ -199,28 +236,31 @@ class _Walk:
 
     def _is_known(self, value: Any, obj: Any) -> bool:
         if isinstance(value, HeapObject | Array):
-            found = self._reader.trail(self._world.place_of(value))[-1]
-            if isinstance(value, Buffer) and isinstance(found, np.ndarray):
-                return isinstance(obj, np.ndarray) and memory_of(found)[0] is memory_of(obj)[0]
-            return found is obj
+            return self._originals.pair(value, obj, by_place=not self._exact)
         if value is obj or (value is not None and value is stand_in(obj)):
             return True
-        return isinstance(obj, str | bytes | frozenset | range) and value == obj
+        if isinstance(value, types.FunctionType):
+            return getattr(obj, "__code__", None) is value.__code__ and not obj.__closure__
+        is_alike = isinstance(obj, str | bytes | frozenset | range | np.dtype) or (
+            type(obj) is type(value) and isinstance(obj, IMMUTABLE)
+        )
+        return is_alike and bool(value == obj)
 
     def _choice(self, tree: Choice, obj: Any, index: Index, path: tuple) -> bool:
         options, own = list(tree.options.values()), self._own_value(tree.tag, index)
-        order = sorted(range(len(options)), key=lambda i: (i != own, self._rank(options[i], path)))
+        order = sorted(range(len(options)), key=lambda i: (i != own, self._rank(options[i], obj)))
         for position in order:
             if self._attempt(self._match, options[position], obj, index, path):
                 return self._set(tree.tag, index, position)
         return False
 
-    def _rank(self, option: Any, path: tuple) -> int:
+    def _rank(self, option: Any, obj: Any) -> int:
         """Options that match by identity come first, and those that match anything last."""
         if type(option) is Known and isinstance(option.value, HeapObject | Array):
-            # An outside object is found by its place, which says nothing at this very place.
-            return 2 if self._world.place_of(option.value) == path[1].place else 0
-        return {Alias: 0, Lost: 2}.get(type(option), 1)
+            if self._originals.is_same(option.value, obj):
+                return 0
+            return 1 if self._originals_first else 3
+        return {Alias: 0, Lost: 4}.get(type(option), 2)
 
     def _column(self, tree: Column, items: Any, index: Index, path: tuple) -> bool:
         if not isinstance(items, list | np.ndarray):
@@ -244,18 +284,22 @@ class _Walk:
     def _holds(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
         """Whether the state being followed has `obj` there already."""
         assert self._own is not None
-        count = len(self.writes)
+        count, mark = len(self.writes), self._originals.mark()
         held = self._match(tree, obj, index, path) and all(
             np.allclose(self._own[variable][at], value, rtol=1e-6, atol=0)
             for write in self.writes[count:]
             for variable, at, value in self._reader.pieces(*write)
         )
         del self.writes[count:]
+        self._originals.undo(mark)
         return held
 
     def _branch(self, tree: Branch, obj: Any, index: Index, path: tuple) -> bool:
         if tree.key[0] == ROW:
             return self._row(tree, obj, index)
+        if tree.key[0] is Instance and issubclass(tree.key[1], Seeded):
+            # It is only drawn from in the call that made it.
+            return stand_in(obj) is not None
         parts = parts_of(tree, obj, self._exact)
         if parts is None:
             return False
@@ -265,8 +309,12 @@ class _Walk:
         elif tree.key[0] is not Instance and len(parts) != len(tree.children):
             return False
         self._objects[path] = obj
+        if tree.key[0] in (Instance, ListObject, DictObject, OWNED_ARRAY):
+            self._originals.take(obj)
+        is_object = tree.key[0] is Instance and not isinstance(obj, itertools.count | BaseException)
         return all(
-            self._match(child, parts.get(label, MISSING), index, (*path, label))
+            self._attempt(self._match, child, parts.get(label, MISSING), index, (*path, label))
+            or self._is_idle(label, child, is_object)
             for label, child in tree.children.items()
         )
 
