@@ -1,6 +1,7 @@
 """A picture from a live Python env. Worker processes use this too, so it needs no JAX."""
 
 import contextlib
+import inspect
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +11,8 @@ import numpy as np
 def frame_of(env: gym.Env) -> np.ndarray:
     """An RGB frame, whichever render mode the env was made with."""
     core = env.unwrapped
-    mode = core.render_mode
-    if mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
+    mode = getattr(core, "render_mode", "rgb_array")
+    if mode != "rgb_array" and not _may_draw_frames(core):
         raise NotImplementedError(
             f"{type(core).__name__} draws no RGB frames: 'rgb_array' is not among its "
             "metadata['render_modes']."
@@ -27,3 +28,10 @@ def frame_of(env: gym.Env) -> np.ndarray:
             f"{type(frame).__name__}. Make the env with render_mode='rgb_array'."
         )
     return np.array(frame)
+
+
+def _may_draw_frames(core: Any) -> bool:
+    """Only an env that follows Gymnasium's rules is sure to list its modes."""
+    if not isinstance(core, gym.Env) or "mode" in inspect.signature(core.render).parameters:
+        return True
+    return "rgb_array" in core.metadata.get("render_modes", ())

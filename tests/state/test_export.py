@@ -216,13 +216,32 @@ def test_another_env_is_named(exported):
 
 def test_another_layout_takes_the_export_unless_it_needs_more(exported):
     env = compiled(gym.wrappers.TimeLimit(Depot(fee=1), 9), capacities={"*": 20})
-    with pytest.raises(ValueError, match=r"`previous` .* was dropped .* and this env needs it"):
-        env.import_state(exported)
-    with pytest.warns(UserWarning, match="keeps previous, which no output needed"):
-        roomier = env.export_state(env.import_state(with_header(exported, release="0.0.1")))
+    for each in (exported, with_header(exported, release="0.0.1")):
+        with pytest.raises(ValueError, match=r"`previous` .* was dropped .* and this env needs it"):
+            env.import_state(each)
+    env = compiled(python_depot(), capacities={"*": 20}, keep=["previous"])
+    kept = played(env, started(env), ACTIONS[:4])[0]
+    roomier = env.export_state(kept)
     np.testing.assert_array_equal(roomier["sizes"], np.pad(exported["sizes"], [(0, 0), (0, 12)]))
     # The other way round, what is not needed is left out.
     assert_same(depot().export_state(depot().import_state(roomier)), exported)
+
+
+def test_what_one_env_changed_and_another_only_reads():
+    class Meter(Scalar):
+        def __init__(self, runs):
+            self.runs, self.level = runs, 1.0
+
+        def move(self, action):
+            if self.runs:
+                self.level += 1
+            return self.level
+
+    running, stopped = compiled(Meter(True)), compiled(Meter(False))
+    state, _ = running.reset(KEY)
+    assert stopped.step(stopped.import_state(running.export_state(state)), 0)[1].reward == 1
+    with pytest.raises(ValueError, match=r"`level` is 2\.0, and this env never changes it"):
+        stopped.import_state(running.export_state(running.step(state, 0)[0]))
 
 
 class Shop(Scalar):

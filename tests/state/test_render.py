@@ -28,7 +28,7 @@ def no_window(monkeypatch):
 
 def assert_draws_like(env, live, actions, params=None):
     """From the state of `live` on. The envs must be deterministic from there."""
-    state, step, frames = env.state_from(live, KEY), jax.jit(env.step), []
+    state, step, frames = env.state_from(live, KEY, params), jax.jit(env.step), []
     np.testing.assert_array_equal(env.render(state, params), live.render())
     for action in np.asarray(actions, live.action_space.dtype):
         state, _ = step(state, action, params)

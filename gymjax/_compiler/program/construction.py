@@ -1,6 +1,7 @@
 """What an env's constructor makes of its arguments and attributes: `params_for`."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +15,16 @@ from gymjax._compiler.program.constructor import Constructor
 from gymjax._compiler.program.derivations import Derivations
 from gymjax._compiler.program.description import state_identity
 from gymjax._compiler.program.differences import Path, differences, value_at
+from gymjax._compiler.program.digest import digest_of
 from gymjax._compiler.program.discovery import Withheld
-from gymjax._compiler.program.layers import Layer
+from gymjax._compiler.program.evidence import Evidence
+from gymjax._compiler.program.layers import Layer, layers_of
 from gymjax._compiler.program.mentions import may_read_under_options
 from gymjax._compiler.program.params import Params
 from gymjax._compiler.program.program import Program
+from gymjax._compiler.program.shared import seeded_globals
 from gymjax._core.clone import clone
+from gymjax._core.dry_run import dry_run
 from gymjax._core.leaves import contains_tracer
 from gymjax._core.spelling import did_you_mean, sentences
 
@@ -64,8 +69,9 @@ class Construction:
         arguments = {name: self._concrete(name, value) for name, value in arguments.items()}
         if not arguments:
             return params
-        built = self._constructor.run(arguments)
-        changed = differences(self._reference(arguments, built), built)
+        with dry_run(), seeded_globals(None):
+            built = self._constructor.run(arguments)
+            changed = differences(self._reference(arguments, built), built)
         changed |= {(name,) for name in arguments} & self._names.keys()
         changed &= differences(self._env, built)
         self._require_unused(changed - self._names.keys(), arguments)
@@ -84,6 +90,28 @@ class Construction:
     @cached_property
     def _baseline(self) -> gym.Env:
         return self._constructor.run({})
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence(self._constructor, self._baseline, self._state)
+
+    def needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
+        """The attributes of any layer that an output needs and in which `others` differ."""
+        unlike = [(other, differences(self._original, other)) for other in others]
+        paths = set().union(*(own for _, own in unlike))
+        kinds = [type(layer) for layer in layers_of(self._original)]
+        if any([type(layer) for layer in layers_of(other)] != kinds for other, _ in unlike):
+            return ["__class__"]
+        if not paths or not (needed := self._needed(paths, self._original)):
+            return []
+        # A container counts as a whole there, though outputs may need only its equal parts.
+        own = digest_of(self._program)
+        try:
+            if all(digest_of(self._compile(other)) == own for other, paths in unlike if paths):
+                return []
+        except CompileError:
+            pass
+        return [re.sub(r"^(env\.)+", "", name) for name in needed]
 
     def _concrete(self, name: str, value: Any) -> Any:
         taken = [*self._constructor.names, *self._constructor.known]
@@ -129,6 +157,12 @@ class Construction:
         altered = {p for p in differences(baseline, self._env) if p[0] not in self._state}
         if missing and altered:
             raise _not_recorded(missing)
+        if missing and (doubtful := self._evidence.doubtful(arguments, built)):
+            raise ValueError(
+                f"What {_spelled(arguments)} would do may depend on {', '.join(doubtful)}, and "
+                "this env does not show what it was made with. Pass those to params_for as well, "
+                "or make the env with gymnasium.make, which records them."
+            )
         # An attribute that was set after construction stays, unless it bears on what changes.
         changed = {path[0] for path in differences(baseline, built)}
         for path in sorted(altered):
@@ -145,7 +179,7 @@ class Construction:
         """Params cannot carry these changes, so nothing that the env returns may depend on them."""
         needed = sorted(".".join(path) for path in paths if path[0] in _SPACES)
         if not needed and not paths <= self._unused:
-            needed = self._needed(paths) or self._needed_under_options(paths)
+            needed = self._needed(paths, self._env) or self._needed_under_options(paths)
         if needed:
             raise _not_a_param(arguments, f"changes {', '.join(needed)}, which params do not hold")
         self._unused |= paths
@@ -158,12 +192,12 @@ class Construction:
             if path[-1] in names
         )
 
-    def _needed(self, paths: set[Path]) -> list[str]:
-        """Those of `paths` without which the env does not compile as before."""
+    def _needed(self, paths: set[Path], root: gym.Env) -> list[str]:
+        """Those of `paths` from `root` without which the env does not compile as before."""
         twin = clone(self._original)
         names = sorted(".".join(path) for path in paths)
         for path in paths:
-            _withhold(twin.unwrapped, self._env, path)
+            _withhold(twin if root is self._original else twin.unwrapped, root, path)
         try:
             program = self._compile(twin)
         except CompileError as error:

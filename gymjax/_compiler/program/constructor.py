@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from gymjax._bridge.layers import layers_of
 from gymjax._compiler.heap.values import MISSING
 from gymjax._compiler.program.derivations import Derivations
 from gymjax._core.clone import clone
@@ -25,7 +26,8 @@ class Constructor:
         self._cls = type(env)
         self.derivations = Derivations(self._cls)
         self._create, recorded = _record_of(env)
-        self.names = _argument_names(self._create)
+        self.defaults = _defaults(self._create)
+        self.names = list(self.defaults)
         self.known = dict(recorded or {})
         for name in self.names if recorded is None else ():
             holder = self.derivations.holder_of(name)
@@ -40,7 +42,7 @@ class Constructor:
         arguments = clone(self.known | arguments)
         if attributes:
             return self._run_overriding(arguments, clone(attributes))
-        made = self._create(**arguments).unwrapped
+        made = layers_of(self._create(**arguments))[0]
         if type(made) is not self._cls:
             raise ValueError(f"These arguments make a {type(made).__name__}, another class of env.")
         return made
@@ -86,25 +88,27 @@ def _is_class_value(cls: type, name: str) -> bool:
 
 def _record_of(env: gym.Env) -> tuple[Callable[..., gym.Env], dict[str, Any] | None]:
     """What made `env`, and with which arguments if it or `gymnasium.make` wrote them down."""
-    entry = getattr(env.spec, "entry_point", None)
-    if env.spec is not None and entry is not None:
+    spec: Any = getattr(env, "spec", None)
+    if (entry := getattr(spec, "entry_point", None)) is not None:
         create: Any = entry if callable(entry) else load_env_creator(entry)
         if create is type(env) or not isinstance(create, type):
-            return create, env.spec.kwargs
+            return create, spec.kwargs
     return type(env), None
 
 
-def _argument_names(create: Callable[..., Any]) -> list[str]:
-    """Those of a class include its bases', for as long as `**kwargs` hands them on."""
+def _defaults(create: Callable[..., Any]) -> dict[str, Any]:
+    """By argument. A class takes its bases' too, for as long as `**kwargs` hands them on."""
     functions = [create]
     if isinstance(create, type):
         bases = create.__mro__[:-1]
         functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
-    names: dict[str, None] = {}
+    defaults: dict[str, Any] = {}
     for function in functions:
         parameters = list(inspect.signature(function).parameters.values())
         parameters = parameters[isinstance(create, type) :]
-        names.update((each.name, None) for each in parameters if each.kind in _NAMED)
+        for each in parameters:
+            if each.kind in _NAMED:
+                defaults.setdefault(each.name, each.default)
         if all(each.kind is not each.VAR_KEYWORD for each in parameters):
             break
-    return list(names)
+    return defaults

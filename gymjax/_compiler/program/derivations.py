@@ -29,18 +29,19 @@ class Derivations:
         self._cls = cls
         self._read: set[str] = set()
         self._assignments: list[Assignment] = []
+        # The arguments of calls to the env's own methods, as assignments to their parameters.
+        self._passed: list[Assignment] = []
         self._follow("__init__")
 
     def derived_from(self, attribute: str) -> list[str]:
         """The attributes that depend on `attribute`, or on the variable that it is a copy of."""
-        reached = {attribute, *self._copied(attribute)}
-        while True:
-            found = {
-                t for each in self._assignments if each.sources & reached for t in each.targets
-            }
-            if found <= reached:
-                return sorted(name for name in reached - {attribute} if ":" not in name)
-            reached |= found
+        reached = _attributes_reached({attribute, *self._copied(attribute)}, self._assignments)
+        return sorted(reached - {attribute})
+
+    def reached_by(self, name: str) -> set[str]:
+        """The attributes that may depend on an argument or an attribute, through calls too."""
+        arguments = {f"{_label(each)}:{name}" for each in self._definitions("__init__")}
+        return _attributes_reached({name, *arguments}, self._assignments + self._passed)
 
     def bypassed_by(self, attribute: str) -> str | None:
         """A variable that gives `attribute` its value, and that is also used without it."""
@@ -93,7 +94,7 @@ class Derivations:
                 self._block(function, function.body, frozenset())
 
     def _block(self, function: ast.FunctionDef, body: list, conditions: frozenset[str]) -> None:
-        for statement in body:
+        for statement in (part for whole in body for part in _one_by_one(whole)):
             parts = list(ast.iter_child_nodes(statement))
             blocks = [part for part in parts if isinstance(part, ast.stmt | ast.ExceptHandler)]
             targets, sources = self._names(function, [p for p in parts if p not in blocks])
@@ -106,7 +107,22 @@ class Derivations:
                 whole = isinstance(statement.value, ast.Name) and len(sources) == 1
                 stored = min(sources) if whole and not conditions else None
             self._assignments.append(Assignment(function, targets, sources | conditions, stored))
+            for call in (n for p in parts if p not in blocks for n in ast.walk(p)):
+                if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+                    self._pass_arguments(function, call, call.func.attr)
             self._block(function, blocks, sources | conditions)
+
+    def _pass_arguments(self, caller: ast.FunctionDef, call: ast.Call, method: str) -> None:
+        for callee in self._definitions(method):
+            receiver = _parameters(caller)[0]
+            args = [arg for arg in call.args if getattr(arg, "id", None) != receiver]
+            given = [*zip(_parameters(callee)[1:], args, strict=False)]
+            given += [(keyword.arg, keyword.value) for keyword in call.keywords]
+            for name, value in given if callee is not caller else ():
+                target = frozenset([f"{_label(callee)}:{name}"])
+                self._passed.append(
+                    Assignment(caller, target, self._names(caller, [value])[1], None)
+                )
 
     def _names(
         self, function: ast.FunctionDef, parts: Iterable[ast.AST]
@@ -134,6 +150,24 @@ class Derivations:
                 case _:
                     pending += [(child, False) for child in ast.iter_child_nodes(node)]
         return frozenset(written), frozenset(read)
+
+
+def _one_by_one(statement: ast.AST) -> list[ast.AST]:
+    """`a, b = x, y` as two assignments. Any other statement stays whole."""
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if not any(
+            isinstance(each, ast.Starred) for each in (*targets, *values)
+        ):
+            return [ast.Assign([t], v) for t, v in zip(targets, values, strict=False)]
+    return [statement]
+
+
+def _attributes_reached(reached: set[str], assignments: list[Assignment]) -> set[str]:
+    while True:
+        found = {t for each in assignments if each.sources & reached for t in each.targets}
+        if found <= reached:
+            return {name for name in reached if ":" not in name}
+        reached = reached | found
 
 
 def _label(function: source.FunctionNode) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gymjax._compiler.heap.values import MISSING
 from gymjax._compiler.heap.world import IMMUTABLE
+from gymjax._compiler.program.constants import content
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.random.generators import stand_in
 
@@ -18,7 +19,7 @@ from gymjax._compiler.rules.random.generators import stand_in
 Path = tuple[str, ...]
 # Records of how an object was made, which say nothing about how it behaves.
 _BOOKKEEPING = frozenset(
-    {"spec", "_np_random", "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs"}
+    {"spec", "_cached_spec", "_np_random", "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs"}
 )
 
 
@@ -71,9 +72,9 @@ class _Comparison:
             if _is_plain_object(a):
                 return not any(self.attributes(a, b, ()))
             first, second = _parts(a), _parts(b)
-            if first is None or second is None or len(first) != len(second):
-                return False
-            return all(map(self._same, first, second))
+            if first is None or second is None:
+                return content(a) == content(b)
+            return len(first) == len(second) and all(map(self._same, first, second))
         finally:
             self._open.remove((id(a), id(b)))
 

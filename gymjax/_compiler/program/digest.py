@@ -22,8 +22,9 @@ def digest_of(program: Program) -> bytes:
 
 
 def needed_params(program: Program) -> set[str]:
-    """The paths of the params on which an output depends."""
-    nodes = (node for graph in program.graphs.values() for node in _needed(graph))
+    """The paths of the params on which an output depends once the env has been reset."""
+    graphs = (graph for method, graph in program.graphs.items() if not method.fresh)
+    nodes = (node for graph in graphs for node in _needed(graph))
     return {node.attr[0] for node in nodes if node.op == "param"}
 
 

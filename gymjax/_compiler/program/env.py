@@ -3,7 +3,7 @@
 import functools
 import uuid
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,15 +14,22 @@ import numpy as np
 
 from gymjax._compiler.emit.operations import runtime_dtype
 from gymjax._compiler.emit.outputs import unaliased
-from gymjax._compiler.program import description, drawing, exporting, importing, keeping
+from gymjax._compiler.program import description, exporting, importing, keeping
 from gymjax._compiler.program.attempts import with_room
 from gymjax._compiler.program.autoreset import reset_where
 from gymjax._compiler.program.construction import Construction
 from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
-from gymjax._compiler.program.layers import layers_of
+from gymjax._compiler.program.drawing import Painter, View
 from gymjax._compiler.program.live import LiveReader
+from gymjax._compiler.program.naming import name_of, wrapper_names
 from gymjax._compiler.program.outside import Outside, Record
-from gymjax._compiler.program.params import Params, changed_values, is_float, public_names
+from gymjax._compiler.program.params import (
+    Params,
+    changed_values,
+    is_float,
+    is_same_number,
+    public_names,
+)
 from gymjax._compiler.program.program import Entry, Program, Result
 from gymjax._compiler.program.sources import SourcePickler
 from gymjax._core import pickling
@@ -95,6 +102,10 @@ class CompiledEnv(Env):
             self._outside.require_like(pickled)
         keeping.require_keepable(self._program.layout, keep)
         self._programs = {Variant(): (self._program, description.state_identity(self._program))}
+        self._live_readers: dict[Variant, LiveReader] = {}
+        self._painters: dict[Program, Painter] = {}
+        # The paths of the params that any call was given other values for. No state holds those.
+        self._varied: set[str] = set()
         self._paths = public_names(
             {path: place for path, (place, _, _) in self._program.params.items()}
         )
@@ -129,14 +140,7 @@ class CompiledEnv(Env):
         return _restore, (pickled, *settings, tuple(self._outside.record))
 
     def __repr__(self) -> str:
-        return f"<compiled {self._name}>"
-
-    @property
-    def _name(self) -> str:
-        return (
-            getattr(self._original.unwrapped.spec, "id", None)
-            or type(self._original.unwrapped).__name__
-        )
+        return f"<compiled {name_of(self._original)}>"
 
     def _variant(self, variant: Variant) -> tuple[Program, str]:
         """The program for `variant`, and the identity of its states."""
@@ -190,12 +194,14 @@ class CompiledEnv(Env):
             )
             if data.identity != identity:
                 raise ValueError(_mismatch(own is not None, bool(retyped)))
-        for path in given.keys() & program.knowledge.pinned:
-            value, default = given.pop(path), self._program.params[path][1]
-            if is_traced(value) or not np.array_equal(value, default):
-                raise ValueError(
-                    f"With these options or params, `{path}` decides a shape and cannot change."
-                )
+        for path, value in given.items():
+            if is_traced(value) or not is_same_number(value, self._program.params[path][1]):
+                if path in program.knowledge.pinned:
+                    raise ValueError(
+                        f"With these options or params, `{path}` decides a shape and cannot change."
+                    )
+                self._varied.add(path)
+        given = {path: given[path] for path in given if path not in program.knowledge.pinned}
         method = method._replace(with_options=own is not None)
         return program.entry(method, frozenset(given), record), given, data
 
@@ -283,23 +289,23 @@ class CompiledEnv(Env):
         data = self._no_variables(variant).updated([jnp.asarray(leaf) for leaf in leaves])
         return placed_like(EnvState(data, stream, jnp.asarray(NO_FAILURE)), stream)
 
-    @cached_property
-    def _live_readers(self) -> dict[Variant, LiveReader]:
-        return {}
-
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the original's RGB frame for one concrete `state`. Call it outside jit.
 
-        It is drawn by a fresh copy of the original, which is given `state` and `params`. If that
-        reads an attribute which the compiler dropped, a `ValueError` says what to pass as `keep`.
+        It is drawn by a copy of the original, which is given `state` and `params`. If that reads an
+        attribute which the compiler dropped, a `ValueError` says what to pass as `keep`.
         """
         self._require_drawable(state)
+        self._require_same_outside()
         program, given = self._program_of(state.data), self._given(params)[0]
-        return drawing.draw(program, state.data.leaves, given, self._neglected)
-
-    @cached_property
-    def _neglected(self) -> list:
-        return drawing.neglected_cells(self._program, self._compile)
+        position = int(state.stream.high) << 32 | int(state.stream.low)
+        unknown = set(self._varied) if params is None else set()
+        view = View([np.array(leaf) for leaf in state.data.leaves], position, given, unknown)
+        if program not in self._painters:
+            variant = next(key for key, (own, _) in self._programs.items() if own is program)
+            compile = functools.partial(self._compile, variant=variant)
+            self._painters[program] = Painter(program, compile)
+        return self._painters[program].draw(view)
 
     def _program_of(self, data: Any) -> Program:
         if isinstance(data, Variables):
@@ -310,9 +316,7 @@ class CompiledEnv(Env):
         raise ValueError(_mismatch(has_options=False, has_new_floats=False))
 
     def _names(self) -> list[str]:
-        checkers = (gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing)
-        wrappers = [type(layer) for layer in layers_of(self._original)[1:]]
-        return [self._name, *(cls.__name__ for cls in wrappers if cls not in checkers)]
+        return [name_of(self._original), *wrapper_names(self._original, checkers=False)]
 
     def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
         return exporting.export_variables(self._program_of(data), data.leaves, batch)
@@ -329,17 +333,20 @@ class CompiledEnv(Env):
         """
         return self._construction.params_for(self.params, arguments)
 
+    def _needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
+        """The attributes that an output needs and in which new instances of the env differ."""
+        return self._construction.needed_differences(others)
+
     @cached_property
     def _construction(self) -> Construction:
         places = {name: self._program.params[path][0] for name, path in self._paths.items()}
         return Construction(self._original, self._program, places, self._compile)
 
     def explain(self) -> str:
-        layers = [type(layer).__name__ for layer in layers_of(self._original)]
         source = activation_of(self._original.unwrapped, "step").file
-        lines = [self._name, f"backend: jax, compiled from {source}"]
-        if len(layers) > 1:
-            lines.append(f"wrappers: {', '.join(layers[1:])}")
+        lines = [name_of(self._original), f"backend: jax, compiled from {source}"]
+        if wrappers := wrapper_names(self._original, checkers=True):
+            lines.append(f"wrappers: {', '.join(wrappers)}")
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
         return "\n".join(lines + description.describe(self._program, params, notes))

@@ -9,7 +9,6 @@ from gymjax._compiler.program.exporting import ID, KIND, LENGTH
 from gymjax._compiler.program.meaning import ABSENT
 from gymjax._compiler.program.positions import EACH, Positions
 from gymjax._core.named_arrays import Arrays, Shape
-from gymjax._core.release import release
 
 
 class Exported:
@@ -18,7 +17,6 @@ class Exported:
     def __init__(self, arrays: Arrays, header: dict[str, Any], batch: Shape) -> None:
         self._kinds: dict[str, list[str]] = header["kinds"]
         self._lengths: dict[str, int] = header["lengths"]
-        self.is_of_this_release: bool = header["release"] == release()
         self._keys = {path: key for key, path in header["paths"].items()}
         self._arrays: Arrays = {}
         for path, key in self._keys.items():

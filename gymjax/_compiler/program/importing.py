@@ -1,6 +1,5 @@
 """Giving a compiled env's variables the values of an export, or saying why they cannot."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +10,14 @@ from gymjax._compiler.emit.operations import constant, runtime_dtype, text_code
 from gymjax._compiler.heap.pools import Pool
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program import meaning
+from gymjax._compiler.program.digest import needed_params
 from gymjax._compiler.program.exported import Exported
 from gymjax._compiler.program.holdings import Holdings
+from gymjax._compiler.program.layers import layers_of, trail
 from gymjax._compiler.program.positions import Positions
 from gymjax._compiler.program.program import Program
 from gymjax._compiler.program.restating import attributes_of
-from gymjax._core.named_arrays import Arrays, converted
+from gymjax._core.named_arrays import Arrays, converted, escaped
 
 
 def import_variables(
@@ -26,12 +27,7 @@ def import_variables(
     reader = _Reader(program, Exported(arrays, header, failed.shape), failed)
     for path, part in attributes_of(program).items():
         reader.read(part, Positions.of_lanes(path, failed.size))
-    if reader.invented:
-        warnings.warn(
-            f"This env keeps {', '.join(reader.invented)}, which no output needed in the release "
-            "that made this export. They start from zero.",
-            stacklevel=5,
-        )
+    reader.require_constants()
     leaves = reader.holdings.leaves(reader.written, failed.size)
     return [leaf.reshape((*failed.shape, *leaf.shape[1:])) for leaf in leaves]
 
@@ -42,8 +38,6 @@ class _Reader:
         self.holdings = Holdings(program)
         # For each node its values in every lane, and which of them have been set.
         self.written: dict[Node, tuple[np.ndarray, np.ndarray]] = {}
-        # The paths that another release dropped, and that this one keeps.
-        self.invented: dict[str, None] = {}
         # The export's id for each of the layout's shared objects, and for the rows of each pool.
         self._ids: dict[int, np.ndarray] = {}
         self._rows: dict[Pool, dict[tuple[int, Any], int]] = {}
@@ -54,6 +48,18 @@ class _Reader:
     def read(self, part: meaning.Part, at: Positions) -> None:
         for kind, mask in self._exported.kinds(at) if 0 not in at.shape else ():
             self._read_kind(part, kind, at.where(mask))
+
+    def require_constants(self) -> None:
+        """An attribute that the exporting env changed may be one that this env only reads."""
+        program, layers = self._program, layers_of(self._program.env)
+        for cell in program.world.read.difference(program.layout.cells):
+            at = Positions.of_lanes(escaped(str(cell.place)), self._failed.size)
+            if cell.place is None or (values := self._exported.lookup(at)) is None:
+                continue
+            own = trail(layers, cell.place)[-1]
+            is_unneeded = at.path in program.params and at.path not in needed_params(program)
+            if isinstance(own, int | float | np.number | np.bool_) and not is_unneeded:
+                self._set(np.asarray(own), at, values)
 
     def _read_kind(self, part: meaning.Part, kind: str, at: Positions) -> None:
         if meaning.is_dropped(getattr(part, "kind", "")):
@@ -93,14 +99,12 @@ class _Reader:
         needed = self._needed(part, at)
         if kind == meaning.ABSENT:
             self._reject(at, needed, "is part of this env's state, and not of the export")
-        elif self._exported.is_of_this_release:
+        else:
             problem = (
                 "was dropped from the exported state, and this env needs it. Make both envs with "
                 "the same arguments and the same `keep`"
             )
             self._reject(at, needed, problem)
-        elif np.any(needed) and self._fitting is None:
-            self.invented[at.path] = None
 
     def _needed(self, part: meaning.Part, at: Positions) -> Any:
         node = meaning.deciding_node(part)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.emit.operations import constant
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.values import MISSING, Place
 from gymjax._compiler.program.constants import Fact, constants_of, follow
 from gymjax._compiler.program.digest import digest_of, needed_params
 from gymjax._compiler.program.layers import layer_places, layers_of, trail
+from gymjax._compiler.program.naming import users_layers
 from gymjax._compiler.program.originals import Originals
 from gymjax._compiler.program.params import is_same_number
 from gymjax._compiler.program.program import Program
@@ -55,10 +57,11 @@ class LiveReader:
 
         Both are by path.
         """
+        own = self._constants.layers[-1]
+        if isinstance(own, Bridge) and not isinstance(env, Bridge):
+            env = own.around(env)
         layers = layers_of(env)
-        wanted, found = (
-            [type(x).__name__ for x in each] for each in (self._constants.layers, layers)
-        )
+        wanted, found = ([type(x).__name__ for x in users_layers(each)] for each in (own, env))
         if found != wanted:
             raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
         if traced := [names[path] for path, value in params.items() if is_traced(value)]:

@@ -38,8 +38,14 @@ def may_read_under_options(env: gym.Env, names: set[str]) -> set[str]:
     classes = [cls for layer in layers for cls in type(layer).__mro__ if _is_users(cls)]
     if not any(_uses_options(vars(cls)["reset"]) for cls in classes if "reset" in vars(cls)):
         return set()
-    mentioned = _mentioned(layers)
+    mentioned = _mentioned(layers, {"reset", "step"})
     return names if mentioned & _REFLECTION else names & mentioned
+
+
+def methods_for_drawing(env: Any) -> set[str]:
+    """`render`, and the methods of `env` that it can call."""
+    names = _mentioned([env], {"render"}) - {"reset", "step"}
+    return {name for name in names if inspect.isfunction(inspect.getattr_static(env, name, None))}
 
 
 def _is_users(thing: Any) -> bool:
@@ -64,9 +70,8 @@ def _uses_options(reset: Any) -> bool:
     return hasattr(reset, "__wrapped__") or not handed_on.issuperset(uses)
 
 
-def _mentioned(layers: list[gym.Env]) -> set[str]:
-    """The names in all code that `reset` and `step` can reach by way of those names."""
-    names = {"reset", "step"}
+def _mentioned(layers: list[gym.Env], names: set[str]) -> set[str]:
+    """The names in all code that the methods with these `names` can reach by way of names."""
     found: dict[int, Any] = {id(layer): layer for layer in layers}
     while True:
         size = len(names) + len(found)

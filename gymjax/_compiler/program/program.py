@@ -150,6 +150,8 @@ class Program:
         runs = discovery.runs
         timesteps, self.dropped_info = outputs.unite([run.returned for run in runs.values()])
         self.storage = runs[STEP].storage or Storage(self.layout)
+        written, before = runs[STEP].interpreter.path.store, runs[STEP].before
+        self.stepped = {c for c in self.layout.cells if written.get(c) is not before.get(c)}
         graphs = {}
         for (method, run), timestep in zip(runs.items(), timesteps, strict=True):
             after = (run.storage or self.storage).values(

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import random
 import types
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,20 @@ def restoring_shared(program: Program) -> Iterator[None]:
             elif isinstance(found, list | deque | dict | set):
                 undo.callback(refill, found, copy.copy(found))
         yield
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int | None) -> Iterator[None]:
+    """Within this, `np.random` and `random` start from `seed`, if any. Then they are as before."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    try:
+        if seed is not None:
+            np.random.seed(divmod(seed, 2**32))
+            random.seed(seed)
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
 
 
 def assign(holder: Any, name: str, value: Any) -> None:
