@@ -155,6 +155,20 @@ def test_objects_of_the_constructor_that_have_moved():
         env.state_from(live, KEY)
 
 
+def test_a_list_of_such_objects_in_another_order():
+    class Pile(Scalar):
+        def __init__(self):
+            self.cards = [Card(1), Card(10), Card(100)]
+
+        def move(self, action):
+            if action:
+                self.cards.reverse()
+            self.cards[0].turned += 1
+            return self.cards[0].value * self.cards[0].turned
+
+    assert_same_rewards(compiled(Pile()), started(Pile(), 0, 1, 0), [0, 1, 1])
+
+
 class Sprite:
     def __init__(self):
         self.x, self.image = 0, None

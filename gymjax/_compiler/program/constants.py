@@ -1,6 +1,7 @@
 """What a program took as given from its env and from outside it, and finding where that differs."""
 
 import collections
+import contextlib
 import enum
 import functools
 import hashlib
@@ -21,6 +22,7 @@ from gymjax._compiler.program.program import Program
 from gymjax._compiler.program.real_parts import own_attribute
 from gymjax._compiler.rules import native
 from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._core.quiet import quietly
 from gymjax._core.static_value import SPACE_CACHES
 
 Steps = tuple[tuple[str, Any], ...]
@@ -73,9 +75,10 @@ def content(value: Any) -> Hashable:
     file = io.BytesIO()
     pickler = pickle.Pickler(file, 4)
     # Without a memo, it does not matter which equal parts are one object.
-    pickler.fast = isinstance(value, (*_ATOMS, *_CONTAINERS, np.ndarray))
+    pickler.fast = is_data = isinstance(value, (*_ATOMS, *_CONTAINERS, np.ndarray))
     try:
-        pickler.dump(value)
+        with contextlib.nullcontext() if is_data else quietly():
+            pickler.dump(value)
     except Exception:  # Whatever an object raises, it means that pickle cannot describe it.
         return id(value)
     return hashlib.sha256(file.getbuffer()).digest()

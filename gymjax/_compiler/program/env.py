@@ -5,7 +5,7 @@ import uuid
 import weakref
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import jax
@@ -32,30 +32,21 @@ from gymjax._compiler.program.params import (
 )
 from gymjax._compiler.program.program import Entry, Program, Result
 from gymjax._compiler.program.sources import SourcePickler
+from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
 from gymjax._core import pickling
 from gymjax._core.clone import clone
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
-from gymjax._core.leaves import contains_tracer, is_traced
+from gymjax._core.leaves import is_traced
 from gymjax._core.meshes import placed_like
 from gymjax._core.named_arrays import Arrays, Shape
 from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
-from gymjax._core.stream import Stream
+from gymjax._core.stream import Stream, require_key
 from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
-
-
-class Variant(NamedTuple):
-    """What a program was compiled for, beyond the env: reset options, and params made floats."""
-
-    options: StaticValue | None = None
-    retyped: frozenset[str] = frozenset()
-
-
-_USUAL = Variant()
 
 
 @struct
@@ -72,6 +63,8 @@ class Variables:
         return Variables(merged, self.identity, self.options)
 
 
+# Planners call `state_from` often, and outside jit this would take half of its time.
+_stream_from = jax.jit(Stream.from_key)
 _ALIVE: "weakref.WeakValueDictionary[str, CompiledEnv]" = weakref.WeakValueDictionary()
 
 
@@ -101,7 +94,7 @@ class CompiledEnv(Env):
         if pickled is not None:
             self._outside.require_like(pickled)
         keeping.require_keepable(self._program.layout, keep)
-        self._programs = {Variant(): (self._program, description.state_identity(self._program))}
+        self._programs = {USUAL: (self._program, description.state_identity(self._program))}
         self._live_readers: dict[Variant, LiveReader] = {}
         self._painters: dict[Program, Painter] = {}
         # The paths of the params that any call was given other values for. No state holds those.
@@ -159,7 +152,7 @@ class CompiledEnv(Env):
         is_usual = identity == self._variant(variant._replace(options=None))[1]
         return Variables((), identity, None if is_usual else variant.options)
 
-    def _compile(self, env: gym.Env, variant: Variant = _USUAL) -> Program:
+    def _compile(self, env: gym.Env, variant: Variant = USUAL) -> Program:
         """Another program with the same params."""
         options, retyped = variant.options and variant.options.get(), variant.retyped
         # Those that turned out to be state count too, or the layout would differ.
@@ -181,7 +174,7 @@ class CompiledEnv(Env):
     ) -> tuple[Entry, dict[str, Any], Variables]:
         """The function for one call, the params to pass it, and the variables it starts from."""
         given, retyped = self._given(params)
-        own = None if options is None else _static_options(options)
+        own = None if options is None else static_options(options)
         if state is None:
             program = self._variant(Variant(own, retyped))[0]
             data = self._no_variables(Variant(own, retyped))
@@ -193,7 +186,7 @@ class CompiledEnv(Env):
                 Variant(data.options if own is None else own, retyped)
             )
             if data.identity != identity:
-                raise ValueError(_mismatch(own is not None, bool(retyped)))
+                raise ValueError(mismatch(own is not None, bool(retyped)))
         for path, value in given.items():
             if is_traced(value) or not is_same_number(value, self._program.params[path][1]):
                 if path in program.knowledge.pinned:
@@ -278,8 +271,9 @@ class CompiledEnv(Env):
         output needs a constant in which it differs from this env with `params`. Pass the `options`
         of its reset if they changed the state's structure.
         """
-        stream, (given, retyped) = Stream.from_key(key), self._given(params)
-        variant = Variant(None if options is None else _static_options(options), retyped)
+        require_key(key, "For several futures, map env.reseed over the keys.")
+        stream, (given, retyped) = _stream_from(key), self._given(params)
+        variant = Variant(None if options is None else static_options(options), retyped)
         self._require_same_outside()
         if variant not in self._live_readers:
             compile = functools.partial(self._compile, variant=variant)
@@ -313,7 +307,7 @@ class CompiledEnv(Env):
             for program, identity in list(self._programs.values()):
                 if identity == data.identity:
                     return program
-        raise ValueError(_mismatch(has_options=False, has_new_floats=False))
+        raise ValueError(mismatch(has_options=False, has_new_floats=False))
 
     def _names(self) -> list[str]:
         return [name_of(self._original), *wrapper_names(self._original, checkers=False)]
@@ -331,6 +325,7 @@ class CompiledEnv(Env):
 
         `arguments` are the constructor's, or attributes that it sets and then derives others from.
         """
+        self._require_same_outside()
         return self._construction.params_for(self.params, arguments)
 
     def _needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
@@ -357,39 +352,11 @@ def _handed_out(results: Any, arguments: Any) -> Any:
     return unaliased(placed_like(results, arguments), arguments)
 
 
-def _mismatch(has_options: bool, has_new_floats: bool) -> str:
-    if has_options:
-        what = "options and params" if has_new_floats else "options"
-        return f"These {what} need a state of another structure. Reset without `state=`."
-    if has_new_floats:
-        return (
-            "A param that was an integer is now a float, which changes the state's structure. "
-            "Pass the same params to `reset`."
-        )
-    return "This state is from another env, or was made with params of other types."
-
-
 def _frozen(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = value.copy()
         value.flags.writeable = False
     return value
-
-
-def _static_options(options: Any) -> StaticValue:
-    if not isinstance(options, Mapping):
-        raise TypeError(f"Expected options to be a dict, got {options!r}.")
-    if contains_tracer(dict(options)):
-        raise TypeError(
-            "Reset options are static, and one of these is traced. Use params for values that vary."
-        )
-    return StaticValue({name: _on_host(value) for name, value in options.items()})
-
-
-def _on_host(value: Any) -> Any:
-    if not isinstance(value, jax.Array):
-        return value
-    return np.asarray(value)[()]
 
 
 def _restore(

@@ -20,7 +20,7 @@ class Record(NamedTuple):
     """What a pickle holds of them: checksums of the program, and of their data by name."""
 
     digest: bytes
-    data: dict[str, Hashable]
+    data: dict[str, bytes]
 
 
 class Outside:
