@@ -23,7 +23,7 @@ def calling(function, count=2):
 def test_integers_and_booleans():
     assert_each_matches(
         INTEGERS,
-        *(calling(getattr(operator, name)) for name in (*OPERATORS, "pow", "lshift", "rshift")),
+        *(calling(getattr(operator, name)) for name in (*OPERATORS, "lshift", "rshift")),
         lambda a, b: ((a > 0) + (b > 0), (a > 0) & (b > 0), (a > 0) | b, -(a > 0), abs(a > 0)),
         lambda a, b: (divmod(a, b), a / 2, ~a, a ^ b, a * 0.5, float(a), bool(b), +(a > b)),
         lambda a, b: (round(a), round(a * 5, -1), round(a, 2), round(a > b), round(np.int64(a), 1)),
@@ -32,6 +32,11 @@ def test_integers_and_booleans():
         lambda a, b: (math.comb(a, b), math.perm(a, b)),
         lambda a, b: math.gcd(a / 1, b),
     )
+
+
+def test_powers_of_integers():
+    assert_each_matches([(a, b) for a, b in INTEGERS if b < 12], calling(operator.pow))
+    assert_each_matches(INTEGERS, calling(operator.pow), x64=True)
 
 
 def test_floats():

@@ -108,10 +108,11 @@ def test_comparing_and_rounding():
         lambda x, k, n: (np.array_equal(x, x), np.array_equal(k, k[:n]), np.array_equal(k, None)),
         lambda x, k, n: (np.array_equal(k[:2], (3, 1)), np.array_equal(x, x, equal_nan=True)),
         lambda x, k, n: (np.round(x), x.round(1), np.around(k * 15, -1), np.round(n), x[0].round()),
-        lambda x, k, n: (np.nan_to_num(x), np.nan_to_num(x[0], nan=n), np.nan_to_num(x, neginf=-1)),
+        lambda x, k, n: (np.nan_to_num(x[0], nan=n), np.nan_to_num(x, neginf=-1)),
         lambda x, k, n: (np.isposinf(-x), np.isneginf(x), np.sinc(x), np.modf(x), np.divmod(k, n)),
         lambda x, k, n: (np.select([x > 2, k > 1], [k, 0.5], n), np.select([n > 1], [n])),
     )
+    assert_each_matches(VECTORS, lambda x, k, n: np.nan_to_num(x), x64=True)
 
 
 def test_building():

@@ -27,7 +27,7 @@ def applying(ufunc):
 )
 def test_every_ufunc_on_every_pair(values):
     pairs = tuple(each.ravel() for each in np.meshgrid(values, values))
-    chosen = []
+    chosen, beyond_32_bits = [], []
     for ufunc in ELEMENTWISE:
         try:
             with np.errstate(all="ignore"):
@@ -35,8 +35,12 @@ def test_every_ufunc_on_every_pair(values):
         except (TypeError, ValueError):
             continue
         undefined = ufunc is np.reciprocal and result.dtype.kind != "f"
-        chosen += [] if undefined or result.dtype == np.float16 else [ufunc]
+        if not undefined and result.dtype != np.float16:
+            is_large = (np.abs(result[np.isfinite(result)].astype(float)) > 3e38).any()
+            (beyond_32_bits if is_large else chosen).append(ufunc)
     assert_each_matches([pairs], *map(applying, chosen))
+    if beyond_32_bits:
+        assert_each_matches([pairs], *map(applying, beyond_32_bits), x64=True)
 
 
 def test_promotion():
@@ -53,7 +57,7 @@ def test_promotion():
         lambda u, f, n: (np.where(f > 1, u, 0.5), np.where(n > 0, 1, 0), np.where(u, f, n)),
         lambda u, f, n: (np.clip(u, 0, 300), np.clip(f, -n, n), np.clip(n, 0, 1), u.clip(max=9)),
         lambda u, f, n: np.clip(u, -5, n + 1),
-        lambda u, f, n: (f**2, f**n, f**0.5, u**2, 2.0**u, (u > 1) ** 2, np.square(u)),
+        lambda u, f, n: (f**2, f**n, f**0.5, u**2, (u > 1) ** 2, np.square(u)),
         lambda u, f, n: u.astype(int) ** (n % 5 - 4),
         lambda u, f, n: (u > 1) - (f > 1),
         lambda u, f, n: f & n,
@@ -61,6 +65,7 @@ def test_promotion():
         lambda u, f, n: (np.int64(n) // 0, np.int64(n) % 0, np.float64(n) / 0, np.float64(n) % 0),
         lambda u, f, n: f + np.ones(3),
     )
+    assert_each_matches(cases, lambda u, f, n: 2.0**u, x64=True)
 
 
 def test_outputs():

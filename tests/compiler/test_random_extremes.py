@@ -49,6 +49,7 @@ def test_binomial():
             assert_every_remainder_occurs(counts)
 
 
+@pytest.mark.slow
 def test_known_chances_keep_their_distance_from_one():
     def program(n):
         rare = rng.multinomial(n, [1 - 3e-9, 3e-9], SIZE)[:, 1]
@@ -59,6 +60,7 @@ def test_known_chances_keep_their_distance_from_one():
             assert_follows(counts, stats.poisson(3))
 
 
+@pytest.mark.slow
 def test_multinomial_gives_no_outcome_the_rounding_of_the_others():
     cases = [np.array(p) for p in ([0.7, 0.2, 0.1, 0], [0.6, 0.3, 0.1, 0], [0.5, 0.5, 0, 2e-9])]
     for p, counts in drawn(lambda p: rng.multinomial(10**9, p, 2000), *cases):
@@ -66,6 +68,7 @@ def test_multinomial_gives_no_outcome_the_rounding_of_the_others():
         assert set(counts.sum(1)) == {10**9}
 
 
+@pytest.mark.slow
 def test_poisson_and_geometric():
     def program(rate):
         return rng.poisson(rate, SIZE), rng.geometric(1 / (1 + rate / 32), SIZE)
@@ -137,6 +140,7 @@ def test_weights_of_any_size():
         assert order.tolist() == [1, 2, 0]
 
 
+@pytest.mark.slow
 def test_a_zero_among_many_weights_is_never_drawn():
     weights = np.random.default_rng(0).random(200_000) * (np.arange(200_000) % 2)
     for p, picks in drawn(lambda p: rng.choice(len(p), SIZE, p=p), weights / weights.sum()):

@@ -67,7 +67,7 @@ def test_second_derivatives_at_rest():
     np.testing.assert_array_equal(found, [2 * np.eye(2), np.zeros((2, 2))])
 
 
-@pytest.mark.parametrize("size", [3, 5, 8])
+@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_determinant_of_a_singular_matrix(size):
     first_column, two_columns = (np.eye(size) * (np.arange(size) >= n) for n in (1, 2))
     shifted, other = np.eye(size, k=1), np.arange(size * size).reshape(size, size) % 7 + 1
@@ -78,6 +78,7 @@ def test_the_determinant_of_a_singular_matrix(size):
     assert_has_pythons_slopes(program, [0])
 
 
+@pytest.mark.slow
 def test_repeated_eigenvalues():
     def program(v):
         a = np.eye(3) * (2 + v[0]) + v[1] * np.ones((3, 3))
