@@ -1,5 +1,6 @@
 """Comparing a host env, batched and jitted, with the original run alone in plain Python."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,14 @@ import numpy as np
 
 from gymjax._check.contract import check_contract
 from gymjax._check.report import Report
+from gymjax._core.dry_run import dry_run
 from gymjax._core.env import Env
 from gymjax._host.env import HostEnv
 from gymjax._host.fields import pick
-from gymjax._host.instances import build_instance, dispose_of
+from gymjax._host.generators import Generators
+from gymjax._host.instance import Instance
+from gymjax._host.reach import Reach
+from gymjax._host.trial import reach_of_instances
 from gymjax._rollout import rollout
 from gymjax.wrappers._base import Wrapper
 
@@ -23,31 +28,56 @@ def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
         host = host.env
     if not isinstance(host, HostEnv):
         return check_contract(env, num_steps, num_envs, seed)
+    with dry_run() as run:
+        reach = reach_of_instances(host._blueprint.recipe)
+        with reach.restoring(), contextlib.closing(host._twin(reach, run.joined)) as twin:
+            report = _check(_around(env, twin), twin, reach, num_steps, num_envs, seed)
+    if run.intervened:
+        report.notes.append("What the env wrote to files during this check was not kept.")
+    return report
+
+
+def _around(env: Any, host: HostEnv) -> Env:
+    """The wrappers of `env`, around `host`."""
+    if not isinstance(env, Wrapper):
+        return host
+    wrapper = object.__new__(type(env))
+    wrapper.__setstate__(env.__getstate__())
+    vars(wrapper)["env"] = _around(env.env, host)
+    return wrapper
+
+
+def _check(
+    env: Env, host: HostEnv, reach: Reach, num_steps: int, num_envs: int, seed: int
+) -> Report:
+    generators = Generators(reach, host._blueprint.recipe.shared)
     seeds = [(seed + lane) % 2**32 for lane in range(num_envs)]
     try:
         start = jax.vmap(lambda n: host.reset(jax.random.key(n)))(np.array(seeds, np.uint32))
         run = jax.device_get(rollout(host, None, jax.random.key(seed), num_steps, resume=start))
-        lanes = (_difference(host, run, lane, seed) for lane, seed in enumerate(seeds))
-        difference = next(filter(None, lanes), None)
+        with generators.borrowed():
+            lanes = (_difference(host, generators, run, *pair) for pair in enumerate(seeds))
+            difference = next(filter(None, lanes), None)
     except Exception as error:  # The env's own code can raise anything, and that is a finding.
         notes = getattr(error, "__notes__", ())
         return Report(host._name, ["\n".join([f"{type(error).__name__}: {error}", *notes])])
     if difference:
         advice = (
-            "Either the seed does not decide the run (an unseeded generator, a clock), "
+            "Either the seed does not decide the run (a clock, a generator in C), "
             "or instances share something that they change (a class attribute, a global)."
         )
         return Report(host._name, [f"{difference}\n{advice}"])
     report = check_contract(env, num_steps, num_envs, seed)
     report.subject = host._name
     report.notes.append("Every lane equals the original, run alone with the same seed and actions.")
-    report.warnings += [f"{name} is sometimes left out." for name in sorted(host._pool.omitted)]
     return report
 
 
-def _difference(host: HostEnv, run: Any, lane: int, seed: int) -> str | None:
+def _difference(
+    host: HostEnv, generators: Generators, run: Any, lane: int, seed: int
+) -> str | None:
     """The first value in which `lane` of `run` is unlike the original."""
-    for step, name, found, expected in _pairs(host, run, lane, seed):
+    for step, name, found, expected in _pairs(host, generators, run, lane, seed):
         if isinstance(expected, str):
             found = found.tobytes().rstrip(b"\0").decode(errors="replace")
             same = found == expected
@@ -62,8 +92,11 @@ def _difference(host: HostEnv, run: Any, lane: int, seed: int) -> str | None:
     return None
 
 
-def _pairs(host: HostEnv, run: Any, lane: int, seed: int) -> Iterator[tuple[int, str, Any, Any]]:
-    layout, original = host._blueprint.layouts[True], build_instance(host._blueprint, seed)
+def _pairs(
+    host: HostEnv, generators: Generators, run: Any, lane: int, seed: int
+) -> Iterator[tuple[int, str, Any, Any]]:
+    layout = host._blueprint.layouts[True]
+    original = Instance.build(host._blueprint.recipe, generators, seed)
     actions = layout.actions_by_lane([pick(run.action, f.path)[:, lane] for f in layout.actions])
 
     def observed(step: int, found: Any, row: int, obs: Any) -> Iterator[tuple]:
@@ -82,4 +115,4 @@ def _pairs(host: HostEnv, run: Any, lane: int, seed: int) -> Iterator[tuple[int,
             if terminated or truncated:
                 obs, _ = original.reset()
     finally:
-        dispose_of(original, host._blueprint.recipe)
+        original.dispose()

@@ -10,7 +10,7 @@ import random
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -22,14 +22,14 @@ from gymjax._core.views import base_of, placement, view_at
 
 T = TypeVar("T")
 
-_ATOMS = frozenset(
+ATOMS = frozenset(
     {type(None), bool, int, float, complex, str, bytes, range, object, type, types.EllipsisType}
     | set(np.sctypeDict.values()) - {np.void}
 )
 _SHARED = (type, types.ModuleType, types.CodeType, property, enum.Enum, np.dtype, np.ufunc)
 _PLAIN_MEMORY = (type(None), np.ndarray, bytes, bytearray, memoryview)
 # `np.random.uniform` and `random.random` are methods of these, and must stay global.
-_GLOBAL_GENERATORS = (np.random.uniform.__self__, random.random.__self__)  # pyright: ignore
+GLOBAL_GENERATORS = (np.random.uniform.__self__, random.random.__self__)  # pyright: ignore
 
 
 def clone(env: T, replace: Callable[[Any], Any] | None = None) -> T:
@@ -44,13 +44,15 @@ def clone(env: T, replace: Callable[[Any], Any] | None = None) -> T:
 
 
 class Cloner:
-    """One run of `clone` over `root`.
+    """One run of `clone` over `root`, in which the objects in `shared` are their own copies.
 
     `uncopied` lists what had to be shared for lack of a copy. `detached` lists the arrays that lie
     in the memory of an object that is not an array, such as a C engine, and whose copies do not.
     """
 
-    def __init__(self, root: Any, replace: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, root: Any, replace: Callable[[Any], Any] | None = None, shared: Iterable[Any] = ()
+    ) -> None:
         self.uncopied: list[Any] = []
         self.detached: list[np.ndarray] = []
         self._replace = replace
@@ -58,6 +60,8 @@ class Cloner:
         # Temporary objects must outlive the run, or their ids would be used again.
         self._originals: list[Any] = []
         self._constants: dict[type, set[int]] = {}
+        for value in shared:
+            self.record(value, value)
         self._layers = {id(root)}
         while isinstance(root, gym.Wrapper):
             root = root.env
@@ -66,13 +70,13 @@ class Cloner:
     def copy(self, value: Any) -> Any:
         """The copy of `value`, which is made on first use."""
         kind = type(value)
-        if kind in _ATOMS or (kind is tuple and _ATOMS.issuperset(map(type, value))):
+        if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, value))):
             return value
         if id(value) in self._copies:
             return self._copies[id(value)]
         if kind is list:
             items = self.record(value, [])
-            items += value if _ATOMS.issuperset(map(type, value)) else map(self.copy, value)
+            items += value if ATOMS.issuperset(map(type, value)) else map(self.copy, value)
             return items
         if kind is dict:
             entries = self.record(value, {})
@@ -111,7 +115,7 @@ class Cloner:
             return self._copy_weak(weakref.proxy, value.__repr__.__self__)
         if kind is weakref.ref:
             return value if value() is None else self._copy_weak(weakref.ref, value())
-        if isinstance(value, _SHARED) or any(value is shared for shared in _GLOBAL_GENERATORS):
+        if isinstance(value, _SHARED) or any(value is shared for shared in GLOBAL_GENERATORS):
             return value
         if kind is types.FunctionType:
             return self._copy_function(value)
@@ -153,7 +157,7 @@ class Cloner:
         # At the top of a script, `lambda obs: obs / env.scale` reads the env as a global.
         layers = [name for name in names_in(code) if id(scope.get(name)) in self._layers]
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        captures = set(code.co_freevars) - {"__class__"} or not _ATOMS.issuperset(
+        captures = set(code.co_freevars) - {"__class__"} or not ATOMS.issuperset(
             map(type, defaults)
         )
         if not layers and (not captures or _is_importable(function)):

@@ -1,12 +1,15 @@
 """The JAX primitive that calls Python once for a whole batch, however many vmaps make it up.
 
-JAX's own callbacks declare an effect, which vmap refuses inside `cond` and `while`. This primitive
-declares none, and becomes a callback only when it is lowered. Handles make that safe: they order
-the calls, and a call that is repeated finds its handle stale.
+JAX's own `io_callback` has an effect that vmap refuses inside `cond` and `while`. This primitive
+borrows that of `jax.debug.callback`, which they allow, and becomes a callback only when it is
+lowered. Handles order the calls, and the rules below keep JAX from repeating, moving or
+dropping one.
 """
 
+import functools
 import importlib
 import math
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,9 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, no_effects
 from jax.interpreters import ad, batching, mlir
+from jax.interpreters import partial_eval as pe
 
+from gymjax._core.meshes import placed_like
 from gymjax._host.fields import Field
 from gymjax._host.interrupts import Interrupted, in_main_thread
 
@@ -40,7 +45,8 @@ class HostFunction:
 
     def __call__(self, *arrays: Any) -> list[jax.Array]:
         """One lane's outputs."""
-        flat = _host_call.bind(*map(jnp.ravel, arrays), function=self)
+        flat = [jnp.ravel(array) for array in arrays]
+        flat = _host_call.bind(*placed_like(flat, flat), function=self, pinned=True)
         return [x.reshape(field.shape) for x, field in zip(flat, self.outputs, strict=True)]
 
     def fill_flat(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -67,24 +73,70 @@ _host_call.multiple_results = True
 
 
 @_host_call.def_impl
-def _call_now(*arrays: Any, function: HostFunction) -> list[jax.Array]:
+def _call_now(*arrays: Any, function: HostFunction, pinned: bool) -> list[jax.Array]:
     return jax.device_put(function.compute_flat(arrays))
 
 
-@_host_call.def_abstract_eval
-def _result_types(first: Any, *_: Any, function: HostFunction) -> list:
+@_host_call.def_effectful_abstract_eval
+def _result_types(first: Any, *_: Any, function: HostFunction, pinned: bool) -> tuple[list, Any]:
     # The results are sharded as the handles are, and vary over the same mesh axes.
-    return [first.update(shape=s.shape, dtype=s.dtype) for s in function.specs(first)]
+    types = [first.update(shape=s.shape, dtype=s.dtype) for s in function.specs(first)]
+    return types, _effects() if pinned else no_effects
 
 
-def _batch(arrays: Any, axes: Any, *, function: HostFunction) -> tuple[list, list[int]]:
-    pairs = list(zip(arrays, axes, strict=True))
-    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
-    arrays = [
-        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in pairs
+@functools.cache
+def _effects() -> Any:
+    return jax.make_jaxpr(lambda: jax.debug.callback(lambda: None))().effects
+
+
+def _batch(arrays: Any, axes: Any, **params: Any) -> tuple[list, list[int]]:
+    batched = [
+        jnp.moveaxis(x, axis, 0) for x, axis in zip(arrays, axes, strict=True) if axis is not None
     ]
-    return _host_call.bind(*arrays, function=function), [0] * len(function.outputs)
+    # vmap spreads a broadcast array over a mesh as it does the others.
+    arrays = jax.vmap(lambda _, *rest: rest, in_axes=(0, *axes))(batched[0], *arrays)
+    return _host_call.bind(*arrays, **params), [0] * len(params["function"].outputs)
+
+
+def _keep(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
+    """Never dead code. The effect is shed at the very end, since it slows jit's dispatch."""
+    equation = rest[-1]
+    if _is_within("lower_sharding_computation"):
+        params = equation.params | {"pinned": False}
+        equation = equation.replace(params=params, effects=no_effects)
+    return [True] * len(equation.invars), equation
+
+
+def _evaluate_partially(trace: Any, *tracers: Any, **params: Any) -> Any:
+    if _is_hoisting():
+        tracers = tuple(map(trace.instantiate_const, tracers))
+    return trace.default_process_primitive(_host_call, tracers, params)
+
+
+def _save_results(policy: Any, unknown: list[bool], at_hand: list[bool], equation: Any) -> tuple:
+    """Under `jax.checkpoint` the backward pass gets the stored results, and calls nothing."""
+    count = len(equation.outvars)
+    if _is_within("_while_partial_eval_custom"):
+        raise TypeError(
+            "jax.checkpoint would run this while_loop again for the gradient, and a host env "
+            "cannot repeat its steps. Use jax.lax.scan, or move the loop out of the checkpoint."
+        )
+    if not any(unknown) and not _is_hoisting():
+        return equation, None, [False] * count, [False] * count, []
+    needed = [x for x, known in zip(equation.invars, at_hand, strict=True) if not known]
+    return None, equation, [True] * count, [True] * count, needed
+
+
+def _is_hoisting() -> bool:
+    """Whether grad is moving out of a scan what never varies, such as a reset with a fixed key.
+
+    JAX 0.10 does so in spite of effects, and tells the rules nothing of it.
+    """
+    return _is_within("_scan_known_hoisting")
+
+
+def _is_within(function: str) -> bool:
+    return any(frame.f_code.co_name == function for frame, _ in traceback.walk_stack(None))
 
 
 def _refuse_derivative(*_: Any, **__: Any) -> Any:
@@ -137,11 +189,11 @@ def _as_words(array: jax.Array) -> jax.Array:
     return words.reshape(*array.shape[:-1], 2 * array.shape[-1])
 
 
-def _lower_anywhere(context: Any, *operands: Any, function: HostFunction) -> Any:
+def _lower_anywhere(context: Any, *operands: Any, function: HostFunction, pinned: bool) -> Any:
     return mlir.lower_fun(_through_copies)(context, *operands, function=function)
 
 
-def _lower_on_cpu(context: Any, *operands: Any, function: HostFunction) -> Any:
+def _lower_on_cpu(context: Any, *operands: Any, function: HostFunction, pinned: bool) -> Any:
     # The buffer callback cannot gather an input that is spread over devices.
     spread = getattr(context.module_context.axis_context, "num_devices", 1) > 1
     route = _through_copies if spread or _buffer_callback is None else _through_buffers
@@ -150,5 +202,8 @@ def _lower_on_cpu(context: Any, *operands: Any, function: HostFunction) -> Any:
 
 batching.primitive_batchers[_host_call] = _batch
 ad.primitive_jvps[_host_call] = _refuse_derivative
+pe.dce_rules[_host_call] = _keep
+pe.custom_partial_eval_rules[_host_call] = _evaluate_partially
+pe.partial_eval_jaxpr_custom_rules[_host_call] = _save_results
 mlir.register_lowering(_host_call, _lower_anywhere, cacheable=False)
 mlir.register_lowering(_host_call, _lower_on_cpu, platform="cpu", cacheable=False)

@@ -4,7 +4,7 @@ import functools
 import textwrap
 import uuid
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NoReturn
 
 import attrs
@@ -24,11 +24,13 @@ from gymjax._core.timestep import TimeStep
 from gymjax._host.callback import HostFunction
 from gymjax._host.faults import Fault
 from gymjax._host.fields import Field, pick
-from gymjax._host.instances import Blueprint, Operation, Request
+from gymjax._host.instances import Instances, Operation, Request
 from gymjax._host.pool import Pool
 from gymjax._host.probe import probe
+from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
 from gymjax._host.timesteps import assemble, with_text_as_bytes
+from gymjax._host.workers import Workers
 
 _CONTROL = Field("control", (), (4,), np.uint32)
 _STATUS = Field("status", (), (3,), np.uint32)
@@ -60,15 +62,16 @@ class HostEnv(Env):
         workers: int = 0,
         max_instances: int | None = None,
         refusal: str | None = None,
+        info: Mapping | None = None,
     ) -> None:
         self._name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self._workers, self._max_instances, self._refusal = workers, max_instances, refusal
-        self.action_space = clone(env.action_space)
-        layout, uses_globals = probe(recipe, env.observation_space, clone(env.action_space))
-        self.observation_space = clone(with_text_as_bytes(env.observation_space, layout))
-        self._blueprint = Blueprint(recipe, (layout.narrowed(), layout), uses_globals)
+        reach = Reach(env, recipe.factory)
+        self._blueprint = probe(env, recipe, reach, {} if info is None else info, refusal is None)
+        observation_space, self.action_space = clone(self._blueprint.spaces)
+        self.observation_space = with_text_as_bytes(observation_space, self._blueprint.layouts[1])
         self._token = uuid.uuid4()
-        self._join_pool()
+        self._join_pool(reach)
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
@@ -96,12 +99,9 @@ class HostEnv(Env):
             "params: none",
             *map(str, (*layout.obs, layout.reward, *layout.info)),
         ]
-        if self._blueprint.uses_global_generators:
-            lines.append("np.random and random: each lane has its own, seeded from its key")
-        for path in layout.dropped:
-            lines.append(f"dropped: {Field('info', path, (), bool).name}, not numbers of one shape")
-        for name in sorted(self._pool.omitted):
-            lines.append(f"dropped: {name}, where it was unlike the trial episode")
+        for path in (*layout.texts, *layout.dropped):
+            name = Field("info", path, (), bool).name
+            lines.append(f"dropped: {name}, not numbers of one shape, or not wanted")
         return "\n".join(lines)
 
     def reseed(self, state: Any, key: jax.Array) -> NoReturn:
@@ -178,8 +178,27 @@ class HostEnv(Env):
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         return _exception_for(self._pool.fault(code), lane)
 
-    def _join_pool(self) -> None:
-        pool = _POOLS.get(self._token) or Pool(self._blueprint, self._workers, self._max_instances)
+    def _fork(self, state: EnvState) -> EnvState:
+        """`state`, which is concrete, with handles to independent copies of its live envs."""
+        handles, is_live = np.array(state.data), np.asarray(state.failure) == 0
+        copies = self._pool.fork(handles[is_live])
+        if isinstance(copies, Fault):
+            raise _exception_for(copies, ())
+        handles[is_live] = copies.reshape(-1, 2)
+        return attrs.evolve(state, data=jnp.asarray(handles))
+
+    def _twin(self, reach: Reach, context: Callable[[], Any]) -> "HostEnv":
+        """This env with instances of its own, which run in this process within `context()`."""
+        twin = object.__new__(HostEnv)
+        pool = Pool(Instances(self._blueprint, reach, context), None)
+        vars(twin).update(super().__getstate__(), _token=uuid.uuid4(), _pool=pool)
+        return twin
+
+    def _join_pool(self, reach: Reach | None = None) -> None:
+        if (pool := _POOLS.get(self._token)) is None:
+            blueprint, workers = self._blueprint, self._workers
+            runner = Workers(blueprint, workers) if workers else Instances(blueprint, reach)
+            pool = Pool(runner, self._max_instances)
         vars(self)["_pool"] = _POOLS[self._token] = pool
 
     def _describe_value(self) -> Hashable:

@@ -26,8 +26,8 @@ class Fault(NamedTuple):
 STALE = Fault(
     RuntimeError,
     "This state was already stepped or reset. A host env's state is a handle to one live Python "
-    "env, so it cannot be rewound or branched: go on from the newest state. Under vmap, give "
-    "every lane its own key at reset, and note that cond runs both its branches there.",
+    "env, so it cannot be rewound: go on from the newest state. Note that under vmap, cond runs "
+    "both its branches, and while_loop goes on stepping the lanes that have left it.",
 )
 RECYCLED = Fault(
     RuntimeError,

@@ -9,12 +9,24 @@ _FLOAT_SCALARS = frozenset({float, np.float64, np.float32, int, np.int64, bool, 
 
 
 class Field:
-    """The array at `path` in a nest of dicts and tuples. A `text` field holds padded UTF-8."""
+    """The array at `path` in a nest of dicts and tuples. A `text` field holds padded UTF-8.
+
+    `bounds` are those of the integers that it is known to get.
+    """
+
+    bounds: tuple[int, int] | None = None
 
     def __init__(
-        self, root: str, path: tuple, shape: tuple[int, ...], dtype: Any, text: bool = False
+        self,
+        root: str,
+        path: tuple,
+        shape: tuple[int, ...],
+        dtype: Any,
+        text: bool = False,
+        bounds: tuple[int, int] | None = None,
     ) -> None:
         self.root, self.path, self.shape, self.text = root, path, shape, text
+        self.bounds = bounds
         self.dtype = np.dtype(dtype)
         # The dtypes and scalar types that a plain assignment stores exactly, rounds, or refuses.
         floats = self.dtype.kind == "f"
@@ -33,7 +45,10 @@ class Field:
 
     def narrowed(self) -> "Field":
         """This field as JAX holds it while x64 mode is off."""
-        dtype = _NARROWER.get(self.dtype.name, self.dtype)
+        dtype = np.dtype(_NARROWER.get(self.dtype.name, self.dtype))
+        if self.bounds and dtype != self.dtype:  # As for a seed, or a time in milliseconds.
+            choices = map(np.dtype, (dtype, np.uint32, np.float32))
+            dtype = next(each for each in choices if fits(np.array(self.bounds), each))
         return Field(self.root, self.path, self.shape, dtype, self.text)
 
     def store(self, column: np.ndarray, lane: int, value: Any) -> None:

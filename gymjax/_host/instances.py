@@ -2,21 +2,20 @@
 
 import contextlib
 import enum
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import attrs
-import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gymjax._core.clone import clone
 from gymjax._core.frames import frame_of
 from gymjax._host.faults import LOST, Fault
-from gymjax._host.generators import GlobalGenerators
-from gymjax._host.interrupts import raise_if_interrupted
-from gymjax._host.layout import Layout, Sheet
-from gymjax._host.recipe import Recipe
+from gymjax._host.generators import Generators
+from gymjax._host.instance import Blueprint, Instance
+from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_interrupted
+from gymjax._host.layout import Sheet
+from gymjax._host.reach import Reach
+from gymjax._host.trial import reach_of_instances
 
 
 class Operation(enum.Enum):
@@ -34,15 +33,6 @@ class Operation(enum.Enum):
         return 2 if self is Operation.STEP_THEN_RESET else 1
 
 
-@attrs.frozen(eq=False)
-class Blueprint:
-    """All that a process needs to run an env. `layouts` is indexed by JAX's x64 mode."""
-
-    recipe: Recipe
-    layouts: tuple[Layout, Layout]
-    uses_global_generators: bool
-
-
 class Request(NamedTuple):
     """What the lanes of one call have in common."""
 
@@ -53,132 +43,140 @@ class Request(NamedTuple):
 
 # A lane's row, the id of its instance, and the number that the operation takes.
 Task = tuple[int, int, int]
-
-
-class Outcome(NamedTuple):
-    """The lanes that failed, and the names of the info that had no room."""
-
-    faults: list[tuple[int, Fault]]
-    omitted: set[str]
+# The lanes that failed.
+Faults = list[tuple[int, Fault]]
 
 
 class Instances:
-    """Python envs by id."""
+    """Python envs by id. Their code runs within `context()`, in whichever thread."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint = blueprint
-        self._envs: dict[int, Any] = {}
+    processes = 1
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        reach: Reach | None = None,
+        context: Callable[[], Any] = contextlib.nullcontext,
+    ) -> None:
+        self.blueprint, self._context = blueprint, context
+        self._instances: dict[int, Instance] = {}
+        if reach is not None:
+            self._generators = Generators(reach, blueprint.recipe.shared)
+
+    @functools.cached_property
+    def _generators(self) -> Generators:
+        recipe = self.blueprint.recipe
+        return Generators(reach_of_instances(recipe), recipe.shared)
 
     def run(
         self,
         request: Request,
-        tasks: Sequence[Task],
+        tasks: list[Task],
         actions: Sequence[np.ndarray],
         columns: Sequence[np.ndarray],
-    ) -> Outcome:
+    ) -> Faults:
         """Carry out `tasks`. The rows of `columns` get their timesteps, or else zeros."""
-        for column in columns:
-            column.fill(0)
-        return self.run_into(request, tasks, actions, columns)
+        if in_main_thread():
+            for column in columns:
+                column.fill(0)
+            return self.run_into(request, tasks, actions, columns)
+        # After Ctrl-C a blocked env is left behind, and must then have no hold on XLA's memory.
+        own = [np.zeros(column.shape, column.dtype) for column in columns]
+        faults = self.run_into(request, tasks, actions, own)
+        for column, filled in zip(columns, own, strict=True):
+            column[...] = filled
+        return faults
 
     def run_into(
         self,
         request: Request,
-        tasks: Sequence[Task],
+        tasks: list[Task],
         actions: Sequence[np.ndarray],
         columns: Sequence[np.ndarray],
-    ) -> Outcome:
+    ) -> Faults:
         """`run`, for zeroed columns whose other rows are not ours to touch."""
-        operation, outcome = request.operation, Outcome([], set())
-        layout = self._blueprint.layouts[request.x64]
-        width = len(columns) // operation.timesteps
-        sheet = Sheet(layout, columns[:width], outcome.omitted)
-        action_of = layout.actions_by_lane(actions) if actions else ()
+        action_of = self.blueprint.layouts[request.x64].actions_by_lane(actions) if actions else ()
+        generators, pending = self._generators, list(tasks)
+
+        def run_lanes() -> Faults:
+            generators.draw_in_this_thread()
+            with self._context():
+                return self._run_lanes(request, pending, action_of, columns)
+
+        with generators.borrowed():
+            try:
+                return interruptibly(run_lanes)
+            finally:
+                pending.clear()  # A thread that was left behind goes on to no other lane.
+
+    def _run_lanes(
+        self, request: Request, tasks: list[Task], action_of: Any, columns: Sequence[np.ndarray]
+    ) -> Faults:
+        blueprint, generators, operation = self.blueprint, self._generators, request.operation
+        layout, width = blueprint.layouts[request.x64], len(columns) // operation.timesteps
+        sheet, restarts, faults = Sheet(layout, columns[:width]), None, []
         then_reset = operation is Operation.STEP_THEN_RESET
         always_step = then_reset or operation is Operation.STEP
-        create = operation is Operation.CREATE
-        seeded = create or operation is Operation.RESET
-        restarts, find, write_step = None, self._envs.get, sheet.write_step
+        seeded = operation in (Operation.CREATE, Operation.RESET)
+        find, write_step = self._instances.get, sheet.write_step
+        load, save = generators.load, generators.save
         for lane, id, number in tasks:
             try:
-                if create:
+                if operation is Operation.CREATE:
                     raise_if_interrupted()  # Building a large batch can take a minute.
-                    self._envs[id] = build_instance(self._blueprint, number)
-                if (env := find(id)) is None:
-                    outcome.faults.append((lane, LOST))
-                elif seeded:
-                    sheet.write_reset(lane, env.reset(seed=number, options=clone(request.options)))
+                    self._instances[id] = Instance.build(blueprint.recipe, generators, number)
+                if (instance := find(id)) is None:
+                    faults.append((lane, LOST))
+                    continue
+                if seeded:
+                    if operation is Operation.RESET:
+                        instance.reseed(generators, number)
+                    self._reset(instance, sheet, lane, number, request.options)
                 elif always_step or not number:
-                    done = write_step(lane, env.step(action_of[lane]))
-                    if then_reset and (done or number):
-                        restarts = restarts or Sheet(layout, columns[width:], outcome.omitted)
-                        restarts.write_reset(lane, env.reset())
+                    load(instance.draws)
+                    result = instance.step(action_of[lane])
+                    if instance.space_owner.action_space is not instance.action_space:
+                        instance.require_spaces(blueprint)
+                    if (write_step(lane, result) or number) and then_reset:
+                        restarts = restarts or Sheet(layout, columns[width:])
+                        self._reset(instance, restarts, lane)
                 else:
-                    sheet.write_reset(lane, env.reset())
+                    load(instance.draws)
+                    self._reset(instance, sheet, lane)
+                save(instance.draws)
             except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.
-                outcome.faults.append((lane, Fault.of(error)))
-        return outcome
+                faults.append((lane, Fault.of(error)))
+        return faults
+
+    def _reset(self, instance: Instance, sheet: Sheet, lane: int, *arguments: Any) -> None:
+        result = instance.reset(*arguments)
+        instance.require_spaces(self.blueprint)
+        sheet.write_reset(lane, result)
+
+    def fork(self, id: int, new_id: int) -> Fault | None:
+        """Make `new_id` an independent copy of the instance `id`."""
+        if (instance := self._instances.get(id)) is None:
+            return LOST
+        try:
+            self._instances[new_id] = instance.fork(self._generators)
+        except Exception as error:  # The objects of an env can raise anything when copied.
+            return Fault.of(error)
+        return None
 
     def render(self, id: int) -> np.ndarray:
         """An RGB frame, whichever render mode the env was made with."""
-        if (env := self._envs.get(id)) is None:
+        if (instance := self._instances.get(id)) is None:
             raise LOST.kind(LOST.message)
-        return frame_of(env)
+        with self._generators.borrowed():
+            self._generators.load(instance.draws)
+            return frame_of(instance.env)
 
     def discard(self, ids: Sequence[int]) -> None:
         """Close and forget these instances."""
-        for id in ids:
-            if (env := self._envs.pop(id, None)) is not None:
-                dispose_of(env, self._blueprint.recipe)
+        with self._context():
+            for id in ids:
+                if (instance := self._instances.pop(id, None)) is not None:
+                    instance.dispose()
 
     def close(self) -> None:
-        self.discard(list(self._envs))
-
-
-def build_instance(blueprint: Blueprint, seed: int) -> gym.Env:
-    """A new instance, about to be reset with `seed`."""
-    if not blueprint.uses_global_generators:
-        return _without_checkers(blueprint.recipe.build(seed))
-    generators = GlobalGenerators(seed)
-    with generators:
-        return _WithOwnGlobals(_without_checkers(blueprint.recipe.build(seed)), generators)
-
-
-def dispose_of(env: gym.Env, recipe: Recipe) -> None:
-    """Close an instance, and free its memory now."""
-    if recipe.owns_everything:
-        with contextlib.suppress(Exception):  # No lane is left to take the failure.
-            env.close()
-    # An engine that points back at its env would wait for a full collection, and these are rare.
-    if not hasattr(env.unwrapped, "__del__"):
-        vars(env.unwrapped).clear()
-
-
-def _without_checkers(env: gym.Env) -> gym.Env:
-    """`env` without the checkers of `gym.make`, which cost time and change no result.
-
-    Those inside any other wrapper stay, since it may reach through them.
-    """
-    if type(env) is TimeLimit:
-        env.env = _without_checkers(env.env)
-    elif type(env) is OrderEnforcing or type(env) is PassiveEnvChecker:
-        return _without_checkers(env.env)
-    return env
-
-
-class _WithOwnGlobals(gym.Wrapper):
-    """Keeps an env's draws from `np.random` and `random` apart from those of other lanes."""
-
-    def __init__(self, env: gym.Env, generators: GlobalGenerators) -> None:
-        super().__init__(env)
-        self._generators = generators
-
-    def reset(self, **arguments: Any) -> Any:
-        if (seed := arguments.get("seed")) is not None:
-            self._generators = GlobalGenerators(seed)
-        with self._generators:
-            return self.env.reset(**arguments)
-
-    def step(self, action: Any) -> Any:
-        with self._generators:
-            return self.env.step(action)
+        self.discard(list(self._instances))

@@ -8,8 +8,15 @@ import _thread
 import contextlib
 import ctypes
 import os
+import queue
 import signal
 import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
 
 
 class Interrupted(KeyboardInterrupt):
@@ -67,11 +74,67 @@ def start_watching() -> None:
 
 def raise_if_interrupted() -> None:
     """In another thread, raise for a Ctrl-C that the main thread cannot act on yet."""
-    if _watch is None or in_main_thread() or not _watch.unhandled_interrupt():
+    # A helper leaves that to the thread that waits for it.
+    if _watch is None or in_main_thread() or isinstance(threading.current_thread(), _Helper):
+        return
+    if not _watch.unhandled_interrupt():
         return
     # A handler of the user's own may mean to let the run finish.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         raise KeyboardInterrupt
+
+
+def interruptibly(function: Callable[[], T]) -> T:
+    """`function()`, which Ctrl-C ends even while it is blocked, as on a simulator that has hung.
+
+    Only in the main thread does a signal end a blocked call. Any other hands the call over to a
+    thread that it can leave behind.
+    """
+    # A thread of the user's own is not one that Ctrl-C would interrupt in plain Python.
+    if _watch is None or not isinstance(threading.current_thread(), threading._DummyThread):
+        return function()
+    helper = _idle_helpers.pop() if _idle_helpers else _Helper()
+    helper.jobs.put(function)
+    try:
+        while not helper.finished.acquire(timeout=_POLL_SECONDS):
+            raise_if_interrupted()
+    except KeyboardInterrupt:
+        helper.abandon()
+        raise
+    (result, error), helper.outcome = helper.outcome, (None, None)
+    _idle_helpers.append(helper)
+    if error is not None:
+        raise error
+    return result
+
+
+class _Helper(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="gymjax host env", daemon=True)
+        self.jobs: queue.SimpleQueue[Callable | None] = queue.SimpleQueue()
+        self.outcome: tuple[Any, BaseException | None] = None, None
+        self.finished = threading.Lock()
+        self.finished.acquire()
+        self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(KeyboardInterrupt):
+            while (job := self.jobs.get()) is not None:
+                try:
+                    self.outcome = job(), None
+                except BaseException as error:  # The waiting thread raises it.
+                    self.outcome = None, error
+                del job
+                self.finished.release()
+
+    def abandon(self) -> None:
+        """Interrupt the job as soon as it runs Python code again, and then end."""
+        thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(KeyboardInterrupt)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+        self.jobs.put(None)
+
+
+_idle_helpers: list[_Helper] = []
 
 
 def in_main_thread() -> bool:
@@ -79,6 +142,7 @@ def in_main_thread() -> bool:
 
 
 def _stop_watching() -> None:
+    _idle_helpers.clear()
     previous = signal.set_wakeup_fd(-1)
     if _watch is None or previous != _watch.writer:
         signal.set_wakeup_fd(previous)

@@ -3,14 +3,14 @@
 import heapq
 import os
 import threading
-import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import Any
 
 import numpy as np
 
 from gymjax._host.faults import FORGOTTEN, RECYCLED, STALE, Fault
-from gymjax._host.instances import Blueprint, Instances, Operation, Request, Task
+from gymjax._host.instances import Faults, Instances, Operation, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted, start_watching
 from gymjax._host.workers import Workers
 
@@ -27,16 +27,17 @@ class Pool:
     older handles stale, and tells which instance has been idle longest.
     """
 
-    def __init__(self, blueprint: Blueprint, workers: int, max_instances: int | None) -> None:
-        self._runner = Workers(blueprint, workers) if workers else Instances(blueprint)
+    def __init__(self, runner: Workers | Instances, max_instances: int | None) -> None:
+        self._runner = runner
         self._max_instances = max_instances
         self._largest_batch = 0
         self._versions: dict[int, int] = {}
+        # For each instance: the call that made it, with its request and seed.
+        self._origins: dict[int, tuple[int, Request, int]] = {}
         # Starting anywhere keeps the handles of other pools and processes from being valid here.
         self._next_id, self._calls = (int.from_bytes(os.urandom(4)) for _ in range(2))
         self._faults: dict[int, Fault] = {}
         self._lock = threading.RLock()
-        self.omitted: set[str] = set()
         self._finalizer = weakref.finalize(self, _close, self._runner, self._lock)
         start_watching()
 
@@ -56,16 +57,25 @@ class Pool:
             self._calls += 1
             status[...] = control[:, :3]
             if request.operation is Operation.CREATE:
-                tasks, faults = self._create(control, status)
+                tasks, faults = self._create(request, control, status)
             else:
                 tasks, faults = self._claim(request.operation, control, status)
-            outcome = self._runner.run(request, tasks, actions, columns)
-            for lane, fault in faults + outcome.faults:
+            for lane, fault in faults + self._runner.run(request, tasks, actions, columns):
                 status[lane, 2] = self._remember(fault)
                 for column in columns:
                     column[lane] = 0
-            if not outcome.omitted <= self.omitted:
-                self._warn_of(outcome.omitted - self.omitted)
+
+    def fork(self, handles: np.ndarray) -> np.ndarray | Fault:
+        """Handles to independent copies of the instances behind these rows of (id, version)."""
+        with self._lock:
+            self._calls += 1
+            pairs = handles.tolist()
+            fault = next(filter(None, (self._fault_of(*pair) for pair in pairs)), None)
+            sources = [id for id, _ in pairs]
+            fault = fault or self._make_room(len(pairs), len(pairs), spared=set(sources))
+            copies = [] if fault else self._copy(sources)
+            fault = next((each for each in copies if isinstance(each, Fault)), fault)
+            return fault or np.array([(id, self._calls & _WORD) for id in copies], np.uint32)
 
     def render(self, id: int, version: int) -> np.ndarray | Fault:
         with self._lock:
@@ -79,43 +89,101 @@ class Pool:
         """Drop every instance and stop the workers. A later reset starts afresh."""
         with self._lock:
             self._versions.clear()
+            self._origins.clear()
             self._runner.close()
 
-    def _create(self, control: np.ndarray, status: np.ndarray) -> tuple[list[Task], list]:
+    def _create(
+        self, request: Request, control: np.ndarray, status: np.ndarray
+    ) -> tuple[list[Task], Faults]:
         count = len(control)
-        self._largest_batch = max(self._largest_batch, count)
-        limit = self._max_instances or max(_LEAST_INSTANCES, _BATCHES_KEPT * self._largest_batch)
-        if count > limit:
-            message = f"A batch of {count} envs needs max_instances of at least that, not {limit}."
-            return [], [(lane, Fault(ValueError, message)) for lane in range(count)]
-        excess = len(self._versions) + count - limit
-        idle = heapq.nsmallest(excess, self._versions, key=self._versions.__getitem__)
-        for id in idle:
-            del self._versions[id]
-        self._runner.discard(idle)
-        ids = [(self._next_id + lane) & _WORD for lane in range(count)]
-        self._next_id += count
-        self._versions.update(dict.fromkeys(ids, self._calls))
+        if fault := self._make_room(count, count, spared=set()):
+            return [], [(lane, fault) for lane in range(count)]
+        seeds = control[:, 3].tolist()
+        ids = [self._new_id() for _ in seeds]
+        for id, seed in zip(ids, seeds, strict=True):
+            self._origins[id] = self._calls, request, seed
         status[:, 0], status[:, 1] = ids, self._calls & _WORD
-        return list(zip(range(count), ids, control[:, 3].tolist(), strict=True)), []
+        return list(zip(range(count), ids, seeds, strict=True)), []
 
     def _claim(
         self, operation: Operation, control: np.ndarray, status: np.ndarray
-    ) -> tuple[list[Task], list]:
+    ) -> tuple[list[Task], Faults]:
         """The tasks of the lanes that hold the newest handle, which is then used up."""
         tasks, faults, masked = [], [], operation is Operation.RESET_WHERE
-        versions, now = self._versions, self._calls
+        versions, claimed, sharers = self._versions, {}, []
         for lane, (id, version, failure, number) in enumerate(control.tolist()):
-            if failure or (masked and not number):
+            if failure:
                 continue
-            if id in versions and versions[id] & _WORD == version:
-                versions[id] = now
-                tasks.append((lane, id, number))
+            if id not in versions or versions[id] & _WORD != version:
+                if number or not masked:
+                    faults.append((lane, self._fault_of(id, version)))
+            elif id in claimed:
+                sharers.append((lane, id, number))
             else:
-                faults.append((lane, self._fault_of(id, version)))
+                claimed[id] = self._calls
+                tasks.append((lane, id, number))
+        if sharers:
+            # As when vmap runs many policies from one key.
+            fault = self._make_room(len(sharers), len(control), spared=claimed.keys())
+            copies = [fault] * len(sharers) if fault else self._copy([t[1] for t in sharers])
+            for (lane, _, number), copy in zip(sharers, copies, strict=True):
+                if isinstance(copy, Fault):
+                    faults.append((lane, copy))
+                else:
+                    status[lane, :2] = copy, self._calls & _WORD
+                    tasks.append((lane, copy, number))
+        if masked:
+            tasks = [task for task in tasks if task[2]]
+            claimed = {task[1]: self._calls for task in tasks}
+        versions.update(claimed)
         lanes = slice(None) if len(tasks) == len(control) else [task[0] for task in tasks]
         status[lanes, 1] = self._calls & _WORD
         return tasks, faults
+
+    def _copy(self, sources: list[int]) -> list[Any]:
+        """For each instance, the id of a new one with the same future, or else a fault."""
+        copies: list[Any] = []
+        rebuilds: dict[int, tuple[Request, list[Task]]] = {}
+        for index, source in enumerate(sources):
+            call, request, seed = self._origins.get(source, (None, None, 0))
+            # One that has only been reset can be made again, even if it has no copy.
+            if request is not None and call == self._versions[source]:
+                copies.append(id := self._new_id())
+                rebuilds.setdefault(call, (request, []))[1].append((index, id, seed))
+            else:
+                id = self._new_id(beside=source)
+                copies.append(self._runner.fork(source, id) or id)
+        for request, tasks in rebuilds.values():
+            fields = self._runner.blueprint.layouts[request.x64].columns()
+            unused = [np.empty((len(sources), *field.shape), field.dtype) for field in fields]
+            for index, fault in self._runner.run(request, tasks, (), unused):
+                copies[index] = fault
+        return copies
+
+    def _make_room(self, count: int, batch: int, spared: Container[int]) -> Fault | None:
+        """Close idle instances, so that there can be `count` more for a batch of `batch`."""
+        self._largest_batch = max(self._largest_batch, batch)
+        limit = self._max_instances or max(_LEAST_INSTANCES, _BATCHES_KEPT * self._largest_batch)
+        excess = len(self._versions) + count - limit
+        others = [id for id in self._versions if id not in spared] if excess > 0 else []
+        if excess > len(others):
+            needed = limit + excess - len(others)
+            message = f"A batch of {needed} envs needs max_instances of at least that, not {limit}."
+            return Fault(ValueError, message)
+        idle = heapq.nsmallest(excess, others, key=self._versions.__getitem__)
+        for id in idle:
+            del self._versions[id]
+            self._origins.pop(id, None)
+        self._runner.discard(idle)
+        return None
+
+    def _new_id(self, beside: int | None = None) -> int:
+        """The id of a new instance, which lives in the same process as the one it is `beside`."""
+        while True:
+            id, self._next_id = self._next_id & _WORD, self._next_id + 1
+            if beside is None or (id - beside) % self._runner.processes == 0:
+                self._versions[id] = self._calls
+                return id
 
     def _fault_of(self, id: int, version: int) -> Fault | None:
         if (newest := self._versions.get(id)) is None:
@@ -129,17 +197,6 @@ class Pool:
             # The earliest failures, which tend to be the cause of the rest, are kept.
             del self._faults[list(self._faults)[_FAULTS_KEPT // 2]]
         return code
-
-    def _warn_of(self, names: set[str]) -> None:
-        if len(self.omitted) > _FAULTS_KEPT:  # An env may make up a new key at every step.
-            return
-        self.omitted |= names
-        warnings.warn(
-            f"{', '.join(sorted(names))} is left out of a timestep: the trial episode that fixed "
-            "the structure of info did not have it with this shape and type. To receive it, "
-            "return an example of it from the env's reset too.",
-            stacklevel=1,
-        )
 
 
 def _close(runner: Workers | Instances, lock: threading.RLock) -> None:

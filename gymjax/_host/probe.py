@@ -1,6 +1,9 @@
 """Finding an env's layout by playing a spare instance: spaces say nothing of rewards and info."""
 
 import contextlib
+import itertools
+import linecache
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,31 +12,52 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.clone import clone
-from gymjax._core.quiet import quietly
-from gymjax._host.fields import Field, as_numbers, fits, pick, squeezed
-from gymjax._host.generators import GlobalGenerators
-from gymjax._host.instances import dispose_of
+from gymjax._host.fields import Field, pick
+from gymjax._host.hints import info_hints
+from gymjax._host.info_room import InfoSurvey
+from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.layout import Layout, unpack_reset, unpack_step
+from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
+from gymjax._host.sightings import Sightings
+from gymjax._host.spaces import SPACES
+from gymjax._host.trial import Trial, without_consequences
 
 # The run stops at the first end of an episode after the least steps, since some info comes then.
 _LEAST_STEPS = 32
 _MOST_STEPS = 2000
 _MOST_EXCEPTIONS = 8
+# Before an env counts as broken: it may raise for most actions, and have a few that it allows.
+_MOST_FAILED_STARTS = 200
+# Keys give seeds of 32 bits, which an env may report in its info.
+_LARGE_SEED = 3_000_000_000
 _TEXT_BYTES = 256
 
 
 def probe(
-    recipe: Recipe, observation_space: spaces.Space, action_space: spaces.Space
-) -> tuple[Layout, bool]:
-    """The layout of an env, and whether it draws from `np.random` or `random`."""
-    actions = tuple(_action_fields(action_space))
-    survey, generators = _Survey(observation_space), GlobalGenerators(0)
-    with quietly(), np.errstate(), generators:
-        env = recipe.build(0)
-        _play(env, clone(action_space), survey)
-        dispose_of(env, recipe)
-    return survey.layout(action_space, actions), generators != GlobalGenerators(0)
+    env: gym.Env, recipe: Recipe, reach: Reach, info_examples: Mapping, is_asked_for: bool
+) -> Blueprint:
+    """How to run `env`. If its `reset` or `step` never returns, this raises what they raise.
+
+    If the host `is_asked_for`, the env may reject every random action.
+    """
+    survey, errors, hints = _Survey(), [], None
+    with without_consequences(reach, recipe.shared) as trial:
+        try:
+            instance = Instance.build(recipe, trial.generators, 0)
+        except Exception as error:
+            if not trial.may_have_caused(error):
+                raise
+        else:
+            errors = _play(instance, survey)
+            hints = info_hints(Reach(instance.env))
+            instance.dispose()
+    rejects_actions = is_asked_for and survey.spaces and all(map(_is_about_the_action, errors))
+    if errors and not survey.steps and not rejects_actions:
+        _require_excuse(errors, "step" if survey.spaces else "reset", trial)
+    survey.use_spaces_of(env)
+    layout = survey.layout(info_hints(reach) if hints is None else hints, info_examples)
+    return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces)
 
 
 def array_parts(space: spaces.Space, root: str, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
@@ -62,89 +86,104 @@ def _no_fixed_shape(root: str, path: tuple, space: spaces.Space) -> TypeError:
     )
 
 
-def _play(env: gym.Env, action_space: spaces.Space, survey: "_Survey") -> None:
-    action_space.seed(0)
-    steps = exceptions = episodes = 0
-    while steps < _LEAST_STEPS and exceptions < _MOST_EXCEPTIONS:
-        episodes += 1
+def _play(instance: Instance, survey: "_Survey") -> list[BaseException]:
+    """Returns what the env raised, which is reported if it happens in the user's own run too."""
+    errors, actions = [], None
+    for seed in itertools.count(1):
         try:
-            survey.add(*unpack_reset(env.reset(seed=episodes)))
-            done = False
-            while not done and steps < _MOST_STEPS:
-                obs, reward, *flags, info = unpack_step(env.step(action_space.sample()))
-                survey.add(obs, info)
-                survey.reward.add(reward)
-                steps, done = steps + 1, any(flags)
-        except (Exception, SystemExit):  # It is reported if it happens in the user's own run.
-            exceptions += 1
+            result = unpack_reset(instance.reset(seed))
+        except (Exception, SystemExit) as error:
+            errors.append(error)
+        else:
+            if actions is None:
+                survey.use_spaces_of(instance.env)
+                actions = clone(survey.spaces[1])
+                actions.seed(0)
+            try:
+                survey.add(*result)
+                _play_episode(instance, actions, survey)
+            except (Exception, SystemExit) as error:
+                errors.append(error)
+        starts = survey.spaces and not survey.steps
+        most = _MOST_FAILED_STARTS if starts else _MOST_EXCEPTIONS
+        if survey.steps >= _LEAST_STEPS or len(errors) >= most:
+            break
+    with contextlib.suppress(Exception, SystemExit):
+        survey.info.add(unpack_reset(instance.reset(_LARGE_SEED))[1])
+    return errors
 
 
-class _Sightings:
-    """What the values at one place have in common."""
+def _play_episode(instance: Instance, actions: spaces.Space, survey: "_Survey") -> None:
+    done = False
+    while not done and survey.steps < _MOST_STEPS:
+        obs, reward, *flags, info = unpack_step(instance.step(actions.sample()))
+        survey.add(obs, info)
+        survey.reward.add(reward)
+        survey.steps, done = survey.steps + 1, any(flags)
 
-    def __init__(self, dtype: Any = None) -> None:
-        self.dtype = dtype
-        self.shapes: set[tuple[int, ...]] = set()
-        self.longest_text: int | None = None
-        self._declared = dtype is not None
 
-    def add(self, value: Any) -> None:
-        if isinstance(value, str):
-            self.longest_text = max(self.longest_text or 0, len(value.encode()))
-        elif (array := as_numbers(value)) is not None:
-            self.shapes.add(array.shape)
-            if self.dtype is None:
-                self.dtype = array.dtype
-            elif not (self._declared and fits(array, self.dtype)):
-                self.dtype = np.result_type(self.dtype, array.dtype)
+def _is_about_the_action(error: BaseException) -> bool:
+    """Whether `error` comes from a test of the action, as in `assert action.sum() == 1`."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    lines = [
+        linecache.getline(place.filename, (place.lineno or 0) - back).strip() for back in (0, 1)
+    ]
+    test = lines[1] if lines[0].startswith("raise") else lines[0]
+    return test.startswith(("assert", "if", "elif", "else")) and "action" in f"{test} {error}"
 
-    def shape(self, declared: tuple[int, ...] | None = None) -> tuple[int, ...] | None:
-        """The one shape of the values, where axes of length 1 may come and go."""
-        if declared in self.shapes or len(set(map(squeezed, self.shapes))) != 1:
-            return declared
-        return min(self.shapes, key=lambda shape: (len(shape), shape))
+
+def _require_excuse(errors: list[BaseException], method: str, trial: Trial) -> None:
+    """Raise, unless the env failed for want of something that the user's own run can give it."""
+    error = errors[0]
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    if any(map(trial.may_have_caused, errors)) or "options" in f"{place.line} {error}":
+        return
+    if not isinstance(error, Exception):
+        error = RuntimeError(f"The env exits the program: {error}")
+    error.add_note(
+        f"\ngymjax.wrap tried this env in plain Python, and its {method} raised every time, so it "
+        "cannot run on the host either."
+        + ' If it only rejects random actions, pass backend="host".'
+        * _is_about_the_action(error)
+    )
+    raise error
 
 
 class _Survey:
-    """The observations, rewards and infos of a run."""
+    """The spaces, observations, rewards and infos of a run."""
 
-    def __init__(self, observation_space: spaces.Space) -> None:
-        self.reward = _Sightings(np.dtype(float))
-        self._parts = dict(array_parts(observation_space, "obs"))
+    def __init__(self) -> None:
+        self.spaces: tuple = ()
+        self.steps = 0
+        self.reward = Sightings(np.dtype(float))
+        self.info = InfoSurvey()
+
+    def use_spaces_of(self, env: gym.Env) -> None:
+        """The first call counts. It comes after a reset, which may replace a placeholder."""
+        if self.spaces:
+            return
+        self.spaces = tuple(clone(getattr(env, name, None)) for name in SPACES)
+        for name, space in zip(SPACES, self.spaces, strict=True):
+            if not hasattr(space, "sample"):
+                raise TypeError(f"Expected the env's {name} to be a space, got {space!r}.")
+        self._actions = tuple(_action_fields(self.spaces[1]))
+        self._parts = dict(array_parts(self.spaces[0], "obs"))
         self._obs = {
-            path: _Sightings(None if part.shape is None else part.dtype)
+            path: Sightings(None if part.shape is None else part.dtype)
             for path, part in self._parts.items()
         }
-        self._info: dict[tuple, _Sightings] = {}
 
     def add(self, obs: Any, info: Any) -> None:
         for path, sightings in self._obs.items():
             with contextlib.suppress(LookupError, TypeError):
                 sightings.add(pick(obs, path))
-        self._add_info(info, ())
+        self.info.add(info or {})
 
-    def layout(self, action_space: spaces.Space, actions: tuple[Field, ...]) -> Layout:
+    def layout(self, hints: dict[Any, list], info_examples: Mapping) -> Layout:
         obs = tuple(map(self._obs_field, self._obs))
         reward = Field("reward", (), self.reward.shape() or (), float)
-        info = [
-            Field("info", path, shape, sightings.dtype)
-            for path, sightings in self._info.items()
-            if (shape := sightings.shape()) is not None and all(isinstance(k, str) for k in path)
-        ]
-        nests = {field.path[:end] for field in info for end in range(1, len(field.path))}
-        info = tuple(field for field in info if field.path not in nests)
-        kept = nests | {field.path for field in info}
-        keys = tuple(path for path in self._info if path in kept)
-        dropped = tuple(p for p in self._info if p not in kept and (len(p) == 1 or p[:-1] in kept))
-        return Layout(action_space, actions, obs, reward, info, keys, dropped)
-
-    def _add_info(self, info: Mapping, path: tuple) -> None:
-        for key, value in info.items():
-            sightings = self._info.setdefault((*path, key), _Sightings())
-            if isinstance(value, Mapping):
-                self._add_info(value, (*path, key))
-            else:
-                sightings.add(value)
+        room = self.info.room(hints, info_examples)
+        return Layout(self.spaces[1], self._actions, obs, reward, *room)
 
     def _obs_field(self, path: tuple) -> Field:
         space, seen = self._parts[path], self._obs[path]

@@ -1,5 +1,9 @@
 """Ways to build any number of instances of the user's env."""
 
+import dataclasses
+import functools
+import io
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +11,11 @@ import attrs
 import gymnasium as gym
 
 from gymjax._core.clone import Cloner, set_state
-from gymjax._host.generators import is_unseeded, seed_all
+from gymjax._host.entropy import Entropy, is_unseeded
+from gymjax._host.reach import package_of
+
+# Locks, logs, fonts and clocks hold nothing of an env's dynamics.
+_SHAREABLE_PACKAGES = frozenset({"_thread", "_io", "tempfile", "pygame"})
 
 
 @attrs.frozen(eq=False)
@@ -16,8 +24,9 @@ class FactoryRecipe:
 
     factory: Callable[[], gym.Env]
     owns_everything = True
+    shared = ()
 
-    def build(self, seed: int) -> gym.Env:
+    def build(self, entropy: Entropy) -> gym.Env:
         return self.factory()
 
     def describe(self) -> str:
@@ -46,37 +55,50 @@ class EnginePart:
     name: str
 
 
-@attrs.frozen(eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class CopyRecipe:
     """Each instance is a copy of `template`, in which a new env takes the place of `shell`.
 
     Unless `owns_everything`, the instances share a file or the like with the user's object, and
-    so must not be closed.
+    so must not be closed. `shared` are the generators that it holds and that its code also finds in
+    a global or a class attribute, which are not copied.
     """
 
     template: Any
     shell: Shell | None
     owns_everything: bool
+    shared: tuple = ()
+    factory = None
 
-    def build(self, seed: int) -> gym.Env:
+    def build(self, entropy: Entropy) -> gym.Env:
         core = self.shell.construct().unwrapped if self.shell else None
-        unseeded = []
 
         def replace(value: Any) -> Any:
             if isinstance(value, EnginePart):
                 return getattr(core, value.name)
-            if is_unseeded(value):
-                unseeded.append(value)
             return copy_surface(value)
 
-        cloner = Cloner(self.template, replace)
+        cloner = Cloner(self.template, replace, self.shared)
         if self.shell:
             set_state(cloner.record(self.shell, core), cloner.copy(self.shell.changed))
             for name, setting, value in self.shell.settings:
                 setattr(getattr(core, name), setting, value)
         env = cloner.copy(self.template)
-        seed_all([cloner.copy(value) for value in unseeded], seed)
+        # Copies of one env would otherwise all draw the same numbers.
+        for value in self._unseeded:
+            if cloner.has_reached(value):
+                entropy.reseed(cloner.copy(value))
         return env
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def _unseeded(self) -> list[Any]:
+        met: list[Any] = []
+        changed = self.shell and self.shell.changed
+        Cloner(self.template, met.append, self.shared).copy((self.template, changed))
+        return [value for value in met if is_unseeded(value)]
 
     def describe(self) -> str:
         if not self.shell:
@@ -88,6 +110,21 @@ class CopyRecipe:
 
 
 Recipe = FactoryRecipe | CopyRecipe
+
+
+def engine_objects(cloner: Cloner) -> list[Any]:
+    """What `cloner` had to share, although an env's dynamics may depend on it."""
+    return cloner.detached + [
+        value
+        for value in cloner.uncopied
+        if package_of(type(value)) not in _SHAREABLE_PACKAGES or _is_being_read(value)
+    ]
+
+
+def _is_being_read(value: Any) -> bool:
+    """Instances that shared such a file would each get some of its lines."""
+    is_file = isinstance(value, io.IOBase) and not value.closed and value is not sys.stdin
+    return is_file and value.readable() and not value.writable()
 
 
 def copy_surface(value: Any) -> Any:

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.info import mask_name
+from gymjax._core.keys import pytree_dict
 from gymjax._core.timestep import TimeStep
 from gymjax._host.layout import Layout
 
@@ -15,14 +18,9 @@ def assemble(layout: Layout, observation_space: spaces.Space, columns: Sequence[
     reward, terminated, truncated, masks, obs, info = layout.split(columns)
     parts = {field.path: part for field, part in zip(layout.obs, obs, strict=True)}
     arrays = {field.path: array for field, array in zip(layout.info, info, strict=True)}
-    nests: dict[tuple, dict] = {(): {}}
-    for index, path in enumerate(layout.info_keys):
-        nest, key = nests[path[:-1]], path[-1]
-        nest[key] = arrays[path] if path in arrays else nests.setdefault(path, {})
-        # A mask that the env supplies itself takes the place of ours, and needs none of its own.
-        if not (key.startswith("_") and (*path[:-1], key[1:]) in layout.info_keys):
-            nest.setdefault(f"_{key}", masks[index])
-    return TimeStep(_nest(observation_space, parts), reward, terminated, truncated, nests[()])
+    present = {path: masks[index] for index, path in enumerate(layout.info_keys)}
+    info = _info_at((), arrays, present)
+    return TimeStep(_nest(observation_space, parts), reward, terminated, truncated, info)
 
 
 def with_text_as_bytes(space: spaces.Space, layout: Layout, path: tuple = ()) -> spaces.Space:
@@ -37,9 +35,29 @@ def with_text_as_bytes(space: spaces.Space, layout: Layout, path: tuple = ()) ->
     return spaces.Box(0, 255, texts[0].shape, np.uint8)
 
 
+def _info_at(holder: tuple, arrays: dict[tuple, Any], present: dict[tuple, Any]) -> dict:
+    paths = {path[-1]: path for path in present if path[:-1] == holder}
+    entries = {
+        key: arrays[path] if path in arrays else _info_at(path, arrays, present)
+        for key, path in paths.items()
+    }
+    own_masks = {mask_name(key) for key in paths if _is_flag(entries.get(mask_name(key)))}
+    for key, path in paths.items():
+        if (mask := mask_name(key)) in own_masks:
+            # A mask that the env supplies itself takes the place of ours, and needs none.
+            entries[mask] = jnp.where(present[paths[mask]], entries[mask], present[path])
+        elif key not in own_masks:
+            entries.setdefault(mask, present[path])
+    return pytree_dict(entries)
+
+
+def _is_flag(entry: Any) -> bool:
+    return getattr(entry, "dtype", None) == np.bool_ and entry.shape == ()
+
+
 def _nest(space: spaces.Space, parts: Mapping[tuple, Any], path: tuple = ()) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _nest(part, parts, (*path, key)) for key, part in space.items()}
+        return pytree_dict({key: _nest(part, parts, (*path, key)) for key, part in space.items()})
     if isinstance(space, spaces.Tuple):
         return tuple(_nest(part, parts, (*path, index)) for index, part in enumerate(space))
     return parts[path]

@@ -12,7 +12,8 @@ import numpy as np
 from gymjax._core.pickling import loads
 from gymjax._host.channel import Channel
 from gymjax._host.faults import Fault
-from gymjax._host.instances import Blueprint, Instances, Operation, Outcome, Request
+from gymjax._host.instance import Blueprint
+from gymjax._host.instances import Faults, Instances, Operation, Request
 from gymjax._host.shared import SharedColumns
 
 # Long enough for the slowest worker to finish and for a small policy to run.
@@ -74,13 +75,16 @@ class _Server:
             result = _sendable(Fault.of(error))
         return cloudpickle.dumps(result) if result is not None else b""
 
-    def run(self, name: str, x64: bool, options: Any, lanes: int, tasks: list) -> Outcome | None:
+    def run(self, name: str, x64: bool, options: Any, lanes: int, tasks: list) -> Faults | None:
         request = Request(Operation[name], x64, options)
         instances, exchange = self._parts
         columns = exchange.columns(request.operation, request.x64, lanes)
-        faults, omitted = instances.run_into(request, tasks, *columns)
-        faults = [(lane, _sendable(fault)) for lane, fault in faults]
-        return Outcome(faults, omitted) if faults or omitted else None
+        faults = instances.run_into(request, tasks, *columns)
+        return [(lane, _sendable(fault)) for lane, fault in faults] or None
+
+    def fork(self, id: int, new_id: int) -> Fault | None:
+        fault = self._parts[0].fork(id, new_id)
+        return fault and _sendable(fault)
 
     def render(self, id: int) -> np.ndarray:
         return self._parts[0].render(id)

@@ -16,7 +16,8 @@ import numpy as np
 from gymjax._core.pickling import dumps, loads
 from gymjax._host.channel import Channel
 from gymjax._host.faults import Fault
-from gymjax._host.instances import Blueprint, Outcome, Request, Task
+from gymjax._host.instance import Blueprint
+from gymjax._host.instances import Faults, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted
 from gymjax._host.shared import create_nameless_file
 from gymjax._host.worker_main import Exchange
@@ -55,7 +56,7 @@ class Workers:
                 f"workers needs to send the env to other processes, but it does not pickle: "
                 f"{error}. Pass a function that makes it: gymjax.wrap(lambda: make_env(...))."
             ) from error
-        self._blueprint, self._count = blueprint, count
+        self.blueprint, self.processes = blueprint, count
         self._workers: dict[int, _Worker] = {}
         self._memory: tuple[int, Exchange] | None = None
 
@@ -65,8 +66,8 @@ class Workers:
         tasks: Sequence[Task],
         actions: Sequence[np.ndarray],
         columns: Sequence[np.ndarray],
-    ) -> Outcome:
-        outcome, lanes = Outcome([], set()), len(columns[0])
+    ) -> Faults:
+        faults, lanes = [], len(columns[0])
         inputs, outputs = self._shared()[1].columns(request.operation, request.x64, lanes)
         for shared, action in zip(inputs, actions, strict=False):
             shared[...] = action
@@ -74,27 +75,31 @@ class Workers:
             shared.fill(0)
         slices: dict[int, list[Task]] = {}
         for task in tasks:
-            slices.setdefault(task[1] % self._count, []).append(task)
+            slices.setdefault(task[1] % self.processes, []).append(task)
         # Builtin types pickle several times faster than classes.
         common = request.operation.name, request.x64, request.options, lanes
         messages = {index: ("run", (*common, own)) for index, own in slices.items()}
         for index, answer in self._ask(messages, plain=request.options is None).items():
             if isinstance(answer, Fault):
-                outcome.faults.extend((task[0], answer) for task in slices[index])
+                faults.extend((task[0], answer) for task in slices[index])
             elif answer is not None:
-                outcome.faults.extend(answer.faults)
-                outcome.omitted.update(answer.omitted)
+                faults.extend(answer)
         for column, shared in zip(columns, outputs, strict=True):
             column[...] = shared
-        return outcome
+        return faults
+
+    def fork(self, id: int, new_id: int) -> Fault | None:
+        """The two ids must belong to one process."""
+        index = id % self.processes
+        return self._ask({index: ("fork", (id, new_id))}, plain=True)[index]
 
     def render(self, id: int) -> np.ndarray | Fault:
-        index = id % self._count
+        index = id % self.processes
         return self._ask({index: ("render", (id,))}, plain=True)[index]
 
     def discard(self, ids: Sequence[int]) -> None:
         for id in ids:
-            if worker := self._workers.get(id % self._count):
+            if worker := self._workers.get(id % self.processes):
                 worker.discarded.append(id)
 
     def close(self) -> None:
@@ -107,7 +112,7 @@ class Workers:
     def _shared(self) -> tuple[int, Exchange]:
         if self._memory is None:
             descriptor = create_nameless_file()
-            self._memory = descriptor, Exchange(self._blueprint, descriptor)
+            self._memory = descriptor, Exchange(self.blueprint, descriptor)
         return self._memory
 
     def _ask(self, messages: dict[int, tuple], plain: bool) -> dict[int, Any]:

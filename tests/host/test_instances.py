@@ -113,13 +113,6 @@ def test_an_old_state_fails_and_leaves_the_newest_alone(host):
     assert env.step(new, 1)[1].obs[1] == 2
 
 
-def test_one_state_cannot_be_shared_by_lanes(host):
-    env = host(Walk())
-    states, _ = jax.vmap(env.step, (None, 0))(env.reset(KEY)[0], np.arange(2))
-    with pytest.raises(RuntimeError, match=r"(?s)cannot be rewound or branched.*lane 1"):
-        env.raise_if_failed(states)
-
-
 def test_the_state_of_another_env_fails(host):
     env, other = host(Walk()), host(Walk())
     env.reset(KEY)

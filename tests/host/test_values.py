@@ -85,15 +85,6 @@ def test_numeric_info_comes_through_with_masks(host):
     assert all(f"dropped: info[{key!r}]" in env.explain() for key in ("word", "trail"))
 
 
-@pytest.mark.parametrize("info", [{"n": 0.5}, {"n": 2**40}, {"n": [1, 2]}, {"rare": 1}])
-def test_info_that_has_no_room_is_masked_out_with_a_warning(host, info):
-    env = host(Scripted("info", info))
-    with pytest.warns(UserWarning, match=f"{next(iter(info))}.* is left out"):
-        state, timestep = env.step(env.reset(KEY)[0], 7)
-    assert not timestep.info["_n"] and timestep.reward == 1
-    env.step(state, 7)  # It warns only once.
-
-
 @pytest.mark.parametrize(
     ("place", "surprise", "error", "message"),
     [

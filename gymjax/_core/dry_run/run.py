@@ -18,8 +18,14 @@ class DryRun:
 
     @property
     def intervened(self) -> bool:
-        """Whether the code has tried to write, so that it may fail where a real run would not."""
+        """Whether the code has tried to write."""
         return self._scratch.intervened
+
+    def may_have_caused(self, error: BaseException) -> bool:
+        """Whether the code might not have raised `error` in a real run."""
+        # A library in C does not find a file that the run has written.
+        is_about_files = isinstance(error, OSError) or "file" in str(error).lower()
+        return self._scratch.prevented or (self.intervened and is_about_files)
 
     @contextlib.contextmanager
     def joined(self) -> Iterator[None]:

@@ -24,7 +24,8 @@ class Scratch:
 
     def __init__(self) -> None:
         self.root = os.path.realpath(tempfile.mkdtemp(prefix="gymjax-"))
-        self.intervened = False
+        # Whether a write was diverted or worse, and whether one may have failed.
+        self.intervened = self.prevented = False
         self.descriptors: set[int] = set()
         self._changed: set[str] = set()
         self._own = {self.root}

@@ -142,7 +142,7 @@ def _start_thread(scratch: Scratch, real: Any, thread: threading.Thread) -> None
 
 
 def _start_process(scratch: Scratch, real: Any, process: Any, *args: Any, **kwargs: Any) -> None:
-    scratch.intervened = True
+    scratch.intervened = scratch.prevented = True
     for name in ("stdout", "stderr"):
         stream: Any = kwargs.get(name)
         with for_real(False):
@@ -165,7 +165,7 @@ def _require_whole_paths(scratch: Scratch, arguments: dict[str, Any]) -> None:
 
 
 def _refusal(scratch: Scratch) -> PermissionError:
-    scratch.intervened = True
+    scratch.intervened = scratch.prevented = True
     return PermissionError("gymjax is trying this env out, and lets it change no file meanwhile.")
 
 

@@ -1,0 +1,152 @@
+"""Whether an engine that has no copy is still as its env's constructor made it."""
+
+import contextlib
+import inspect
+import sys
+import types
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from gymjax._core.clone import Cloner
+from gymjax._core.value_key import value_key
+from gymjax._host.fields import as_numbers
+from gymjax._host.reach import package_of
+from gymjax._host.recipe import engine_objects
+
+# These lead to code outside Python, which may have been told anything.
+_GATEWAYS = frozenset({"ctypes", "_ctypes", "subprocess", "socket", "multiprocessing", "builtins"})
+_WITHOUT_SETTINGS = (sys.stdlib_module_names - _GATEWAYS) | {"gymnasium", "mujoco", "glfw"}
+_ALE_SETTINGS = {
+    "getFloat": ("repeat_action_probability",),
+    "getBool": ("color_averaging", "truncate_on_loss_of_life", "restricted_action_set"),
+    "getInt": (
+        *("frame_skip", "max_num_frames", "max_num_frames_per_episode", "system_reset_steps"),
+        *("reward_min", "reward_max", "paddle_min", "paddle_max"),
+    ),
+}
+
+
+class NotCopyable(Exception):
+    """Its text says why."""
+
+
+def engines_in(value: Any, owner: Any) -> list[Any]:
+    return engine_objects(survey(value, owner))
+
+
+def survey(value: Any, owner: Any) -> Cloner:
+    """A cloner that has been over `value`, without following references back to `owner`."""
+    cloner = Cloner(owner, shared=[owner])
+    cloner.copy(value)
+    return cloner
+
+
+def changed_settings(name: str, part: Any, fresh_part: Any) -> Iterator[tuple[str, str, Any]]:
+    """The numeric properties, such as a world's gravity, that were set on an engine object."""
+    if type(part) is not type(fresh_part):
+        raise NotCopyable(f"its attribute {name!r} was replaced and cannot be copied")
+    for setting, member in inspect.getmembers_static(type(part)):
+        if isinstance(member, property) and member.fset and not setting.startswith("this"):
+            value = _setting_of(part, setting)
+            if value is not None and value != _setting_of(fresh_part, setting):
+                yield name, setting, value
+
+
+def require_as_constructed(
+    name: str, core: gym.Env, fresh: gym.Env, construct: Callable[[], gym.Env]
+) -> None:
+    """What calls to the methods of the engine `name` have changed would be lost in a new one."""
+    ours, theirs = (engines_in(vars(env)[name], env) for env in (core, fresh))
+    for index, (part, fresh_part) in enumerate(zip(ours, theirs, strict=False)):
+        packages = set(map(package_of, type(part).__mro__))
+        if "Box2D" in packages:
+            is_same = not hasattr(part, "bodies") or _same_world(part, core, fresh_part, fresh)
+        elif "ale_py" in packages:
+            is_same = _ale_settings(part) == _ale_settings(fresh_part)
+        elif package_of(type(part)) in _WITHOUT_SETTINGS or inspect.isgenerator(part):
+            is_same = True
+        else:
+            with contextlib.closing(construct().unwrapped) as other:
+                # What differs between two new engines, such as a handle, is not a setting.
+                parts = (
+                    (part, core),
+                    (fresh_part, fresh),
+                    (engines_in(vars(other)[name], other)[index], other),
+                )
+                given, first, second = (dict(_attributes(name, *each)) for each in parts)
+            is_same = all(
+                given.get(k) == first.get(k) or first.get(k) != second.get(k) for k in given | first
+            )
+        if not is_same:
+            raise NotCopyable(f"its attribute {name!r} has been changed and cannot be copied")
+
+
+def _attributes(name: str, part: Any, env: Any, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
+    """Comparable values for all of an engine that is written in Python."""
+    kind = type(part)
+    if package_of(kind) in _WITHOUT_SETTINGS or len(path) > 8:
+        return
+    if package_of(kind) in _GATEWAYS or any(map(_is_written_in_c, kind.__mro__[:-1])):
+        raise NotCopyable(
+            f"its attribute {name!r} cannot be copied, nor can gymjax see what was set on its "
+            + kind.__name__
+        )
+    state: Any = object.__getstate__(part)
+    for attributes in state if isinstance(state, tuple) else (state,):
+        for key, value in (attributes or {}).items():
+            cloner = Cloner(env, shared=[env, part])
+            cloner.copy(value)
+            for index, inner in enumerate(engine_objects(cloner)):
+                yield from _attributes(name, inner, env, (*path, key, index))
+            if not cloner.uncopied:
+                yield (*path, key), value_key(value, owner=env)
+
+
+def _same_world(world: Any, core: Any, fresh_world: Any, fresh: Any) -> bool:
+    """A reset replaces the bodies that the env holds, but not others, nor its constructor's."""
+    made = Counter(map(_fixtures_of, fresh_world.bodies))
+    if not made <= Counter(map(_fixtures_of, world.bodies)):
+        return False
+    if not (strays := _strays(world, core)) or strays == _strays(fresh_world, fresh):
+        return (
+            world.bodyCount != fresh_world.bodyCount or world.jointCount == fresh_world.jointCount
+        )
+    return False
+
+
+def _strays(world: Any, env: Any) -> int:
+    """How many bodies of `world` are not behind an attribute of `env`."""
+    held = [part for part in engines_in(vars(env), env) if hasattr(part, "fixtures")]
+    return sum(not any(body == each for each in held) for body in world.bodies)
+
+
+def _fixtures_of(body: Any) -> tuple:
+    return tuple(
+        (f.density, f.friction, f.restitution, f.sensor, f.shape.radius, f.filterData.maskBits)
+        for f in body.fixtures
+    )
+
+
+def _ale_settings(ale: Any) -> list[Any]:
+    settings = []
+    for getter, keys in _ALE_SETTINGS.items():
+        for key in keys:
+            with contextlib.suppress(AttributeError, RuntimeError):  # Versions differ in these.
+                settings.append(getattr(ale, getter)(key))
+    return settings
+
+
+def _setting_of(part: Any, setting: str) -> Any:
+    try:
+        value = getattr(part, setting)
+        array = as_numbers(list(value) if hasattr(value, "__len__") else value)
+    except Exception:  # A property that cannot be read is not one that we can carry over.
+        return None
+    return None if array is None else array.tolist()
+
+
+def _is_written_in_c(kind: type) -> bool:
+    return isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)

@@ -1,0 +1,111 @@
+"""One live Python env."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from gymjax._core.clone import Cloner, clone
+from gymjax._host.entropy import is_from_entropy
+from gymjax._host.generators import Draws, Generators
+from gymjax._host.layout import Layout
+from gymjax._host.reach import held_by
+from gymjax._host.recipe import Recipe, copy_surface, engine_objects
+from gymjax._host.spaces import SPACES, changed_space, owner_of, space_key
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Blueprint:
+    """All that a process needs to run an env.
+
+    `layouts` is indexed by JAX's x64 mode. `spaces` are those of `SPACES`, as a reset leaves them.
+    """
+
+    recipe: Recipe
+    layouts: tuple[Layout, Layout]
+    spaces: tuple = ()
+
+    @functools.cached_property
+    def space_keys(self) -> list[tuple[str, Hashable, Any]]:
+        return [(n, space_key(s), s) for n, s in zip(SPACES, self.spaces, strict=False)]
+
+
+class Instance:
+    """An env and its draws. The caller puts those in force, except for `start`, and saves them."""
+
+    def __init__(self, env: gym.Env, draws: Draws, closable: bool) -> None:
+        self.env, self.draws, self._closable = env, draws, closable
+        inner = _without_checkers(env)
+        self.step, self._reset = inner.step, inner.reset
+        if inner is not env:  # Any wrapper overrides the defaults in the signature of `reset`.
+            self._reset = functools.partial(inner.reset, seed=None, options=None)
+        # The action space is as it should be for as long as this layer has this object.
+        self.space_owner, self.action_space = inner, None
+
+    @staticmethod
+    def build(recipe: Recipe, generators: Generators, seed: int) -> "Instance":
+        """A new instance, whose draws are in force, about to be reset with `seed`."""
+        draws = generators.seed(seed)
+        return Instance(recipe.build(draws.entropy), draws, recipe.owns_everything)
+
+    def reseed(self, generators: Generators, seed: int) -> None:
+        """Put in force the draws with which a used instance is about to be reset with `seed`."""
+        has_unseeded = self.draws.entropy.count
+        self.draws = generators.seed(seed)
+        shared = set(map(id, generators.shared))
+        for value in held_by(self.env) if has_unseeded else ():
+            if id(value) not in shared and is_from_entropy(value):
+                self.draws.entropy.reseed(value)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        """Call `reset` as its author would, so that the defaults in its signature hold."""
+        if seed is None:
+            return self._reset()
+        if options is None:
+            return self._reset(seed=seed)
+        return self._reset(seed=seed, options=clone(options))
+
+    def require_spaces(self, blueprint: Blueprint) -> None:
+        for name, key, space in blueprint.space_keys:
+            if space_key(now := getattr(self.env, name)) != key:
+                raise changed_space(name, now, space)
+        self.space_owner = owner_of(self.env, "action_space")
+        self.action_space = self.space_owner.action_space
+
+    def fork(self, generators: Generators) -> "Instance":
+        """An independent instance with the same future."""
+        cloner = Cloner(self.env, copy_surface, shared=generators.shared)
+        env, draws = cloner.copy(self.env), self.draws.copy(cloner)
+        if engines := engine_objects(cloner):
+            raise TypeError(
+                f"This host env's state cannot be branched after a step: its "
+                f"{type(engines[0]).__name__} has no copy. Reset again with the same key, and "
+                "repeat the actions."
+            )
+        self._closable &= not cloner.uncopied
+        return Instance(env, draws, self._closable)
+
+    def dispose(self) -> None:
+        """Close the env, and free its memory now."""
+        if self._closable:
+            with contextlib.suppress(Exception):  # No lane is left to take the failure.
+                self.env.close()
+        # An engine that points back at its env would wait for a full collection, which is rare.
+        if not hasattr(self.env.unwrapped, "__del__"):
+            vars(self.env.unwrapped).clear()
+
+
+def _without_checkers(env: gym.Env) -> gym.Env:
+    """`env` without the checkers of `gym.make`, which cost time and change no result.
+
+    Those inside any other wrapper stay, since it may reach through them.
+    """
+    if type(env) is TimeLimit:
+        env.env = _without_checkers(env.env)
+    elif type(env) is OrderEnforcing or type(env) is PassiveEnvChecker:
+        return _without_checkers(env.env)
+    return env

@@ -1,0 +1,45 @@
+"""Running an env for a purpose of ours, and leaving the user's world as it was."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._core.dry_run import dry_run
+from gymjax._core.quiet import quietly
+from gymjax._host.generators import Generators
+from gymjax._host.instance import Instance
+from gymjax._host.reach import Reach
+from gymjax._host.recipe import Recipe
+
+
+class Trial(NamedTuple):
+    """The generators in force, and whether an exception may be the trial's own doing."""
+
+    generators: Generators
+    may_have_caused: Callable[[BaseException], bool]
+
+
+@contextlib.contextmanager
+def without_consequences(reach: Reach, aliases: Sequence[Any] = ()) -> Iterator[Trial]:
+    """Afterwards, files, generators, globals and class attributes are as they were."""
+    generators = Generators(reach, aliases)
+    with quietly(), np.errstate(), dry_run() as run, reach.restoring(), generators.borrowed():
+        generators.seed(0)
+        yield Trial(generators, run.may_have_caused)
+
+
+def reach_of_instances(recipe: Recipe) -> Reach:
+    """For a process that has no env at hand to look at, and so builds a spare one."""
+    reach = Reach(getattr(recipe, "template", None), recipe.factory)
+    with without_consequences(reach, recipe.shared) as trial:
+        try:
+            spare = Instance.build(recipe, trial.generators, 0)
+        except Exception as error:
+            if not trial.may_have_caused(error):
+                raise
+            return reach
+        reach = Reach(spare.env, recipe.factory)
+        spare.dispose()
+    return reach
