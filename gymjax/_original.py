@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
-from gymjax._core.dry_run import dry_run
-from gymjax._core.quiet import quietly
-from gymjax._host.generators import GlobalGenerators
 from gymjax._host.planning import choose_recipe
+from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
+from gymjax._host.trial import without_consequences
 
 
 class Original(NamedTuple):
@@ -26,15 +25,19 @@ class Original(NamedTuple):
     def bridged(self, given: Given) -> "Original":
         """Behind the bridge that a trial of a spare instance calls for."""
         plain = self._behind(plain_bridge(self.env, given))
-        with dry_run(), quietly(), GlobalGenerators(0):
-            spare: Any = plain.recipe().build(0)
+        recipe = plain.recipe()
+        with without_consequences(Reach(plain.env, recipe.factory), recipe.shared) as trial:
+            spare: Any = recipe.build(trial.generators.seed(0).entropy)
             return self._behind(fitted_bridge(spare, given))
 
     def bridged_if_needed(self) -> "Original":
         """For an env that looks like one of Gymnasium's, and has not been tried yet."""
         if isinstance(self.env, Bridge):
             return self
-        bridged = self.bridged(Given())
+        try:
+            bridged = self.bridged(Given())
+        except Exception:  # The host's own trial, which is more patient, reports what is wrong.
+            return self
         return self if is_needless(bridged.env) else bridged
 
     def _behind(self, bridge: Bridge) -> "Original":

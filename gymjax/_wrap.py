@@ -138,11 +138,13 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
             refusal = str(error)
     original = original.bridged_if_needed()
     workers = int(options.workers or 0)
-    host = HostEnv(original.env, original.recipe(), workers, options.max_instances, refusal)
+    recipe = original.recipe()
+    host = HostEnv(original.env, recipe, workers, options.max_instances, refusal, options.info)
     if refusal is not None:
         warnings.warn(
             f"{type(layers_of(env)[0]).__name__} runs on the host, at the speed of Python, because "
-            f'it does not compile. Pass backend="host" to choose that without a warning.\n{refusal}',
+            'it does not compile. Pass backend="host" to choose that without a warning.\n'
+            + refusal,
             stacklevel=3,
         )
     return host

@@ -55,7 +55,7 @@ def _check(
     try:
         start = jax.vmap(lambda n: host.reset(jax.random.key(n)))(np.array(seeds, np.uint32))
         run = jax.device_get(rollout(host, None, jax.random.key(seed), num_steps, resume=start))
-        with generators.borrowed():
+        with generators:
             lanes = (_difference(host, generators, run, *pair) for pair in enumerate(seeds))
             difference = next(filter(None, lanes), None)
     except Exception as error:  # The env's own code can raise anything, and that is a finding.

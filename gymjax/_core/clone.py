@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils import EzPickle
 
 from gymjax._core.stack import with_deep_stack
 from gymjax._core.views import base_of, placement, view_at
@@ -125,7 +124,9 @@ class Cloner:
             return kind(self.copy(dict(value)))
         if isinstance(value, np.ndarray):
             return self._copy_array(value)
-        if isinstance(value, gym.Env | EzPickle) and kind.__new__ is object.__new__:
+        # The old `gym` package has an EzPickle of its own.
+        is_env = isinstance(value, gym.Env) or any(c.__name__ == "EzPickle" for c in kind.__mro__)
+        if is_env and kind.__new__ is object.__new__:
             return self._copy_attributes(value, self.record(value, object.__new__(kind)))
         if self._is_constant(value):
             return value

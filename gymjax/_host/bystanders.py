@@ -1,6 +1,5 @@
 """Letting other threads draw from `np.random` and `random` while those hold a lane's state."""
 
-import functools
 import random
 import threading
 import types
@@ -54,7 +53,4 @@ class Diversion:
         return property(find, lambda _, value: entries.update({name: value}))
 
 
-@functools.cache
-def diversion() -> Diversion:
-    """The process's one."""
-    return Diversion()
+DIVERSION = Diversion()

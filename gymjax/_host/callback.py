@@ -101,7 +101,7 @@ def _batch(arrays: Any, axes: Any, **params: Any) -> tuple[list, list[int]]:
 def _keep(used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
     """Never dead code. The effect is shed at the very end, since it slows jit's dispatch."""
     equation = rest[-1]
-    if _is_within("lower_sharding_computation"):
+    if _is_within("pxla._dce_jaxpr"):
         params = equation.params | {"pinned": False}
         equation = equation.replace(params=params, effects=no_effects)
     return [True] * len(equation.invars), equation
@@ -116,7 +116,7 @@ def _evaluate_partially(trace: Any, *tracers: Any, **params: Any) -> Any:
 def _save_results(policy: Any, unknown: list[bool], at_hand: list[bool], equation: Any) -> tuple:
     """Under `jax.checkpoint` the backward pass gets the stored results, and calls nothing."""
     count = len(equation.outvars)
-    if _is_within("_while_partial_eval_custom"):
+    if _is_within("loops._while_partial_eval_custom"):
         raise TypeError(
             "jax.checkpoint would run this while_loop again for the gradient, and a host env "
             "cannot repeat its steps. Use jax.lax.scan, or move the loop out of the checkpoint."
@@ -132,11 +132,14 @@ def _is_hoisting() -> bool:
 
     JAX 0.10 does so in spite of effects, and tells the rules nothing of it.
     """
-    return _is_within("_scan_known_hoisting")
+    return _is_within("loops._scan_known_hoisting")
 
 
 def _is_within(function: str) -> bool:
-    return any(frame.f_code.co_name == function for frame, _ in traceback.walk_stack(None))
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(
+        f"{f.f_globals.get('__name__')}.{f.f_code.co_name}".endswith(function) for f in frames
+    )
 
 
 def _refuse_derivative(*_: Any, **__: Any) -> Any:

@@ -1,8 +1,12 @@
 """Why a lane failed, in a form that outlives the exception and can leave a worker process."""
 
+import os
 import traceback
 import zlib
 from typing import NamedTuple
+
+# A traceback shows the user's frames, and not those of this package.
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Fault(NamedTuple):
@@ -14,7 +18,9 @@ class Fault(NamedTuple):
 
     @staticmethod
     def of(error: BaseException) -> "Fault":
-        return Fault(type(error), str(error), "".join(traceback.format_exception(error)).rstrip())
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OURS)]
+        return Fault(type(error), str(error), "".join(report.format()).rstrip())
 
     @property
     def code(self) -> int:
@@ -39,6 +45,11 @@ LOST = Fault(
     RuntimeError,
     "The Python env behind this state was lost when its worker process died or was interrupted. "
     "Reset without the old state to get a new one.",
+)
+UNSEEDED = Fault(
+    RuntimeError,
+    "A library that this env calls drew from `random` in a way that gymjax noticed too late, so "
+    "the key did not decide the draw. From now on it does: run again.",
 )
 FORGOTTEN = Fault(
     RuntimeError,

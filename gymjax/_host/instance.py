@@ -23,11 +23,13 @@ class Blueprint:
     """All that a process needs to run an env.
 
     `layouts` is indexed by JAX's x64 mode. `spaces` are those of `SPACES`, as a reset leaves them.
+    `errors` is what NumPy did about floating-point errors when the env was wrapped.
     """
 
     recipe: Recipe
     layouts: tuple[Layout, Layout]
     spaces: tuple = ()
+    errors: dict[str, Any] | None = None
 
     @functools.cached_property
     def space_keys(self) -> list[tuple[str, Hashable, Any]]:
@@ -96,7 +98,7 @@ class Instance:
                 self.env.close()
         # An engine that points back at its env would wait for a full collection, which is rare.
         if not hasattr(self.env.unwrapped, "__del__"):
-            vars(self.env.unwrapped).clear()
+            getattr(self.env.unwrapped, "__dict__", {}).clear()
 
 
 def _without_checkers(env: gym.Env) -> gym.Env:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gymjax._core.frames import frame_of
-from gymjax._host.faults import LOST, Fault
+from gymjax._host.faults import LOST, UNSEEDED, Fault
 from gymjax._host.generators import Generators
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_interrupted
@@ -60,6 +60,7 @@ class Instances:
     ) -> None:
         self.blueprint, self._context = blueprint, context
         self._instances: dict[int, Instance] = {}
+        self._errors: Any = blueprint.errors or {}
         if reach is not None:
             self._generators = Generators(reach, blueprint.recipe.shared)
 
@@ -100,10 +101,14 @@ class Instances:
 
         def run_lanes() -> Faults:
             generators.draw_in_this_thread()
-            with self._context():
-                return self._run_lanes(request, pending, action_of, columns)
+            # What `np.seterr` has set holds in one thread only, so we take it along.
+            errors = contextlib.nullcontext() if in_main_thread() else np.errstate(**self._errors)
+            with self._context(), errors:
+                faults = self._run_lanes(request, pending, action_of, columns)
+                self._errors = np.geterr()
+            return faults
 
-        with generators.borrowed():
+        with generators:
             try:
                 return interruptibly(run_lanes)
             finally:
@@ -146,7 +151,7 @@ class Instances:
                 save(instance.draws)
             except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.
                 faults.append((lane, Fault.of(error)))
-        return faults
+        return [(task[0], UNSEEDED) for task in tasks] if generators.drew_unnoticed() else faults
 
     def _reset(self, instance: Instance, sheet: Sheet, lane: int, *arguments: Any) -> None:
         result = instance.reset(*arguments)
@@ -167,7 +172,7 @@ class Instances:
         """An RGB frame, whichever render mode the env was made with."""
         if (instance := self._instances.get(id)) is None:
             raise LOST.kind(LOST.message)
-        with self._generators.borrowed():
+        with self._generators:
             self._generators.load(instance.draws)
             return frame_of(instance.env)
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.utils import EzPickle
 
 from gymjax._core.clone import Cloner
 from gymjax._core.value_key import value_key
@@ -20,7 +19,6 @@ from gymjax._host.engines import (
 )
 from gymjax._host.entropy import GENERATORS
 from gymjax._host.fields import as_numbers
-from gymjax._host.generators import shared_generators
 from gymjax._host.reach import Reach
 from gymjax._host.recipe import (
     CopyRecipe,
@@ -31,6 +29,7 @@ from gymjax._host.recipe import (
     copy_surface,
     engine_objects,
 )
+from gymjax._host.shared_generators import shared_generators
 from gymjax._host.trial import without_consequences
 
 
@@ -130,10 +129,10 @@ def _require_made_by_env(core: gym.Env, fresh: gym.Env, engine: tuple[str, ...])
             raise NotCopyable(f"its attribute {name!r} was set later and cannot be copied")
 
 
-def _constructor_of(core: gym.Env) -> Callable[[], gym.Env] | None:
-    if isinstance(core, EzPickle) and hasattr(core, "_ezpickle_args"):
+def _constructor_of(core: Any) -> Callable[[], gym.Env] | None:
+    if hasattr(core, "_ezpickle_args"):
         return functools.partial(type(core), *core._ezpickle_args, **core._ezpickle_kwargs)
-    if core.spec is None or (entry := core.spec.entry_point) is None:
+    if (entry := getattr(getattr(core, "spec", None), "entry_point", None)) is None:
         return None
     creator: Any = entry if callable(entry) else load_env_creator(entry)
     return functools.partial(creator, **core.spec.kwargs)

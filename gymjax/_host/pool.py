@@ -15,6 +15,7 @@ from gymjax._host.interrupts import raise_if_interrupted, start_watching
 from gymjax._host.workers import Workers
 
 _WORD = 0xFFFFFFFF
+_MASKED = Operation.RESET_WHERE
 _LEAST_INSTANCES = 256
 _BATCHES_KEPT = 4
 _FAULTS_KEPT = 4096
@@ -37,6 +38,8 @@ class Pool:
         # Starting anywhere keeps the handles of other pools and processes from being valid here.
         self._next_id, self._calls = (int.from_bytes(os.urandom(4)) for _ in range(2))
         self._faults: dict[int, Fault] = {}
+        # The handles that the last call gave out and their ids, if they are all the newest.
+        self._last: tuple[bytes, list[int]] | None = None
         self._lock = threading.RLock()
         self._finalizer = weakref.finalize(self, _close, self._runner, self._lock)
         start_watching()
@@ -56,11 +59,20 @@ class Pool:
             raise_if_interrupted()
             self._calls += 1
             status[...] = control[:, :3]
+            last, self._last, ids = self._last, None, None
             if request.operation is Operation.CREATE:
                 tasks, faults = self._create(request, control, status)
+            elif last and last[0] == status.tobytes() and request.operation is not _MASKED:
+                ids, faults = last[1], []
+                self._versions.update(dict.fromkeys(ids, self._calls))
+                status[:, 1] = self._calls & _WORD
+                tasks = list(zip(range(len(ids)), ids, control[:, 3].tolist(), strict=True))
             else:
                 tasks, faults = self._claim(request.operation, control, status)
-            for lane, fault in faults + self._runner.run(request, tasks, actions, columns):
+            faults += self._runner.run(request, tasks, actions, columns)
+            if len(tasks) == len(control) and not faults:
+                self._last = status.tobytes(), ids or status[:, 0].tolist()
+            for lane, fault in faults:
                 status[lane, 2] = self._remember(fault)
                 for column in columns:
                     column[lane] = 0
@@ -68,7 +80,7 @@ class Pool:
     def fork(self, handles: np.ndarray) -> np.ndarray | Fault:
         """Handles to independent copies of the instances behind these rows of (id, version)."""
         with self._lock:
-            self._calls += 1
+            self._calls, self._last = self._calls + 1, None
             pairs = handles.tolist()
             fault = next(filter(None, (self._fault_of(*pair) for pair in pairs)), None)
             sources = [id for id, _ in pairs]
@@ -88,6 +100,7 @@ class Pool:
     def close(self) -> None:
         """Drop every instance and stop the workers. A later reset starts afresh."""
         with self._lock:
+            self._last = None
             self._versions.clear()
             self._origins.clear()
             self._runner.close()
@@ -109,7 +122,7 @@ class Pool:
         self, operation: Operation, control: np.ndarray, status: np.ndarray
     ) -> tuple[list[Task], Faults]:
         """The tasks of the lanes that hold the newest handle, which is then used up."""
-        tasks, faults, masked = [], [], operation is Operation.RESET_WHERE
+        tasks, faults, masked = [], [], operation is _MASKED
         versions, claimed, sharers = self._versions, {}, []
         for lane, (id, version, failure, number) in enumerate(control.tolist()):
             if failure:

@@ -57,7 +57,7 @@ def probe(
         _require_excuse(errors, "step" if survey.spaces else "reset", trial)
     survey.use_spaces_of(env)
     layout = survey.layout(info_hints(reach) if hints is None else hints, info_examples)
-    return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces)
+    return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces, dict(np.geterr()))
 
 
 def array_parts(space: spaces.Space, root: str, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:

@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gymjax._bridge.layers import layers_of
 from gymjax._core.clone import ATOMS, names_in
 
 # These draw only from the global generators and from those that they are given.
@@ -41,6 +42,7 @@ class Reach:
         self._namespaces: list[Any] = []
         self.held = held_by(env)
         layers = {id(value) for value in self.held if isinstance(value, gym.Env)}
+        layers.update(map(id, layers_of(env)))
         seen, pending = set(layers), [factory]
         for value in self.held:
             if isinstance(value, types.FunctionType):
@@ -204,7 +206,7 @@ def _is_library(module: str) -> bool:
 
 
 def package_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
 
 
 def _stored(code: types.CodeType, operation: str) -> set[str]:

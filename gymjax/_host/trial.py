@@ -25,7 +25,8 @@ class Trial(NamedTuple):
 def without_consequences(reach: Reach, aliases: Sequence[Any] = ()) -> Iterator[Trial]:
     """Afterwards, files, generators, globals and class attributes are as they were."""
     generators = Generators(reach, aliases)
-    with quietly(), np.errstate(), dry_run() as run, reach.restoring(), generators.borrowed():
+    generators.swaps = True
+    with quietly(), np.errstate(), dry_run() as run, reach.restoring(), generators:
         generators.seed(0)
         yield Trial(generators, run.may_have_caused)
 

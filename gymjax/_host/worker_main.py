@@ -64,6 +64,7 @@ class _Server:
     def _parts(self) -> tuple[Instances, Exchange]:
         # Loaded on demand, so that a failure to load is the answer to a message.
         blueprint = loads(self._pickled)
+        np.seterr(**blueprint.errors or {})
         return Instances(blueprint), Exchange(blueprint, self._memory)
 
     def answer(self, message: bytes) -> bytes:

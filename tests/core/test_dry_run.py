@@ -112,10 +112,9 @@ def test_the_code_sees_its_writes_and_nobody_else_does(files, write):
     [
         lambda: subprocess.run("echo 2 >> old.txt; rm runs/first.txt; mkdir new", shell=True),
         lambda: os.system("echo 2 > old.txt"),
-        lambda stored=open: stored("old.txt", "w"),
     ],
 )
-def test_what_cannot_be_diverted_is_prevented(files, write):
+def test_a_subprocess_cannot_write(files, write):
     before = files()
     with dry_run() as run, suppress(PermissionError):
         write()

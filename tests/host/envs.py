@@ -93,3 +93,16 @@ def scan(env, seeds, actions):
     first, states, timesteps = run(keys(*seeds), actions)
     env.raise_if_failed(states)
     return jax.device_get((first, timesteps))
+
+
+def run_eagerly(env, seeds, actions, states=None):
+    """The last states and all timesteps, for one action a step. Nothing is compiled for `env`."""
+    import jax
+
+    states, _ = jax.vmap(lambda key, state: env.reset(key, state=state))(keys(*seeds), states)
+    timesteps = []
+    for action in actions:
+        states, timestep = jax.vmap(env.step, (0, None))(states, action)
+        timesteps.append(timestep)
+    env.raise_if_failed(states)
+    return states, jax.tree.map(lambda *rows: np.stack(rows), *timesteps)

@@ -29,9 +29,9 @@ class Frames(gym.Env):
 
 
 def endless_run(workers, policy, signal_number=signal.SIGINT):
-    """Ctrl-C comes in the middle of a jitted loop. A worker then also hangs."""
+    """Ctrl-C comes in the middle of a jitted loop. The env then also hangs."""
     env = gymjax.wrap(Frames(), backend="host", workers=workers)
-    options = {"interrupt_at": 9, "parent": os.getpid(), "signal": signal_number, "hang": workers}
+    options = {"interrupt_at": 9, "parent": os.getpid(), "signal": signal_number, "hang": True}
 
     def body(_, carry):
         return env.step(carry[0], policy(carry[1].obs))
@@ -85,6 +85,22 @@ def sharded():
     mapped = jax.shard_map(run, mesh=mesh, in_specs=lanes, out_specs=lanes)
     expected = jax.jit(run)(keys)
     print("equal", [np.array_equal(jax.jit(f)(spread), expected) for f in (run, mapped)])
+    explicit = jax.make_mesh((2,), ("x",))
+    actions = np.array([0, 1, 0, 1])
+
+    def two_steps(key, action):
+        state, _ = env.reset(key)
+        return jax.lax.scan(env.step, env.step(state, action)[0], action[None])[1].obs
+
+    shared_key = jax.jit(jax.vmap(two_steps, (None, 0)))
+    wanted = jax.jit(jax.vmap(two_steps))(keys, actions), shared_key(keys[0], actions)
+    one_key = np.asarray(jax.random.key_data(keys[0]))
+    inside = jax.shard_map(jax.vmap(two_steps), mesh=mesh, in_specs=lanes, out_specs=lanes)
+    found = [jax.jit(inside)(spread, actions)]
+    with jax.set_mesh(explicit):
+        keys, actions = jax.device_put((keys, actions), jax.NamedSharding(explicit, lanes))
+        found += [jax.jit(jax.vmap(two_steps))(keys, actions), shared_key(one_key, actions)]
+    print("meshes", list(map(np.array_equal, found, (wanted[0], *wanted))))
     for child in psutil.Process().children():
         print("worker", child.pid)
 

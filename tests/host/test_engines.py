@@ -93,6 +93,26 @@ def test_changes_after_construction_are_kept(host, original, workers):
     assert_runs_like(host(original(), workers=workers), original, 20)
 
 
+def sticky_pong():
+    env = gym.make("ale_py:ALE/Pong-v5", obs_type="ram")
+    env.unwrapped.ale.setFloat("repeat_action_probability", 1.0)
+    env.unwrapped.load_game()
+    return env
+
+
+def blocked_walker():
+    env = gym.make("BipedalWalker-v3")
+    env.reset(seed=0)
+    env.unwrapped.world.CreateStaticBody(position=(4.7, 4.2))
+    return env
+
+
+@pytest.mark.parametrize("original", [sticky_pong, blocked_walker])
+def test_what_an_engines_methods_have_set_asks_for_a_function(host, original):
+    with pytest.raises(TypeError, match=r"has been changed.*Pass a function"):
+        host(original())
+
+
 def test_the_users_env_goes_on_undisturbed(host):
     given, twin = windy_lander(), windy_lander()
     env = host(given)

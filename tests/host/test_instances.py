@@ -72,6 +72,19 @@ def test_a_change_that_a_rebuilt_engine_would_lose_is_refused(host, name, value)
         host(given)
 
 
+def test_a_setting_of_an_engine_in_python_is_not_lost(host):
+    given = Rebuildable()
+    given.engine.gravity = 1.6
+    with pytest.raises(TypeError, match="'engine' has been changed"):
+        host(given)
+
+
+def test_a_file_that_is_being_read_is_not_shared(host):
+    given = Walk()
+    with open(__file__) as given.data, pytest.raises(TypeError, match="'data' cannot be copied"):
+        host(given)
+
+
 @pytest.mark.parametrize(
     "draw",
     [

@@ -51,5 +51,5 @@ def test_queued_steps_on_large_arrays_do_not_deadlock(cores):
 
 def test_lanes_on_two_devices_and_an_exit_without_close():
     output = run("sharded", XLA_FLAGS="--xla_force_host_platform_device_count=2")
-    assert "equal [True, True]" in output
+    assert "equal [True, True]" in output and "meshes [True, True, True]" in output
     assert [psutil.pid_exists(pid) for pid in workers_in(output)] == [False, False]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import logging
 import os
 import shutil
@@ -136,6 +137,17 @@ def _connect(scratch: Scratch, real: Any, database: Any, *args: Any, **kwargs: A
     return real(database, *args, **kwargs)
 
 
+def _make_temporary(scratch: Scratch, real: Any, *args: Any, **kwargs: Any) -> Any:
+    """What is made in the system's folder is not the user's, and a library in C may need it."""
+    folder = inspect.signature(real).bind(*args, **kwargs).arguments.get("dir")
+    if folder is not None and os.fsdecode(folder) != tempfile.gettempdir():
+        with for_real(False):
+            return real(*args, **kwargs)
+    made = real(*args, **kwargs)
+    scratch.adopt(made[1] if isinstance(made, tuple) else made)
+    return made
+
+
 def _start_thread(scratch: Scratch, real: Any, thread: threading.Thread) -> None:
     members[thread] = scratch
     real(thread)
@@ -161,12 +173,10 @@ def _run_command(scratch: Scratch, real: Any, command: Any) -> int:
 
 def _require_whole_paths(scratch: Scratch, arguments: dict[str, Any]) -> None:
     if any(name.endswith("dir_fd") and value is not None for name, value in arguments.items()):
-        raise _refusal(scratch)
-
-
-def _refusal(scratch: Scratch) -> PermissionError:
-    scratch.intervened = scratch.prevented = True
-    return PermissionError("gymjax is trying this env out, and lets it change no file meanwhile.")
+        scratch.intervened = scratch.prevented = True
+        raise PermissionError(
+            "gymjax is trying this env out, and lets it change no file meanwhile."
+        )
 
 
 _RULES: dict[Callable, Callable] = {
@@ -182,6 +192,7 @@ _RULES: dict[Callable, Callable] = {
     **dict.fromkeys((os.remove, os.unlink, os.rmdir, shutil.rmtree), _changing(1, content=False)),
     **dict.fromkeys((os.chmod, os.utime, os.truncate), _changing(1, content=True)),
     **dict.fromkeys((os.rename, os.replace), _changing(2, content=True)),
+    **dict.fromkeys((tempfile.mkdtemp, vars(tempfile)["_mkstemp_inner"]), _make_temporary),
     **dict.fromkeys((os.link, os.symlink), _link),
 }
 with contextlib.suppress(ImportError):  # Python can be built without it.
@@ -189,29 +200,6 @@ with contextlib.suppress(ImportError):  # Python can be built without it.
 
     _RULES[sqlite3.connect] = _connect
 _STAND_INS = {id(real): _StandIn(real, rule) for real, rule in _RULES.items()}
-_REFUSED_EVENTS = frozenset(
-    {"os.remove", "os.rename", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.symlink"}
-    | {"os.system", "os.exec", "os.spawn", "os.posix_spawn"}
-)
-
-
-def _audit(event: str, args: tuple) -> None:
-    """Refuse the writes that go round the stand-ins, through a function stored somewhere."""
-    if not members:
-        return
-    if event in ("tempfile.mkstemp", "tempfile.mkdtemp") and (scratch := current()):
-        with for_real():
-            if os.path.dirname(os.fsdecode(args[0])) == tempfile.gettempdir():
-                scratch.adopt(args[0])
-    writes = event == "open" and isinstance(args[0], _PATHS) and args[2] & WRITING
-    if (writes or event in _REFUSED_EVENTS) and (scratch := current()):
-        raise _refusal(scratch)
-
-
-@functools.cache
-def _start_auditing() -> None:
-    sys.addaudithook(_audit)
-
 
 _lock = threading.Lock()
 _runs: list[object] = []
@@ -222,7 +210,6 @@ _replaced: list[tuple[Any, Any, _StandIn]] = []
 def standing_in() -> Iterator[None]:
     """Put the stand-ins in place, also where code has said `from os import remove`."""
     with _lock:
-        _start_auditing()
         _runs.append(run := object())
         for owner, name, stand_in in list(_places()):
             _put(owner, name, stand_in)
