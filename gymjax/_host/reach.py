@@ -24,6 +24,7 @@ _LIBRARIES = sys.stdlib_module_names | {
 }
 # Objects of libraries are looked into only if they may hold the user's things or a generator.
 _HOLDERS = frozenset({"types", "argparse", "collections", "scipy", "gymnasium", "gym", "gymjax"})
+_PLAIN = ATOMS - {type}
 _COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 
 
@@ -144,10 +145,10 @@ def _walk(roots: list[Any], parts: Any, seen: set[int]) -> Iterator[Any]:
     pending = collections.deque(roots)
     while pending:
         value = pending.popleft()
-        if type(value) not in ATOMS and id(value) not in seen:
+        if type(value) not in _PLAIN and id(value) not in seen:
             seen.add(id(value))
             yield value
-            pending.extend(part for part in parts(value) if type(part) not in ATOMS)
+            pending.extend(part for part in parts(value) if type(part) not in _PLAIN)
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -36,6 +36,5 @@ def owner_of(env: gym.Env, name: str) -> Any:
 def changed_space(name: str, now: Any, before: Any) -> ValueError:
     return ValueError(
         f"The env's {name} is now {now}, but it was {before} when gymjax.wrap reset it, and JAX "
-        f"needs one space. Put the env in a gymnasium.Wrapper that sets its own {name} to one "
-        "that covers every episode."
+        f"needs one space. Pass {name}= to gymjax.wrap, with a space that covers them all."
     )

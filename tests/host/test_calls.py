@@ -13,7 +13,6 @@ import gymjax
 from tests.host.envs import Walk, run_eagerly, start
 from tests.host.test_instances import Rebuildable
 
-pytestmark = pytest.mark.optimised
 KEY = jax.random.key(0)
 CALLS = []
 held = jax.lax.stop_gradient

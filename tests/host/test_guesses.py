@@ -137,13 +137,24 @@ class Shelf(Walk):
 def test_the_spaces_are_those_after_a_reset_and_must_stay(host):
     env = host(gym.wrappers.TimeLimit(Shelf(), 9))
     assert env.action_space == spaces.Discrete(5)
-    with pytest.raises(ValueError, match=r"action_space is now Discrete\(6\)"):
+    with pytest.raises(ValueError, match="Pass action_space="):
         env.raise_if_failed(env.reset(KEY, options={"items": 6})[0])
-    with pytest.raises(ValueError, match=r"action_space is now Discrete\(2\)"):
+    with pytest.raises(ValueError, match="Pass action_space="):
         infos(env, 7)
-    fixed = gym.Wrapper(Shelf())
-    fixed.action_space = spaces.Discrete(8)
-    assert infos(host(fixed), 7) == {}
+    assert infos(host(Shelf(), action_space=spaces.Discrete(8)), 7) == {}
+
+
+def test_a_space_that_is_changed_in_place_fails_the_lane(host):
+    class Growing(Walk):
+        def reset(self, *, seed=None, options=None):
+            self.action_space.n += bool(options)
+            return super().reset(seed=seed)
+
+    given = Growing()
+    given.action_space = spaces.Discrete(3)
+    env = host(given)
+    with pytest.raises(ValueError, match=r"action_space is now Discrete\(4\)"):
+        env.raise_if_failed(env.reset(KEY, options={"more": True})[0])
 
 
 class Diarist(Walk):
