@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gymjax._bridge.layers import layers_of
 from gymjax._core.clone import clone
 from gymjax._core.env import Env, not_offered
 from gymjax._core.failure import Failure, mark_failed
@@ -32,7 +33,6 @@ from gymjax._host.recipe import Recipe
 from gymjax._host.timesteps import assemble, with_text_as_bytes
 from gymjax._host.workers import Workers
 
-_CONTROL = Field("control", (), (4,), np.uint32)
 _STATUS = Field("status", (), (3,), np.uint32)
 
 # Copies of an env are equal, so jit may run one's program for the other: they need the same pool.
@@ -54,6 +54,8 @@ class HostEnv(Env):
     backend = "host"
     params = NoParams()
     _pool: Pool
+    # The least limit among the env's TimeLimit wrappers.
+    _time_limit: int | None = None
 
     def __init__(
         self,
@@ -66,6 +68,8 @@ class HostEnv(Env):
     ) -> None:
         self._name = env.spec.id if env.spec else type(env.unwrapped).__name__
         self._workers, self._max_instances, self._refusal = workers, max_instances, refusal
+        limits = (getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)[1:])
+        self._time_limit = min(filter(None, limits), default=None)
         reach = Reach(env, recipe.factory)
         self._blueprint = probe(env, recipe, reach, {} if info is None else info, refusal is None)
         observation_space, self.action_space = clone(self._blueprint.spaces)
@@ -77,10 +81,7 @@ class HostEnv(Env):
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
         _require_no_params(params)
         self._require_drawable(state)
-        frame = self._pool.render(*np.asarray(state.data).tolist())
-        if isinstance(frame, Fault):
-            raise _exception_for(frame, ())
-        return frame
+        return self._ask("render", state)
 
     def close(self) -> None:
         """Drop the live envs and stop the workers. Old states fail; a new reset starts afresh."""
@@ -123,7 +124,9 @@ class HostEnv(Env):
         if state is None:
             state = EnvState(jnp.zeros(2, np.uint32), stream, jnp.int32(0))
         state = attrs.evolve(state, stream=stream)
-        return self._call(operation, state, params, stream.low, options=_on_host(options))
+        # With a state, a stream whose high word is set stands for no seed.
+        seed = stream.low if operation is Operation.CREATE else (stream.low, stream.high)
+        return self._call(operation, state, params, seed, options=_on_host(options))
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         return self._call(Operation.STEP, state, params, 0, action)
@@ -159,12 +162,13 @@ class HostEnv(Env):
         layout = self._blueprint.layouts[request.x64]
         fields = () if action is None else layout.actions
         columns = layout.columns()
+        numbers = number if isinstance(number, tuple) else (number,)
         function = HostFunction(
             functools.partial(self._pool.call, request),
-            (_CONTROL, *fields),
+            (Field("control", (), (3 + len(numbers),), np.uint32), *fields),
             (_STATUS, *columns * operation.timesteps),
         )
-        words = [jnp.asarray(word).astype(np.uint32)[None] for word in (state.failure, number)]
+        words = [jnp.asarray(word).astype(np.uint32)[None] for word in (state.failure, *numbers)]
         actions = [jnp.asarray(pick(action, field.path), field.dtype) for field in fields]
         status, *results = function(jnp.concatenate([state.data, *words]), *actions)
         failure = status[2].astype(np.int32)
@@ -177,6 +181,16 @@ class HostEnv(Env):
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         return _exception_for(self._pool.fault(code), lane)
+
+    def _exchange_generator(self, state: EnvState, generator: Any = None) -> Any:
+        """A copy of one lane's `np_random`, which a copy of `generator` first replaces."""
+        return self._ask("exchange_generator", state, *([] if generator is None else [generator]))
+
+    def _ask(self, method: str, state: EnvState, *arguments: Any) -> Any:
+        answer = self._pool.ask(method, *np.asarray(state.data).tolist(), *arguments)
+        if isinstance(answer, Fault):
+            raise _exception_for(answer, ())
+        return answer
 
     def _fork(self, state: EnvState) -> EnvState:
         """`state`, which is concrete, with handles to independent copies of its live envs."""

@@ -65,11 +65,10 @@ class Instance:
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         """Call `reset` as its author would, so that the defaults in its signature hold."""
-        if seed is None:
-            return self._reset()
-        if options is None:
-            return self._reset(seed=seed)
-        return self._reset(seed=seed, options=clone(options))
+        arguments: dict[str, Any] = {} if seed is None else {"seed": seed}
+        if options is not None:
+            arguments["options"] = clone(options)
+        return self._reset(**arguments)
 
     def require_spaces(self, blueprint: Blueprint) -> None:
         for name, key, space in blueprint.space_keys:

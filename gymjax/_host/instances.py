@@ -1,6 +1,7 @@
 """The live Python envs of one process, and the loop that steps a batch of them."""
 
 import contextlib
+import copy
 import enum
 import functools
 from collections.abc import Callable, Sequence
@@ -22,7 +23,7 @@ class Operation(enum.Enum):
     """What a call does in each lane, given that lane's one number."""
 
     CREATE = "reset a new instance, with the number as its seed"
-    RESET = "reset, with the number as the seed"
+    RESET = "reset, with the number as the seed unless it is -1"
     RESET_WHERE = "reset without a seed if the number is not 0"
     STEP = "step"
     STEP_OR_RESET = "reset without a seed if the number is not 0, and else step"
@@ -133,7 +134,10 @@ class Instances:
                 if (instance := find(id)) is None:
                     faults.append((lane, LOST))
                     continue
-                if seeded:
+                if number < 0:
+                    load(instance.draws)
+                    self._reset(instance, sheet, lane, None, request.options)
+                elif seeded:
                     if operation is Operation.RESET:
                         instance.reseed(generators, number)
                     self._reset(instance, sheet, lane, number, request.options)
@@ -158,23 +162,34 @@ class Instances:
         instance.require_spaces(self.blueprint)
         sheet.write_reset(lane, result)
 
-    def fork(self, id: int, new_id: int) -> Fault | None:
-        """Make `new_id` an independent copy of the instance `id`."""
+    def ask(self, method: str, id: int, *arguments: Any) -> Any:
+        """The result of one of the next three methods for the instance `id`, or a fault."""
         if (instance := self._instances.get(id)) is None:
             return LOST
+        return getattr(self, method)(instance, *arguments)
+
+    def fork(self, instance: Instance, new_id: int) -> Fault | None:
+        """Make `new_id`, which belongs to this process, an independent copy of `instance`."""
         try:
             self._instances[new_id] = instance.fork(self._generators)
         except Exception as error:  # The objects of an env can raise anything when copied.
             return Fault.of(error)
         return None
 
-    def render(self, id: int) -> np.ndarray:
+    def render(self, instance: Instance) -> np.ndarray:
         """An RGB frame, whichever render mode the env was made with."""
-        if (instance := self._instances.get(id)) is None:
-            raise LOST.kind(LOST.message)
         with self._generators:
             self._generators.load(instance.draws)
             return frame_of(instance.env)
+
+    def exchange_generator(self, instance: Instance, generator: Any = None) -> Any:
+        """A copy of the env's `np_random`, after a copy of `generator` has replaced it."""
+        core = instance.env.unwrapped
+        if generator is not None:
+            core.np_random = copy.deepcopy(generator)
+        with self._generators:
+            self._generators.load(instance.draws)
+            return copy.deepcopy(getattr(core, "np_random", None))
 
     def discard(self, ids: Sequence[int]) -> None:
         """Close and forget these instances."""

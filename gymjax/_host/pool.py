@@ -50,7 +50,8 @@ class Pool:
         """Carry out `request` in a batch of lanes.
 
         The first input has rows of (id, version, failure, number), and the first output rows of
-        (id, version, failure). The other inputs are actions, and the other outputs timesteps.
+        (id, version, failure). A last word in the first input, if not 0, makes the number -1.
+        The other inputs are actions, and the other outputs timesteps.
         """
         (control, *actions), (status, *columns) = inputs, outputs
         with self._lock:
@@ -59,6 +60,9 @@ class Pool:
             raise_if_interrupted()
             self._calls += 1
             status[...] = control[:, :3]
+            if control.shape[1] > 4:
+                numbers = np.where(control[:, 4], -1, control[:, 3].astype(np.int64))
+                control = np.column_stack([control[:, :3], numbers])
             last, self._last, ids = self._last, None, None
             if request.operation is Operation.CREATE:
                 tasks, faults = self._create(request, control, status)
@@ -89,9 +93,14 @@ class Pool:
             fault = next((each for each in copies if isinstance(each, Fault)), fault)
             return fault or np.array([(id, self._calls & _WORD) for id in copies], np.uint32)
 
-    def render(self, id: int, version: int) -> np.ndarray | Fault:
+    def ask(self, method: str, id: int, version: int, *arguments: Any) -> Any:
+        """The result of a method of `Instances` for one handle, which stays valid, or a fault."""
         with self._lock:
-            return self._fault_of(id, version) or self._runner.render(id)
+            if fault := self._fault_of(id, version):
+                return fault
+            if arguments:  # It is no longer as it was made.
+                self._origins.pop(id, None)
+            return self._runner.ask(method, id, *arguments)
 
     def fault(self, code: int) -> Fault:
         """What a failure code stands for."""
@@ -165,7 +174,7 @@ class Pool:
                 rebuilds.setdefault(call, (request, []))[1].append((index, id, seed))
             else:
                 id = self._new_id(beside=source)
-                copies.append(self._runner.fork(source, id) or id)
+                copies.append(self._runner.ask("fork", source, id) or id)
         for request, tasks in rebuilds.values():
             fields = self._runner.blueprint.layouts[request.x64].columns()
             unused = [np.empty((len(sources), *field.shape), field.dtype) for field in fields]

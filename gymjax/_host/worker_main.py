@@ -83,12 +83,9 @@ class _Server:
         faults = instances.run_into(request, tasks, *columns)
         return [(lane, _sendable(fault)) for lane, fault in faults] or None
 
-    def fork(self, id: int, new_id: int) -> Fault | None:
-        fault = self._parts[0].fork(id, new_id)
-        return fault and _sendable(fault)
-
-    def render(self, id: int) -> np.ndarray:
-        return self._parts[0].render(id)
+    def ask(self, *arguments: Any) -> Any:
+        answer = self._parts[0].ask(*arguments)
+        return _sendable(answer) if isinstance(answer, Fault) else answer
 
     def close(self) -> None:
         if "_parts" in vars(self):

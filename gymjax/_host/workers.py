@@ -88,14 +88,9 @@ class Workers:
             column[...] = shared
         return faults
 
-    def fork(self, id: int, new_id: int) -> Fault | None:
-        """The two ids must belong to one process."""
+    def ask(self, method: str, id: int, *arguments: Any) -> Any:
         index = id % self.processes
-        return self._ask({index: ("fork", (id, new_id))}, plain=True)[index]
-
-    def render(self, id: int) -> np.ndarray | Fault:
-        index = id % self.processes
-        return self._ask({index: ("render", (id,))}, plain=True)[index]
+        return self._ask({index: ("ask", (method, id, *arguments))}, plain=True)[index]
 
     def discard(self, ids: Sequence[int]) -> None:
         for id in ids:

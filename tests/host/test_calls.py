@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
+from gymjax._core.stream import Stream
 from tests.host.envs import Walk, run_eagerly, start
 from tests.host.test_instances import Rebuildable
 
@@ -130,3 +132,14 @@ def test_the_instances_are_freed_with_the_env():
     del env
     gc.collect()
     assert pool() is None
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_what_the_adapters_need_of_a_live_env(host, workers):
+    env, original = host("CartPole-v1", workers=workers), gym.make("CartPole-v1")
+    state, _ = env.reset(KEY)
+    original.unwrapped.np_random = env._exchange_generator(state, np.random.default_rng(5))
+    unseeded, options = Stream(jnp.uint32(0), jnp.uint32(1)), {"low": 0.0, "high": 0.1}
+    first = env._reset(unseeded, None, state, options)[1]
+    np.testing.assert_array_equal(first.obs, original.reset(options=options)[0])
+    assert env._time_limit == 500
