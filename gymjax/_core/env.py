@@ -354,8 +354,11 @@ class Env(Immutable):
         types = tuple(jax.typeof(x) if isinstance(x, jax.Array) else _type_of(x) for x in leaves)
         signature = structure, types, jnp.result_type(float)
         if signature not in self._layouts:
-            self._layouts[signature] = native.find_layout(self, params)
+            self._layouts[signature] = self._find_layout(params)
         return self._layouts[signature]
+
+    def _find_layout(self, params: Any) -> native.Layout:
+        return native.find_layout(self, params)
 
     def _kind(self) -> str:
         return "this env runs on the host" if self.backend == "host" else "this is a native env"

@@ -33,15 +33,13 @@ def note_call(env: Any, fresh: bool) -> None:
 
 @contextlib.contextmanager
 def recorded_calls() -> Iterator[list[Call]]:
-    """A list that gains each call that is made in here, at any depth."""
-    outer, calls = _calls.get(), []
+    """A list that gains each call that is made in here, outside any inner recording."""
+    calls: list[Call] = []
     token = _calls.set(calls)
     try:
         yield calls
     finally:
         _calls.reset(token)
-        if outer is not None:
-            outer += calls
 
 
 @contextlib.contextmanager

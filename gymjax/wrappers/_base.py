@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from gymjax._core.env import Env, require_env
+from gymjax._core.native import Layout
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
@@ -141,30 +142,42 @@ class Wrapper(Layer):
     def _stream_for(self, key: jax.Array) -> Stream:
         return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)
 
+    def _find_layout(self, params: Any) -> Layout:
+        return _overrides.find_layout(self, params)
+
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        if "reset" in self._written and not self._autoreset_mode:
-            return _overrides.reset(self, _overrides.carried(stream), params, state, options)
-        return super()._reset(stream, params, state, options)
+        if self._autoreset_mode:
+            return super()._reset(stream, params, state, options)
+        if "reset" in self._written:
+            result = _overrides.reset(self, _overrides.carried(stream), params, state, options)
+        else:
+            result = super()._reset(stream, params, state, options)
+        return _overrides.fitted(self, params, result)
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        if "step" in self._written and not self._autoreset_mode:
-            return _overrides.step(self, state, action, params)
-        return super()._step(state, action, params)
+        if self._autoreset_mode:
+            return super()._step(state, action, params)
+        if "step" in self._written:
+            result = _overrides.step(self, state, action, params)
+        else:
+            result = super()._step(state, action, params)
+        return _overrides.fitted(self, params, result)
 
     def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
         if "reset" in self._written:
-            return _overrides.reset_where(self, mask, state, params)
-        return super()._reset_where(mask, state, params)
+            result = _overrides.reset_where(self, mask, state, params)
+        else:
+            result = super()._reset_where(mask, state, params)
+        return _overrides.fitted(self, params, result)
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
         if self._written or type(self).on_step is not Wrapper.on_step:
             # The user's code decides where the episode ends, so the reset must wait for it.
-            state, last, first = Env._step_then_reset(self, state, action, params, ending)
-            return state, *_overrides.alike(self, last, first)
+            return Env._step_then_reset(self, state, action, params, ending)
         return super()._step_then_reset(state, action, params, ending)
 
     def _step_or_reset(

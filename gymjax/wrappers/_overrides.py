@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core import native
+from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE, mark_failed
 from gymjax._core.nesting import recorded_calls
@@ -66,7 +67,7 @@ def reset(
     if "state" in names or any(each.kind is each.VAR_KEYWORD for each in names.values()):
         given["state"] = state
     with recorded_calls() as calls:
-        fresh, first = wrapper.reset(key, **{k: v for k, v in given.items() if v is not None})
+        fresh, first = wrapper.reset(key, **_given(**given))
     if state is None:
         return fresh, first
     needs_state = wrapper.backend == "host" or wrapper._pools_lanes
@@ -100,14 +101,28 @@ def step_or_reset(
     arguments = discarded_where(mask, state.sitting_out_unless(~mask), action, params)
     after, stepped = wrapper._step(*arguments)
     state, first = wrapper._reset_where(mask, wrapper._kept(~mask, after, state), params)
-    stepped, first = alike(wrapper, stepped, first)
     return state, select(mask, first, stepped)
 
 
-def alike(wrapper: Any, last: TimeStep, first: TimeStep) -> tuple[TimeStep, TimeStep]:
-    """The timesteps of a step and of a reset, with the same types and the same keys in `info`."""
+def find_layout(wrapper: Any, params: Any) -> native.Layout:
+    """The types that hold the timesteps of both `reset` and `step`."""
+
+    def both(action: Any) -> tuple[TimeStep, TimeStep]:
+        state, first = reset(wrapper, jax.random.key(0), params, None, None)
+        return first, step(wrapper, state, action, params)[1]
+
+    with recorded_calls():  # They are not those of whoever is calling the wrapper.
+        first, later = jax.eval_shape(both, action_spec(wrapper.action_space))
+    return native.widest_layout((None, first), lambda _: (None, later), method="step")
+
+
+def fitted(wrapper: Any, params: Any, result: tuple[EnvState, TimeStep]) -> tuple[Any, TimeStep]:
+    """The `result` of a reset or a step, in the types that both have for an outer wrapper."""
     if not wrapper._written:
-        return last, first
-    start, later = jax.eval_shape(lambda: (first, last))
-    layout = native.widest_layout((None, start), lambda _: (None, later), method="step")
-    return layout.fit(None, last, "step")[1], layout.fit(None, first, "reset")[1]
+        return result
+    state, timestep = result
+    return state, wrapper._layout(params).fit(None, timestep, "step")[1]
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
