@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
@@ -86,8 +86,10 @@ class Env(Immutable):
         if state is not None:
             self._require_own(state)
         nesting.note_call(self, fresh=state is None)
-        arguments = self._stream_for(key), params, state
-        return self._for_caller(lambda *arguments: self._reset(*arguments, options), *arguments)
+        stream = self._stream_for(key)
+        if options is None:
+            return self._for_caller(self._reset, stream, params, state, None)
+        return self._for_caller(partial(self._reset, options=options), stream, params, state)
 
     def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
         """Advance one transition and return `(state, timestep)`.
@@ -201,7 +203,10 @@ class Env(Immutable):
             return method(*arguments)  # A backend sees to this itself.
         arrays = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array)]
         if any(map(has_explicit_axes, arrays)):
-            method = jax.jit(with_auto_axes(method))
+            kept = {} if isinstance(method, partial) else self._on_explicit_axes
+            method = kept.setdefault(
+                getattr(method, "__name__", ""), jax.jit(with_auto_axes(method))
+            )
         state, timestep = placed_like(method(*arguments), arrays)
         # A leaf may also be another leaf, a param, the action or the env's own array.
         if is_native:
@@ -336,6 +341,11 @@ class Env(Immutable):
         """The inverse of `_export_data`. `like` has the types of one lane's data."""
         own = {key: array for key, array in arrays.items() if not key.startswith("gymjax:")}
         return from_arrays(own, "", like, failed.shape)
+
+    @cached_property
+    def _on_explicit_axes(self) -> dict[str, Callable]:
+        """`_reset` and `_step` under jit, by name, so that calls from Python compile once."""
+        return {}
 
     @cached_property
     def _compilations(self) -> OrderedDict:

@@ -89,7 +89,7 @@ class Wrapper(Layer):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        _hooks.require_none(cls, Wrapper, ("initial", "transition"), "a wrapper")
+        _hooks.require_none(cls, Wrapper, ("initial", "transition", "params"), "a wrapper")
         handlers = cls._on_reset, cls._on_step
         if handlers == (Wrapper._on_reset, Wrapper._on_step):
             cls._stateful |= bool(_hooks.overridden(cls, Wrapper, _hooks.WITH_MEMORY))

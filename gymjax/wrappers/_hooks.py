@@ -47,10 +47,10 @@ def overridden(cls: type, base: type, names: Sequence[str]) -> tuple[str, ...]:
 
 
 def require_none(cls: type, base: type, names: Sequence[str], parent: str) -> None:
-    """Raise if `cls` overrides one of `names`, which `parent` never calls."""
+    """Raise if `cls` overrides one of `names`, which `parent` never uses."""
     if found := overridden(cls, base, names):
         raise TypeError(
-            f"{cls.__name__} defines {found[0]}, which {parent} never calls. Derive a wrapper "
+            f"{cls.__name__} defines {found[0]}, which {parent} never uses. Derive a wrapper "
             f"directly from gymjax.wrappers.Wrapper, and override any of {', '.join(NAMES)}, "
             "reset and step."
         )

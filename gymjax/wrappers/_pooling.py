@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 
+from gymjax._core.meshes import placed_like
 from gymjax.wrappers._moments import Moments
 
 
@@ -79,7 +80,7 @@ def _by_batch(alone: Callable, together: Callable, lane: Any, *arguments: Any) -
     That also returns which of its results have the lane axis. An outer vmap maps over its
     operations as over any others, so it does not pool again.
     """
-    function = custom_vmap(lambda _, *arguments: alone(*arguments))
+    function = custom_vmap(lambda _, *arguments: placed_like(alone(*arguments), arguments))
 
     @function.def_vmap
     def _(size: int, batched: list, lane: Any, *arguments: Any) -> tuple:
@@ -88,7 +89,7 @@ def _by_batch(alone: Callable, together: Callable, lane: Any, *arguments: Any) -
 
         return together(*jax.tree.map(with_lanes, arguments, tuple(batched[1:])))
 
-    return function(lane, *lax.stop_gradient(arguments))
+    return function(lane, *placed_like(lax.stop_gradient(arguments), (lane, arguments)))
 
 
 def _along_lanes(values: jax.Array, like: jax.Array) -> jax.Array:

@@ -203,10 +203,16 @@ def test_state_from_starts_a_memory_afresh_or_says_that_it_cannot():
 
 @pytest.mark.parametrize(
     ("base", "name"),
-    [(Wrapper, "transition"), (TimeLimit, "reward"), (AutoReset, "step"), (AutoReset, "action")],
+    [
+        (Wrapper, "transition"),
+        (Wrapper, "params"),
+        (TimeLimit, "reward"),
+        (AutoReset, "step"),
+        (AutoReset, "action"),
+    ],
 )
 def test_a_method_that_would_be_skipped_is_refused(base, name):
-    with pytest.raises(TypeError, match=f"defines {name}, which .* never calls"):
+    with pytest.raises(TypeError, match=f"defines {name}, which .* never uses"):
         type("Own", (base,), {name: lambda *args: None})
 
 
