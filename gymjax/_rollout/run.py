@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env, require_env
 from gymjax._core.leaves import contains_tracer
+from gymjax._core.meshes import placed_like
 from gymjax._core.stream import Stream, require_key
 from gymjax._rollout.arguments import (
     fold_parts,
@@ -137,6 +138,7 @@ def rollout(
         # Our own shard_map must be handed the arrays that the functions close over.
         if mesh is None:
             acting = None if policy is None else functools.partial(call_policy, policy)
+            inputs = inputs._replace(own=placed_like(inputs.own, arrays))
             programs, arrays = (acting, update), ((), ())
     result = run(lanes.layout, num_steps, programs, has_params, arrays, inputs)
     if not contains_tracer(result.end):

@@ -68,12 +68,14 @@ class Normalizer(Wrapper):
         """
         moments, _ = self._data_in(state)
         if self.shared is not False and (axes := np.ndim(state.failure)):
-            if self.shared is None and not (contains_tracer(moments) or _agree(moments, axes - 1)):
+            fullest = _pooling.fullest(moments, axes - 1)
+            if not contains_tracer(fullest) and _any_differs(moments, fullest, axes - 1):
                 raise ValueError(
-                    "The states in this batch have different statistics, so they are not the lanes "
-                    "of one run. Use jax.vmap(env.statistics) to get those of each."
+                    "The states in this batch have different statistics. Either they are separate "
+                    "runs, for which use jax.vmap(env.statistics), or some lanes sat out a call "
+                    "in a vmapped while_loop or cond, and were counted all the same."
                 )
-            moments = _pooling.fullest(moments, axes - 1)
+            moments = fullest
         return {name: getattr(moments, name) for name in _FIELDS}
 
     def with_statistics(self, state: Any, statistics: Mapping[str, Any]) -> Any:
@@ -266,6 +268,16 @@ def _agree(moments: Moments, axis: int) -> bool:
     return moments.count.size > 0 and all(
         jnp.array_equal(x.min(axis), x.max(axis), equal_nan=True) for x in fields
     )
+
+
+def _any_differs(lanes: Moments, shared: Moments, axis: int) -> bool:
+    """Whether a lane whose episode goes on holds other statistics than `shared`."""
+    for name in _FIELDS:
+        own, expected = getattr(lanes, name), jnp.expand_dims(getattr(shared, name), axis)
+        differs = (own != expected) & ~jnp.isnan(own)
+        if (differs.reshape(*lanes.count.shape, -1).any(-1) & ~lanes.finished).any():
+            return True
+    return False
 
 
 def _unpack(statistics: Any) -> tuple:

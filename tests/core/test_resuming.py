@@ -32,6 +32,7 @@ def test_a_resumed_rollout_keeps_its_params(speed):
     assert {len(leaf) for leaf in jax.tree.leaves(end)} == {2}
 
 
+@pytest.mark.slow
 def test_a_large_param_is_kept_once():
     class Tabled(Track):
         params = (np.zeros(100, np.float32), 1.0)
@@ -44,6 +45,7 @@ def test_a_large_param_is_kept_once():
     assert (rollout(Tabled(), None, KEY, 1, resume=end).info["push"] == 49.5).all()
 
 
+@pytest.mark.slow
 def test_params_that_a_loops_carry_cannot_keep_are_asked_for():
     end, _ = jax.lax.scan(lambda end, _: (half(end, FAST).end, None), half().end, length=2)
     assert np.isfinite(half(end, FAST).reward).all()
@@ -73,7 +75,7 @@ class Table(Track):
 @pytest.mark.parametrize(
     "make",
     [
-        Table,
+        pytest.param(Table, marks=pytest.mark.slow),
         lambda: gymjax.wrap(GymTrack(), backend="jax"),
         pytest.param(lambda: gymjax.wrap(GymTrack(), backend="host"), marks=pytest.mark.slow),
     ],
@@ -84,24 +86,23 @@ def test_programs_serve_equal_envs_and_are_freed_with_the_env(make):
         def policy(weights, key, obs):
             return jnp.zeros(env.action_space.shape) + weights
 
-        rollout(AutoReset(TimeLimit(env, 3)), jax.tree_util.Partial(policy, 1.0), KEY, 1)
+        rollout(env, jax.tree_util.Partial(policy, 1.0), KEY, 1)
 
     def executables():
         gc.collect()
         return len(jax.devices()[0].client.live_executables())
 
     env = make()
-    play(env)
-    # What is too large to outlive its env is shared while an equal one is alive.
-    kept = AutoReset(TimeLimit(env, 3)) if make is Table else None
-    if kept is not None:
-        rollout(kept, None, KEY, 1)
-        play(env)
+    # A large native env's programs last as long as one of the equal envs that have used them.
+    wrapped = AutoReset(TimeLimit(env, 3))
+    play(wrapped)
+    if make is not Table:
+        wrapped = None
     with compilations() as compiled:
-        play(env)
+        play(AutoReset(TimeLimit(env, 3)))
     assert not compiled
     before, dropped = executables(), weakref.ref(env)
-    del env, kept
+    del env, wrapped
     assert executables() < before
     assert dropped() is None
 
@@ -111,3 +112,15 @@ def test_a_change_to_an_array_of_a_native_env_takes_effect():
     for push in (1, 2):
         env.table[0] = push
         assert rollout(env, None, KEY, 1).info["push"].item() == push
+
+
+@pytest.mark.slow
+def test_one_key_serves_many_policies_on_the_host():
+    env = gymjax.make("Pendulum-v1", backend="host")
+
+    def score(weights):
+        return rollout(env, lambda key, obs: (obs @ weights)[None], KEY, 5, 2).reward.sum()
+
+    in_turn = jax.lax.map(score, jnp.eye(3))
+    np.testing.assert_allclose(jax.jit(jax.vmap(score))(jnp.eye(3)), in_turn, rtol=1e-6)
+    assert len(np.unique(in_turn)) == 3

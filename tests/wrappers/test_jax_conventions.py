@@ -17,7 +17,7 @@ from jax.sharding import PartitionSpec as P
 import gymjax
 from gymjax import rollout, wrappers
 from tests.core.small_envs import KEY, keys
-from tests.wrappers.test_own_wrappers import Hooked, Written
+from tests.wrappers.test_own_wrappers import Hooked, Written, slow
 
 Side = enum.Enum("Side", "LEFT RIGHT")
 
@@ -60,6 +60,7 @@ def test_every_result_has_an_array_of_its_own():
         assert len(set(found)) == len(found)
 
 
+@pytest.mark.slow
 def test_donating_the_end_of_a_rollout_spares_the_params():
     params = jnp.zeros(100)
     steps = rollout(Lookup(), None, KEY, 1, params=params)
@@ -78,7 +79,7 @@ def mesh_of(kind):
     return jax.make_mesh((jax.device_count(),), ("lanes",), axis_types=(kind,))
 
 
-@pytest.mark.parametrize("mode", ["same_step", "next_step"])
+@pytest.mark.parametrize("mode", ["same_step", slow("next_step")])
 def test_a_full_stack_traces_in_a_checked_shard_map_with_strict_rank_promotion(mode):
     env = stack(mode)
 
@@ -96,7 +97,7 @@ def test_a_full_stack_traces_in_a_checked_shard_map_with_strict_rank_promotion(m
         assert jax.eval_shape(spread, keys(8))[0][1].obs.shape == (8, 2, 2)
 
 
-@pytest.mark.parametrize(("mode", "is_set"), [("same_step", True), ("next_step", False)])
+@pytest.mark.parametrize(("mode", "is_set"), [("same_step", True), slow("next_step", False)])
 def test_a_full_stack_is_sharded_like_its_keys_on_explicit_axes(mode, is_set):
     env, mesh = stack(mode), mesh_of(AxisType.Explicit)
     spread = jax.device_put(keys(8), NamedSharding(mesh, P("lanes")))
@@ -105,7 +106,7 @@ def test_a_full_stack_is_sharded_like_its_keys_on_explicit_axes(mode, is_set):
         def policy(key, obs):
             return jnp.tanh(obs[0, :1])
 
-        return play(env, key), rollout(env, policy, key, 2, 2, policy_state=None).reward
+        return play(env, key), rollout(env, policy, key, 2, 2).reward
 
     with jax.set_mesh(mesh) if is_set else contextlib.nullcontext():
         types = jax.make_jaxpr(jax.vmap(train))(spread).out_avals

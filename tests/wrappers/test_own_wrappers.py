@@ -103,7 +103,7 @@ both_kinds = pytest.mark.parametrize(
     ("backend", "mode"),
     [
         ("host", "same_step"),
-        ("host", "next_step"),
+        slow("host", "next_step"),
         slow("jax", "same_step"),
         slow("native", "next_step"),
     ],
@@ -139,6 +139,7 @@ class Noisy(Wrapper):
         return self.on_reset(key, memory, timestep)
 
 
+@pytest.mark.slow
 def test_hooks_never_get_a_key_twice_on_the_host():
     steps = rollout(Noisy(Noisy(track("host"))), None, KEY, 12, 2)
     draws = np.concatenate([*steps.next_obs, steps.obs[0], steps.obs[1:][steps.done[:-1]]])
@@ -151,12 +152,14 @@ def test_a_reset_with_a_key_does_not_depend_on_the_past():
     assert (jax.jit(env.reset)(KEY, state=state)[1].obs == first.obs).all()
 
 
+@pytest.mark.slow
 def test_a_written_reset_keeps_the_meaning_of_a_seed():
     inner = gymjax.make("MountainCar-v0", backend="host")
     _, first = TimeLimit(Written(inner), 5).reset(jax.random.key(7))
     np.testing.assert_array_equal(-first.obs, gym.make("MountainCar-v0").reset(seed=7)[0])
 
 
+@pytest.mark.slow
 def test_episode_statistics_inside_a_wrapper_that_ends_episodes_stay_in_info():
     class Ending(Wrapper):
         def on_step(self, key, memory, action, timestep):

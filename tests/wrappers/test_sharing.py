@@ -67,6 +67,7 @@ def test_finished_lanes_of_a_while_loop_do_not_count():
     np.testing.assert_allclose(jax.vmap(env.statistics)(state)["count"], 16, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_finished_lanes_of_a_cond_do_not_count():
     env = NormalizeReward(Track(), shared=True)
 
