@@ -10,7 +10,10 @@ import gymjax
 from tests.state import released_cases as cases
 from tests.state.envs import Depot
 
-pytestmark = pytest.mark.optimised
+
+def with_marks(names):
+    slow = ("blackjack", "depot")
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
 
 
 @functools.cache
@@ -37,7 +40,7 @@ def assert_goes_on(env, state, name):
         np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", cases.ENVS)
+@pytest.mark.parametrize("name", with_marks(cases.ENVS))
 def test_an_export_and_a_pickled_state(name):
     env = made(name)
     assert_whole(env, cases.load(name)["trajectory"].end.state, name)
@@ -46,7 +49,7 @@ def test_an_export_and_a_pickled_state(name):
     assert_goes_on(env, state, name)
 
 
-@pytest.mark.parametrize("name", cases.PICKLED)
+@pytest.mark.parametrize("name", with_marks(cases.PICKLED))
 def test_a_pickled_env_resumes_its_pickled_rollout(name):
     stored = cases.load(name)
     env, trajectory = stored["env"], stored["trajectory"]
