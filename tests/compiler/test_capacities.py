@@ -157,6 +157,8 @@ class Logging(Scalar):
         return float(action)
 
 
+# Where a warning is an error, what a log holds decides whether its mean raises.
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_container_that_only_feeds_unused_values_grows_for_ever():
     original, actions = Logging(), [0, 1, 2] * 40
     _, steps = play(compiled(original), actions)

@@ -64,7 +64,6 @@ class Knowledge:
     limits: set = attrs.field(factory=set)
     # In a proof that containers are not needed, those capacities that are not lifted.
     finite: set | None = None
-    enlarged: frozenset = frozenset()
     # The cells, by their origins, that went into the hash of a key in a dict or a set.
     hashed: set = attrs.field(factory=set)
     # The filters of `warnings` that the code may have left in force.
