@@ -6,6 +6,7 @@ from typing import Any
 from gymjax._check.compiled import check_compiled
 from gymjax._check.contract import check_contract
 from gymjax._check.host import check_host
+from gymjax._check.muting import allowing_for_test_runners
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.counts import require_count
@@ -41,7 +42,9 @@ def check(
         wrappers.append(type(inner).__name__)
         inner = inner.env
     if isinstance(inner, CompiledEnv):
-        report = check_compiled(inner, num_steps, num_envs, seed, params, options)
+        report = allowing_for_test_runners(
+            lambda: check_compiled(inner, num_steps, num_envs, seed, params, options)
+        )
         if wrappers:
             names = ", ".join(wrappers)
             report.notes.append(f"This is the env inside {names}, which the original lacks.")

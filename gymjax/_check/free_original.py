@@ -12,7 +12,8 @@ import numpy as np
 from gymjax._check.effort import Stuck, interrupted_after, lines_run
 from gymjax._check.fields import named_outputs
 from gymjax._check.generators import OwnGenerators
-from gymjax._check.original import copy_of, muted
+from gymjax._check.muting import muted, note_exception
+from gymjax._check.original import copy_of
 from gymjax._check.recorded import Recorded
 from gymjax._check.runs import Columns, Plan, Runs
 from gymjax._compiler.program.attempts import exclusively
@@ -102,7 +103,8 @@ class FreeOriginal:
             try:
                 fields = named_outputs(space, method(*args, **kwargs))
                 has_ended = bool(age and (fields["terminated"] or fields["truncated"]))
-            except Exception:  # The compiled env must fail as often.
+            except Exception as error:  # The compiled env must fail as often.
+                note_exception(error, self._recorded.program)
                 runs.values[place, 0] = 1
                 return None
             self._columns.write(runs.values[place], fields)

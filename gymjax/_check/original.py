@@ -2,8 +2,6 @@
 
 import contextlib
 import copy
-import re
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from gymjax._check.fields import Fields, output_fields
+from gymjax._check.muting import muted, note_exception
 from gymjax._check.recorded import Call, Recorded
 from gymjax._check.replay import Replay
 from gymjax._compiler.program.attempts import exclusively
@@ -21,11 +20,6 @@ from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.random.standing_in import standing_in
 from gymjax._core.clone import clone
-from gymjax._core.per_thread import PerThread
-from gymjax._core.quiet import silenced
-
-_ANY_TEXT, _NO_TEXT = re.compile(""), re.compile("(?!)")
-_GYMNASIUM_ADVICE = re.compile(r"\x1b\[\d+m(WARN|DEPRECATE|ERROR): ")
 
 
 def copy_of(recorded: Recorded, replace: Callable[[Any], Any]) -> gym.Env:
@@ -35,26 +29,6 @@ def copy_of(recorded: Recorded, replace: Callable[[Any], Any]) -> gym.Env:
         given = {path: getattr(recorded.params, n) for n, path in recorded.env._paths.items()}
         give_params(recorded.env._program, layers_of(env), given)
     return env
-
-
-@contextlib.contextmanager
-def muted() -> Iterator[None]:
-    """Drop what this thread prints and warns. What the user has made an error still raises."""
-    theirs = list(warnings.filters)
-    with silenced(), np.errstate(), contextlib.ExitStack() as undo:
-        if any(action == "error" for action, *_ in theirs):
-            filters: Any = warnings.filters
-            for action, text, *rest in [*theirs[::-1], ("", _GYMNASIUM_ADVICE, Warning, None, 0)]:
-                pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
-                here = PerThread(pattern or _ANY_TEXT, _NO_TEXT)
-                filters.insert(0, ("error" if action == "error" else "ignore", here, *rest))
-                undo.callback(_discard, filters, filters[0])
-        yield
-
-
-def _discard(filters: list, entry: tuple) -> None:
-    with contextlib.suppress(ValueError):  # The env may have reset the filters.
-        filters.remove(entry)
 
 
 class Original:
@@ -81,6 +55,7 @@ class Original:
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)
         except Exception as error:  # The compiled env must have failed in the same way.
+            note_exception(error, self._recorded.program)
             return error
         finally:
             draws.replay.reset(token)

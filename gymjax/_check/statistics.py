@@ -184,7 +184,7 @@ def _compare_jointly(
 def _dividing_levels(pilot: _Sample) -> _Levels:
     """The events that occur in the pilot, but not always: at the medians, then further out."""
     candidates = []
-    for quantile in (0.5, 0.85):
+    for quantile in (0.5, 0.75, 0.92):
         levels = _levels(pilot, np.array([quantile]))
         occurs = levels.passed(pilot)[0][pilot.used]
         levels = levels.only(occurs.any(0) & ~occurs.all(0))

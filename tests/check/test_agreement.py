@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import warnings
 
 import gymnasium as gym
 import jax
@@ -256,6 +257,23 @@ def test_an_exception_that_both_raise_is_a_warning():
         warning = the_warning(checked(Picky()))
     assert "fails alike" in warning
     assert "with action 2: IndexError" in warning
+
+
+def test_warnings_that_the_suite_makes_errors():
+    class Careless(Plain):
+        def move(self, action):
+            return np.log(np.float64(action))
+
+    class Complaining(Plain):
+        def move(self, action):
+            gym.logger.warn("advice")
+            if action == 2:
+                warnings.warn("too much", stacklevel=1)
+            return 0.0
+
+    assert_clean_in_64_bits(Careless(), num_steps=8)
+    with jax.enable_x64(True):
+        assert "UserWarning: too much" in the_warning(checked(Complaining(), num_steps=8))
 
 
 def test_a_full_container_is_a_warning():
