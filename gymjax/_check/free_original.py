@@ -44,13 +44,14 @@ class FreeOriginal:
 
     def run(self, plan: Plan) -> Runs:
         """The lanes of `plan`, or as many of them as there was time for."""
-        runs, done = Runs.blank(*plan.choices.shape, len(self._columns.names)), 0
+        lanes, steps = plan.choices.shape
+        runs, done = Runs.blank(lanes, steps, len(self._columns.names)), 0
         deadline = time.monotonic() + PATIENCE
         with self._running():
-            while done < len(plan.choices) and time.monotonic() < deadline:
+            while done < lanes and time.monotonic() < deadline:
                 self._run_lane(plan, plan.choices[done], runs.part(done))
                 done += 1
-        self.gave_up |= done < len(plan.choices)
+        self.gave_up |= done < lanes
         return runs.part(slice(done))
 
     def cost(self, plan: Plan) -> Cost:

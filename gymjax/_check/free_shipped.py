@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import attrs
 import jax
 import numpy as np
 
@@ -131,7 +132,7 @@ class FreeShipped:
             if nudges is not None:
                 size = _NUDGE_UNITS * recorded.resolution
                 data = jax.tree.map(lambda leaf, size=size: nudged(leaf, size, nudges), state.data)
-                state = state.replace(data=data)
+                state = attrs.evolve(state, data=data)
             actions = jax.tree.map(lambda leaf, at=choices[:, step - 1]: leaf[at], self._actions)
             is_cut = step == self._plan.cut
             state, last, first = recorded.step_batch(state, actions, is_cut)

@@ -15,8 +15,8 @@ from gymjax._core.quiet import silenced
 
 T = TypeVar("T")
 _ANY_TEXT, _NO_TEXT = re.compile(""), re.compile("(?!)")
-# Compiled code leaves these out, whatever the filters.
-_GYMNASIUM_ADVICE = ("ignore", re.compile(r"\x1b\[\d+m(WARN|DEPRECATE|ERROR): "), Warning, None, 0)
+# Compiled code leaves out Gymnasium's own warnings, whatever the filters.
+_GYMNASIUM_ADVICE = ("ignore", None, Warning, re.compile(r"gym(nasium)?\."), 0)
 _NUMPY_WARNINGS = ("ignore", None, RuntimeWarning, None, 0)
 _ignores_numpy = ContextVar("gymjax_ignores_numpy", default=False)
 

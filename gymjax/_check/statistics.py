@@ -4,7 +4,7 @@ The levels come from a pilot, which is a run of the compiled env with other keys
 nothing to the lanes that are compared.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,7 @@ class _Sample(NamedTuple):
     used: np.ndarray
 
     def counts(self, least: np.ndarray, most: np.ndarray) -> Counts:
-        totals = (each.sum(1, dtype=np.float32) for each in (least, most))
-        return Counts(*totals, self.used.sum(1))
+        return Counts(least.sum(1, np.float32), most.sum(1, np.float32), self.used.sum(1))
 
 
 class Side:
@@ -83,7 +82,7 @@ class _Levels(NamedTuple):
         slack = sample.slack[..., self.series]
         return margins > slack, margins > -slack
 
-    def only(self, chosen: np.ndarray) -> "_Levels":
+    def only(self, chosen: Any) -> "_Levels":
         return _Levels(*(part[chosen] for part in self))
 
     def describe(self, event: int, names: list[str], where: str = "") -> str:

@@ -266,12 +266,12 @@ def test_warnings_that_the_suite_makes_errors():
 
     class Complaining(Plain):
         def move(self, action):
-            gym.logger.warn("advice")
             if action == 2:
                 warnings.warn("too much", stacklevel=1)
             return 0.0
 
-    assert_clean_in_64_bits(Careless(), num_steps=8)
+    # Gymnasium's checker warns of the infinite reward.
+    assert_clean_in_64_bits(gym.wrappers.PassiveEnvChecker(Careless()), num_steps=8)
     with jax.enable_x64(True):
         assert "UserWarning: too much" in the_warning(checked(Complaining(), num_steps=8))
 
