@@ -1,8 +1,10 @@
 """The pass that replays nothing sees planted faults, and raises no alarm for sound envs."""
 
 import enum
+import gc
 import pickle
 import random
+import weakref
 
 import gymnasium as gym
 import jax
@@ -255,7 +257,8 @@ def test_every_generator_is_seeded_apart_and_left_as_it_was(monkeypatch):
     assert world() == before
 
 
-def test_a_second_check_compiles_nothing(caplog):
+@pytest.mark.slow
+def test_a_second_check_compiles_nothing_and_the_env_can_be_freed(caplog):
     class Counting(Scalar):
         def move(self, action):
             self.x += 0.5
@@ -268,6 +271,10 @@ def test_a_second_check_compiles_nothing(caplog):
         caplog.clear()
         assert gymjax.check(env, num_steps=3, num_envs=1, seed=1)
     assert "Compiling" not in caplog.text
+    reference = weakref.ref(env)
+    del env
+    gc.collect()
+    assert reference() is None
 
 
 def test_an_original_that_hangs_is_stopped(game, monkeypatch):
@@ -311,6 +318,7 @@ class Keyed(gym.Env):
         return obs, 0.0, False, False, info
 
 
+@pytest.mark.slow
 def test_unusual_keys_large_observations_and_the_defaults_of_reset():
     report = gymjax.check(compiled(Keyed()), num_steps=6, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
