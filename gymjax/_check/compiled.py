@@ -16,6 +16,7 @@ from gymjax._check.report import Report
 from gymjax._check.shipped import shipped_difference
 from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
+from gymjax._compiler.program.naming import name_of
 from gymjax._core.dry_run import dry_run
 from gymjax._core.failure import ENDLESS_LOOP
 
@@ -40,7 +41,7 @@ def check_compiled(
     env: CompiledEnv, num_steps: int, num_envs: int, seed: int, params: Any, options: Any
 ) -> Report:
     """Compare `env` with its original: call by call, and then in free runs."""
-    report, generator = Report(env._name), np.random.default_rng(seed)
+    report, generator = Report(name_of(env._original)), np.random.default_rng(seed)
     precise = recorded_for(env, params, options, x64=True)
     runs = [Lockstep(precise, None)]
     if jax.dtypes.canonicalize_dtype(float) != np.float64:
