@@ -7,6 +7,7 @@ import types
 import typing
 from collections.abc import Callable, Mapping
 from enum import Enum
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,7 +165,7 @@ def _read(scalar: Scalar, declared: Declared, path: KeyPath) -> Any:
         return text
     if is_unquoted and text.lower() == "none" and kinds:
         return _read_none(text, kinds, path)
-    if others and all(issubclass(kind, Enum) or kind in TEXT_LIKE for kind in others):
+    if others and all(issubclass(kind, Enum | PurePath) or kind in TEXT_LIKE for kind in others):
         return validate_part(scalar, _schema.union(tuple(others)), path)
     if not is_unquoted:
         return scalar

@@ -47,6 +47,7 @@ class Drawing(NamedTuple):
 
     keep: tuple[str, ...] = ()
     capacity: int | None = None
+    on_host: bool = False
 
 
 def build_env(settings: Settings, drawing: Drawing | None = None) -> Built:
@@ -173,6 +174,8 @@ def _on_backend(settings: Settings, factory: Factory, given: Given, drawing: Dra
         )
     default = {"*": drawing.capacity} if drawing.capacity else {}
     sizes = (default | capacities) or None
+    if drawing.on_host:
+        backend, sizes = "host", None
     try:
         return wrap(
             factory,

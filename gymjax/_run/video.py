@@ -10,7 +10,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 
-from gymjax._compiler.program.drawing import NotKeptError
+from gymjax._compiler.program.drawing import NeedsHostError, NotKeptError
 from gymjax._core.extras import how_to_install, is_installed
 from gymjax._core.saving import save_bytes
 from gymjax._run.build import Built, Drawing, build_env, build_params
@@ -41,6 +41,11 @@ def record_video(settings: Settings, path: Path, num_steps: int, progress: Progr
                 if error.attribute in drawing.keep:
                     raise
                 drawing = drawing._replace(keep=tuple(error.keep))
+            except NeedsHostError:
+                # Only a live env can draw this, and that takes no params.
+                if settings.values["backend"] != "auto" or settings.names("params"):
+                    raise
+                drawing = Drawing(on_host=True)
             except OverflowError:
                 # What is kept for the picture, such as a trail, tends to grow with every step.
                 if drawing.capacity or not drawing.keep:

@@ -2,6 +2,7 @@
 
 import datetime
 import enum
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -39,6 +40,7 @@ class Shop(Market):
         weights: dict[str, float] | None = None,
         dtype: str = "float32",
         start: datetime.date | None = None,
+        folder=Path("runs"),
         label="a",
         size="auto",
         wind=False,
@@ -81,6 +83,7 @@ def received(request, tmp_path):
         ("dtype", "int", "int"),
         ("other_dtype", "float16", np.dtype("float16")),
         ("start", "2024-01-02", datetime.date(2024, 1, 2)),
+        ("folder", "007", Path("007")),
         ("label", "007", "007"),
         ("label", "off", "off"),
         ("label", "!!int 7", 7),

@@ -27,9 +27,10 @@ def test_each_runs_beside_its_baseline(command, env):
     assert data["episodes"] == 2 and data["speedup"] > 0
 
 
-def test_a_plain_class_is_compiled(command):
+def test_a_plain_class_is_compiled_and_filmed(command, tmp_path):
     env = f"{ENVS}:Plain --action-space Discrete(3) --backend jax --num-envs 2 --num-steps 6"
-    assert command(f"run {env} --json").data["speedup"] > 0
+    assert command(f"run {env} --json --video-steps 2 --video", tmp_path / "a.gif").data["speedup"]
+    assert (tmp_path / "a.gif").read_bytes().startswith(b"GIF")
 
 
 def test_errors_lead_to_the_options(command, tmp_path):
