@@ -14,12 +14,16 @@ def episodic_env(env: Any, adapter: str) -> Env:
 
 def render_metadata(render_mode: Any, render_fps: Any) -> dict[str, Any]:
     """The `metadata` of a Gymnasium env that renders in `render_mode`."""
+    return {
+        "render_modes": render_modes(render_mode),
+        "render_fps": require_count("render_fps", render_fps, least=1),
+    }
+
+
+def render_modes(render_mode: Any) -> list[str]:
     if render_mode not in (None, "rgb_array"):
         raise ValueError(
             f"Expected render_mode to be None or 'rgb_array', got {render_mode!r}. "
             "For a window, put Gymnasium's HumanRendering wrapper around 'rgb_array'."
         )
-    return {
-        "render_modes": [render_mode] if render_mode else [],
-        "render_fps": require_count("render_fps", render_fps, least=1),
-    }
+    return [render_mode] if render_mode else []

@@ -64,10 +64,12 @@ class GymnaxEnv(Env):
             truncated = _flag(self._env.is_truncated(after, params))
             return after, TimeStep(obs, reward, terminated, truncated, info)
         # Before gymnax 1, `done` includes time-outs: the endings that one more step would avoid.
+        timed_out = False
         if hasattr(params, "max_steps_in_episode"):
             longer = params.replace(max_steps_in_episode=params.max_steps_in_episode + 1)
             terminated = done & _flag(self._env.step_env(key, state, action, longer)[3])
-        return after, TimeStep(obs, reward, terminated, done & ~terminated, info)
+            timed_out = getattr(after, "time", -1) >= params.max_steps_in_episode
+        return after, TimeStep(obs, reward, terminated, done & (~terminated | timed_out), info)
 
 
 @struct
@@ -125,6 +127,11 @@ class SelfResettingEnv(GymnaxEnv):
         data = select(state.data.ended, held, fresh.data)
         obs = jax.tree.map(lambda new, like: new.astype(like.dtype), data.obs, first.obs)
         return attrs.evolve(fresh, data=data), attrs.evolve(first, obs=obs)
+
+
+def without_held_start(state: EnvState, mask: Any) -> EnvState:
+    """The state of a `SelfResettingEnv`, whose next reset follows its key where `mask` holds."""
+    return attrs.evolve(state, data=attrs.evolve(state.data, ended=state.data.ended & ~mask))
 
 
 def _flag(value: Any) -> jax.Array:

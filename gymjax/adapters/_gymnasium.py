@@ -9,6 +9,7 @@ from gymjax._core.clone import clone
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax.adapters._arguments import episodic_env, render_metadata
+from gymjax.adapters._attributes import Attributes
 from gymjax.adapters._running import Running
 from gymjax.adapters._values import observations, single_info
 
@@ -19,7 +20,8 @@ def to_gymnasium(
     """Return `env` as a `gymnasium.Env` that takes and returns NumPy values.
 
     It never resets by itself. A run-time failure is raised by the call that caused it, and the
-    next `reset` then starts as the first one did.
+    next `reset` then starts as the first one did. The env's params are its attributes, and can be
+    set. Setting any other attribute of the env raises.
 
     Args:
         env: A gymjax env on any backend.
@@ -31,28 +33,73 @@ def to_gymnasium(
     return GymnasiumAdapter(episodic_env(env, "to_gymnasium"), params, render_mode, metadata)
 
 
-class GymnasiumAdapter(gym.Env):
+class GymnasiumAdapter(Attributes, gym.Env):
     """What `to_gymnasium` returns."""
+
+    # Whether `np_random` has been read or set since the last seed. Then the env draws from it.
+    _is_generator_in_use = False
 
     def __init__(
         self, env: Env, params: Any, render_mode: str | None, metadata: dict[str, Any]
     ) -> None:
         # Copies, since sampling and seeding change a space.
-        self.observation_space = clone(env.observation_space)
-        self.action_space = clone(env.action_space)
-        self.render_mode, self.metadata = render_mode, metadata
-        self._running = Running(env, params, (), mode=None)
+        self._keep(
+            observation_space=clone(env.observation_space),
+            action_space=clone(env.action_space),
+            render_mode=render_mode,
+            metadata=metadata,
+            _running=Running(env, params, (), mode=None),
+        )
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        if not self._is_generator_in_use and self._running.has_live_env():
+            live = self._running.exchange_generator()
+            self._keep(_np_random=live if isinstance(live, np.random.Generator) else None)
+        self._keep(_is_generator_in_use=True)
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        if not isinstance(value, np.random.Generator):
+            raise TypeError(f"Expected np_random to be a numpy.random.Generator, got {value!r}.")
+        self._keep(_np_random=value, _np_random_seed=-1, _is_generator_in_use=True)
+
+    @property
+    def np_random_seed(self) -> int:
+        # Asking for the seed may make a generator, but does not hand it out.
+        is_in_use, seed = self._is_generator_in_use, super().np_random_seed
+        self._keep(_is_generator_in_use=is_in_use)
+        return seed
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "_np_random":
+            self._keep(_is_generator_in_use=value is not None)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        # Told that the name is unknown here, a wrapper would keep the value to itself.
+        setattr(self, name, value)
+        return True
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         seed = None if seed is None else require_count("seed", seed, least=0)
+        is_in_use = self._is_generator_in_use and seed is None
         super().reset(seed=seed)
-        first = self._running.reset(np.array(True), [seed], options, self.np_random)
+        generator = super().np_random
+        self._keep(_is_generator_in_use=is_in_use)
+        with self._running.drawing_from(generator if is_in_use else None):
+            first = self._running.reset(np.array(True), [seed], options, generator)
         return observations(self.observation_space, first.obs), single_info(first.info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        timestep = self._running.step(action)
+        if self._is_generator_in_use:
+            with self._running.drawing_from(self._np_random):
+                timestep = self._running.step(action)
+        else:
+            timestep = self._running.step(action)
         reward = timestep.reward.astype(np.float64)
         return (
             observations(self.observation_space, timestep.obs),

@@ -13,6 +13,7 @@ from gymjax._core.clone import clone
 from gymjax._core.counts import require_count
 from gymjax._core.env import Env
 from gymjax.adapters._arguments import episodic_env, render_metadata
+from gymjax.adapters._attributes import Attributes
 from gymjax.adapters._running import Running
 from gymjax.adapters._values import observations, observations_by_lane, vector_info
 from gymjax.wrappers import TimeLimit
@@ -55,22 +56,56 @@ def to_gymnasium_vector(
     return VectorAdapter(episodic, num_envs, params, render_mode, metadata)
 
 
-class VectorAdapter(VectorEnv):
+class VectorAdapter(Attributes, VectorEnv):
     """What `to_gymnasium_vector` returns."""
+
+    _FIXED = (
+        *Attributes._FIXED,
+        *("single_observation_space", "single_action_space", "num_envs", "autoreset_mode"),
+    )
 
     def __init__(
         self, env: Env, num_envs: int, params: Any, render_mode: str | None, metadata: dict
     ) -> None:
-        self.num_envs, self.render_mode, self.metadata = num_envs, render_mode, metadata
-        self.autoreset_mode = metadata["autoreset_mode"]
-        self.single_observation_space = clone(env.observation_space)
-        self.single_action_space = clone(env.action_space)
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        mode = _GYMNASIUM_MODES.get(self.autoreset_mode)
-        self._running = Running(env, params, (num_envs,), mode)
-        self._every_lane = np.ones(num_envs, bool)
-        self._last_obs: Any = None
+        self._keep(
+            num_envs=num_envs,
+            render_mode=render_mode,
+            metadata=metadata,
+            autoreset_mode=metadata["autoreset_mode"],
+            single_observation_space=clone(env.observation_space),
+            single_action_space=clone(env.action_space),
+            observation_space=batch_space(clone(env.observation_space), num_envs),
+            action_space=batch_space(clone(env.action_space), num_envs),
+            _running=Running(
+                env, params, (num_envs,), _GYMNASIUM_MODES.get(metadata["autoreset_mode"])
+            ),
+            _every_lane=np.ones(num_envs, bool),
+            _last_obs=None,
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "np_random" and self._running.can_go_on():
+            raise AttributeError(
+                "Cannot set np_random once the lanes have their own generators, as in "
+                "SyncVectorEnv. Seed them with reset(seed=...), or keep a deepcopy to go back to."
+            )
+        super().__setattr__(name, value)
+
+    def get_attr(self, name: str) -> tuple:
+        """Return a param of each lane."""
+        if not self._running.params.has(name):
+            raise AttributeError(f"get_attr reads the env's params, and {name!r} is not one.")
+        return self._running.params.by_lane(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set a param. A list or tuple has a value for each lane; anything else is for all."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise ValueError(
+                f"Expected a value for each of {self.num_envs} envs, got {len(values)}."
+            )
+        self._running.set_param(name, values)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Reset every lane, or those in `options["reset_mask"]`.
@@ -83,7 +118,7 @@ class VectorAdapter(VectorEnv):
             options = {name: v for name, v in options.items() if name != "reset_mask"} or None
         super().reset(seed=seeds[0])
         first = self._running.reset(mask, seeds, options, self.np_random)
-        self._last_obs = first.obs if mask.all() else _merged(mask, first.obs, self._last_obs)
+        self._keep(_last_obs=first.obs if mask.all() else _merged(mask, first.obs, self._last_obs))
         obs = observations(self.single_observation_space, self._last_obs)
         return obs, vector_info(first.info, mask)
 
@@ -91,7 +126,7 @@ class VectorAdapter(VectorEnv):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             self._require_unfinished()
         timestep = self._running.step(actions)
-        self._last_obs = timestep.obs
+        self._keep(_last_obs=timestep.obs)
         return (
             observations(self.single_observation_space, timestep.obs),
             timestep.reward.astype(np.float64),

@@ -3,7 +3,6 @@
 # gymnax's `reset` and `step` are jitted objects, and ours are methods.
 # pyright: reportIncompatibleVariableOverride=false
 
-import functools
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -13,15 +12,16 @@ import jax
 import jax.numpy as jnp
 from gymnax.environments.environment import Environment  # pyright: ignore[reportMissingImports]
 
-from gymjax._core.actions import conform_action
 from gymjax._core.env import Env
 from gymjax._core.failure import mark_failed
 from gymjax._core.immutable import Immutable
+from gymjax._core.keys import pytree_dict
 from gymjax._core.leaves import is_traced
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.struct import struct
-from gymjax.adapters._gymnax_params import Defaults, EnvParams
+from gymjax._rollout.cache import jitted
+from gymjax.adapters._gymnax_params import LIMIT_TOO_LONG, Defaults, EnvParams
 from gymjax.adapters._gymnax_spaces import gymnax_space
 
 
@@ -60,7 +60,7 @@ class GymnaxAdapter(Immutable, Environment):
 
     def reset(self, key: jax.Array, params: Any = None) -> tuple[Any, State]:
         """Return `(obs, state)`."""
-        obs, state = self._reset(key, self._checked(params))
+        obs, state = jitted(self.env, _reset)(key, self._checked(params))
         self._raise_if_concrete(state)
         return obs, state
 
@@ -69,38 +69,17 @@ class GymnaxAdapter(Immutable, Environment):
 
         `info` is the step's own, with `terminated`, `truncated` and `final_observation`.
         """
-        action = conform_action(self.env.action_space, action)
-        result = self._step(key, _own(state), action, self._checked(params))
+        self.env._require_own(_own(state).env_state)
+        inner, action = self.env._admit(state.env_state, action)
+        result = jitted(self.env, _step, 1)(
+            self.five_values, key, State(inner, state.time), action, self._checked(params)
+        )
         self._raise_if_concrete(result[1])
         return result
 
     def raise_if_failed(self, state: Any) -> None:
         """Raise the failure of the first lane of `state` that has one. Call it outside jit."""
         self.env.raise_if_failed(_own(state).env_state)
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def _reset(self, key: jax.Array, params: EnvParams) -> tuple[Any, State]:
-        state, first = self.env.reset(key, params._for_env())
-        return first.obs, State(state, jnp.int32(0))
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def _step(self, key: jax.Array, state: State, action: Any, params: EnvParams) -> tuple:
-        self.env._require_own(state.env_state)
-        # In gymnax the key of a step decides its outcome.
-        inner = attrs.evolve(state.env_state, stream=self.env._stream_for(key))
-        time, limit = state.time + 1, params.max_steps_in_episode
-        # Applying its own limit is left to the env.
-        ending = (time >= limit) & (limit < self._defaults.limit)
-        inner, last, first = self.env._step_then_reset(inner, action, params._for_env(), ending)
-        last = mark_failed(attrs.evolve(last, truncated=last.truncated | ending), inner.failure)
-        info = last.info | {
-            "terminated": last.terminated,
-            "truncated": last.truncated,
-            "final_observation": last.obs,
-        }
-        obs = select(last.done, first.obs, last.obs)
-        flags = (last.done,) if self.five_values else (last.terminated, last.truncated)
-        return obs, State(inner, jnp.where(last.done, 0, time)), last.reward, *flags, info
 
     def _checked(self, params: Any) -> EnvParams:
         if params is not None and not isinstance(params, EnvParams):
@@ -116,6 +95,29 @@ class GymnaxAdapter(Immutable, Environment):
 
     def _describe_value(self) -> Hashable:
         return self.env, self._defaults, self.five_values
+
+
+def _reset(env: Env, key: jax.Array, params: EnvParams) -> tuple[Any, State]:
+    state, first = env.reset(key, params._for_env())
+    return first.obs, State(state, jnp.int32(0))
+
+
+def _step(
+    env: Env, five_values: bool, key: jax.Array, state: State, action: Any, params: EnvParams
+) -> tuple:
+    # In gymnax the key of a step decides its outcome.
+    inner = attrs.evolve(state.env_state, stream=env._stream_for(key))
+    time, limit, own_limit = state.time + 1, params.max_steps_in_episode, params._own_limit()
+    inner = inner.failing_where(limit > own_limit, LIMIT_TOO_LONG)
+    # Applying its own limit is left to the env.
+    ending = (time >= limit) & (limit < own_limit)
+    inner, last, first = env._step_then_reset(inner, action, params._for_env(), ending)
+    last = mark_failed(attrs.evolve(last, truncated=last.truncated | ending), inner.failure)
+    ends = {"terminated": last.terminated, "truncated": last.truncated}
+    info = pytree_dict({**last.info, **ends, "final_observation": last.obs})
+    obs = select(last.done, first.obs, last.obs)
+    flags = (last.done,) if five_values else (last.terminated, last.truncated)
+    return obs, State(inner, jnp.where(last.done, 0, time)), last.reward, *flags, info
 
 
 def _own(state: Any) -> State:

@@ -1,32 +1,53 @@
 """The params of the gymnax adapter: an env's own, and the time limit that gymnax expects."""
 
+import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._core.failure import Failure, common
 from gymjax._core.immutable import Immutable
+from gymjax._core.leaves import is_traced
+from gymjax.adapters._live_params import replaced
 from gymjax.wrappers import TimeLimit
-from gymjax.wrappers._base import Wrapper
+from gymjax.wrappers._layer import Layer
 
 LIMIT = "max_steps_in_episode"
 _NO_LIMIT = 2**31 - 1
+# gymnax's name, and those that the compiler gives to the attribute of Gymnasium's TimeLimit.
+_LIMIT_PARAM = re.compile(rf"{LIMIT}|\w*_max_episode_steps_*")
+# Stands for a param of the env's own that has gymnax's name, once that has been replaced.
+_OWN_LIMIT = f"the env's {LIMIT}"
+_LONGER = "For longer episodes, make the env with a larger max_episode_steps."
+LIMIT_TOO_LONG = common(Failure(ValueError, f"{LIMIT} is above the env's own limit. {_LONGER}"))
 
 
 class Defaults(Immutable):
-    """An env's params, and its time limit as far as that can be seen."""
+    """An env's params and its time limit, of which `adjustable` params may be one part."""
+
+    adjustable: tuple[str, ...] = ()
+    # The limit that no param can lift.
+    ceiling = _NO_LIMIT
 
     def __init__(self, env: Env, params: Any) -> None:
         self.params = params
-        limits = [_NO_LIMIT]
-        limits += [getattr(params, name, None) for name in ("_max_episode_steps", LIMIT)]
-        while isinstance(env, Wrapper):
+        self.adjustable = tuple(
+            name
+            for name in dir(params)
+            if _LIMIT_PARAM.fullmatch(name) and isinstance(getattr(params, name), int | np.integer)
+        )
+        fixed = [_NO_LIMIT, getattr(env._innermost, "_time_limit", None) or _NO_LIMIT]
+        while isinstance(env, Layer):
             if isinstance(env, TimeLimit):
-                limits.append(env.max_episode_steps)
+                fixed.append(env.max_episode_steps)
             env = env.env
-        self.limit = min(int(limit) for limit in limits if isinstance(limit, int | np.integer))
+        self.ceiling = min(fixed)
+        self.limit = min([self.ceiling, *(int(getattr(params, n)) for n in self.adjustable)])
 
 
 @jax.tree_util.register_pytree_node_class
@@ -45,28 +66,29 @@ class EnvParams:
 
     def replace(self, /, **changes: Any) -> "EnvParams":
         """Return a copy with new values."""
-        limit, own = changes.get(LIMIT), self._defaults.limit
-        if isinstance(limit, int | np.integer) and not 1 <= limit <= own:
-            raise ValueError(
-                f"Expected {LIMIT} between 1 and the env's own limit of {own}, got {limit}. "
-                "For longer episodes, make the env with a larger max_episode_steps."
-            )
-        replaced = EnvParams(self._defaults, self._changes | changes)
-        replaced._for_env()  # Refuses an unknown name now.
-        return replaced
+        limit, defaults = changes.get(LIMIT), self._defaults
+        if limit is not None and not is_traced(limit):
+            _require_reachable(np.asarray(limit), defaults.ceiling)
+        if limit is not None and hasattr(defaults.params, "replace"):
+            changes |= {_OWN_LIMIT if n == LIMIT else n: limit for n in defaults.adjustable}
+        copy = EnvParams(defaults, self._changes | changes)
+        if limit is None and set(changes) & set(defaults.adjustable):
+            copy._changes[LIMIT] = copy._own_limit()
+        copy._for_env()  # Refuses an unknown name now.
+        return copy
 
     def _for_env(self) -> Any:
         """The params in the env's own form."""
-        params = self._defaults.params
         changes = {name: value for name, value in self._changes.items() if name != LIMIT}
-        if not changes:
-            return params
-        if not hasattr(params, "replace"):
-            raise TypeError(
-                f"Cannot replace {min(changes)!r}: the env's params, of type "
-                f"{type(params).__name__}, have no replace method. Make them a gymjax.struct."
-            )
-        return params.replace(**changes)
+        if _OWN_LIMIT in changes:
+            changes[LIMIT] = changes.pop(_OWN_LIMIT)
+        return replaced(self._defaults.params, changes)
+
+    def _own_limit(self) -> Any:
+        """The step at which the env ends an episode by itself, given these params."""
+        params, defaults = self._for_env(), self._defaults
+        limits = [getattr(params, name) for name in defaults.adjustable] or [defaults.limit]
+        return functools.reduce(jnp.minimum, limits, defaults.ceiling)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in self.__slots__:
@@ -84,3 +106,11 @@ class EnvParams:
     @classmethod
     def tree_unflatten(cls, defaults: Defaults, children: tuple) -> "EnvParams":
         return cls(defaults, *children)
+
+
+def _require_reachable(limit: np.ndarray, ceiling: int) -> None:
+    if not np.all((limit >= 1) & (limit <= ceiling)):
+        raise ValueError(
+            f"Expected {LIMIT} between 1 and the env's own limit of {ceiling}, got {limit}. "
+            + _LONGER
+        )

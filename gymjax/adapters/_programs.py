@@ -1,7 +1,7 @@
 """The pure functions behind the Gymnasium adapters: one jitted call for a step or a reset."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._core.actions import conform_action
 from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.immutable import Immutable
@@ -19,13 +18,16 @@ from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
+from gymjax._rollout.cache import kept_with
+from gymjax.adapters._from_gymnax import SelfResettingEnv, without_held_start
+from gymjax.adapters._live_params import replaced
 from gymjax.adapters._transfer import Flat, Packed
 from gymjax.wrappers import _cycle
-from gymjax.wrappers._base import Wrapper
 
 # The part of a lane's stream that gives the key of a reset without a seed.
 _UNSEEDED_DOMAIN = 0xFFFFFFFF
-_SITTING_OUT = np.int32(1)
+# What tells a host env to reset without a seed, and so to go on with its own generators.
+_NO_SEED: Any = np.uint32(0), np.uint32(1)
 _LOOPS_BECOME_KERNELS = jax.__version_info__ >= (0, 12)
 
 
@@ -40,7 +42,8 @@ class Programs(Immutable):
     """For one env, or with `batched` for many. `mode` is that of AutoReset, or None.
 
     Lanes come and go as `Flat`. Each function returns them, and a `Packed` pair: their timestep,
-    and whether any of them has failed. Seeds are given as the two words of a key.
+    and whether any of them has failed. Seeds are given as the two words of a key. `changes` has
+    each lane's values of the params that have been set.
     """
 
     def __init__(self, env: Env, params: Any, mode: str | None, batched: bool) -> None:
@@ -50,8 +53,8 @@ class Programs(Immutable):
         return self
 
     @cached_property
-    def step(self) -> Callable:
-        """`step(lanes, actions)`, which takes over the memory of `lanes`."""
+    def step(self) -> Any:
+        """`step(lanes, actions, changes)`, which takes over the memory of `lanes`."""
         step = self._over_lanes(self._step)
         if _LOOPS_BECOME_KERNELS and jax.default_backend() == "cpu":
             step = _in_a_loop_of_one_turn(step)
@@ -59,45 +62,65 @@ class Programs(Immutable):
 
     @cached_property
     def start(self) -> Callable:
-        """`start(seeds, options=...)` is the first reset."""
+        """`start(seeds, changes, options=...)` is the first reset."""
         return self._with_options(self._start)
 
     @cached_property
     def restart(self) -> Callable:
-        """`restart(lanes, mask, seeds, seeded, options=...)` is a later reset."""
+        """`restart(lanes, mask, seeds, seeded, changes, options=...)` is a later reset."""
         return self._with_options(self._restart)
 
     @cached_property
     def go_on(self) -> Callable:
-        """`go_on(lanes, mask)` is a later reset without seed or options, like an automatic one."""
+        """`go_on(lanes, mask, changes)` is a later reset without seed or options."""
         return jax.jit(self._over_lanes(self._go_on))
 
-    def _step(self, lane: Lane, action: Any) -> tuple[Lane, TimeStep]:
-        state, action = lane.state, conform_action(self.env.action_space, action)
+    @cached_property
+    def reseed(self) -> Callable:
+        """`reseed(lane, seed)` gives a single env another random future."""
+
+        def reseed(flat: Flat, seed: jax.Array) -> Flat:
+            lane = flat.tree()
+            return Flat.of(lane._replace(state=self.env.reseed(lane.state, _key(seed))))
+
+        return jax.jit(reseed, donate_argnums=0)
+
+    @cached_property
+    def _lane_env(self) -> Env:
+        return self.env._over_lanes() if self.batched else self.env
+
+    def _step(self, lane: Lane, action: Any, changes: Mapping) -> tuple[Lane, TimeStep]:
+        env, params = self._lane_env, replaced(self.params, changes)
+        state, action = env._admit(lane.state, action)
         if self.mode is None:
-            state, timestep = self.env._step(state, action, self.params)
+            state, timestep = env._step(state, action, params)
         else:
             state = state.push(lane.finished) if self.mode == _cycle.NEXT_STEP else state
-            state, timestep = _cycle.step(self.env, self.mode, state, action, self.params)
+            state, timestep = _cycle.step(env, self.mode, state, action, params)
         return Lane(_cycle.episodic_state(self.mode, state), timestep.done), timestep
 
-    def _start(self, seed: jax.Array, options: Any = None) -> tuple[Lane, TimeStep]:
-        state, first = self.env.reset(_key(seed), self.params, options=options)
+    def _start(
+        self, seed: jax.Array, changes: Mapping, options: Any = None
+    ) -> tuple[Lane, TimeStep]:
+        params = replaced(self.params, changes)
+        state, first = self._lane_env.reset(_key(seed), params, options=options)
         return Lane(state, jnp.asarray(False)), first
 
     def _restart(
-        self, lane: Lane, mask: Any, seed: jax.Array, seeded: Any, options: Any = None
+        self, lane: Lane, mask: Any, seed: Any, seeded: Any, changes: Mapping, options: Any = None
     ) -> tuple[Lane, TimeStep]:
-        stream = select(seeded, self.env._stream_for(_key(seed)), self._next_stream(lane))
-        # No backend acts on a failed lane, so this spares the live envs outside the mask.
-        old = attrs.evolve(lane.state, failure=jnp.where(mask, NO_FAILURE, _SITTING_OUT))
-        state, first = self.env._reset(stream, self.params, old, options)
-        return Lane(_kept(self.env, mask, state, lane.state), lane.finished & ~mask), first
+        env, old = self._lane_env, lane.state.sitting_out_unless(mask)
+        unseeded = Stream(*_NO_SEED) if env.backend == "host" else self._next_stream(lane)
+        stream = select(seeded, env._stream_for(_key(seed)), unseeded)
+        if isinstance(env._innermost, SelfResettingEnv):
+            old = without_held_start(old, seeded)
+        state, first = env._reset(stream, replaced(self.params, changes), old, options)
+        return Lane(env._kept(mask, state, lane.state), lane.finished & ~mask), first
 
-    def _go_on(self, lane: Lane, mask: Any) -> tuple[Lane, TimeStep]:
+    def _go_on(self, lane: Lane, mask: Any, changes: Mapping) -> tuple[Lane, TimeStep]:
         stream = select(mask, self._next_stream(lane), lane.state.stream)
         old = attrs.evolve(lane.state, stream=stream)
-        state, first = self.env._reset_where(mask, old, self.params)
+        state, first = self._lane_env._reset_where(mask, old, replaced(self.params, changes))
         return Lane(state, lane.finished & ~mask), first
 
     def _next_stream(self, lane: Lane) -> Stream:
@@ -128,10 +151,9 @@ class Programs(Immutable):
         return call
 
 
-@functools.lru_cache(maxsize=32)
 def shared(programs: Programs) -> Programs:
-    """An equal object that was in use lately, if there is one, so that nothing compiles again."""
-    return programs
+    """An equal object that the env has kept, if there is one, so that nothing compiles again."""
+    return kept_with(programs.env).setdefault(programs, programs)
 
 
 def _in_a_loop_of_one_turn(step: Callable) -> Callable:
@@ -140,24 +162,16 @@ def _in_a_loop_of_one_turn(step: Callable) -> Callable:
     """
     step = jax.jit(step)  # So that it is traced once.
 
-    def call(lanes: Flat, actions: Any) -> tuple[Flat, Packed]:
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, lanes, actions)[1])
+    def call(lanes: Flat, *arguments: Any) -> tuple[Flat, Packed]:
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, lanes, *arguments)[1])
         start = lax.optimization_barrier(np.int32(0)), lanes, blank
         return lax.while_loop(
             lambda carry: carry[0] < 1,
-            lambda carry: (carry[0] + 1, *step(carry[1], actions)),
+            lambda carry: (carry[0] + 1, *step(carry[1], *arguments)),
             start,
         )[1:]
 
     return call
-
-
-def _kept(env: Env, mask: Any, new: EnvState, old: EnvState) -> EnvState:
-    """`new` where `mask` holds. Each wrapper has its say, as lanes may share its statistics."""
-    if not isinstance(env, Wrapper):
-        return select(mask, new, old)
-    (new, changed), (old, unchanged) = env._pop(new), env._pop(old)
-    return env._push(_kept(env.env, mask, new, old), env._keep_where(mask, changed, unchanged))
 
 
 def _key(words: jax.Array) -> jax.Array:

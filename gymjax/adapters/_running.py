@@ -1,7 +1,10 @@
 """The mutable part of the Gymnasium adapters: the present state, seeds, and raising failures."""
 
+import contextlib
 import inspect
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -9,9 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
 from gymjax._core.timestep import TimeStep
-from gymjax.adapters._programs import Programs, shared
+from gymjax.adapters._live_params import LiveParams
+from gymjax.adapters._programs import Lane, Programs, shared
 from gymjax.adapters._transfer import Flat, Packed
 from gymjax.adapters._values import actions_for_jax
 
@@ -24,11 +29,32 @@ class Running:
 
     def __init__(self, env: Env, params: Any, shape: tuple[int, ...], mode: str | None) -> None:
         self._env, self._shape = env, shape
-        params = env.params if params is None else params
-        self._steps = shared(Programs(env, params, mode, batched=bool(shape)))
-        self._resets = shared(Programs(env, params, None, batched=bool(shape)))
+        self._steps, self._resets = self._programs(env.params if params is None else params, mode)
         self._lanes: Flat | None = None
         self._failed = False
+
+    @cached_property
+    def params(self) -> LiveParams:
+        return LiveParams(self._steps.params, self._shape)
+
+    @property
+    def num_lanes(self) -> int:
+        return math.prod(self._shape)
+
+    def set_param(self, name: str, values: Sequence[Any]) -> None:
+        """Give each lane its one of `values` from the next call on, or raise and change nothing."""
+        params = self.params.with_values(self._env, name, values)
+        steps, resets = self._steps, self._resets
+        if params.constant is not self.params.constant:
+            steps, resets = self._programs(params.constant, steps.mode)
+        if self.can_go_on():
+            actions = jax.tree.map(
+                lambda spec: jax.ShapeDtypeStruct((*self._shape, *spec.shape), spec.dtype),
+                action_spec(self._env.action_space),
+            )
+            with _advising_to_close(f"setting {name}"):
+                steps.step.eval_shape(self._lanes, actions, params.traced)
+        self.params, self._steps, self._resets = params, steps, resets
 
     def reset(
         self,
@@ -43,27 +69,49 @@ class Running:
         """
         if options is not None and not isinstance(options, Mapping):
             raise TypeError(f"Expected options to be a dict, got {options!r}.")
-        if mask.all() and not self._can_go_on():
+        traced = self.params.traced
+        if mask.all() and not self.can_go_on():
             seeds = [int(spare.integers(2**63)) if seed is None else seed for seed in seeds]
-            return self._keep(*self._resets.start(self._words(seeds), options=options))
+            return self._keep(*self._resets.start(self._words(seeds), traced, options=options))
         lanes = self._healthy_lanes("a reset with a reset_mask")
         seeded = mask & np.reshape([seed is not None for seed in seeds], self._shape)
         if options is None and not seeded.any():
-            return self._keep(*self._resets.go_on(lanes, mask))
+            return self._keep(*self._resets.go_on(lanes, mask, traced))
         words = self._words([seed or 0 for seed in seeds])
-        try:
-            result = self._resets.restart(lanes, mask, words, seeded, options=options)
-        except ValueError as error:
-            if "`state=`" in str(error):
-                error.add_note("Through a Gymnasium adapter, call close() before this reset.")
-            raise
+        with _advising_to_close("this reset"):
+            result = self._resets.restart(lanes, mask, words, seeded, traced, options=options)
         return self._keep(*result)
 
     def step(self, actions: Any) -> TimeStep:
         """Step every lane."""
         lanes = self._healthy_lanes("step")
         actions = actions_for_jax(self._env.action_space, actions, self._shape)
-        return self._keep(*self._steps.step(lanes, actions))
+        return self._keep(*self._steps.step(lanes, actions, self.params.traced))
+
+    def has_live_env(self) -> bool:
+        """Whether the env is a Python one that is under way."""
+        return self._env.backend == "host" and self.can_go_on()
+
+    def exchange_generator(self, new: np.random.Generator | None = None) -> Any:
+        """A copy of the live env's generator, which first becomes a copy of `new`, if given."""
+        host: Any = self._env._innermost
+        return host._exchange_generator(self._healthy_lanes("np_random").tree().state, new)
+
+    @contextlib.contextmanager
+    def drawing_from(self, generator: np.random.Generator | None) -> Iterator[None]:
+        """The call in the block, on a single env, depends on `generator` and advances it."""
+        if generator is None or not self.can_go_on():
+            yield
+        elif self.has_live_env():
+            self.exchange_generator(generator)
+            yield
+            # A plain class may have no generator, and an old env one of another kind.
+            if isinstance(after := self.exchange_generator(), np.random.Generator):
+                generator.bit_generator.state = after.bit_generator.state
+        else:
+            words = generator.integers(2**32, size=2, dtype=np.uint32)
+            self._lanes = self._resets.reseed(self._lanes, words)
+            yield
 
     def finished(self) -> np.ndarray:
         """Where the last step ended an episode, and no reset has been asked for since."""
@@ -74,15 +122,42 @@ class Running:
         states = self._healthy_lanes("render").tree().state
         # Only some envs' render takes params.
         takes_params = "params" in inspect.signature(self._env._innermost.render).parameters
-        params = {"params": self._resets.params} if takes_params else {}
         return [
-            self._env.render(jax.tree.map(lambda x, lane=lane: jnp.copy(x[lane]), states), **params)
-            for lane in np.ndindex(self._shape)
+            self._env.render(
+                jax.tree.map(lambda x, lane=lane: jnp.copy(x[lane]), states),
+                **({"params": self.params.of_lane(number)} if takes_params else {}),
+            )
+            for number, lane in enumerate(np.ndindex(self._shape))
         ]
 
     def forget(self) -> None:
         """Drop the state, so that the next reset is like the first."""
         self._lanes, self._failed = None, False
+
+    def __deepcopy__(self, memo: dict) -> "Running":
+        twin = object.__new__(Running)
+        # A step takes over the memory of its lanes. Nothing else here is ever altered.
+        vars(twin).update(vars(self), _lanes=None)
+        if self._lanes is not None and (self._failed or self.can_go_on()):
+            state, finished = jax.tree.map(jnp.copy, self._lanes).tree()
+            innermost: Any = self._env._innermost
+            state = innermost._fork(state) if self.has_live_env() else state
+            twin._lanes = Flat.of(Lane(state, finished))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.has_live_env():
+            raise TypeError(
+                "An adapter cannot be pickled while its env runs on the host, where the state is a "
+                "live Python env. Pickle it before its first reset or after close(), or use "
+                "copy.deepcopy."
+            )
+        return vars(self)
+
+    def _programs(self, params: Any, mode: str | None) -> tuple[Programs, Programs]:
+        """Those for steps, and those for resets, which are the same in every mode."""
+        steps, resets = (Programs(self._env, params, m, bool(self._shape)) for m in (mode, None))
+        return shared(steps), shared(resets)
 
     def _keep(self, lanes: Flat, outputs: Packed) -> TimeStep:
         # A call that is interrupted while it runs leaves no state to go on from.
@@ -92,7 +167,8 @@ class Running:
         self._raise_if_failed(lanes)
         return timestep
 
-    def _can_go_on(self) -> bool:
+    def can_go_on(self) -> bool:
+        """Whether there is a state, from which a step or a later reset can start."""
         if self._lanes is None or self._failed:
             return False
         return not any(leaf.is_deleted() for leaf in self._lanes.leaves)
@@ -109,6 +185,17 @@ class Running:
 
     def _words(self, seeds: Sequence[Any]) -> np.ndarray:
         return np.array([_key_words(seed) for seed in seeds], np.uint32).reshape(*self._shape, 2)
+
+
+@contextlib.contextmanager
+def _advising_to_close(action: str) -> Iterator[None]:
+    """A compiled env refuses a state whose structure other options or params would change."""
+    try:
+        yield
+    except ValueError as error:
+        if "`state=`" in str(error) or "state's structure" in str(error):
+            error.add_note(f"Through a Gymnasium adapter, call close() before {action}.")
+        raise
 
 
 def _key_words(seed: int) -> Sequence[int]:

@@ -10,11 +10,13 @@ from gymnasium import spaces
 from gymjax._core.actions import cast_action
 from gymjax._core.info import is_mask
 from gymjax._core.keys import pytree_dict
+from gymjax._core.leaves import jax_dtype
 from gymjax._core.tree_map import matching_parts
+from gymjax.spaces._precision import narrow
 
 
 def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -> Any:
-    """`actions` as arrays in the dtypes that the env gets. `lanes` is the batch's shape."""
+    """`actions` as arrays that jit takes without wrapping them. `lanes` is the batch's shape."""
 
     def convert(space: spaces.Space, action: Any, path: str) -> Any:
         array, shape = np.asarray(action), (*lanes, *(space.shape or ()))
@@ -25,7 +27,10 @@ def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -
             raise ValueError(
                 f"Expected {path} of shape {shape} for {each}{space}, got shape {array.shape}."
             )
-        return cast_action(space, array, path)  # Always a copy: JAX may read an array in place.
+        # Always a copy: JAX may read an array in place. The env judges integers, and may clip them.
+        if array.dtype.kind in "iu":
+            return narrow(array, jax_dtype(array.dtype), path)
+        return cast_action(space, array, path)
 
     return _map_arrays(convert, space, actions, "action", pytree_dict)
 

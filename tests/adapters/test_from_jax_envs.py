@@ -145,7 +145,7 @@ def test_a_time_out_of_a_five_value_env_is_a_truncation(gymnax, monkeypatch):
 
     _, steps = run(gymjax.wrap(Old()), np.array([[0, 1, 0], [0, 0, 1]]))
     assert steps.terminated[1:].tolist() == [[False, True, False], [False, False, True]]
-    assert steps.truncated[2, 0] and not steps.truncated[1].any()
+    assert steps.truncated[2].all() and not steps.truncated[1].any()
 
 
 def test_a_gymnax_wrapper_is_not_bypassed(gymnax):
@@ -171,6 +171,9 @@ def test_a_gymnax_wrapper_is_not_bypassed(gymnax):
     _, steps = run(AutoReset(env, "next_step"), np.zeros((4, 1), int))
     assert steps.obs[:, 0].tolist() == [[0, 0], [1, 1], [2, 2], [0, 2], [1, 3]]
     assert steps.truncated[:, 0].tolist() == [False, False, True, False, False]
+    single = gymjax.adapters.to_gymnasium(env)
+    single.reset(), single.step(0), single.step(0)
+    assert single.reset(seed=0)[0].tolist() == [0, 0]
     with pytest.raises(TypeError, match="the end of an episode is lost"):
         gymjax.wrap(compat.LegacyStepAPIWrapper(original))
     with pytest.raises(TypeError, match="made by to_gymnax"):

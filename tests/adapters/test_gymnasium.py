@@ -169,13 +169,21 @@ def test_copies_go_on_by_themselves():
         assert_same(twin.step(0), expected)
 
 
-def test_a_copy_cannot_step_the_same_host_state():
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_host_env_is_independent(duplicate):
+    env, original = to_gymnasium(drift("host")), Drift()
+    env.reset(seed=1), original.reset(seed=1)
+    twin, expected = duplicate(env), original.step(0)
+    assert_same(twin.step(0), expected)
+    twin.step(0)
+    assert_same(env.step(0), expected)
+
+
+def test_a_host_env_is_pickled_only_without_a_state():
     env = to_gymnasium(drift("host"))
-    env.reset()
-    twin = copy.deepcopy(env)
-    env.step(0)
-    with pytest.raises(RuntimeError, match="state"):
-        twin.step(0)
+    assert_same(pickle.loads(pickle.dumps(env)).reset(seed=1), env.reset(seed=1))
+    with pytest.raises(TypeError, match="live Python env"):
+        pickle.dumps(env)
 
 
 def test_rendering():

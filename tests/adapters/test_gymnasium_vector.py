@@ -83,6 +83,8 @@ def test_a_host_env_has_the_random_numbers_of_sync_vector_env():
         {},
         {"options": {"reset_mask": mask}},
         {"seed": [4, 3, 2, 1], "options": {"reset_mask": ~mask}},
+        {"seed": [None, 3, None, 1]},
+        {"options": {"level": 1}},
     ]:
         both(ours, reference, "reset", **reset)
         for _ in range(12):

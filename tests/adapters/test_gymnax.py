@@ -116,6 +116,33 @@ def test_max_steps_in_episode_is_the_env_s_limit_and_can_be_lowered():
     with pytest.raises(ValueError, match="own limit of 4"):
         env.default_params.replace(max_steps_in_episode=5)
 
+    def step(limit):
+        params = env.default_params.replace(max_steps_in_episode=limit)
+        return env.step(KEY, env.reset(KEY, params)[1], np.zeros(1, np.float32), params)[1]
+
+    with pytest.raises(ValueError, match="above the env's own limit"):
+        env.raise_if_failed(jax.jit(step)(5))
+
+
+@pytest.mark.parametrize("source", ["compiled", "gymnax"])
+def test_a_limit_that_is_a_param_can_be_raised(source):
+    if source == "compiled":
+        inner = gymjax.make("MountainCar-v0", max_episode_steps=2, backend="jax")
+    else:
+        original, params = gymnax.make("MountainCar-v0")
+        inner = gymjax.wrap((original, params.replace(max_steps_in_episode=2)))
+    env = to_gymnax(inner)
+    longer = env.default_params.replace(max_steps_in_episode=3)
+    truncated = scan(env, np.zeros((6, 1), int), longer)[1][3]
+    assert truncated.ravel().tolist() == [False, False, True] * 2
+
+
+def test_a_host_env_s_limit_is_known():
+    params = to_gymnax(gymjax.make("CartPole-v1", backend="host")).default_params
+    assert params.max_steps_in_episode == 500
+    with pytest.raises(ValueError, match="own limit of 500"):
+        params.replace(max_steps_in_episode=1000)
+
 
 @pytest.mark.parametrize("backend", ["jax", "host"])
 def test_a_failure_is_raised_outside_jit_and_recorded_inside(backend):
