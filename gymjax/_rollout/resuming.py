@@ -46,7 +46,8 @@ def kept_params(params: Any, axes: tuple[int | None, ...], lanes: jax.Array) -> 
     if params is None:
         return None
     leaves, structure = jax.tree.flatten(params)
-    owns, shareds = [None] * len(leaves), [None] * len(leaves)
+    owns: list[Any] = [None] * len(leaves)
+    shareds = owns.copy()
     for position, (leaf, axis) in enumerate(zip(map(jnp.copy, leaves), axes, strict=True)):
         if axis is None and leaf.size <= _LARGEST_PER_LANE:
             owns[position] = jax.vmap(lambda _, leaf=leaf: leaf)(lanes)

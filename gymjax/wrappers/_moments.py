@@ -34,7 +34,7 @@ class Moments:
 
     def of_one(self, sample: jax.Array, counts: jax.Array) -> "Moments":
         """Those of `sample` if it `counts`, in these dtypes. Gradients treat them as constants."""
-        value = select(counts, lax.stop_gradient(sample), 0).astype(self.mean.dtype)
+        value = jnp.asarray(select(counts, lax.stop_gradient(sample), 0), self.mean.dtype)
         return Moments(value, jnp.zeros_like(value), counts.astype(self.count.dtype))
 
     def merged(self, new: "Moments") -> "Moments":

@@ -36,7 +36,8 @@ def pooled(
         values = jnp.where(shares > 0, singles.mean, 0)
         mean = total(shares * values)
         var = total(shares * (values - mean[None]) ** 2)
-        return Moments(mean, var, count), Moments(False, False, False)  # pyright: ignore
+        moments = Moments(mean, var, count)
+        return moments, jax.tree.map(lambda _: False, moments)
 
     return _by_batch(lambda single, _: single, together, lane, single, idles)
 

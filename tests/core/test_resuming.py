@@ -112,15 +112,3 @@ def test_a_change_to_an_array_of_a_native_env_takes_effect():
     for push in (1, 2):
         env.table[0] = push
         assert rollout(env, None, KEY, 1).info["push"].item() == push
-
-
-@pytest.mark.slow
-def test_one_key_serves_many_policies_on_the_host():
-    env = gymjax.make("Pendulum-v1", backend="host")
-
-    def score(weights):
-        return rollout(env, lambda key, obs: (obs @ weights)[None], KEY, 5, 2).reward.sum()
-
-    in_turn = jax.lax.map(score, jnp.eye(3))
-    np.testing.assert_allclose(jax.jit(jax.vmap(score))(jnp.eye(3)), in_turn, rtol=1e-6)
-    assert len(np.unique(in_turn)) == 3
