@@ -3,6 +3,7 @@
 import collections
 import sys
 import traceback
+import warnings
 import zlib
 from typing import NamedTuple
 
@@ -55,7 +56,9 @@ def _trace_of(error):
 
 def _judge(module, source):
     capacities = module.CAPACITY and {"*": module.CAPACITY}
-    env = gymjax.wrap(module.Generated(), backend="jax", capacities=capacities)
+    # The original runs under this filter too.
+    with warnings.catch_warnings(action="ignore"):
+        env = gymjax.wrap(module.Generated(), backend="jax", capacities=capacities)
     generator = np.random.default_rng(zlib.crc32(source.encode()))
     seeds = generator.integers(2**32, size=(2, LANES), dtype=np.uint32)
     actions = generator.integers(NUM_ACTIONS, size=(STEPS, LANES), dtype=np.int32)
