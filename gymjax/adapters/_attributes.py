@@ -11,7 +11,7 @@ class Attributes:
     """Shows the env's params as attributes, and refuses any other that would change nothing."""
 
     # What Gymnasium and trainers keep on an env, and what describes the env that runs.
-    _FREE: ClassVar = ("spec", "metadata", "closed", "_np_random", "_np_random_seed")
+    _FREE: ClassVar[tuple[str, ...]] = ("spec", "metadata", "_np_random", "_np_random_seed")
     _FIXED: ClassVar[tuple[str, ...]] = ("observation_space", "action_space")
 
     metadata: dict[str, Any]
@@ -24,7 +24,7 @@ class Attributes:
         return running.params.common(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_method = callable(getattr(type(self), name, None))
+        is_method = callable(value) and callable(getattr(type(self), name, None))
         if name == "render_mode":
             self.metadata = self.metadata | {"render_modes": render_modes(value)}
         elif name in self._FIXED:

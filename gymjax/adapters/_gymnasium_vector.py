@@ -59,6 +59,7 @@ def to_gymnasium_vector(
 class VectorAdapter(Attributes, VectorEnv):
     """What `to_gymnasium_vector` returns."""
 
+    _FREE = (*Attributes._FREE, "closed")
     _FIXED = (
         *Attributes._FIXED,
         *("single_observation_space", "single_action_space", "num_envs", "autoreset_mode"),

@@ -52,6 +52,7 @@ class Blinker(gym.Env):
 """
 
 
+@pytest.mark.slow
 def test_an_env_whose_render_changes_it_is_filmed_on_the_host(command, tmp_path):
     (tmp_path / "blinker.py").write_text(BLINKER)
     line = f"run {tmp_path}/blinker.py:Blinker {SMALL} --json --video-steps 2 --video"

@@ -68,7 +68,9 @@ def test_flatten_does_not_wrap_a_list():
         flatten(spaces.Box(0, 255, (2,), np.uint8), [1, 300])
 
 
-@pytest.mark.parametrize("keys", [list(Side), [1, "a"]], ids=str)
+@pytest.mark.parametrize(
+    "keys", [list(Side), pytest.param([1, "a"], marks=pytest.mark.slow)], ids=str
+)
 def test_keys_that_cannot_be_sorted_and_strict_rank_promotion(keys):
     parts = [spaces.MultiDiscrete([[2, 3], [4, 5]]), spaces.Box(0, np.inf, (2, 3))]
     inner = spaces.Dict(list(zip(keys, parts, strict=True)))
