@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from gymjax._bridge.layers import layers_of
 from gymjax._core.clone import Cloner
 from gymjax._core.value_key import value_key
 from gymjax._host.fields import as_numbers
@@ -59,29 +60,42 @@ def require_as_constructed(
     name: str, core: gym.Env, fresh: gym.Env, construct: Callable[[], gym.Env]
 ) -> None:
     """What calls to the methods of the engine `name` have changed would be lost in a new one."""
-    ours, theirs = (engines_in(vars(env)[name], env) for env in (core, fresh))
-    for index, (part, fresh_part) in enumerate(zip(ours, theirs, strict=False)):
-        packages = set(map(package_of, type(part).__mro__))
-        if "Box2D" in packages:
-            is_same = not hasattr(part, "bodies") or _same_world(part, core, fresh_part, fresh)
-        elif "ale_py" in packages:
-            is_same = _ale_settings(part) == _ale_settings(fresh_part)
-        elif package_of(type(part)) in _WITHOUT_SETTINGS or inspect.isgenerator(part):
-            is_same = True
-        else:
-            with contextlib.closing(construct().unwrapped) as other:
-                # What differs between two new engines, such as a handle, is not a setting.
-                parts = (
-                    (part, core),
-                    (fresh_part, fresh),
-                    (engines_in(vars(other)[name], other)[index], other),
-                )
-                given, first, second = (dict(_attributes(name, *each)) for each in parts)
-            is_same = all(
-                given.get(k) == first.get(k) or first.get(k) != second.get(k) for k in given | first
-            )
-        if not is_same:
-            raise NotCopyable(f"its attribute {name!r} has been changed and cannot be copied")
+    if _box2d_objects(vars(core)[name], core):
+        worlds = (_box2d_objects(vars(env)[name], env, "bodies") for env in (core, fresh))
+        verdicts = [_same_world(a, core, b, fresh) for a, b in zip(*worlds, strict=False)]
+    else:
+        parts = (engines_in(vars(env)[name], env) for env in (core, fresh))
+        count = min(map(len, parts))
+        verdicts = [_same_engine(name, index, core, fresh, construct) for index in range(count)]
+    if not all(verdicts):
+        raise NotCopyable(f"its attribute {name!r} has been changed and cannot be copied")
+
+
+def _same_engine(name: str, index: int, core: Any, fresh: Any, construct: Callable) -> bool:
+    def part_of(env: Any) -> Any:
+        return engines_in(vars(env)[name], env)[index]
+
+    part = part_of(core)
+    if "ale_py" in map(package_of, type(part).__mro__):
+        return _ale_settings(part) == _ale_settings(part_of(fresh))
+    if package_of(type(part)) in _WITHOUT_SETTINGS or inspect.isgenerator(part):
+        return True
+    with constructed(construct) as other:
+        given, first, second = (
+            dict(_attributes(name, part_of(e), e)) for e in (core, fresh, other)
+        )
+    # What differs between two new engines, such as a handle, is not a setting.
+    return all(first.get(k) == given.get(k) or first.get(k) != second.get(k) for k in given | first)
+
+
+@contextlib.contextmanager
+def constructed(construct: Callable[[], Any]) -> Iterator[Any]:
+    """A new env without its wrappers, which is closed afterwards."""
+    env = layers_of(construct())[0]
+    try:
+        yield env
+    finally:
+        getattr(env, "close", lambda: None)()
 
 
 def _attributes(name: str, part: Any, env: Any, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
@@ -119,8 +133,15 @@ def _same_world(world: Any, core: Any, fresh_world: Any, fresh: Any) -> bool:
 
 def _strays(world: Any, env: Any) -> int:
     """How many bodies of `world` are not behind an attribute of `env`."""
-    held = [part for part in engines_in(vars(env), env) if hasattr(part, "fixtures")]
-    return sum(not any(body == each for each in held) for body in world.bodies)
+    held = {int(body.this) for body in _box2d_objects(vars(env), env, "fixtures")}
+    return sum(int(body.this) not in held for body in world.bodies)
+
+
+def _box2d_objects(value: Any, env: Any, having: str = "__class__") -> list[Any]:
+    met: list[Any] = []
+    Cloner(env, met.append, shared=[env]).copy(value)
+    kinds = {k for k in set(map(type, met)) if "Box2D" in map(package_of, k.__mro__)}
+    return [each for each in met if type(each) in kinds and hasattr(type(each), having)]
 
 
 def _fixtures_of(body: Any) -> tuple:
@@ -149,4 +170,5 @@ def _setting_of(part: Any, setting: str) -> Any:
 
 
 def _is_written_in_c(kind: type) -> bool:
-    return isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+    has_own_new = isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+    return has_own_new or not package_of(kind)

@@ -13,6 +13,7 @@ from gymjax._core.value_key import value_key
 from gymjax._host.engines import (
     NotCopyable,
     changed_settings,
+    constructed,
     engines_in,
     require_as_constructed,
     survey,
@@ -91,7 +92,7 @@ def _shell_for(core: gym.Env, cloner: Cloner) -> Shell:
     if construct is None:
         raise NotCopyable(f"its attribute {engine[0]!r} cannot be copied")
     shell = cloner.record(core, Shell(construct, engine))
-    with contextlib.closing(construct().unwrapped) as fresh:
+    with constructed(construct) as fresh:
         for name in engine:
             if engines_in(vars(fresh).get(name), fresh):
                 cloner.record(vars(core)[name], EnginePart(name))

@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 import gymnasium as gym
 
+from gymjax._bridge.layers import layers_of
 from gymjax._core.clone import Cloner, set_state
 from gymjax._host.entropy import Entropy, is_unseeded
 from gymjax._host.reach import package_of
@@ -71,7 +72,7 @@ class CopyRecipe:
     factory = None
 
     def build(self, entropy: Entropy) -> gym.Env:
-        core = self.shell.construct().unwrapped if self.shell else None
+        core = layers_of(self.shell.construct())[0] if self.shell else None
 
         def replace(value: Any) -> Any:
             if isinstance(value, EnginePart):

@@ -1,4 +1,4 @@
-"""What a trial episode cannot know is given room, or fails loudly; and the trial leaves no trace."""
+"""What a trial episode cannot know gets room or fails loudly, and the trial leaves no trace."""
 
 import enum
 import logging
