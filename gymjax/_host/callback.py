@@ -113,7 +113,7 @@ def _evaluate_partially(trace: Any, *tracers: Any, **params: Any) -> Any:
     return trace.default_process_primitive(_host_call, tracers, params)
 
 
-def _save_results(policy: Any, unknown: list[bool], at_hand: list[bool], equation: Any) -> tuple:
+def _save_results(policy: Any, unknown: Any, at_hand: Any, equation: Any) -> tuple:
     """Under `jax.checkpoint` the backward pass gets the stored results, and calls nothing."""
     count = len(equation.outvars)
     if _is_within("loops._while_partial_eval_custom"):

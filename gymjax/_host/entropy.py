@@ -35,7 +35,8 @@ class Entropy:
         elif isinstance(generator, np.random.RandomState):
             generator.set_state(generator.get_state(legacy=False) | {"has_gauss": 0})
         elif isinstance(generator, np.random.BitGenerator):
-            generator.__setstate__(type(generator)(self.bits(128)).__getstate__())
+            fresh = type(generator)(self.bits(128)).__getstate__()
+            generator.__setstate__(fresh)  # pyright: ignore[reportAttributeAccessIssue]
         elif isinstance(generator, np.random.SeedSequence):
             generator.__init__(self.bits(128))
 

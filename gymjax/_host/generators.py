@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import bit_generator
 
-from gymjax._core.clone import GLOBAL_GENERATORS, Cloner
+from gymjax._core.clone import Cloner
 from gymjax._host.bystanders import DIVERSION
 from gymjax._host.entropy import GENERATORS, Entropy, seed_python
 from gymjax._host.interrupts import in_main_thread
@@ -25,46 +25,42 @@ from gymjax._host.shared_generators import (
     shared_generators,
     slots_of,
 )
-from gymjax._host.tripwire import Tripwire
+from gymjax._host.tripwire import (
+    NUMPY,
+    PYTHON,
+    RANDOM_MODULE,
+    NumpyTripwire,
+    PythonTripwire,
+    set_bit_generator,
+)
 from gymjax._host.twister import Slot, gaussian_slot, numpy_slot, python_slot
 
-_NUMPY: Any = GLOBAL_GENERATORS[0]
-_PYTHON: Any = GLOBAL_GENERATORS[1]
 # Swaps that overlapped would leave an instance's state in force for ever.
 _IN_FORCE = threading.RLock()
-_NUMPY_SEEDING = vars(bit_generator)
+_NUMPY_SEEDING: Any = vars(bit_generator)
 _SEEDING_NAMES = frozenset({"seed", "Random", "RandomState", "MT19937"})
 # These reach the global generators without a draw, and so without the tripwire.
-_STATE_NAMES = frozenset(
+_STATE_NAMES = frozenset({"seed"}) | (
     {"get_state", "set_state", "getstate", "setstate", "get_bit_generator", "set_bit_generator"}
 )
 _entered: list["Generators"] = []
 
 
-class States(NamedTuple):
-    """Those of all the shared generators. `source` is the bit generator behind `np.random`."""
-
-    source: Any
-    numpy: Any
-    gaussian: Any
-    python: Any
-    python_gaussian: Any
-    others: list
-
-
 class Draws:
-    """One instance's randomness. It has no `states` until they are first needed."""
+    """One instance's randomness. Each state is None until it is first needed."""
 
     def __init__(self, seed: int) -> None:
         self.entropy = Entropy(seed)
-        self.states: tuple | None = None
+        # The bit generator behind `np.random`, the state of ours, and the Gaussian that waits.
+        self.numpy: Any = None
+        # The state of `random`, and its Gaussian.
+        self.python: Any = None
+        self.others: Any = None
 
     def copy(self, cloner: Cloner) -> "Draws":
         """These draws, for the copy that `cloner` has made of their instance."""
         cloner.record(_globals().source, _globals().source)
-        twin = Draws(self.entropy.seed)
-        twin.entropy.count, twin.states = self.entropy.count, cloner.copy(self.states)
-        return twin
+        return cloner.copy(self)
 
 
 class _Globals(NamedTuple):
@@ -74,51 +70,53 @@ class _Globals(NamedTuple):
     gaussian: Slot
     numpy: Slot
     python: Slot
-    tripwire: Tripwire
+    numpy_wire: NumpyTripwire
+    python_wire: PythonTripwire
 
 
 @functools.cache
 def _globals() -> _Globals:
-    source, gaussian = np.random.MT19937(0), gaussian_slot(_NUMPY)
-    return _Globals(source, gaussian, numpy_slot(source), python_slot(_PYTHON), Tripwire(gaussian))
+    source, gaussian = np.random.MT19937(0), gaussian_slot(NUMPY)
+    wires = NumpyTripwire(gaussian), PythonTripwire()
+    return _Globals(source, gaussian, numpy_slot(source), python_slot(PYTHON), *wires)
 
 
 class _Loan:
     """The user's own states, while those of instances are in force."""
 
-    def __init__(self, states: tuple) -> None:
-        self._states = States(*states)
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
         self._stand_ins: dict[Any, Any] = {}
 
     def stand_ins(self) -> dict[Any, Any]:
         """For other threads, generators that go on where the user's own stand."""
         if not self._stand_ins:
-            states = self._states
-            numpy, python = np.random.RandomState(states.source), random.Random(0)
-            gaussian_slot(numpy).set(states.gaussian)
-            python_slot(python).set(states.python)
-            python.gauss_next = states.python_gaussian
+            source, _, gaussian = self._draws.numpy
+            numpy = np.random.RandomState(source)
+            gaussian_slot(numpy).set(gaussian)
+            python: Any = random.Random(0)
+            state, python.gauss_next = self._draws.python
+            python_slot(python).set(state)
             self._stand_ins = {np.random: numpy, random: python}
         return self._stand_ins
 
-    def states(self) -> States:
-        if not self._stand_ins:
-            return self._states
-        numpy, python = self._stand_ins.values()
-        return self._states._replace(
-            gaussian=gaussian_slot(numpy).get(),
-            python=python_slot(python).get(),
-            python_gaussian=python.gauss_next,
-        )
+    def draws(self) -> Draws:
+        if self._stand_ins:
+            numpy, python = self._stand_ins.values()
+            self._draws.numpy = *self._draws.numpy[:2], gaussian_slot(numpy).get()
+            self._draws.python = python_slot(python).get(), python.gauss_next
+        return self._draws
 
 
 class Generators:
     """The generators that the instances of one env share. `aliases` are known to be among them.
 
     Instances can draw inside a `with` block, after which every generator is as the user left it.
+    The states of `np.random` and `random` are swapped from the first draw on, for which a tripwire
+    waits, or from the start if the env's code could go round that.
     """
 
-    def __init__(self, reach: Reach, aliases: Sequence[Any] = ()) -> None:
+    def __init__(self, reach: Reach, aliases: Sequence[Any] = (), eager: bool = False) -> None:
         found = {id(value): value for value in (*shared_generators(reach), *aliases)}
         self.shared = list(found.values())
         self._slots = [slot for generator in self.shared for slot in slots_of(generator)]
@@ -128,21 +126,23 @@ class Generators:
             isinstance(value, type) and issubclass(value, random.Random | np.random.RandomState)
             for value in reach.shared
         )
-        # Whether each instance's states are swapped in. Until then, a tripwire waits for a draw.
-        self.swaps = bool(
-            self._slots
-            or self._may_seed
-            or not _STATE_NAMES.isdisjoint(reach.names)
-            or any(value is _PYTHON or value is random for value in (*reach.held, *reach.shared))
-        )
-        self._source, self._gaussian, self._numpy, self._python, self._tripwire = _globals()
-        self._is_armed = False
+        eager = eager or not _STATE_NAMES.isdisjoint(reach.names)
+        has_python = any(v is PYTHON for v in (*reach.held, *reach.shared))
+        self._swaps_numpy, self._swaps_python = eager, eager or has_python
+        # Whether `load` and `save` have more to do than to set `draws`.
+        self.swaps = self._swaps_python or self._may_seed or bool(self._slots)
+        self._source, gaussian, numpy, python, self._numpy_wire, self._python_wire = _globals()
+        self._get_gaussian, self._set_gaussian = gaussian
+        self._get_numpy, self._set_numpy = numpy
+        self._get_python, self._set_python = python
+        self._loan: _Loan | None = None
         self.draws = Draws(0)
 
     def __enter__(self) -> None:
         _IN_FORCE.acquire()
         for outer in _entered:  # An env that uses another host env.
-            outer.trip()
+            outer._trip_numpy()
+            outer._trip_python()
         _entered.append(self)
         self._outer = DIVERSION.drawer, _NUMPY_SEEDING["randbits"]
         self._has_company = threading.active_count() > 1 or not in_main_thread()
@@ -150,20 +150,21 @@ class Generators:
         _NUMPY_SEEDING["randbits"] = functools.partial(self._bits, self._outer[1])
         if self.swaps:
             self._borrow()
-        else:
-            self._python_before = self._python.get()
-            self._tripwire.arm(self.trip)
-            self._is_armed = True
+        if not self._swaps_numpy:
+            self._numpy_wire.arm(self._trip_numpy)
+        if not self._swaps_python:
+            self._python_before = self._get_python()
+            self._python_wire.arm(self._trip_python)
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self._is_armed:
-                self._tripwire.disarm()
-            else:
-                self._give_back()
+            self._numpy_wire.disarm()
+            self._python_wire.disarm()
+            if self._loan:
+                self._give_back(self._loan)
         finally:
             DIVERSION.drawer, _NUMPY_SEEDING["randbits"] = self._outer
-            self._is_armed = False
+            self._loan = None
             _entered.pop()
             _IN_FORCE.release()
 
@@ -171,20 +172,12 @@ class Generators:
         """Say which thread runs the instances, if not the one that has entered."""
         DIVERSION.drawer = threading.get_ident()
 
-    def trip(self) -> None:
-        """Start swapping, with the instance that is running."""
-        if self._is_armed and DIVERSION.drawer == threading.get_ident():
-            self._tripwire.disarm()
-            self._is_armed, self.swaps = False, True
-            self._borrow()
-            self.load(self.draws)
-
     def drew_unnoticed(self) -> bool:
         """Whether code has gone round the tripwire, with a method of `random` that it had kept."""
-        if not self._is_armed or self._has_company or self._python.get() == self._python_before:
+        if self._swaps_python or self._has_company or self._get_python() == self._python_before:
             return False
-        self._python.set(self._python_before)
-        self.trip()
+        self._set_python(self._python_before)
+        self._trip_python()
         return True
 
     def seed(self, seed: int) -> Draws:
@@ -193,63 +186,97 @@ class Generators:
         return draws
 
     def load(self, draws: Draws) -> None:
-        """Put an instance's draws in force. Unless this `swaps`, it only sets `draws`."""
+        """Put an instance's draws in force. This and `save` run for each lane at each step."""
         self.draws = draws
-        if self.swaps:
-            self._restore(draws.states) if draws.states else self._start(draws.entropy)
+        if self._swaps_numpy:
+            self._load_numpy(draws)
+        if self._swaps_python:
+            self._load_python(draws)
+        if self._slots:
+            self._load_others(draws)
 
-    def save(self, draws: Draws) -> None:
+    def save(self, draws: Draws, everything: bool = False) -> None:
         """Store what is in force in `draws`."""
-        if self.swaps:
-            draws.states = self._states()
+        if self._swaps_numpy or everything:
+            draws.numpy = NUMPY._bit_generator, self._get_numpy(), self._get_gaussian()
+        if self._swaps_python or everything:
+            draws.python = self._get_python(), PYTHON.gauss_next
+        if self._slots:
+            draws.others = [slot.get() for slot in self._slots]
 
-    def _start(self, entropy: Entropy) -> None:
-        np.random.set_bit_generator(self._source)
-        # An env that gives its seed to a twister of its own must not find the same numbers here.
-        seed = Entropy(entropy.seed, count=-2).bits(32) if self._may_seed else entropy.seed
-        _NUMPY.seed(seed)
-        seed_python(_PYTHON, None, seed)
+    def _load_numpy(self, draws: Draws) -> None:
+        if draws.numpy is None:
+            set_bit_generator(self._source)
+            NUMPY.seed(self._global_seed(draws))
+            return
+        source, state, gaussian = draws.numpy
+        if NUMPY._bit_generator is not source:
+            set_bit_generator(source)
+        self._set_gaussian(gaussian)
+        self._set_numpy(state)
+
+    def _load_python(self, draws: Draws) -> None:
+        if draws.python is None:
+            seed_python(PYTHON, None, self._global_seed(draws))
+        else:
+            state, PYTHON.gauss_next = draws.python
+            self._set_python(state)
+
+    def _load_others(self, draws: Draws) -> None:
+        if draws.others is not None:
+            for slot, state in zip(self._slots, draws.others, strict=True):
+                slot.set(state)
+            return
         for generator in self.shared:
             if is_space(generator):
                 generator._np_random = None  # It seeds itself on first use.
             else:
-                entropy.reseed(generator)
+                draws.entropy.reseed(generator)
         for owner, name, first in self._bindings:
             if isinstance(namespace_of(owner).get(name), GENERATORS):
                 bind(owner, name, first)
 
-    def _states(self) -> tuple:
-        """A `States`, which as a plain tuple is quicker to make."""
-        others = self._slots and [slot.get() for slot in self._slots]
-        numpy = _NUMPY._bit_generator, self._numpy.get(), self._gaussian.get()
-        return *numpy, self._python.get(), _PYTHON.gauss_next, others
+    def _global_seed(self, draws: Draws) -> int:
+        # An env that gives its seed to a twister of its own must not find the same numbers here.
+        seed = draws.entropy.seed
+        return Entropy(seed, count=-2).bits(32) if self._may_seed else seed
 
-    def _restore(self, states: tuple) -> None:
-        source, numpy, gaussian, python, _PYTHON.gauss_next, others = states
-        if _NUMPY._bit_generator is not source:
-            np.random.set_bit_generator(source)
-        self._gaussian.set(gaussian)
-        self._numpy.set(numpy)
-        self._python.set(python)
-        if others:
-            for slot, state in zip(self._slots, others, strict=True):
-                slot.set(state)
+    def _trip_numpy(self) -> None:
+        if not self._swaps_numpy and DIVERSION.drawer == threading.get_ident():
+            self._numpy_wire.disarm()
+            self._borrow()
+            self._swaps_numpy = True
+            self._load_numpy(self.draws)
+
+    def _trip_python(self) -> None:
+        if not self._swaps_python and DIVERSION.drawer == threading.get_ident():
+            self._python_wire.disarm()
+            self._borrow()
+            self._swaps_python = True
+            self._load_python(self.draws)
 
     def _borrow(self) -> None:
+        if self._loan:
+            return
         with DIVERSION.lock:
-            self._loan = _Loan(self._states())
+            self.save(users := Draws(0), everything=True)
+            self.swaps, self._loan = True, _Loan(users)
             if self._has_company and _entered == [self]:
                 DIVERSION.start(self._loan.stand_ins)
         if self._may_seed:
-            self._seeders = random.Random.seed, vars(random)["seed"]
+            self._seeders = random.Random.seed, RANDOM_MODULE["seed"]
             random.Random.seed = lambda *args, **kwargs: self._seed_python(*args, **kwargs)
-            vars(random)["seed"] = functools.partial(self._seed_python, _PYTHON)
+            RANDOM_MODULE["seed"] = functools.partial(self._seed_python, PYTHON)
 
-    def _give_back(self) -> None:
+    def _give_back(self, loan: _Loan) -> None:
         if self._may_seed:
-            random.Random.seed, vars(random)["seed"] = self._seeders
+            random.Random.seed, RANDOM_MODULE["seed"] = self._seeders
         with DIVERSION.lock:
-            self._restore(self._loan.states())
+            users = loan.draws()
+            self._load_numpy(users)
+            self._load_python(users)
+            if self._slots:
+                self._load_others(users)
             if _entered == [self]:
                 DIVERSION.stop()
 

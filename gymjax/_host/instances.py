@@ -142,7 +142,9 @@ class Instances:
                         instance.reseed(generators, number)
                     self._reset(instance, sheet, lane, number, request.options)
                 elif always_step or not number:
-                    load(instance.draws)
+                    generators.draws = instance.draws
+                    if generators.swaps:
+                        load(instance.draws)
                     result = instance.step(action_of[lane])
                     if instance.space_owner.action_space is not instance.action_space:
                         instance.require_spaces(blueprint)
@@ -152,7 +154,8 @@ class Instances:
                 else:
                     load(instance.draws)
                     self._reset(instance, sheet, lane)
-                save(instance.draws)
+                if generators.swaps:
+                    save(instance.draws)
             except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.
                 faults.append((lane, Fault.of(error)))
         return [(task[0], UNSEEDED) for task in tasks] if generators.drew_unnoticed() else faults
@@ -184,11 +187,14 @@ class Instances:
 
     def exchange_generator(self, instance: Instance, generator: Any = None) -> Any:
         """A copy of the env's `np_random`, after a copy of `generator` has replaced it."""
-        core = instance.env.unwrapped
-        if generator is not None:
-            core.np_random = copy.deepcopy(generator)
+        core: Any = instance.env.unwrapped
         with self._generators:
             self._generators.load(instance.draws)
+            live = getattr(getattr(core, "np_random", None), "bit_generator", None)
+            if live is not None and type(live) is type(getattr(generator, "bit_generator", None)):
+                live.state = generator.bit_generator.state  # The env may hold it elsewhere too.
+            elif generator is not None:
+                core.np_random = copy.deepcopy(generator)
             return copy.deepcopy(getattr(core, "np_random", None))
 
     def discard(self, ids: Sequence[int]) -> None:

@@ -167,7 +167,7 @@ class Pool:
         copies: list[Any] = []
         rebuilds: dict[int, tuple[Request, list[Task]]] = {}
         for index, source in enumerate(sources):
-            call, request, seed = self._origins.get(source, (None, None, 0))
+            call, request, seed = self._origins.get(source, (0, None, 0))
             # One that has only been reset can be made again, even if it has no copy.
             if request is not None and call == self._versions[source]:
                 copies.append(id := self._new_id())

@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._core.clone import GLOBAL_GENERATORS
 from gymjax._host.entropy import GENERATORS
 from gymjax._host.reach import Reach, bind, namespace_of
+from gymjax._host.tripwire import NUMPY, PYTHON
 from gymjax._host.twister import Slot, gaussian_slot, numpy_slot, python_slot
 
 
 def shared_generators(reach: Reach) -> list[Any]:
     """Those that the env's code finds outside the env, with the spaces that it may sample."""
     may_sample = not reach.names.isdisjoint({"sample", "np_random"})
+    # A space's generator is swapped as a whole, or not used.
+    inner = [getattr(v, "_np_random", None) for v in reach.shared if is_space(v)]
+    inner += [getattr(generator, "_bit_generator", None) for generator in inner]
+    excluded = set(map(id, (*inner, NUMPY, PYTHON, NUMPY._bit_generator)))
     return [
         value
         for value in reach.shared
         if (isinstance(value, GENERATORS) or (may_sample and is_space(value)))
         and not isinstance(value, random.SystemRandom)
-        and not any(value is other for other in (*GLOBAL_GENERATORS, np.random.get_bit_generator()))
+        and id(value) not in excluded
     ]
 
 
@@ -38,7 +42,7 @@ def slots_of(generator: Any) -> list[Slot]:
     if isinstance(generator, np.random.MT19937):
         return [numpy_slot(generator)]
     if isinstance(generator, np.random.BitGenerator):
-        return [Slot(generator.__getstate__, generator.__setstate__)]
+        return [Slot(generator.__getstate__, generator.__setstate__)]  # pyright: ignore
     if isinstance(generator, random.Random):
         return [python_slot(generator), _attribute_slot(generator, "gauss_next")]
     return [_attribute_slot(generator, "_np_random")]

@@ -37,7 +37,7 @@ def with_text_as_bytes(space: spaces.Space, layout: Layout, path: tuple = ()) ->
 
 def _info_at(holder: tuple, arrays: dict[tuple, Any], present: dict[tuple, Any]) -> dict:
     paths = {path[-1]: path for path in present if path[:-1] == holder}
-    entries = {
+    entries: dict[Any, Any] = {
         key: arrays[path] if path in arrays else _info_at(path, arrays, present)
         for key, path in paths.items()
     }

@@ -24,8 +24,7 @@ class Trial(NamedTuple):
 @contextlib.contextmanager
 def without_consequences(reach: Reach, aliases: Sequence[Any] = ()) -> Iterator[Trial]:
     """Afterwards, files, generators, globals and class attributes are as they were."""
-    generators = Generators(reach, aliases)
-    generators.swaps = True
+    generators = Generators(reach, aliases, eager=True)
     with quietly(), np.errstate(), dry_run() as run, reach.restoring(), generators:
         generators.seed(0)
         yield Trial(generators, run.may_have_caused)

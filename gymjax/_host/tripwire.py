@@ -14,39 +14,32 @@ import numpy as np
 from gymjax._core.clone import GLOBAL_GENERATORS
 from gymjax._host.twister import Slot
 
-_NUMPY: Any = GLOBAL_GENERATORS[0]
-_PYTHON: Any = GLOBAL_GENERATORS[1]
-# Every other draw of `random` is made with these.
-_SOURCES = ("random", "getrandbits")
+NUMPY: Any = GLOBAL_GENERATORS[0]
+PYTHON: Any = GLOBAL_GENERATORS[1]
+RANDOM_MODULE: Any = vars(random)
+set_bit_generator = vars(np.random)["set_bit_generator"]
 
 
-class Tripwire:
-    """Between `arm` and `disarm`, any draw calls `trip` first, and is otherwise as ever."""
+class NumpyTripwire:
+    """Between `arm` and `disarm`, a draw from `np.random` calls `trip` first.
+
+    NumPy takes its bit generator's lock for each draw, so this stands in for that.
+    """
 
     def __init__(self, gaussian: Slot) -> None:
         self._gaussian = gaussian
         self._trip: Callable[[], None] | None = None
-        self._hooks = {name: self._hook(getattr(_PYTHON, name)) for name in _SOURCES}
 
     def arm(self, trip: Callable[[], None]) -> None:
-        # NumPy takes its bit generator's lock for each draw, so we stand in for that.
-        source = _NUMPY._bit_generator
+        source = NUMPY._bit_generator
         self._lock = source.lock
         self._install(types.SimpleNamespace(capsule=source.capsule, lock=self))
-        _NUMPY._bit_generator = source
-        self._functions = {name: vars(random)[name] for name in _SOURCES}
-        for name, hook in self._hooks.items():
-            setattr(_PYTHON, name, hook)
-            if isinstance(self._functions[name], types.BuiltinMethodType):  # Not the user's mock.
-                vars(random)[name] = hook
-        self._trip = trip
+        NUMPY._bit_generator, self._trip = source, trip
 
     def disarm(self) -> None:
-        self._trip = None
-        self._install(_NUMPY._bit_generator)
-        vars(random).update(self._functions)
-        for name in _SOURCES:
-            delattr(_PYTHON, name)
+        if self._trip:
+            self._trip = None
+            self._install(NUMPY._bit_generator)
 
     def __enter__(self) -> None:
         if trip := self._trip:
@@ -58,8 +51,30 @@ class Tripwire:
 
     def _install(self, source: Any) -> None:
         gaussian = self._gaussian.get()
-        np.random.set_bit_generator(source)
+        set_bit_generator(source)
         self._gaussian.set(gaussian)
+
+
+class PythonTripwire:
+    """The same for `random`, whose other draws are all made with these two."""
+
+    def __init__(self) -> None:
+        self._trip: Callable[[], None] | None = None
+        self._hooks = {n: self._hook(getattr(PYTHON, n)) for n in ("random", "getrandbits")}
+
+    def arm(self, trip: Callable[[], None]) -> None:
+        self._functions, self._trip = {name: RANDOM_MODULE[name] for name in self._hooks}, trip
+        for name, hook in self._hooks.items():
+            setattr(PYTHON, name, hook)
+            if isinstance(self._functions[name], types.BuiltinMethodType):  # Not the user's mock.
+                RANDOM_MODULE[name] = hook
+
+    def disarm(self) -> None:
+        if self._trip:
+            self._trip = None
+            RANDOM_MODULE.update(self._functions)
+            for name in self._hooks:
+                delattr(PYTHON, name)
 
     def _hook(self, draw: Callable) -> Callable:
         def hook(*args: Any) -> Any:

@@ -33,7 +33,7 @@ def python_slot(generator: random.Random) -> Slot:
     return _window(generator, id(generator) + offset, len(content))
 
 
-def numpy_slot(generator: np.random.MT19937) -> Slot:
+def numpy_slot(generator: Any) -> Slot:
     state = generator.state["state"]
     content = struct.pack(f"{_WORDS}Ii", *state["key"], state["pos"])
     offset = _bytes_of(generator).find(content)
@@ -105,4 +105,8 @@ def _window(owner: Any, address: int, size: int) -> Slot:
     memory: Any = (ctypes.c_char * size).from_address(address)
     memory.owner = owner  # The memory must outlive the slot.
     view = memoryview(memory).cast("B")
-    return Slot(view.tobytes, functools.partial(view.__setitem__, slice(None)))
+
+    def write(content: bytes) -> None:
+        view[:] = content
+
+    return Slot(view.tobytes, write)

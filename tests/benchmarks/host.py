@@ -2,6 +2,7 @@
 
     pip install -r tests/benchmarks/host.requirements.txt
     python tests/benchmarks/host.py speed
+    python tests/benchmarks/host.py speed --quick
     python tests/benchmarks/host.py memory
 
 Every contender steps the same random actions and resets finished episodes on the next step.
@@ -12,6 +13,7 @@ import contextlib
 import importlib.metadata
 import os
 import platform
+import random
 import statistics
 import time
 
@@ -20,8 +22,44 @@ import numpy as np
 import psutil
 
 # Steps per lane in one timed run, which takes about a second.
-STEPS = {"CartPole-v1": 1500, "LunarLander-v3": 300, "HalfCheetah-v5": 250, "ALE/Pong-v5": 40}
+STEPS = {
+    "CartPole-v1": 1500,
+    "DrawsFromNumpy-v0": 2500,
+    "DrawsFromRandom-v0": 2500,
+    "LunarLander-v3": 300,
+    "HalfCheetah-v5": 250,
+    "ALE/Pong-v5": 40,
+}
+QUICK = ["CartPole-v1", "DrawsFromNumpy-v0", "DrawsFromRandom-v0"]
 PACKAGES = ("gymjax", "jax", "gymnasium", "box2d", "mujoco", "ale-py", "envpool")
+
+
+class DrawsFromNumpy(gym.Env):
+    """It does next to nothing else, so that the cost of a generator for each lane shows."""
+
+    action_space = gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Box(0, 90, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        return np.float32([self.steps]), self.draw(), self.steps >= 90, False, {}
+
+    def draw(self):
+        return np.random.random()
+
+
+class DrawsFromRandom(DrawsFromNumpy):
+    def draw(self):
+        return random.random()
+
+
+gym.register("DrawsFromNumpy-v0", DrawsFromNumpy)
+gym.register("DrawsFromRandom-v0", DrawsFromRandom)
 
 
 def full_id(name):
@@ -117,7 +155,8 @@ def speed(arguments):
     print("| Env | Runner | Steps/s | Range | vs Sync | vs EnvPool | CPU µs/step |")
     print("|---|---|---|---|---|---|---|")
     for name in arguments.envs or STEPS:
-        actions = random_actions(name, STEPS.get(name, 200), arguments.num_envs)
+        steps = STEPS.get(name, 200) // (10 if arguments.quick else 1)
+        actions = random_actions(name, steps, arguments.num_envs)
         rates, costs = take_turns(contenders, name, actions, arguments.repeats)
         medians = {label: statistics.median(values) for label, values in rates.items()}
         references = [medians.get("SyncVectorEnv"), medians.get(f"EnvPool, {count} threads")]
@@ -186,7 +225,11 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--skip", nargs="+", default=[], help="runners, such as Async or EnvPool")
+    parser.add_argument("--quick", action="store_true", help="short runs of the quick envs alone")
     arguments = parser.parse_args()
+    if arguments.quick:
+        arguments.envs = arguments.envs or QUICK
+        arguments.skip += ["gymjax,", "Async", "EnvPool"]
     describe_machine()
     {"speed": speed, "memory": memory}[arguments.what](arguments)
 
