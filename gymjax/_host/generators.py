@@ -132,9 +132,7 @@ class Generators:
         # Whether `load` and `save` have more to do than to set `draws`.
         self.swaps = self._swaps_python or self._may_seed or bool(self._slots)
         self._source, gaussian, numpy, python, self._numpy_wire, self._python_wire = _globals()
-        self._get_gaussian, self._set_gaussian = gaussian
-        self._get_numpy, self._set_numpy = numpy
-        self._get_python, self._set_python = python
+        self._gaussian, self._numpy, self._python = (s.window() for s in (gaussian, numpy, python))
         self._loan: _Loan | None = None
         self.draws = Draws(0)
 
@@ -153,7 +151,7 @@ class Generators:
         if not self._swaps_numpy:
             self._numpy_wire.arm(self._trip_numpy)
         if not self._swaps_python:
-            self._python_before = self._get_python()
+            self._python_before = self._python.tobytes()
             self._python_wire.arm(self._trip_python)
 
     def __exit__(self, *_: object) -> None:
@@ -174,9 +172,9 @@ class Generators:
 
     def drew_unnoticed(self) -> bool:
         """Whether code has gone round the tripwire, with a method of `random` that it had kept."""
-        if self._swaps_python or self._has_company or self._get_python() == self._python_before:
+        if self._swaps_python or self._has_company or self._python.tobytes() == self._python_before:
             return False
-        self._set_python(self._python_before)
+        self._python[:] = self._python_before
         self._trip_python()
         return True
 
@@ -185,42 +183,36 @@ class Generators:
         self.load(draws := Draws(seed))
         return draws
 
-    def load(self, draws: Draws) -> None:
+    def load(self, draws: Draws, everything: bool = False) -> None:
         """Put an instance's draws in force. This and `save` run for each lane at each step."""
         self.draws = draws
-        if self._swaps_numpy:
-            self._load_numpy(draws)
-        if self._swaps_python:
-            self._load_python(draws)
+        if self._swaps_numpy or everything:
+            if draws.numpy is None:
+                self._seed_numpy()
+            else:
+                if NUMPY._bit_generator is not draws.numpy[0]:
+                    set_bit_generator(draws.numpy[0])
+                _, self._numpy[:], self._gaussian[:] = draws.numpy
+        if self._swaps_python or everything:
+            if draws.python is None:
+                seed_python(PYTHON, None, self._global_seed())
+            else:
+                self._python[:], PYTHON.gauss_next = draws.python
         if self._slots:
             self._load_others(draws)
 
     def save(self, draws: Draws, everything: bool = False) -> None:
         """Store what is in force in `draws`."""
         if self._swaps_numpy or everything:
-            draws.numpy = NUMPY._bit_generator, self._get_numpy(), self._get_gaussian()
+            draws.numpy = NUMPY._bit_generator, self._numpy.tobytes(), self._gaussian.tobytes()
         if self._swaps_python or everything:
-            draws.python = self._get_python(), PYTHON.gauss_next
+            draws.python = self._python.tobytes(), PYTHON.gauss_next
         if self._slots:
             draws.others = [slot.get() for slot in self._slots]
 
-    def _load_numpy(self, draws: Draws) -> None:
-        if draws.numpy is None:
-            set_bit_generator(self._source)
-            NUMPY.seed(self._global_seed(draws))
-            return
-        source, state, gaussian = draws.numpy
-        if NUMPY._bit_generator is not source:
-            set_bit_generator(source)
-        self._set_gaussian(gaussian)
-        self._set_numpy(state)
-
-    def _load_python(self, draws: Draws) -> None:
-        if draws.python is None:
-            seed_python(PYTHON, None, self._global_seed(draws))
-        else:
-            state, PYTHON.gauss_next = draws.python
-            self._set_python(state)
+    def _seed_numpy(self) -> None:
+        set_bit_generator(self._source)
+        NUMPY.seed(self._global_seed())
 
     def _load_others(self, draws: Draws) -> None:
         if draws.others is not None:
@@ -236,9 +228,9 @@ class Generators:
             if isinstance(namespace_of(owner).get(name), GENERATORS):
                 bind(owner, name, first)
 
-    def _global_seed(self, draws: Draws) -> int:
+    def _global_seed(self) -> int:
         # An env that gives its seed to a twister of its own must not find the same numbers here.
-        seed = draws.entropy.seed
+        seed = self.draws.entropy.seed
         return Entropy(seed, count=-2).bits(32) if self._may_seed else seed
 
     def _trip_numpy(self) -> None:
@@ -246,14 +238,14 @@ class Generators:
             self._numpy_wire.disarm()
             self._borrow()
             self._swaps_numpy = True
-            self._load_numpy(self.draws)
+            self._seed_numpy()
 
     def _trip_python(self) -> None:
         if not self._swaps_python and DIVERSION.drawer == threading.get_ident():
             self._python_wire.disarm()
             self._borrow()
             self._swaps_python = True
-            self._load_python(self.draws)
+            seed_python(PYTHON, None, self._global_seed())
 
     def _borrow(self) -> None:
         if self._loan:
@@ -272,11 +264,7 @@ class Generators:
         if self._may_seed:
             random.Random.seed, RANDOM_MODULE["seed"] = self._seeders
         with DIVERSION.lock:
-            users = loan.draws()
-            self._load_numpy(users)
-            self._load_python(users)
-            if self._slots:
-                self._load_others(users)
+            self.load(loan.draws(), everything=True)
             if _entered == [self]:
                 DIVERSION.stop()
 

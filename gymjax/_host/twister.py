@@ -22,6 +22,19 @@ class Slot(NamedTuple):
 
     get: Callable[[], Any]
     set: Callable[[Any], None]
+    memory: memoryview | None = None
+
+    def window(self) -> Any:
+        """What `window[:] = state` writes to, and `window.tobytes()` reads: quicker than a call."""
+        return _Window(self) if self.memory is None else self.memory
+
+
+class _Window:
+    def __init__(self, slot: Slot) -> None:
+        self.tobytes, self._set = slot.get, slot.set
+
+    def __setitem__(self, _: slice, state: Any) -> None:
+        self._set(state)
 
 
 def python_slot(generator: random.Random) -> Slot:
@@ -109,4 +122,4 @@ def _window(owner: Any, address: int, size: int) -> Slot:
     def write(content: bytes) -> None:
         view[:] = content
 
-    return Slot(view.tobytes, write)
+    return Slot(view.tobytes, write, view)
