@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gymjax._compiler.program.program import Program
-from gymjax._core.per_thread import PerThread
+from gymjax._core.per_thread import PerThread, overlaid
 from gymjax._core.quiet import silenced
 
 T = TypeVar("T")
@@ -27,9 +28,10 @@ class _Unheeded(BaseException):
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
-    """Drop what this thread prints and warns, and undo its `np.seterr`. Errors still raise."""
+    """Drop this thread's prints, warnings and sleep, and undo its `np.seterr`. Errors raise."""
     entries = [_GYMNASIUM_ADVICE, *[_NUMPY_WARNINGS] * _ignores_numpy.get(), *warnings.filters]
     with silenced(), np.errstate(), contextlib.ExitStack() as undo:
+        undo.enter_context(overlaid(time, {"sleep": lambda seconds: None}))
         if any(action == "error" for action, *_ in entries):
             filters: Any = warnings.filters
             for action, text, *rest in reversed(entries):

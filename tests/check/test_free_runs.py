@@ -4,6 +4,7 @@ import enum
 import gc
 import pickle
 import random
+import time
 import weakref
 
 import gymnasium as gym
@@ -288,8 +289,9 @@ def test_an_original_that_hangs_is_stopped(game, monkeypatch):
     assert "was stopped" in obstacle
 
 
-def test_a_slow_original_runs_fewer_lanes(game, monkeypatch):
+def test_a_slow_original_runs_fewer_lanes_and_does_not_sleep(game, monkeypatch):
     def pay(self, action):
+        time.sleep(1)
         for _ in range(3000):
             pass
         return 0.1 * action
