@@ -128,6 +128,9 @@ def rollout(
         start = None if resume is None else start_from(env, resume, num_envs)
         inputs = lanes.placed(Inputs(params, shared, start))
         inputs = inputs._replace(own=jitted(env, begin, 1)(lanes.layout, inputs))
+        if env.backend == "host":
+            # With inputs pending, XLA would run the loop in another thread, which is slower.
+            jax.block_until_ready(inputs.own)
 
     programs, arrays = _split_functions(lanes, policy, update, inputs)
     run = jitted(env, advance, 4)

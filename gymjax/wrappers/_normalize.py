@@ -91,7 +91,7 @@ class Normalizer(Wrapper):
         arrays = {key: x for key, x in fields.items() if x.size}
         if self.shared is not False and batch and _agree(moments, len(batch) - 1):
             arrays = {key: np.array(x.take(0, len(batch) - 1)) for key, x in arrays.items()}
-        if np.any(moments.finished):
+        if self.shared:
             arrays |= to_arrays(moments.finished, f"{prefix}.finished")
         return arrays | to_arrays(own, f"{prefix}.discounted_return")
 

@@ -20,7 +20,6 @@ def run_together(commands, devices, folder):
     environment = os.environ | {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": str(devices),
-        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
         "RESULTS": str(folder),
     }
     logs = [folder / f"{number}.log" for number in range(len(commands))]
