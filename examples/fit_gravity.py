@@ -16,10 +16,11 @@ MARS = 3.71
 def main():
     env = gymjax.make("Pendulum-v1", backend="jax")
 
-    # The measurements come from a Python env. Its state carries over; its gravity does not.
-    real = gym.make("Pendulum-v1", g=MARS)
+    # The measurements come from Mars. The model takes the same start from an env with its gravity.
+    real, earth = gym.make("Pendulum-v1", g=MARS), gym.make("Pendulum-v1")
     real.reset(seed=0)
-    start = env.state_from(real, jax.random.key(0))
+    earth.reset(seed=0)
+    start = env.state_from(earth, jax.random.key(0))
     torques = np.random.default_rng(0).uniform(-2, 2, (10, 1)).astype(np.float32)
     measured = np.stack([real.step(torque)[0] for torque in torques])
 
