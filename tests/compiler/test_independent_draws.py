@@ -82,7 +82,7 @@ def in_loops(rng, n):
 
 
 def in_callbacks(rng, n):
-    made = collections.defaultdict(random.random)
+    made = collections.defaultdict(lambda: random.random())
     listed = [rng.random() for _ in list(range(n))]
     mapped = list(map(lambda _: random.random(), listed))
     shuffled = sorted(range(n), key=lambda _: np.random.rand())

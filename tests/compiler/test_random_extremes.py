@@ -130,6 +130,11 @@ def test_vonmises_wald_and_triangular():
             assert_follows(times, stats.invgauss(1 / x, 0, x) if x > 1e-9 else stats.levy(0, x), x)
 
 
+def test_uniform_across_all_floats():
+    for _, values in drawn(lambda n: rng.uniform(-3e38, 3e38, SIZE), 0):
+        assert_follows(values / 3e38, stats.uniform(-1, 2))
+
+
 def test_weights_of_any_size():
     def program(n):
         tiny = random.choices([0, 1], [1e-60, 3e-60], k=2000)

@@ -30,7 +30,12 @@ def _single_unit(entropy: Entropy) -> Node:
 
 
 def _uniform(entropy: Entropy, low: Node, high: Node) -> Node:
-    value = ir.add(low, ir.multiply(ir.subtract(high, low), entropy.unit()))
+    # The distance between two 32-bit floats may not be one. At run time, such bounds fail.
+    width, scale = ir.subtract(high, low), ir.const(1.0)
+    if not width.runtime:
+        scale = ir.select(ir.less(1e38, ir.ufunc(np.absolute, width)), ir.const(0.5), scale)
+    start, end = ir.multiply(low, scale), ir.multiply(high, scale)
+    value = ir.divide(ir.add(start, ir.multiply(ir.subtract(end, start), entropy.unit())), scale)
     # In 32 bits the sum rounds up to `high` often enough to break `table[int(value)]`.
     return ir.select(ir.equal(value, high), low, value)
 
