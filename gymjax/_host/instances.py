@@ -123,37 +123,35 @@ class Instances:
         sheet, restarts, faults = Sheet(layout, columns[:width]), None, []
         then_reset = operation is Operation.STEP_THEN_RESET
         always_step = then_reset or operation is Operation.STEP
-        seeded = operation in (Operation.CREATE, Operation.RESET)
+        create = operation is Operation.CREATE
+        may_step = always_step or operation is Operation.STEP_OR_RESET
         find, write_step = self._instances.get, sheet.write_step
         load, save = generators.load, generators.save
         for lane, id, number in tasks:
             try:
-                if operation is Operation.CREATE:
+                if create:
                     raise_if_interrupted()  # Building a large batch can take a minute.
                     self._instances[id] = Instance.build(blueprint.recipe, generators, number)
                 if (instance := find(id)) is None:
                     faults.append((lane, LOST))
                     continue
-                if number < 0:
-                    load(instance.draws)
-                    self._reset(instance, sheet, lane, None, request.options)
-                elif seeded:
-                    if operation is Operation.RESET:
-                        instance.reseed(generators, number)
-                    self._reset(instance, sheet, lane, number, request.options)
-                elif always_step or not number:
-                    generators.draws = instance.draws
+                if always_step or (may_step and not number):
+                    generators.draws = draws = instance.draws
                     if generators.swaps:
-                        load(instance.draws)
+                        load(draws)
                     result = instance.step(action_of[lane])
                     if instance.space_owner.action_space is not instance.action_space:
                         instance.require_spaces(blueprint)
                     if (write_step(lane, result) or number) and then_reset:
                         restarts = restarts or Sheet(layout, columns[width:])
                         self._reset(instance, restarts, lane)
+                elif create or (operation is Operation.RESET and number >= 0):
+                    if not create:
+                        instance.reseed(generators, number)
+                    self._reset(instance, sheet, lane, number, request.options)
                 else:
                     load(instance.draws)
-                    self._reset(instance, sheet, lane)
+                    self._reset(instance, sheet, lane, None, request.options)
                 if generators.swaps:
                     save(instance.draws)
             except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.

@@ -112,7 +112,12 @@ class Sheet:
             result = unpack_step(result)
         obs, reward, terminated, truncated, info = result
         field, column = self._whole_obs
-        if type(obs) is _ARRAY and field and obs.shape == field.shape and obs.dtype in field.dtypes:
+        if (
+            type(obs) is _ARRAY
+            and field
+            and obs.shape == field.shape
+            and (obs.dtype is field.dtype or obs.dtype in field.dtypes)
+        ):
             column[lane] = obs
         else:
             self._write_obs(lane, obs)
