@@ -68,8 +68,6 @@ def test_contains_agrees_near_the_bounds(space, dtype, traced):
     values = values.astype(dtype if dtype.kind == "f" else np.int64).astype(dtype)
     check = jax.vmap(lambda passed, x: contains(passed if traced else space, x), (None, 0))
     expected = [space.contains(np.asarray(x)) for x in values]
-    if isinstance(space, spaces.MultiDiscrete) and not np.can_cast(dtype, space.dtype):
-        expected = [False] * len(values)  # Gymnasium 1.1 does not look at the dtype yet.
     np.testing.assert_array_equal(quick_jit(check)(space, values), expected)
 
 
