@@ -1,15 +1,25 @@
 """The user's Python env on its way to a backend, behind a bridge if it needs one."""
 
 import functools
+import random
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gymjax._bridge.results import UnclearForm
 from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
+from gymjax._compiler.program.differences import differences
 from gymjax._host.planning import choose_recipe
 from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
 from gymjax._host.trial import without_consequences
+
+# How often a factory that draws is called, to see what its draws decide: at least, and at most
+# within so many seconds.
+_LEAST_CALLS, _MOST_CALLS, _SECONDS = 16, 512, 1.0
 
 
 class Original(NamedTuple):
@@ -36,15 +46,39 @@ class Original(NamedTuple):
             return self
         try:
             bridged = self.bridged(Given())
+        except UnclearForm:
+            raise
         except Exception:  # The host's own trial, which is more patient, reports what is wrong.
             return self
         return self if is_needless(bridged.env) else bridged
+
+    def other_lanes(self) -> list[Any]:
+        """Envs from the factory that differ from this one, each in some further attribute."""
+        if self.factory is None or not self.per_lane:
+            return []
+        others, seen, deadline = [], set(), time.monotonic() + _SECONDS
+        with without_consequences(Reach(self.env, self.factory)) as trial:
+            for seed in range(_MOST_CALLS):
+                entropy, before = trial.generators.seed(seed).entropy, _global_generators()
+                other = self.factory()
+                has_drawn = entropy.count or _global_generators() != before
+                if not (paths := differences(self.env, other)) <= seen:
+                    others.append(other)
+                    seen |= paths
+                if not has_drawn or (seed >= _LEAST_CALLS and time.monotonic() > deadline):
+                    break
+        return others
 
     def _behind(self, bridge: Bridge) -> "Original":
         factory = self.factory and functools.partial(
             _make_behind, bridge.around(None), self.factory
         )
         return Original(bridge.around(self.env), factory, self.per_lane)
+
+
+def _global_generators() -> Any:
+    _, words, *rest = np.random.get_state()
+    return np.asarray(words).tobytes(), rest, random.getstate()
 
 
 def _make_behind(bridge: Bridge, factory: Callable[[], Any]) -> Bridge:

@@ -151,7 +151,14 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
 
 
 def _compile(original: Original, options: _Options) -> CompiledEnv:
-    return CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
+    env = CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
+    if varying := env._needed_differences(original.other_lanes()):
+        raise CompileError(
+            f"Each call of the function makes an env with another `{'`, `'.join(varying)}`, and "
+            "all lanes of a compiled env start from one object.",
+            "To give them all the same one, wrap an env in place of the function.",
+        )
+    return env
 
 
 def _wrap_jax_env(source: Any) -> Env:

@@ -22,6 +22,10 @@ _ADVICE = (
 )
 
 
+class UnclearForm(TypeError):
+    """What an env returns fits no interface, or more than one."""
+
+
 def parse_step_returns(given: str | Sequence[str]) -> tuple[tuple[str, ...], ...]:
     """The argument `step_returns`: names in one text, or such a text for each length."""
     texts = [given] if isinstance(given, str) else given
@@ -47,13 +51,13 @@ def step_names(results: Sequence[Any], where: str) -> tuple[str, ...]:
     """The names of the values in these results of `step`."""
     for result in results:
         if not isinstance(result, tuple | list):
-            raise TypeError(
+            raise UnclearForm(
                 f"`step` of {where} returned {_kind(result)}, and not an observation, a reward and "
                 "whether the episode is over. Return those from a subclass."
             )
     lengths = sorted({len(result) for result in results})
     if len(lengths) > 1:
-        raise TypeError(
+        raise UnclearForm(
             f"`step` of {where} returned {' and '.join(map(str, lengths))} values in turn. Name "
             "the values of each length, as in gymjax.wrap(env, step_returns="
             '["obs, reward, done", "obs, reward, done, info"]).'
@@ -62,7 +66,7 @@ def step_names(results: Sequence[Any], where: str) -> tuple[str, ...]:
     doubt = _doubt(dict(zip(names, zip(*results, strict=True), strict=True))) if names else None
     if names is None or doubt:
         seen = ", ".join(map(_kind, results[0]))
-        raise TypeError(
+        raise UnclearForm(
             f"`step` of {where} returned {lengths[0]} values ({seen}){doubt or ''}. {_ADVICE}"
         )
     return names
@@ -70,6 +74,8 @@ def step_names(results: Sequence[Any], where: str) -> tuple[str, ...]:
 
 def _doubt(columns: Mapping[str, Sequence[Any]]) -> str | None:
     """Why the usual names may not suit these values."""
+    if "truncated" in columns and all(isinstance(info, Mapping) for info in columns["info"]):
+        return None
     for name in [name for name in _FLAGS if name in columns]:
         if not all(map(_may_be_flag, columns[name])):
             return f", and the one in the place of `{name}` is not always true or false"
@@ -95,7 +101,7 @@ def returns_more(first: Any, later: Any, space: spaces.Space | None, where: str)
     It is, if only then it matches `later`, an observation from `step`, or else the `space`.
     """
     if first is None:
-        raise TypeError(
+        raise UnclearForm(
             f"`reset` of {where} returned None. Return the first observation from a subclass."
         )
     readings = {False: first}
@@ -106,7 +112,7 @@ def returns_more(first: Any, later: Any, space: spaces.Space | None, where: str)
     for fitting in (like_step, in_space):
         if len(fitting) == 1:
             return fitting[0]
-    raise TypeError(
+    raise UnclearForm(
         f"`reset` of {where} returned {_kind(first)}, and the observation from `step` is "
         f"{_kind(later)}, so it is not clear what the observation is. Pass observation_space= to "
         "gymjax.wrap, and step_returns= if `step` does not return it first."

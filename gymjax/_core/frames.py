@@ -10,7 +10,7 @@ import numpy as np
 
 def frame_of(env: gym.Env) -> np.ndarray:
     """An RGB frame, whichever render mode the env was made with."""
-    core = env.unwrapped
+    core: Any = env.unwrapped
     mode = getattr(core, "render_mode", "rgb_array")
     if mode != "rgb_array" and not _may_draw_frames(core):
         raise NotImplementedError(
@@ -21,7 +21,9 @@ def frame_of(env: gym.Env) -> np.ndarray:
         if mode != "rgb_array":
             core.render_mode = "rgb_array"
             stack.callback(setattr, core, "render_mode", mode)
-        frame: Any = env.render()
+        # Gymnasium's wrappers do not pass a mode on.
+        is_old = isinstance(core, gym.Env) and _takes_mode(core)
+        frame: Any = core.render(mode="rgb_array") if is_old else env.render()
     if np.ndim(frame) != 3:
         raise TypeError(
             f"Expected an RGB frame from {type(core).__name__}.render, got "
@@ -32,6 +34,11 @@ def frame_of(env: gym.Env) -> np.ndarray:
 
 def _may_draw_frames(core: Any) -> bool:
     """Only an env that follows Gymnasium's rules is sure to list its modes."""
-    if not isinstance(core, gym.Env) or "mode" in inspect.signature(core.render).parameters:
+    if not isinstance(core, gym.Env) or _takes_mode(core):
         return True
-    return "rgb_array" in core.metadata.get("render_modes", ())
+    modes = core.metadata.get("render_modes")
+    return "rgb_array" in modes if modes else type(core).render is not gym.Env.render
+
+
+def _takes_mode(core: Any) -> bool:
+    return callable(core.render) and "mode" in inspect.signature(core.render).parameters

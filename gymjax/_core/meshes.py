@@ -44,7 +44,9 @@ def with_auto_axes(function: Callable[..., T]) -> Callable[..., T]:
         if not mesh.explicit_axes:
             return function(*args)
         whole = NamedSharding(mesh, PartitionSpec())
-        automatic: Any = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=whole)
+        automatic: Any = jax.sharding.auto_axes(
+            function, axes=mesh.explicit_axes, out_sharding=whole
+        )
         with jax.sharding.use_abstract_mesh(mesh):
             return automatic(*args)
 

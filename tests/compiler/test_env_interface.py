@@ -283,7 +283,6 @@ class Misfit(Scalar):
 @pytest.mark.parametrize(
     ("env", "message"),
     [
-        (Misfit(lambda a: (np.zeros(1), 0, False, {})), r"must return \(obs, reward, terminated"),
         (Misfit(lambda a: (np.zeros(2), 0, False, False, {})), r"different shapes"),
         (Misfit(lambda a: (np.zeros(1), None, False, False, {})), r"[Tt]he reward"),
         (Misfit(None, action_space=spaces.Text(3)), "The space of the action, Text"),
