@@ -52,7 +52,7 @@ def assert_as_in_python(program):
     ("modes", "action"),
     [
         ({"all": "raise"}, "ignore"),
-        ({"all": "ignore", "invalid": "raise"}, "ignore"),
+        pytest.param({"all": "ignore", "invalid": "raise"}, "ignore", marks=pytest.mark.slow),
         ({"all": "warn", "under": "ignore"}, "error"),
     ],
 )

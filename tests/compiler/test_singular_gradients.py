@@ -1,5 +1,6 @@
 """Gradients at points where a part of the function has none, against plain Python's slopes."""
 
+import contextlib
 import math
 
 import jax
@@ -10,6 +11,12 @@ from gymnasium import spaces
 from scipy import stats
 
 from tests.compiler.env_support import KEY, Scalar, compiled
+
+
+@contextlib.contextmanager
+def strictly():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
 
 
 def as_function(program, size=2):
@@ -32,7 +39,7 @@ def assert_has_pythons_slopes(program, point):
         nudges = np.eye(len(point)) * 1e-7
         slopes = [np.subtract(program(point + d), program(point - d)) / 2e-7 for d in nudges]
     function = as_function(lambda v, rng: program(v), len(point))
-    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+    with strictly():
         found = jax.jit(lambda v: [mode(function)(v) for mode in (jax.jacrev, jax.jacfwd)])(
             np.float32(point)
         )
@@ -95,7 +102,10 @@ def test_multivariate_normal_with_equal_or_no_variances():
         return [np.mean(each[:, 0] * each[:, i]) for each in drawn for i in (0, 1)]
 
     function, point = as_function(program), jnp.array([0.5, 0.0])
-    first, second = jax.jit(lambda v: (jax.jacrev(function)(v), jax.hessian(function)(v)))(point)
+    with strictly():
+        first, second = jax.jit(lambda v: (jax.jacrev(function)(v), jax.hessian(function)(v)))(
+            point
+        )
     np.testing.assert_allclose(first, [[1, 0], [0, 1], [1, 0], [1, 0]], atol=0.04)
     np.testing.assert_allclose(second, 0, atol=0.04)
 
@@ -111,5 +121,6 @@ def test_draws_move_with_their_shape_parameters():
             stats.truncnorm.rvs(a, np.inf, size=size).mean(),
         ]
 
-    found = jax.jit(jax.jacrev(as_function(program, 1)))(jnp.array([2.0]))
+    with strictly():
+        found = jax.jit(jax.jacrev(as_function(program, 1)))(jnp.array([2.0]))
     np.testing.assert_allclose(found[:, 0], [0.25, 1, 1, 0.125, 0.1642, 0.8857], rtol=0.04)

@@ -10,6 +10,7 @@ import re
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def _errstate(ctx: Context, *, call: Value = None, **modes: Value) -> Value:
     return _Errstate(ctx, {kind: mode for kind, mode in chosen.items() if mode})
 
 
-def _modes(ctx: Context) -> dict[str, str]:
+def _modes(ctx: Context) -> dict[str, Any]:
     if ctx.calls and (ctx.calls[-1].module or "").startswith(_NOT_UFUNCS):
         return dict.fromkeys(KINDS.values(), "ignore")
     return {**np.geterr(), **_changed.get(ctx, {})}

@@ -75,7 +75,8 @@ def standard_gamma(key: Any, shape: Any) -> Any:
 def _gamma_slope(drawn: Any, shape: Any) -> Any:
     # The exact slope is a series that gets longer with the shape.
     large = shape > _NEARLY_NORMAL
-    exact = lax.random_gamma_grad(jnp.where(large, 1, shape), jnp.where(large, 1, drawn))
+    point = jnp.where(large, 1, shape), jnp.where(large, 1, drawn)
+    exact = lax.random_gamma_grad(*point)  # pyright: ignore[reportCallIssue]
     return jnp.where(large, jnp.sqrt(drawn / (shape - 1 / 3)), exact)
 
 
