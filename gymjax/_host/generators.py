@@ -16,7 +16,7 @@ from numpy.random import bit_generator
 from gymjax._core.clone import Cloner
 from gymjax._host.bystanders import DIVERSION
 from gymjax._host.entropy import GENERATORS, Entropy, seed_python
-from gymjax._host.interrupts import in_main_thread
+from gymjax._host.interrupts import has_company
 from gymjax._host.reach import Reach, bind, namespace_of
 from gymjax._host.shared_generators import (
     binding_slot,
@@ -60,7 +60,14 @@ class Draws:
     def copy(self, cloner: Cloner) -> "Draws":
         """These draws, for the copy that `cloner` has made of their instance."""
         cloner.record(_globals().source, _globals().source)
+        for state in (*(self.numpy or ()), *(self.python or ())):
+            if type(state) is memoryview:
+                cloner.record(state, _writable(state.tobytes()))
         return cloner.copy(self)
+
+
+def _writable(state: Any) -> Any:
+    return memoryview(bytearray(state)) if isinstance(state, bytes) else state
 
 
 class _Globals(NamedTuple):
@@ -143,7 +150,7 @@ class Generators:
             outer._trip_python()
         _entered.append(self)
         self._outer = DIVERSION.drawer, _NUMPY_SEEDING["randbits"]
-        self._has_company = threading.active_count() > 1 or not in_main_thread()
+        self._has_company = has_company()
         self.draw_in_this_thread()
         _NUMPY_SEEDING["randbits"] = functools.partial(self._bits, self._outer[1])
         if self.swaps:
@@ -204,9 +211,19 @@ class Generators:
     def save(self, draws: Draws, everything: bool = False) -> None:
         """Store what is in force in `draws`."""
         if self._swaps_numpy or everything:
-            draws.numpy = NUMPY._bit_generator, self._numpy.tobytes(), self._gaussian.tobytes()
+            state = draws.numpy and draws.numpy[1]
+            if type(state) is memoryview:  # Allocating it anew takes longer than many a step.
+                state[:] = self._numpy
+            else:
+                state = _writable(self._numpy.tobytes())
+            draws.numpy = NUMPY._bit_generator, state, self._gaussian.tobytes()
         if self._swaps_python or everything:
-            draws.python = self._python.tobytes(), PYTHON.gauss_next
+            state = draws.python and draws.python[0]
+            if type(state) is memoryview:
+                state[:] = self._python
+            else:
+                state = _writable(self._python.tobytes())
+            draws.python = state, PYTHON.gauss_next
         if self._slots:
             draws.others = [slot.get() for slot in self._slots]
 

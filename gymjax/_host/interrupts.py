@@ -137,6 +137,14 @@ class _Helper(threading.Thread):
 _idle_helpers: list[_Helper] = []
 
 
+def has_company() -> bool:
+    """Whether a thread of the user's, other than this one, may be running."""
+    if not in_main_thread():
+        return True
+    ours = _Helper, threading._DummyThread
+    return sum(not isinstance(thread, ours) for thread in threading.enumerate()) > 1
+
+
 def in_main_thread() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
