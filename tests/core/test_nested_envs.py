@@ -30,6 +30,7 @@ def test_the_inner_failure_is_the_outer_envs():
         rollout(around(around(TimeLimit(Fragile(), 9))), lambda key, obs: jnp.full(1, 9.0), KEY, 3)
 
 
+@pytest.mark.slow
 def test_reseed_gives_the_inner_env_another_future():
     env = around(Walk())
 

@@ -107,6 +107,7 @@ def test_programs_serve_equal_envs_and_are_freed_with_the_env(make):
     assert dropped() is None
 
 
+@pytest.mark.slow
 def test_a_change_to_an_array_of_a_native_env_takes_effect():
     env = Table(8)
     for push in (1, 2):

@@ -123,6 +123,7 @@ class Rewarding(Wrapper):
 
 
 @pytest.mark.parametrize("wrapper", [Rewarding, Written])
+@pytest.mark.slow
 def test_a_failure_is_not_hidden(wrapper):
     env = wrapper(Fragile())
     steps = jax.jit(lambda: rollout(env, lambda key, obs: jnp.full(1, 9.0), KEY, 3))()
@@ -146,6 +147,7 @@ def test_hooks_never_get_a_key_twice_on_the_host():
     assert len(np.unique(draws)) == draws.size
 
 
+@pytest.mark.slow
 def test_a_reset_with_a_key_does_not_depend_on_the_past():
     env = Noisy(Track())
     state, first = jax.jit(env.reset)(KEY)
@@ -170,6 +172,7 @@ def test_episode_statistics_inside_a_wrapper_that_ends_episodes_stay_in_info():
     assert info["episode"]["l"][:, 0].tolist() == [0, 0, 0, 3]
 
 
+@pytest.mark.slow
 def test_params_exports_and_pickles_pass_through():
     class Scalarised(Wrapper):
         def reward(self, reward):
@@ -189,6 +192,7 @@ def test_params_exports_and_pickles_pass_through():
     chex.assert_trees_all_equal(env.import_state(exported), state)
 
 
+@pytest.mark.slow
 def test_state_from_starts_a_memory_afresh_or_says_that_it_cannot():
     class Remembering(Wrapper):
         def on_reset(self, key, memory, timestep):
@@ -219,6 +223,7 @@ def test_a_method_that_would_be_skipped_is_refused(base, name):
         type("Own", (base,), {name: lambda *args: None})
 
 
+@pytest.mark.slow
 def test_misuse_is_explained():
     class Pairing(Wrapper):
         def reset(self, key, params=None):
