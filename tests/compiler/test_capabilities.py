@@ -312,7 +312,7 @@ def test_agrees_with_python_over_several_episodes(cls):
     env = gymjax.wrappers.AutoReset(gymjax.wrap(cls(), backend="jax"))
     actions = np.random.default_rng(0).integers(4, size=(30, 6))
     if cls is Masks:
-        assert gymjax.check(env)
+        assert gymjax.check(env, num_steps=30, num_envs=2)
         return
 
     @jax.jit

@@ -122,5 +122,5 @@ class Sites(gym.Env):
 
 
 def test_a_call_on_params_that_its_rule_does_not_cover_runs_while_compiling():
-    report = gymjax.check(gymjax.wrap(Sites(), backend="jax"))
+    report = gymjax.check(gymjax.wrap(Sites(), backend="jax"), num_steps=30, num_envs=2)
     assert report.ok, report
