@@ -46,6 +46,12 @@ class Super(Transient):
         self.after, self.receiver, self.home = after, receiver, home
 
 
+def has_source(function: Any) -> bool:
+    """Whether somebody wrote `function` in Python, rather than generated it."""
+    is_python = isinstance(function, types.FunctionType)
+    return is_python and not function.__code__.co_filename.startswith("<string")
+
+
 def has_method(value: Value, name: str) -> bool:
     """Whether a value's class has a special method of its own, rather than a builtin type's."""
     owner = defining_class(type_of(value), name)

@@ -23,6 +23,7 @@ from gymjax._compiler.heap.values import (
 from gymjax._compiler.heap.world import defining_class
 from gymjax._compiler.rules import native, operators
 from gymjax._compiler.rules.advice import hint_for
+from gymjax._compiler.rules.attributes import has_source
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 
@@ -65,12 +66,6 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     elif (args or kwargs) and not is_exception:
         ctx.throw(TypeError, f"{cls.__name__}() takes no arguments")
     return ctx.create(instance)
-
-
-def has_source(function: Any) -> bool:
-    """Whether somebody wrote `function` in Python, rather than generated it."""
-    is_python = isinstance(function, types.FunctionType)
-    return is_python and not function.__code__.co_filename.startswith("<string")
 
 
 def _set_args(ctx: Context, exception: Instance, *args: Value) -> None:

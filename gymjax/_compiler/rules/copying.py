@@ -33,7 +33,8 @@ from gymjax._compiler.heap.values import (
 )
 from gymjax._compiler.heap.world import class_attribute
 from gymjax._compiler.rules import attributes, iteration, mappings, native, sequences
-from gymjax._compiler.rules.classes import attribute_names, has_source
+from gymjax._compiler.rules.attributes import has_source
+from gymjax._compiler.rules.classes import attribute_names
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.rules.repeats import Repeats

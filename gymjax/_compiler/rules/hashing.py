@@ -27,7 +27,7 @@ from gymjax._compiler.heap.values import (
     type_of,
 )
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, classes, left_out
+from gymjax._compiler.rules import attributes, left_out
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import intrinsic, lowers
 
@@ -160,7 +160,7 @@ def _is_written_by_hand(method: Any) -> bool:
     generated = isinstance(method, types.FunctionType) and (
         method.__code__.co_filename.startswith("<attrs") or method.__module__ in ("enum", "pathlib")
     )
-    return classes.has_source(method) and not generated and method.__module__ != "fractions"
+    return attributes.has_source(method) and not generated and method.__module__ != "fractions"
 
 
 def _hashed_fields(cls: type) -> list[str] | None:
