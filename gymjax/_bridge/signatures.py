@@ -19,7 +19,7 @@ def looks_like_gymnasium(env: Any) -> bool:
     has_spaces = all(isinstance(getattr(env, name, None), gym.Space) for name in SPACES)
     if not (has_spaces and all(isinstance(layer, gym.Env) for layer in layers_of(env))):
         return False
-    return _keywords_taken(env) == _KEYWORDS and set(_required(env)) <= set(_KEYWORDS)
+    return _keywords_taken(env) == _KEYWORDS and not _required(env)
 
 
 def calling_convention(env: Any, reset_kwargs: Mapping[str, Any]) -> Convention:

@@ -106,7 +106,11 @@ def _check_rollout(env: Env, key: jax.Array, num_steps: int, num_envs: int, repo
         trajectory.obs,
         trajectory.next_obs,
     )
-    check_observations(env.observation_space, seen, report)
+    found = Report(report.subject)
+    check_observations(env.observation_space, seen, found)
+    # A host env gives the original's observations, so any misfit is the original's too.
+    (report.warnings if env.backend == "host" else report.problems).extend(found.problems)
+    report.warnings.extend(found.warnings)
     rewards = np.asarray(trajectory.reward)
     if not np.isfinite(rewards).all():
         index = tuple(np.argwhere(~np.isfinite(rewards))[0])

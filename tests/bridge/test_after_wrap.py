@@ -5,6 +5,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import gymjax
 from tests.bridge.envs import STYLES, DeepMind, OldGym, OldMethods, Plain, needs
@@ -78,3 +79,11 @@ def test_workers_give_the_same_steps(source):
     alone, apart = (np.asarray(gymjax.rollout(env, None, KEY, 8, 2).obs) for env in envs)
     envs[1].close()
     assert (alone == apart).all()
+
+
+def test_an_observation_outside_its_space_is_only_a_warning_on_the_host():
+    narrow = spaces.Box(0, 1, (2,), np.int32)
+    env = gymjax.wrap(OldGym(noise=0.5), backend="host", observation_space=narrow)
+    report = gymjax.check(env, num_steps=10, num_envs=2)
+    assert report.ok
+    assert "unlike its space" in report.warnings[0]
