@@ -13,9 +13,9 @@ from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.program.differences import differences
 from gymjax._host.planning import choose_recipe
-from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
 from gymjax._host.trial import without_consequences
+from gymjax._reach.reach import Reach
 
 # How often a factory that draws is called, to see what its draws decide: at least, and at most
 # within so many seconds.

@@ -15,8 +15,9 @@ from gymjax._host.env import HostEnv
 from gymjax._host.fields import pick
 from gymjax._host.generators import Generators
 from gymjax._host.instance import Instance
-from gymjax._host.reach import Reach
 from gymjax._host.trial import reach_of_instances
+from gymjax._reach.reach import Reach
+from gymjax._reach.restoring import restoring
 from gymjax._rollout import rollout
 from gymjax.wrappers._base import Wrapper
 
@@ -30,7 +31,7 @@ def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
         return check_contract(env, num_steps, num_envs, seed)
     with dry_run() as run:
         reach = reach_of_instances(host._blueprint.recipe)
-        with reach.restoring(), contextlib.closing(host._twin(reach, run.joined)) as twin:
+        with restoring(reach), contextlib.closing(host._twin(reach, run.joined)) as twin:
             report = _check(_around(env, twin), twin, reach, num_steps, num_envs, seed)
     if run.intervened:
         report.notes.append("What the env wrote to files during this check was not kept.")

@@ -11,7 +11,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -220,7 +220,8 @@ class Cloner:
             if hasattr(kind, "__deepcopy__"):
                 return value.__deepcopy__(self._copies)
             # A second owner of a file or a process would close it under the first.
-            recipe = None if hasattr(kind, "__del__") else value.__reduce_ex__(4)
+            is_owner = hasattr(kind, "__del__")
+            recipe = None if is_owner else reduce_generator(value) or value.__reduce_ex__(4)
         except RecursionError:
             raise
         except Exception:  # Whatever an object raises, it means that it has no copy.
@@ -262,6 +263,24 @@ def set_state(obj: Any, state: Any) -> None:
             vars(obj)[name] = value
     for name, value in (slots or {}).items():
         object.__setattr__(obj, name, value)
+
+
+def reduce_generator(value: Any) -> tuple | None:
+    """`__reduce__` for a subclass of NumPy's generators. NumPy's own would lose the class."""
+    kind, bases = type(value), cast(Any, (np.random.Generator, np.random.RandomState))
+    for base in bases:
+        if base in kind.__mro__[1:]:
+            arguments = kind, base, value._bit_generator, base.__getstate__(value)
+            return _generator, arguments, getattr(value, "__dict__", None), None, None, set_state
+    return None
+
+
+def _generator(kind: type, base: Any, bits: np.random.BitGenerator, state: Any) -> Any:
+    generator = base.__new__(kind)
+    base.__init__(generator, bits)
+    if base is np.random.RandomState:  # It holds a spare normal draw.
+        base.__setstate__(generator, state)
+    return generator
 
 
 def _is_importable(function: Any) -> bool:

@@ -1,15 +1,21 @@
 """Pickling a live Python env with the attributes that it really has."""
 
 import dataclasses
+import functools
 import io
 import pickle
+import weakref
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from gymjax._core.clone import reduce_generator
 from gymjax._core.views import base_of, placement, view_at
+
+# cloudpickle loads a class that the process has already by overwriting its methods with copies.
+_LIVE_CLASSES: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def dumps(env: Any, pickler: "type[EnvPickler] | None" = None) -> bytes:
@@ -56,10 +62,11 @@ class EnvPickler(cloudpickle.Pickler):
             return self._reduce_attributes(obj)
         if type(obj) is np.ndarray and (base := base_of(obj)) is not None and base.flags.forc:
             return view_at, (base, *placement(obj, base))
-        recipe: Any = super().reducer_override(obj)
+        recipe: Any = reduce_generator(obj) or super().reducer_override(obj)
         if isinstance(obj, type) and recipe is not NotImplemented and len(recipe) > 2:
             # A state knows its classes by their qualified names, which cloudpickle leaves out.
             recipe[2][0]["__qualname__"] = obj.__qualname__
+            _LIVE_CLASSES.add(obj)
         return recipe
 
     def _reduce_attributes(self, obj: EzPickle) -> tuple:
@@ -83,7 +90,15 @@ class _EnvUnpickler(pickle.Unpickler):
         found = super().find_class(module, name)
         if module.startswith("numpy.") and name == "_frombuffer":
             return lambda *args: _owning(found(*args))
+        if module.startswith("cloudpickle.") and name == "_class_setstate":
+            return functools.partial(_fill_unless_live, found)
         return found
+
+
+def _fill_unless_live(fill: Any, kind: type, state: Any) -> None:
+    if kind not in _LIVE_CLASSES:
+        fill(kind, state)
+        _LIVE_CLASSES.add(kind)
 
 
 def _owning(array: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from gymjax._bridge.layers import layers_of
 from gymjax._core.clone import Cloner
 from gymjax._core.value_key import value_key
 from gymjax._host.fields import as_numbers
-from gymjax._host.reach import package_of
 from gymjax._host.recipe import engine_objects
+from gymjax._reach.reach import package_of
 
 # These lead to code outside Python, which may have been told anything.
 _GATEWAYS = frozenset({"ctypes", "_ctypes", "subprocess", "socket", "multiprocessing", "builtins"})

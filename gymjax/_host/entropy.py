@@ -2,18 +2,21 @@
 
 import hashlib
 import random
+import types
 import weakref
 from typing import Any
 
 import numpy as np
 
 from gymjax._host.twister import has_short_seed
+from gymjax._reach.reach import Reach
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _TWISTER_BITS = 624 * 32
 
 _seed_python = random.Random.seed
 _seeded_by_us: "weakref.WeakSet[random.Random]" = weakref.WeakSet()
+_written_seeds: set[int] = set()
 
 
 class Entropy:
@@ -53,6 +56,19 @@ def seed_python(
             _seeded_by_us.discard(generator)
 
 
+def note_written_seeds(reach: Reach) -> None:
+    """A long seed looks like one from the system, unless the env's code has the number."""
+    scopes = [*(f.__globals__ for f in reach.functions), *map(vars, reach.namespaces)]
+    values = [scope[name] for scope in scopes for name in scope.keys() & reach.names]
+    for function in reach.functions:
+        values += (function.__code__, *(function.__defaults__ or ()))
+    for value in values:
+        if type(value) is types.CodeType:
+            values += value.co_consts
+        elif type(value) is int and value >= 2**64:
+            _written_seeds.add(value)
+
+
 def is_from_entropy(value: Any) -> bool:
     """Whether `value` is a generator that is known to have been given no seed."""
     if isinstance(value, random.Random):
@@ -63,7 +79,8 @@ def is_from_entropy(value: Any) -> bool:
         value = value.seed_seq
     if not isinstance(value, np.random.SeedSequence):
         return False
-    return isinstance(value.entropy, int) and value.entropy >= 2**64
+    seed = value.entropy
+    return isinstance(seed, int) and seed >= 2**64 and seed not in _written_seeds
 
 
 def is_unseeded(value: Any) -> bool:

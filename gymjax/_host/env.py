@@ -28,10 +28,10 @@ from gymjax._host.fields import Field, pick
 from gymjax._host.instances import Instances, Operation, Request
 from gymjax._host.pool import Pool
 from gymjax._host.probe import probe
-from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
 from gymjax._host.timesteps import assemble, with_text_as_bytes
 from gymjax._host.workers import Workers
+from gymjax._reach.reach import Reach
 
 _STATUS = Field("status", (), (3,), np.uint32)
 

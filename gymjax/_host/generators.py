@@ -15,9 +15,8 @@ from numpy.random import bit_generator
 
 from gymjax._core.clone import Cloner
 from gymjax._host.bystanders import DIVERSION
-from gymjax._host.entropy import GENERATORS, Entropy, seed_python
+from gymjax._host.entropy import GENERATORS, Entropy, note_written_seeds, seed_python
 from gymjax._host.interrupts import has_company
-from gymjax._host.reach import Reach, bind, namespace_of
 from gymjax._host.shared_generators import (
     binding_slot,
     generator_bindings,
@@ -34,6 +33,7 @@ from gymjax._host.tripwire import (
     set_bit_generator,
 )
 from gymjax._host.twister import Slot, gaussian_slot, numpy_slot, python_slot
+from gymjax._reach.reach import Reach, bind, namespace_of
 
 # Swaps that overlapped would leave an instance's state in force for ever.
 _IN_FORCE = threading.RLock()
@@ -124,6 +124,7 @@ class Generators:
     """
 
     def __init__(self, reach: Reach, aliases: Sequence[Any] = (), eager: bool = False) -> None:
+        note_written_seeds(reach)
         found = {id(value): value for value in (*shared_generators(reach), *aliases)}
         self.shared = list(found.values())
         self._slots = [slot for generator in self.shared for slot in slots_of(generator)]

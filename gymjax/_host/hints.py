@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._host.reach import Reach
+from gymjax._reach.reach import Reach
 
 # Besides these, an example is a number, a string, an array, a tuple or a dict of lists of examples.
 UNKNOWN: Any = type("Unknown", (), {})()

@@ -13,9 +13,9 @@ from gymjax._core.clone import Cloner, clone
 from gymjax._host.entropy import is_from_entropy
 from gymjax._host.generators import Draws, Generators
 from gymjax._host.layout import Layout
-from gymjax._host.reach import held_by
 from gymjax._host.recipe import Recipe, copy_surface, engine_objects
 from gymjax._host.spaces import SPACES, changed_space, owner_of, space_key
+from gymjax._reach.reach import held_by
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Blueprint:
 
     @functools.cached_property
     def space_keys(self) -> list[tuple[str, Hashable, Any]]:
-        return [(n, space_key(s), s) for n, s in zip(SPACES, self.spaces, strict=False)]
+        return [(n, space_key(s, n), s) for n, s in zip(SPACES, self.spaces, strict=False)]
 
 
 class Instance:
@@ -72,7 +72,7 @@ class Instance:
 
     def require_spaces(self, blueprint: Blueprint) -> None:
         for name, key, space in blueprint.space_keys:
-            if space_key(now := getattr(self.env, name)) != key:
+            if space_key(now := getattr(self.env, name), name) != key:
                 raise changed_space(name, now, space)
         self.space_owner = owner_of(self.env, "action_space")
         self.action_space = self.space_owner.action_space

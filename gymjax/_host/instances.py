@@ -15,8 +15,8 @@ from gymjax._host.generators import Generators
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_interrupted
 from gymjax._host.layout import Sheet
-from gymjax._host.reach import Reach
 from gymjax._host.trial import reach_of_instances
+from gymjax._reach.reach import Reach
 
 
 class Operation(enum.Enum):

@@ -20,7 +20,6 @@ from gymjax._host.engines import (
 )
 from gymjax._host.entropy import GENERATORS
 from gymjax._host.fields import as_numbers
-from gymjax._host.reach import Reach
 from gymjax._host.recipe import (
     CopyRecipe,
     EnginePart,
@@ -32,6 +31,7 @@ from gymjax._host.recipe import (
 )
 from gymjax._host.shared_generators import shared_generators
 from gymjax._host.trial import without_consequences
+from gymjax._reach.reach import Reach
 
 
 def choose_recipe(env: gym.Env, factory: Callable[[], gym.Env] | None, must_call: bool) -> Recipe:

@@ -12,16 +12,16 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.clone import clone
-from gymjax._host.fields import Field, pick
+from gymjax._host.fields import Field, as_numbers, pick
 from gymjax._host.hints import info_hints
 from gymjax._host.info_room import InfoSurvey
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.layout import Layout, unpack_reset, unpack_step
-from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
 from gymjax._host.sightings import Sightings
 from gymjax._host.spaces import SPACES
 from gymjax._host.trial import Trial, without_consequences
+from gymjax._reach.reach import Reach
 
 # The run stops at the first end of an episode after the least steps, since some info comes then.
 _LEAST_STEPS = 32
@@ -100,7 +100,7 @@ def _play(instance: Instance, survey: "_Survey") -> list[BaseException]:
                 actions = clone(survey.spaces[1])
                 actions.seed(0)
             try:
-                survey.add(*result)
+                survey.add("reset", *result)
                 _play_episode(instance, actions, survey)
             except (Exception, SystemExit) as error:
                 errors.append(error)
@@ -117,7 +117,7 @@ def _play_episode(instance: Instance, actions: spaces.Space, survey: "_Survey") 
     done = False
     while not done and survey.steps < _MOST_STEPS:
         obs, reward, *flags, info = unpack_step(instance.step(actions.sample()))
-        survey.add(obs, info)
+        survey.add("step", obs, info)
         survey.reward.add(reward)
         survey.steps, done = survey.steps + 1, any(flags)
 
@@ -157,6 +157,8 @@ class _Survey:
         self.steps = 0
         self.reward = Sightings(np.dtype(float))
         self.info = InfoSurvey()
+        # One value of each form that a part of the observation had, and the method that gave it.
+        self._examples: dict[tuple, tuple[str, Any]] = {}
 
     def use_spaces_of(self, env: gym.Env) -> None:
         """The first call counts. It comes after a reset, which may replace a placeholder."""
@@ -173,17 +175,33 @@ class _Survey:
             for path, part in self._parts.items()
         }
 
-    def add(self, obs: Any, info: Any) -> None:
+    def add(self, method: str, obs: Any, info: Any) -> None:
         for path, sightings in self._obs.items():
+            value = None
             with contextlib.suppress(LookupError, TypeError):
-                sightings.add(pick(obs, path))
+                sightings.add(value := pick(obs, path))
+            form = path, type(value), getattr(as_numbers(value), "shape", None)
+            if form not in self._examples:
+                self._examples[form] = method, clone(value)
         self.info.add(info or {})
 
     def layout(self, hints: dict[Any, list], info_examples: Mapping) -> Layout:
         obs = tuple(map(self._obs_field, self._obs))
+        self._require_room({field.path: field for field in obs})
         reward = Field("reward", (), self.reward.shape() or (), float)
         room = self.info.room(hints, info_examples)
         return Layout(self.spaces[1], self._actions, obs, reward, *room)
+
+    def _require_room(self, fields: dict[tuple, Field]) -> None:
+        for (path, *_), (method, value) in self._examples.items():
+            field = fields[path]
+            try:
+                field.store(np.zeros((1, *field.shape), field.dtype), 0, value)
+            except (TypeError, ValueError) as error:
+                raise type(error)(
+                    f"gymjax.wrap tried this env in plain Python, and its {method} gave an "
+                    f"observation that JAX cannot hold. {error}"
+                ) from None
 
     def _obs_field(self, path: tuple) -> Field:
         space, seen = self._parts[path], self._obs[path]

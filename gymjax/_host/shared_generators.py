@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gymjax._host.entropy import GENERATORS
-from gymjax._host.reach import Reach, bind, namespace_of
 from gymjax._host.tripwire import NUMPY, PYTHON
 from gymjax._host.twister import Slot, gaussian_slot, numpy_slot, python_slot
+from gymjax._reach.reach import Reach, bind, namespace_of
 
 
 def shared_generators(reach: Reach) -> list[Any]:

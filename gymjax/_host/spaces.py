@@ -10,16 +10,18 @@ from gymnasium import spaces
 SPACES = ("observation_space", "action_space")
 
 
-def space_key(space: Any) -> Hashable:
+def space_key(space: Any, name: str) -> Hashable:
     """Equal for equal spaces. Their own `==` is approximate, and too slow for every reset."""
+    if name == "observation_space" and getattr(space, "shape", None) is not None:
+        return space.shape  # No observation depends on the bounds.
     if isinstance(space, spaces.Box):
         return space.shape, space.dtype, space.low.tobytes(), space.high.tobytes()
     if isinstance(space, spaces.Discrete):
         return int(space.n), int(space.start)
     if isinstance(space, spaces.Dict):
-        return frozenset((key, space_key(part)) for key, part in space.items())
+        return frozenset((key, space_key(part, name)) for key, part in space.items())
     if isinstance(space, spaces.Tuple):
-        return tuple(map(space_key, space.spaces))
+        return tuple(space_key(part, name) for part in space.spaces)
     if isinstance(space, spaces.MultiDiscrete):
         return space.shape, np.asarray(space.nvec).tobytes(), np.asarray(space.start).tobytes()
     return type(space).__name__, getattr(space, "shape", None)

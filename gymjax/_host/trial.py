@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._core.dry_run import dry_run
 from gymjax._core.quiet import quietly
 from gymjax._host.generators import Generators
 from gymjax._host.instance import Instance
-from gymjax._host.reach import Reach
 from gymjax._host.recipe import Recipe
+from gymjax._reach.reach import Reach
+from gymjax._reach.restoring import restoring
 
 
 class Trial(NamedTuple):
@@ -25,7 +25,7 @@ class Trial(NamedTuple):
 def without_consequences(reach: Reach, aliases: Sequence[Any] = ()) -> Iterator[Trial]:
     """Afterwards, files, generators, globals and class attributes are as they were."""
     generators = Generators(reach, aliases, eager=True)
-    with quietly(), np.errstate(), dry_run() as run, reach.restoring(), generators:
+    with quietly(), np.errstate(), restoring(reach) as run, generators:
         generators.seed(0)
         yield Trial(generators, run.may_have_caused)
 

@@ -61,7 +61,7 @@ def carried(stream: Stream) -> jax.Array:
 def reset(
     wrapper: Any, key: jax.Array, params: Any, state: EnvState | None, options: Any
 ) -> tuple[EnvState, TimeStep]:
-    """The wrapper's own `reset`, which need not have parameters that it has no use for."""
+    """The wrapper's own `reset`, which need not have `params` or `options` unless given."""
     given = {"params": params, "options": options}
     names = inspect.signature(wrapper.reset).parameters
     if "state" in names or any(each.kind is each.VAR_KEYWORD for each in names.values()):
@@ -70,13 +70,15 @@ def reset(
         fresh, first = wrapper.reset(key, **_given(**given))
     if state is None:
         return fresh, first
-    needs_state = wrapper.backend == "host" or wrapper._pools_lanes
+    # One that names `state` may choose to start afresh, where nothing else depends on it.
+    needs_state = "state" not in names or wrapper.backend == "host" or wrapper._pools_lanes
     if needs_state and any(
         call.fresh and call.env._innermost is wrapper._innermost for call in calls
     ):
         raise TypeError(
-            f"{type(wrapper).__name__}.reset must take `state` and pass it on: it holds a host "
-            "env's live instance and a normaliser's statistics."
+            f"{type(wrapper).__name__}.reset must take `state` and pass it on: it holds what "
+            "lasts from one episode to the next. Write reset(self, key, params=None, *, "
+            "state=None, options=None), and call super().reset with all four."
         )
     failure = select(state.failure == NO_FAILURE, fresh.failure, state.failure)
     return attrs.evolve(fresh, failure=failure), mark_failed(first, failure)

@@ -243,7 +243,7 @@ def test_misuse_is_explained():
 
     with pytest.raises(TypeError, match="use the memory"):
         trace(Pairing(Track()))
-    for inner in (track("host"), NormalizeObservation(Track())):
+    for inner in (Track(), track("host"), NormalizeObservation(Track())):
         with pytest.raises(TypeError, match="must take `state`"):
             trace(Forgetful(inner))
     with pytest.raises(TypeError, match="overrides step, which rollout would not call"):

@@ -11,6 +11,8 @@ from gymjax._bridge.layers import layers_of
 from gymjax._compiler.heap.values import MISSING
 from gymjax._compiler.program.derivations import Derivations
 from gymjax._core.clone import clone
+from gymjax._reach.reach import Reach
+from gymjax._reach.restoring import restoring
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -26,6 +28,7 @@ class Constructor:
         self._cls = type(env)
         self.derivations = Derivations(self._cls)
         self._create, recorded = _record_of(env)
+        self._reach = Reach(env, self._create)
         self.defaults = _defaults(self._create)
         self.names = list(self.defaults)
         self.known = dict(recorded or {})
@@ -37,6 +40,11 @@ class Constructor:
 
     def run(self, changes: Mapping[str, Any]) -> gym.Env:
         """A new env. Those of `changes` that are not arguments are attributes."""
+        with restoring(self._reach):
+            # It may hold a global that it has changed, and which is about to be put back.
+            return clone(self._run(changes))
+
+    def _run(self, changes: Mapping[str, Any]) -> gym.Env:
         arguments = {k: v for k, v in changes.items() if k in self.names or k in self.known}
         attributes = {k: v for k, v in changes.items() if k not in arguments}
         arguments = clone(self.known | arguments)

@@ -69,6 +69,9 @@ class Scratch:
         names.update(os.path.basename(p) for p in self._changed if os.path.dirname(p) == real)
         return [name for name in names if os.path.lexists(self.to_read(os.path.join(real, name)))]
 
+    def twin_of(self, path: Any) -> str:
+        return self._twin(_absolute(path))
+
     def track(self, file: Any, path: Any) -> None:
         """Note a file that the run has opened for writing, which may outlive it."""
         if self.to_read(path) is not path:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import inspect
 import logging
 import os
@@ -15,6 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gymjax._core.dry_run.handles import is_users_file
+from gymjax._core.dry_run.listing import scan
 from gymjax._core.dry_run.members import current, for_real, members
 from gymjax._core.dry_run.processes import start_read_only
 from gymjax._core.dry_run.scratch import WRITING, Scratch
@@ -184,11 +186,12 @@ _RULES: dict[Callable, Callable] = {
     os.open: _open_descriptor,
     os.write: _write,
     os.listdir: _list,
+    os.scandir: scan,
     os.mkdir: _make_folder,
     os.system: _run_command,
     subprocess.Popen.__init__: _start_process,
     threading.Thread.start: _start_thread,
-    **dict.fromkeys((os.stat, os.lstat, os.access, os.scandir), _read),
+    **dict.fromkeys((os.stat, os.lstat, os.access), _read),
     **dict.fromkeys((os.remove, os.unlink, os.rmdir, shutil.rmtree), _changing(1, content=False)),
     **dict.fromkeys((os.chmod, os.utime, os.truncate), _changing(1, content=True)),
     **dict.fromkeys((os.rename, os.replace), _changing(2, content=True)),
@@ -234,6 +237,11 @@ def _places() -> Iterator[tuple[Any, Any, _StandIn]]:
     owners += filter(None, (handler() for handler in getattr(logging, "_handlerList", ())))
     openers = getattr(sys.modules.get("numpy.lib._datasource"), "_file_openers", None)
     owners.append(getattr(openers, "_file_openers", {}))
+    # So does `Path.glob` with `scandir`, from Python 3.13 on.
+    for kind in filter(inspect.isclass, vars(glob).values()):
+        for name in vars(kind).keys() & {"scandir", "lstat"}:
+            if (stand_in := _STAND_INS.get(id(getattr(kind, name)))) is not None:
+                yield kind, name, stand_in
     for owner in owners:
         entries = _entries(owner)
         if not _STAND_INS.keys().isdisjoint(map(id, entries.values())):

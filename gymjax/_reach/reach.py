@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dis
 import functools
-import random
 import sys
 import types
 from collections.abc import Iterable, Iterator
@@ -40,7 +39,7 @@ class Reach:
         self.functions: list[types.FunctionType] = []
         self.names: set[str] = set()
         self.bindings: list[tuple[Any, str]] = []
-        self._namespaces: list[Any] = []
+        self.namespaces: list[Any] = []
         self.held = held_by(env)
         layers = {id(value) for value in self.held if isinstance(value, gym.Env)}
         layers.update(map(id, layers_of(env)))
@@ -55,56 +54,31 @@ class Reach:
         while found := list(_walk(pending, self._shared_parts, seen)):
             self.shared += found
             # More names may be known by now.
-            pending = [part for space in self._namespaces for part in self._named_in(space)]
+            pending = [part for space in self.namespaces for part in self._named_in(space)]
         assigned = {name for f in self.functions for name in _stored(f.__code__, "STORE_ATTR")}
         self.bindings += [
             (space, name)
-            for space in self._namespaces
+            for space in self.namespaces
             for name in sorted(assigned & vars(space).keys())
         ]
 
-    @contextlib.contextmanager
-    def restoring(self) -> Iterator[None]:
-        """Afterwards, the globals and class attributes of the env's code are as they were."""
-        classes = [space for space in self._namespaces if isinstance(space, type)]
-        names = [
-            (owner, name, namespace_of(owner).get(name, _UNSET)) for owner, name in self.bindings
-        ]
-        attributes = [(kind, set(vars(kind))) for kind in classes]
-        contents = [
-            (part, part.copy()) for part in map(_contents_of, self.shared) if part is not None
-        ]
-        modules = set(sys.modules)
-        try:
-            yield
-        finally:
-            # A module that registers itself on import would not do so a second time.
-            if all(map(_is_library, sys.modules.keys() - modules)):
-                for part, before in contents:
-                    _refill(part, before)
-                for owner, name, value in names:
-                    bind(owner, name, value)
-                for kind, before in attributes:
-                    for name in (vars(kind).keys() - before) & self.names:
-                        delattr(kind, name)
-
     def _shared_parts(self, value: Any) -> Iterable[Any]:
         if isinstance(value, types.FunctionType):
-            return [*self._globals_of(value), *_parts(value)] if _is_users(value) else ()
+            return [*self._globals_of(value), *_parts(value)] if is_users(value) else ()
         if isinstance(value, types.ModuleType):
-            if not _is_library(value.__name__):
-                self._namespaces.append(value)
+            if not is_library(value.__name__):
+                self.namespaces.append(value)
             return ()
         if not isinstance(value, type):
             return [type(value), *_parts(value)]
-        if not _is_users(value):
+        if not is_users(value):
             return ()
-        self._namespaces.append(value)
+        self.namespaces.append(value)
         own = (item for name, item in vars(value).items() if _is_code(item) or name[:2] != "__")
         return [*value.__bases__, *own]
 
     def _globals_of(self, function: types.FunctionType) -> list[Any]:
-        if not _is_users(function):
+        if not is_users(function):
             return []
         code, scope = function.__code__, function.__globals__
         self.functions.append(function)
@@ -119,7 +93,7 @@ class Reach:
         return [entries[name] for name in sorted(self.names & entries.keys()) if name[:2] != "__"]
 
 
-_UNSET: Any = object()
+UNSET: Any = object()
 
 
 def held_by(env: Any) -> list[Any]:
@@ -128,17 +102,19 @@ def held_by(env: Any) -> list[Any]:
 
 
 def namespace_of(owner: Any) -> Any:
+    if isinstance(owner, types.CellType):
+        return {} if owner == types.CellType() else {"cell_contents": owner.cell_contents}
     return owner if isinstance(owner, dict) else vars(owner)
 
 
 def bind(owner: Any, name: str, value: Any) -> None:
-    """Set a name among a function's globals, or in a module or a class."""
-    if namespace_of(owner).get(name, _UNSET) is value:
+    """Set a name among a function's globals, or in a module, a class or a closure's cell."""
+    if namespace_of(owner).get(name, UNSET) is value:
         return
     if isinstance(owner, dict):
-        owner.pop(name) if value is _UNSET else owner.update({name: value})
+        owner.pop(name) if value is UNSET else owner.update({name: value})
     else:
-        delattr(owner, name) if value is _UNSET else setattr(owner, name, value)
+        delattr(owner, name) if value is UNSET else setattr(owner, name, value)
 
 
 def _walk(roots: list[Any], parts: Any, seen: set[int]) -> Iterator[Any]:
@@ -178,29 +154,30 @@ def _parts(value: Any) -> Iterator[Any]:
         yield value.__wrapped__
     elif issubclass(kind, np.random.Generator | np.random.RandomState):
         yield value._bit_generator
-    if _is_users(kind) or package_of(kind) in _HOLDERS:
+    if is_users(kind) or package_of(kind) in _HOLDERS:
         with contextlib.suppress(Exception):  # It has a base in C.
             state: Any = object.__getstate__(value)
             for attributes in state if isinstance(state, tuple) else (state,):
                 yield from list((attributes or {}).values())
 
 
-_CODE = (types.FunctionType, property, staticmethod, classmethod, type(functools.cache(id)))
+CACHE = type(functools.cache(id))
+_CODE = (types.FunctionType, property, staticmethod, classmethod, CACHE)
 
 
 def _is_code(value: Any) -> bool:
     return issubclass(type(value), _CODE)
 
 
-def _is_users(code: Any) -> bool:
+def is_users(code: Any) -> bool:
     """Whether a class or a function may be part of an env."""
     module = str(getattr(code, "__module__", ""))
     if module.startswith(("gymnasium.envs.", "gymnasium.wrappers.", "gym.envs.")):
         return not module.endswith(".registration")
-    return not _is_library(module)
+    return not is_library(module)
 
 
-def _is_library(module: str) -> bool:
+def is_library(module: str) -> bool:
     package = module.partition(".")[0]
     # A user's own package may be called `test`.
     return package in _LIBRARIES and package != "test"
@@ -215,26 +192,3 @@ def _stored(code: types.CodeType, operation: str) -> set[str]:
     nested = (_stored(c, operation) for c in code.co_consts if isinstance(c, types.CodeType))
     found = dis.get_instructions(code) if dis.opmap[operation] in code.co_code[::2] else ()
     return {each.argval for each in found if each.opname == operation}.union(*nested)
-
-
-def _contents_of(value: Any) -> Any:
-    """The mutable container that `value` is, or that has its attributes."""
-    kind = type(value)
-    if issubclass(kind, dict | list | set | collections.deque):
-        return value if package_of(kind) in ("builtins", "collections") else None
-    if kind is np.ndarray:
-        return value if value.flags.writeable and not value.dtype.hasobject else None
-    if issubclass(kind, type | types.ModuleType | random.Random) or not _is_users(kind):
-        return None
-    return getattr(value, "__dict__", None)
-
-
-def _refill(part: Any, before: Any) -> None:
-    if isinstance(part, np.ndarray):
-        if part.shape == before.shape and part.tobytes() != before.tobytes():
-            part[...] = before
-        return
-    now, then = ([*c, *c.values()] if isinstance(c, dict) else list(c) for c in (part, before))
-    if list(map(id, now)) != list(map(id, then)):
-        part.clear()
-        part.update(before) if isinstance(part, dict | set) else part.extend(before)
