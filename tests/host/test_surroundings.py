@@ -95,6 +95,24 @@ def test_params_for_leaves_counters_alone():
     assert (Numbered.made, MADE) == (1, [1.0])
 
 
+class Geared(Walk):
+    gear = 1.0
+
+    def __init__(self, ratio=1.0):
+        super().__init__()
+        Geared.gear = 2 * ratio
+
+    def report(self):
+        return {"speed": self.gear * self.position}
+
+
+def test_params_for_refuses_an_argument_that_goes_to_the_class():
+    env = gymjax.wrap(Geared(), backend="jax")
+    with pytest.raises(ValueError, match="changes `gear`"):
+        env.params_for(ratio=3.0)
+    assert Geared.gear == 2
+
+
 def test_a_handler_is_added_once(host, tmp_path):
     logger = logging.getLogger("once")
 

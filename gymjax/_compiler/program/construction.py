@@ -70,7 +70,7 @@ class Construction:
         if not arguments:
             return params
         with dry_run(), seeded_globals(None):
-            built = self._constructor.run(arguments)
+            built = self._constructor.run_for_params(arguments)
             changed = differences(self._reference(arguments, built), built)
         changed |= {(name,) for name in arguments} & self._names.keys()
         changed &= differences(self._env, built)

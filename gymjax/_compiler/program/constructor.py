@@ -10,8 +10,9 @@ from gymnasium.envs.registration import load_env_creator
 from gymjax._bridge.layers import layers_of
 from gymjax._compiler.heap.values import MISSING
 from gymjax._compiler.program.derivations import Derivations
-from gymjax._core.clone import clone
-from gymjax._reach.reach import Reach
+from gymjax._core.clone import clone, names_in
+from gymjax._core.value_key import value_key
+from gymjax._reach.reach import Reach, namespace_of
 from gymjax._reach.restoring import restoring
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -40,9 +41,37 @@ class Constructor:
 
     def run(self, changes: Mapping[str, Any]) -> gym.Env:
         """A new env. Those of `changes` that are not arguments are attributes."""
+        return self._run_and_restore(changes)[0]
+
+    def run_for_params(self, changes: Mapping[str, Any]) -> gym.Env:
+        """`run`, unless `changes` reach the other methods through a global or a class attribute."""
+        made, after = self._run_and_restore(changes)
+        if after != self._shared_values():
+            # A counter changes alike in every run, and a clock differently in each.
+            required = [n for n in self.unknown if self.defaults[n] is inspect.Parameter.empty]
+            usual = {name: changes[name] for name in required if name in changes}
+            first, second = (self._run_and_restore(usual)[1] for _ in range(2))
+            for (name, value), a, b in zip(after, first, second, strict=True):
+                if a == b != (name, value):
+                    raise ValueError(
+                        f"With these arguments the constructor changes `{name}`, which all "
+                        "instances share. Make a Python env with these values, and wrap that."
+                    )
+        return made
+
+    def _shared_values(self) -> list[tuple[str, Any]]:
+        later = [f.__code__ for f in self._reach.functions if f.__name__ != "__init__"]
+        names = set().union(*map(names_in, later))
+        return [
+            (name, value_key(namespace_of(owner).get(name)))
+            for owner, name in self._reach.bindings
+            if name in names
+        ]
+
+    def _run_and_restore(self, changes: Mapping[str, Any]) -> tuple[gym.Env, list]:
         with restoring(self._reach):
             # It may hold a global that it has changed, and which is about to be put back.
-            return clone(self._run(changes))
+            return clone(self._run(changes)), self._shared_values()
 
     def _run(self, changes: Mapping[str, Any]) -> gym.Env:
         arguments = {k: v for k, v in changes.items() if k in self.names or k in self.known}
