@@ -16,8 +16,9 @@ from jax import lax
 
 from gymjax._check.actions import stacked
 from gymjax._check.fields import GROSS_ERROR
-from gymjax._check.recorded import QUICK_COMPILE, Recorded
+from gymjax._check.recorded import QUICK_COMPILE, Call, Recorded
 from gymjax._check.totals import running_totals
+from gymjax._compiler.emit.platform import materialised
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.select import select
 from gymjax._core.state import EnvState
@@ -67,13 +68,15 @@ def long_run_departure(
     totals = running_totals(precise, num_steps)
     if not totals:
         return None
-    streams = Stream(*generator.integers(2**32, size=(2, len(actions)), dtype=np.uint32))
+    streams = map(Stream, *generator.integers(2**32, size=(2, len(actions)), dtype=np.uint32))
+    has_options = precise.options is not None
+    starts = stacked([precise.results(Call(None, each, None, has_options))[0] for each in streams])
     batch = stacked([stacked(own) for own in actions])
     if (run := precise.long_runs.get(num_steps)) is None:
-        lanes = jax.vmap(_LongRun(precise, totals, num_steps).lane)
+        lanes = _LongRun(precise, totals, num_steps).lanes
         run = precise.long_runs[num_steps] = jax.jit(lanes, compiler_options=QUICK_COMPILE)
     with jax.enable_x64(True):
-        steps: _Step = jax.device_get(run(streams, batch))
+        steps: _Step = jax.device_get(run(starts, batch))
     if not steps.departs.any():
         return None
     at = np.unravel_index(np.where(steps.departs, steps.age, np.inf).argmin(), steps.age.shape)
@@ -95,32 +98,42 @@ def long_run_departure(
 
 class _LongRun:
     def __init__(self, precise: Recorded, totals: list[int], num_steps: int) -> None:
-        self._env, self._params, self._options = precise.env, precise.params, precise.options
+        self._env, self._params = precise.env, precise.params
         self._totals, self._num_steps = totals, num_steps
 
-    def lane(self, stream: Stream, actions: Any) -> _Step:
-        state, _ = self._env._reset(stream, self._params, None, self._options)
+    def lanes(self, states: EnvState, actions: Any) -> _Step:
+        """The result has the axes (lane, step)."""
+        starts = jax.vmap(self._start)(states)
+
+        def step(lanes: _Lane, turn: Any) -> tuple[_Lane, _Step]:
+            action = jax.tree.map(lambda each: each[:, turn % each.shape[1]], actions)
+            lanes, found = jax.vmap(self._compared)(lanes, self._step_both(lanes, action))
+            return jax.vmap(_restarted_if_failed)(lanes, starts), found
+
+        found = lax.scan(step, starts, jnp.arange(self._num_steps))[1]
+        return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), found)
+
+    def _start(self, state: EnvState) -> _Lane:
         exact = self._totals_of(state)
         travelled = [jnp.zeros(total.shape) for total in exact]
-        start = _Lane(self._rounded(state), exact, travelled, jnp.int32(0), jnp.asarray(False))
+        return _Lane(self._rounded(state), exact, travelled, jnp.int32(0), jnp.asarray(False))
 
-        def step(lane: _Lane, turn: Any) -> tuple[_Lane, _Step]:
-            action = jax.tree.map(lambda each: each[turn % len(each)], actions)
-            lane, found = self._step(lane, action)
-            # A failure is for good, and the comparison with the original reports it.
-            again = start._replace(
-                state=EnvState(start.state.data, lane.state.stream, state.failure)
-            )
-            return select(lane.state.failure != NO_FAILURE, again, lane), found
-
-        return lax.scan(step, start, jnp.arange(self._num_steps))[1]
-
-    def _step(self, lane: _Lane, action: Any) -> tuple[_Lane, _Step]:
-        pair = jax.tree.map(
-            lambda *sides: jnp.stack(sides), lane.state, self._with_totals(lane.state, lane.exact)
+    def _step_both(self, lanes: _Lane, action: Any) -> tuple:
+        """States and timesteps with the axes (lane, side), where the exact side is the second."""
+        # One flat batch: under a second vmap, the reset would run at every step.
+        batch = jax.tree.map(
+            lambda *sides: jnp.concatenate(sides),
+            (lanes.state, action),
+            (self._with_totals(lanes.state, lanes.exact), action),
         )
-        both = jax.vmap(lambda state: self._env._step_then_reset(state, action, self._params)[:2])
-        results = both(pair)
+        state, last, _ = jax.vmap(lambda each: self._env._step_then_reset(*each, self._params))(
+            batch
+        )
+        # XLA would compile the code of an output again for each comparison that reads it.
+        results = state, jax.tree.map(materialised, last)
+        return jax.tree.map(lambda leaf: jnp.stack(jnp.split(leaf, 2), axis=1), results)
+
+    def _compared(self, lane: _Lane, results: tuple) -> tuple[_Lane, _Step]:
         (state, last), (twin, _) = (jax.tree.map(lambda x, i=i: x[i], results) for i in (0, 1))
         parted = jnp.any(jnp.array([_differs(*leaf) for leaf in jax.tree.leaves(results)]))
 
@@ -157,6 +170,12 @@ class _LongRun:
             for total in self._totals_of(state)
         ]
         return self._with_totals(state, totals)
+
+
+def _restarted_if_failed(lane: _Lane, start: _Lane) -> _Lane:
+    """A failure is for good, and the comparison with the original reports it."""
+    again = start._replace(state=EnvState(start.state.data, lane.state.stream, start.state.failure))
+    return select(lane.state.failure != NO_FAILURE, again, lane)
 
 
 def _error(rounded: Any, exact: Any, travelled: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from gymjax._check.fields import Fields, output_fields
 from gymjax._compiler import ir
 from gymjax._compiler.emit.operations import constant
-from gymjax._compiler.emit.recording import Draw, Recorder
+from gymjax._compiler.emit.recording import Draw, Log, Recorder
 from gymjax._compiler.errors import Location
 from gymjax._compiler.program.discovery import STEP
 from gymjax._compiler.program.env import CompiledEnv
@@ -44,6 +44,11 @@ class Call(NamedTuple):
     stream: Stream
     action: Any = None
     with_options: bool = False
+
+    @property
+    def kind(self) -> tuple[bool, bool, bool]:
+        """Calls of one kind share a program."""
+        return self.values is None, self.action is None, self.with_options
 
 
 class Outcome(NamedTuple):
@@ -96,16 +101,19 @@ class Recorded:
             self(Call(values, stream, own, with_options))
 
     def __call__(self, call: Call) -> Outcome:
-        kind = (call.values is None, call.action is None, call.with_options)
-        state = None if call.values is None else self.state_for(call)
-        with jax.enable_x64(self.x64):
-            results = self._run(kind, state, call.stream, self.narrowed(call.action))
-        state, timestep, log = jax.tree.map(np.asarray, results)
-        recorder = self._recorders[kind]
+        state, timestep, log = self.results(call)
+        recorder = self._recorders[call.kind]
         branches = dict(zip(recorder.branches, log.reached.tolist(), strict=True))
         outcome = self.outcome(state, timestep, is_step=call.action is not None)
         with jax.enable_x64(self.x64):
             return outcome._replace(draws=recorder.read(log), branches=branches)
+
+    def results(self, call: Call) -> tuple[EnvState, TimeStep, Log]:
+        """What the program returns for `call`, as NumPy values."""
+        state = None if call.values is None else self.state_for(call)
+        with jax.enable_x64(self.x64):
+            results = self._run(call.kind, state, call.stream, self.narrowed(call.action))
+        return jax.tree.map(np.asarray, results)
 
     def start_batch(self, seed: int, first_lane: int) -> tuple[EnvState, TimeStep]:
         """Reset a batch of lanes as users do: under jit and vmap, and with no log."""
