@@ -1,5 +1,6 @@
 """Results as flat dicts of named arrays, and the differences between two of them."""
 
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from gymjax._core.timestep import TimeStep
 Fields = dict[str, np.ndarray]
 # A relative error beyond this is more than some lost digits.
 GROSS_ERROR = 1e-2
+_FEW = 32
 
 
 class Difference(NamedTuple):
@@ -142,11 +144,11 @@ def difference(
     """The element in which two arrays differ most, if they do."""
     if found.shape != expected.shape or expected.dtype.kind not in "biufO":
         return Difference(name, f"{name} is {_show(found)}, but {reference} has {_show(expected)}.")
-    if (found == expected).all():
+    allowed = max(tolerance, 8 * _resolution(found.dtype), 8 * _resolution(expected.dtype))
+    if _plainly_agree(found, expected, allowed):
         return None
     errors = _errors(found, expected)
-    coarsest = max(_resolution(found), _resolution(expected))
-    if errors.max() <= max(tolerance, 8 * coarsest):
+    if errors.max() <= allowed:
         return None
     index = np.unravel_index(errors.argmax(), errors.shape)
     where = name + (str([int(i) for i in index]) if index else "")
@@ -154,8 +156,17 @@ def difference(
     return Difference(name, text, float(errors.max()), float(np.mean(errors > GROSS_ERROR)))
 
 
-def _resolution(value: np.ndarray) -> float:
-    return float(np.finfo(value.dtype).eps) if value.dtype.kind == "f" else 0.0
+def _plainly_agree(found: np.ndarray, expected: np.ndarray, allowed: float) -> bool:
+    """A quick test for the usual case. Python is many times faster than NumPy at few numbers."""
+    if found.size > _FEW or found.dtype.kind != "f" or expected.dtype.kind != "f":
+        return bool((found == expected).all())
+    pairs = zip(found.ravel().tolist(), expected.ravel().tolist(), strict=True)
+    return all(x == y or abs(x - y) / max(abs(y), 1.0) <= allowed for x, y in pairs)
+
+
+@functools.cache
+def _resolution(dtype: np.dtype) -> float:
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
 
 
 def _errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -160,13 +160,13 @@ def _compare_jointly(
     evidence: Evidence, scope: Scope, partner: Partner, pairs: list, names: list[str]
 ) -> None:
     *sides, pilots = pairs
-    events = [_dividing_levels(pilot) for pilot in pilots]
+    first = _dividing_levels(pilots[0])
+    events = first, first if partner is SAME else _dividing_levels(pilots[1])
 
     def counts(*samples: _Sample) -> Counts:
         own, other = map(_verdicts, events, samples)
-        own, total = own.transpose(0, 2, 1), samples[0].used.sum(1)
-        balance = (own @ other).reshape(len(own), -1)
-        decided = (np.abs(own) @ np.abs(other)).reshape(len(own), -1)
+        total = samples[0].used.sum(1)
+        balance, decided = _products(own, other), _products(np.abs(own), np.abs(other))
         most = total[:, None].astype(np.float32) - (decided - balance) / 2
         return Counts((decided + balance) / 2, most, total)
 
@@ -183,13 +183,17 @@ def _compare_jointly(
 def _dividing_levels(pilot: _Sample) -> _Levels:
     """The events that occur in the pilot, but not always: at the medians, then further out."""
     candidates = []
+    # Lanes differ in their number of calls, so much of a sample can be padding.
+    pilot = _Sample(*(part[pilot.used] for part in pilot))
     for quantile in (0.5, 0.75, 0.92):
         levels = _levels(pilot, np.array([quantile]))
-        occurs = levels.passed(pilot)[0][pilot.used]
+        occurs = levels.passed(pilot)[0]
         levels = levels.only(occurs.any(0) & ~occurs.all(0))
         if quantile == 0.5:  # To be below the median is much the same as not to be above it.
             levels = levels.only(np.unique(levels.series, return_index=True)[1])
         candidates.append(levels)
+        if sum(len(each.series) for each in candidates) >= _RELATED_EVENTS:
+            break
     return _Levels(
         *(np.concatenate(parts)[:_RELATED_EVENTS] for parts in zip(*candidates, strict=True))
     )
@@ -198,4 +202,12 @@ def _dividing_levels(pilot: _Sample) -> _Levels:
 def _verdicts(levels: _Levels, sample: _Sample) -> np.ndarray:
     """1 where an event occurs, -1 where it does not, and 0 where rounding decides or is no call."""
     sure, possible = levels.passed(sample)
-    return (sure.astype(np.float32) - ~possible) * sample.used[..., None]
+    signs = (sure.astype(np.int8) - ~possible) * sample.used[..., None]
+    return signs.astype(np.float32, order="C")
+
+
+def _products(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each lane and each pair of events, the sum over the calls."""
+    own = own.transpose(0, 2, 1)
+    # NumPy's matrix product is slow where there is a single call to sum over.
+    return (own * other if other.shape[1] == 1 else own @ other).reshape(len(own), -1)

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -93,17 +93,16 @@ class StateReader:
             place = place._replace(root=self._closures.get(id(place.root), place.root))
         return trail(self._layers, place)
 
-    def pieces(self, node: Node, index: Index, value: Any) -> Iterator[tuple[Node, Index, Any]]:
+    def pieces(self, node: Node, index: Index, value: Any) -> list[tuple[Node, Index, Any]]:
         """Where `node[index] = value` lands among the variables that are kept."""
         variables = self.program.storage.backing.get(node, ())
-        if variables and variables[0].shape == node.shape:
-            found = [(variables[0], index, value)]
-        elif variables:
-            positions = np.arange(node.size).reshape(node.shape)[index].ravel()
-            found = [(variables[p], (), x) for p, x in zip(positions, np.ravel(value), strict=True)]
-        else:
-            found = []
-        return (piece for piece in found if piece[0] in self._live)
+        if not variables:
+            return []
+        if variables[0].shape == node.shape:
+            return [(variables[0], index, value)] if variables[0] in self._live else []
+        positions = np.arange(node.size).reshape(node.shape)[index].ravel().tolist()
+        pairs = zip(positions, np.ravel(value), strict=True)
+        return [(variables[p], (), x) for p, x in pairs if variables[p] in self._live]
 
     def is_live(self, tree: Any) -> bool:
         """Whether an output needs any number in `tree`."""
@@ -342,6 +341,8 @@ class _Walk:
 
 
 def _are_integers_within(value: np.ndarray, low: int, high: int) -> bool:
+    if not value.ndim and value.dtype.kind != "f":
+        return low <= value.item() <= high
     if value.dtype.kind == "f" and (value != np.floor(value)).any():
         return False
     return not value.size or (low <= value.min().item() and value.max().item() <= high)
