@@ -1,8 +1,9 @@
 """The user's Python env on its way to a backend, behind a bridge if it needs one."""
 
+import contextlib
+import copy
 import functools
 import random
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,14 +13,15 @@ from gymjax._bridge.results import UnclearForm
 from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.program.differences import differences
+from gymjax._core.clone import Cloner
+from gymjax._host.entropy import GENERATORS, is_from_entropy
 from gymjax._host.planning import choose_recipe
-from gymjax._host.recipe import Recipe
+from gymjax._host.recipe import Recipe, engine_objects
 from gymjax._host.trial import without_consequences
-from gymjax._reach.reach import Reach
+from gymjax._reach.reach import Reach, held_by
 
-# How often a factory that draws is called, to see what its draws decide: at least, and at most
-# within so many seconds.
-_LEAST_CALLS, _MOST_CALLS, _SECONDS = 16, 512, 1.0
+# How often a factory that draws is called, to see what its draws decide.
+_CALLS = 32
 
 
 class Original(NamedTuple):
@@ -35,7 +37,13 @@ class Original(NamedTuple):
     def bridged(self, given: Given) -> "Original":
         """Behind the bridge that a trial of a spare instance calls for."""
         plain = self._behind(plain_bridge(self.env, given))
-        recipe = plain.recipe()
+        try:
+            recipe = plain.recipe()
+        except TypeError as error:
+            # The env can still be compiled if it never uses what has no copy.
+            with contextlib.suppress(Exception), without_consequences(Reach(plain.env, None)):
+                return self._behind(fitted_bridge(_copy_without_engines(plain.env), given))
+            raise error from None
         with without_consequences(Reach(plain.env, recipe.factory), recipe.shared) as trial:
             spare: Any = recipe.build(trial.generators.seed(0).entropy)
             return self._behind(fitted_bridge(spare, given))
@@ -52,22 +60,26 @@ class Original(NamedTuple):
             return self
         return self if is_needless(bridged.env) else bridged
 
-    def other_lanes(self) -> list[Any]:
-        """Envs from the factory that differ from this one, each in some further attribute."""
+    def other_lanes(self) -> tuple[list[Any], bool]:
+        """Envs from the factory that each differ from this one in some further attribute, and
+        whether the factory draws random numbers."""
+        others, seen, draws = [], set(), False
         if self.factory is None or not self.per_lane:
-            return []
-        others, seen, deadline = [], set(), time.monotonic() + _SECONDS
+            return others, draws
         with without_consequences(Reach(self.env, self.factory)) as trial:
-            for seed in range(_MOST_CALLS):
+            for seed in range(_CALLS):
                 entropy, before = trial.generators.seed(seed).entropy, _global_generators()
-                other = self.factory()
-                has_drawn = entropy.count or _global_generators() != before
+                try:
+                    other = self.factory()
+                except Exception:  # It makes no second env, so there is only this one to run.
+                    break
+                draws |= _global_generators() != before or _has_drawn(other, entropy.count)
                 if not (paths := differences(self.env, other)) <= seen:
                     others.append(other)
                     seen |= paths
-                if not has_drawn or (seed >= _LEAST_CALLS and time.monotonic() > deadline):
+                if not draws:
                     break
-        return others
+        return others, draws
 
     def _behind(self, bridge: Bridge) -> "Original":
         factory = self.factory and functools.partial(
@@ -79,6 +91,31 @@ class Original(NamedTuple):
 def _global_generators() -> Any:
     _, words, *rest = np.random.get_state()
     return np.asarray(words).tobytes(), rest, random.getstate()
+
+
+def _has_drawn(env: Any, seedings: int) -> bool:
+    """Whether the constructor, which made that many unseeded generators, has used any of them."""
+    held = [getattr(v, "bit_generator", getattr(v, "_bit_generator", v)) for v in _generators(env)]
+    unused = {id(source) for source in held if is_from_entropy(source) and _is_unused(source)}
+    return seedings > len(unused)
+
+
+def _generators(env: Any) -> list[Any]:
+    return [value for value in held_by(env) if isinstance(value, GENERATORS)]
+
+
+def _is_unused(source: Any) -> bool:
+    if isinstance(source, random.Random):
+        *words, position = source.getstate()[1]
+        return position == len(words)
+    return copy.deepcopy(source).random_raw() == type(source)(source.seed_seq).random_raw()
+
+
+def _copy_without_engines(env: Any) -> Any:
+    survey = Cloner(env)
+    survey.copy(env)
+    engines = set(map(id, engine_objects(survey)))
+    return Cloner(env, lambda value: object() if id(value) in engines else None).copy(env)
 
 
 def _make_behind(bridge: Bridge, factory: Callable[[], Any]) -> Bridge:

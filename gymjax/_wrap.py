@@ -152,10 +152,14 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
 
 def _compile(original: Original, options: _Options) -> CompiledEnv:
     env = CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
-    if varying := env._needed_differences(original.other_lanes()):
+    others, draws = original.other_lanes()
+    varying = env._needed_differences(others)
+    # Draws that have shown in no attribute may still decide one now and then.
+    if varying or (draws and not others):
+        what = f"another `{'`, `'.join(varying)}`" if varying else "its own random draws"
         raise CompileError(
-            f"Each call of the function makes an env with another `{'`, `'.join(varying)}`, and "
-            "all lanes of a compiled env start from one object.",
+            f"Each call of the function makes an env with {what}, and all lanes of a compiled env "
+            "start from one object.",
             "To give them all the same one, wrap an env in place of the function.",
         )
     return env

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._bridge.spaces import has_structure, outline
+from gymjax._bridge.spaces import has_structure, outline, size_outline
 
 GYMNASIUM_STEP = ("obs", "reward", "terminated", "truncated", "info")
 _USUAL_STEPS = {
@@ -107,7 +107,7 @@ def returns_more(first: Any, later: Any, space: spaces.Space | None, where: str)
     readings = {False: first}
     if isinstance(first, tuple | list) and len(first) > 1:
         readings[True] = first[0]
-    like_step = [more for more, obs in readings.items() if outline(obs) == outline(later)]
+    like_step = [m for m, obs in readings.items() if size_outline(obs) == size_outline(later)]
     in_space = [m for m, obs in readings.items() if space is not None and has_structure(space, obs)]
     for fitting in (like_step, in_space):
         if len(fitting) == 1:
@@ -117,6 +117,18 @@ def returns_more(first: Any, later: Any, space: spaces.Space | None, where: str)
         f"{_kind(later)}, so it is not clear what the observation is. Pass observation_space= to "
         "gymjax.wrap, and step_returns= if `step` does not return it first."
     )
+
+
+def require_obs_first(first: Any, results: Sequence[Any], where: str) -> None:
+    """Raise if a scalar observation seems to come after the reward. `first` is that of `reset`."""
+    former, latter = ([result[place] for result in results] for place in (0, 1))
+    is_like_latter = type(first) is int and {type(value) for value in latter} == {int}
+    has_few_floats = {type(value) for value in former} == {float} and len(set(former)) <= 2
+    if is_like_latter and has_few_floats and len(set(latter)) > 2:
+        raise UnclearForm(
+            f"`step` of {where} returned ({', '.join(map(_kind, results[0]))}), and the second "
+            f"looks more like the observation than the first. {_ADVICE}"
+        )
 
 
 def _kind(value: Any) -> str:

@@ -1,5 +1,6 @@
 """What can be told about an env without running it."""
 
+import contextlib
 import inspect
 import os
 from collections.abc import Mapping
@@ -16,7 +17,7 @@ _KEYWORDS = ("seed", "options")
 
 def looks_like_gymnasium(env: Any) -> bool:
     """Whether its class, its spaces and the signature of its `reset` are Gymnasium's."""
-    has_spaces = all(isinstance(getattr(env, name, None), gym.Space) for name in SPACES)
+    has_spaces = all(isinstance(declared_space(env, name), gym.Space) for name in SPACES)
     if not (has_spaces and all(isinstance(layer, gym.Env) for layer in layers_of(env))):
         return False
     return _keywords_taken(env) == _KEYWORDS and not _required(env)
@@ -24,7 +25,7 @@ def looks_like_gymnasium(env: Any) -> bool:
 
 def calling_convention(env: Any, reset_kwargs: Mapping[str, Any]) -> Convention:
     """How to call `env`. What it returns is yet to be found."""
-    where, required = _place_of(type(layers_of(env)[0])), _required(env)
+    where, required = _place_of(layers_of(env)[0]), _required(env)
     arguments = {name: None for name in required if name in _KEYWORDS} | dict(reset_kwargs)
     if missing := [name for name in required if name not in arguments]:
         example = ", ".join(f"{name!r}: ..." for name in missing)
@@ -32,11 +33,20 @@ def calling_convention(env: Any, reset_kwargs: Mapping[str, Any]) -> Convention:
             f"`reset` of {where} needs {', '.join(missing)}, and episodes restart by themselves. "
             f"Pass reset_kwargs={{{example}}} to gymjax.wrap."
         )
-    return Convention(tuple(arguments.items()), _keywords_taken(env), where=where)
+    seed = getattr(layers_of(env)[0], "seed", None)
+    # That of gym's base class does nothing, or warns.
+    has_seed = inspect.ismethod(seed) and not seed.__module__.startswith("gym.")
+    return Convention(tuple(arguments.items()), _keywords_taken(env), has_seed, where=where)
 
 
-def _place_of(cls: type) -> str:
-    code = getattr(inspect.unwrap(cls.step), "__code__", None)  # type: ignore
+def declared_space(env: Any, name: str) -> Any:
+    """What `env` has under the name of a space, or None."""
+    with contextlib.suppress(NotImplementedError):
+        return getattr(env, name, None)
+
+
+def _place_of(env: Any) -> str:
+    cls, code = type(env), getattr(inspect.unwrap(env.step), "__code__", None)
     if code is None:
         return cls.__name__
     return f"{cls.__name__} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"

@@ -1,5 +1,6 @@
 """Gymnasium's spaces for what other libraries declare, and for observations that have none."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,12 +15,14 @@ def as_space(declared: Any) -> spaces.Space | None:
     if isinstance(declared, spaces.Space):
         return declared
     if is_instance_of(declared, "gym.spaces", "Space"):
-        return _of_old_space(declared)
+        with contextlib.suppress(ValueError):  # gym allows bounds that make no sense.
+            return _of_old_space(declared)
     if is_instance_of(declared, "dm_env.specs", "Array"):
         return _of_spec(declared)
     if isinstance(declared, Mapping):
         parts = [(key, as_space(part)) for key, part in declared.items()]
         return spaces.Dict(parts) if parts and all(p is not None for _, p in parts) else None  # type: ignore
+    declared = declared.tolist() if isinstance(declared, np.ndarray) else declared
     if isinstance(declared, list | tuple | range) and len(declared):
         # These are the actions, whether the env means them as values or as positions.
         if all(type(item) is int and item == i for i, item in enumerate(declared)):
@@ -93,6 +96,23 @@ def has_structure(space: spaces.Space, value: Any) -> bool:
         same_length = is_sequence and len(value) == len(space)
         return same_length and all(map(has_structure, space.spaces, value))
     return space.shape is None or outline(value) == space.shape
+
+
+def size_outline(value: Any) -> Any:
+    """`outline`, without the axes of length 1 of a single array."""
+    found = outline(value)
+    return tuple(size for size in found if size != 1) if isinstance(found, tuple) else found
+
+
+def zeros_of(space: spaces.Space) -> Any:
+    """None if the space holds anything but arrays."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys = list(space) if isinstance(space, spaces.Dict) else range(len(space))
+        parts = {key: zeros_of(space[key]) for key in keys}  # pyright: ignore[reportArgumentType]
+        if any(part is None for part in parts.values()):
+            return None
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+    return None if space.shape is None else np.zeros(space.shape, space.dtype)[()]
 
 
 def space_of(examples: Sequence[Any]) -> spaces.Space:

@@ -3,19 +3,21 @@
 The bridge holds the env to what is learnt here, at every later step.
 """
 
-import contextlib
 import copy
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from gymjax._bridge import results
 from gymjax._bridge.layers import is_instance_of
-from gymjax._bridge.signatures import calling_convention
-from gymjax._bridge.spaces import as_space, has_structure, outline, space_of
-from gymjax._bridge.wrapper import SPACES, Bridge, Convention, TimeStepBridge
+from gymjax._bridge.signatures import calling_convention, declared_space
+from gymjax._bridge.spaces import as_space, has_structure, outline, size_outline, space_of, zeros_of
+from gymjax._bridge.wrapper import SPACES, Bridge, Convention, TimeStepBridge, is_no_observation
+from gymjax._core.clone import clone
 
 _STEPS = 32
 _SECONDS = 2.0
@@ -35,7 +37,8 @@ def plain_bridge(env: Any, given: Given) -> Bridge:
     if not isinstance(given.reset_kwargs, Mapping | None):
         raise TypeError(f"Expected reset_kwargs to be a dict, got {given.reset_kwargs!r}.")
     for name in SPACES:
-        if (space := getattr(given, name)) is not None and as_space(space) is None:
+        space = None if name == "action_space" and _action_values(given) else getattr(given, name)
+        if space is not None and as_space(space) is None:
             raise TypeError(
                 f"Expected {name} to be a space, such as gymnasium.spaces.Discrete(4), "
                 f"got {space!r}."
@@ -51,38 +54,23 @@ def plain_bridge(env: Any, given: Given) -> Bridge:
 
 def fitted_bridge(spare: Bridge, given: Given) -> Bridge:
     """The bridge that suits the env inside the plain bridge `spare`, which is used up."""
-    env, convention = spare.env, spare.convention
-    first = copy.deepcopy(_reset(spare))
+    first = clone(_reset(spare))
     declared = {name: _declared(spare, name) for name in SPACES}
     settled = [
         (name, copy.deepcopy(space))
         for name, space in declared.items()
-        # One that is made anew for each read cannot be compared at every step.
-        if getattr(given, name) is None and as_space(space) and space is getattr(env, name, None)
+        if getattr(given, name) is None and _needs_guard(spare.env, name, space)
     ]
-    action_space = _action_space(declared["action_space"], given, convention.where)
-    steps, int_actions = _play(spare, action_space)
-    convention = convention._replace(int_actions=int_actions, settled_spaces=tuple(settled))
-    space = as_space(given.observation_space) or as_space(declared["observation_space"])
+    action_space = _action_space(spare, declared["action_space"], given)
+    steps = _play(spare, action_space)
+    _learn(spare, settled_spaces=tuple(settled))
+    space = _first_space(given.observation_space, declared["observation_space"])
     if not isinstance(spare, TimeStepBridge):
-        forms = convention.step_returns or (results.step_names(steps, convention.where),)
-        convention = convention._replace(step_returns=forms)
-        later = Bridge(env, convention)._later(steps[0])[0]
-        more = results.returns_more(first, later, space, convention.where)
-        convention = convention._replace(reset_returns_more=more)
-    reader = type(spare)(env, convention)
-    seen = [reader._first(first)[0], *(reader._later(result)[0] for result in steps)]
-    is_regular = all(outline(obs) == outline(seen[0]) for obs in seen)
-    if space is None and not is_regular:
-        other = next(outline(obs) for obs in seen if outline(obs) != outline(seen[0]))
-        raise TypeError(
-            f"The observations of {convention.where} have the shapes {outline(seen[0])} and "
-            f"{other}, and JAX needs one. Pad them in a subclass."
-        )
-    is_wrong = space is not None and is_regular and not has_structure(space, seen[0])
-    if space is None or (is_wrong and given.observation_space is None):
-        space = space_of(seen)
-    return type(spare)(env, convention, space, action_space)
+        _learn_results(spare, first, steps, space)
+    space = _observation_space(spare, first, steps, space, given.observation_space is not None)
+    _learn(spare, blank_obs=zeros_of(space))
+    _try_seeding(spare)
+    return type(spare)(spare.env, spare.convention, space, action_space)
 
 
 def is_needless(bridge: Bridge) -> bool:
@@ -91,9 +79,15 @@ def is_needless(bridge: Bridge) -> bool:
     return (
         convention.reset_returns_more
         and convention.step_returns == (results.GYMNASIUM_STEP,)
-        and not convention.int_actions
+        and "seed" in convention.reset_takes
+        and not convention.python_actions
+        and convention.obs_shape is None
         and all(getattr(bridge, name) == getattr(bridge.env, name) for name in SPACES)
     )
+
+
+def _learn(spare: Bridge, **facts: Any) -> None:
+    spare.convention = spare.convention._replace(**facts)
 
 
 def _reset(spare: Bridge) -> Any:
@@ -103,52 +97,81 @@ def _reset(spare: Bridge) -> Any:
 def _declared(spare: Bridge, name: str) -> Any:
     if isinstance(spare, TimeStepBridge):
         return getattr(spare.env, name.replace("_space", "_spec"))()
-    return getattr(spare.env, name, None)
+    return declared_space(spare.env, name)
 
 
-def _action_space(declared: Any, given: Given, where: str) -> spaces.Space:
-    space = as_space(declared if given.action_space is None else given.action_space)
+def _needs_guard(env: Any, name: str, space: Any) -> bool:
+    # No result depends on the bounds of observations.
+    matters = name == "action_space" or not hasattr(space, "low")
+    # One that is made anew for each read cannot be compared at every step.
+    is_kept = space is declared_space(env, name) and not isinstance(space, np.ndarray)
+    return matters and is_kept and as_space(space) is not None
+
+
+def _first_space(given: Any, declared: Any) -> spaces.Space | None:
+    return as_space(declared if given is None else given)
+
+
+def _action_space(spare: Bridge, declared: Any, given: Given) -> spaces.Space:
+    if values := _action_values(given):
+        _learn(spare, action_values=values)
+        return spaces.Discrete(len(values))
+    space = _first_space(given.action_space, declared)
     if space is None:
         found = "no action_space" if declared is None else f"the action_space {declared!r}"
         raise TypeError(
-            f"{where} has {found}, so its actions are not known. Pass them as a space, as in "
-            "gymjax.wrap(env, action_space=gymnasium.spaces.Discrete(4))."
+            f"{spare.convention.where} has {found}, so its actions are not known. Pass them as a "
+            "space, as in gymjax.wrap(env, action_space=gymnasium.spaces.Discrete(4)), or as a "
+            "list of the values that `step` takes."
         )
     return space
 
 
-def _play(spare: Bridge, action_space: spaces.Space) -> tuple[list[Any], bool]:
-    """What `step` returns for random actions, and whether it wants them as Python's ints."""
-    space = copy.deepcopy(action_space)
-    space.seed(0)
-    try:
-        return _steps(spare, space, lambda action: action), False
-    except Exception as error:
-        if isinstance(space, spaces.Discrete):
-            with contextlib.suppress(Exception):
-                return _steps(spare, space, int), True
-        error.add_note(
-            f"gymjax tried {spare.convention.where} with random actions of {space}, and every "
-            "step raised. If those are not its actions, pass action_space= to gymjax.wrap."
+def _action_values(given: Given) -> tuple:
+    listed = given.action_space
+    return tuple(listed) if isinstance(listed, list | tuple) and as_space(listed) is None else ()
+
+
+def _play(spare: Bridge, action_space: spaces.Space) -> list[Any]:
+    """What `step` returns for random actions, in the form that it raises for least often."""
+    forms = [False, True] if action_space.shape is not None else [False]
+    # As `sample` gives them: NumPy's integers in Gymnasium, and Python's before it.
+    if isinstance(action_space, spaces.Discrete) and not isinstance(spare.unwrapped, gym.Env):
+        forms.reverse()
+    attempts = []
+    for form in forms:
+        _learn(spare, python_actions=form)
+        attempts.append((*_steps(spare, copy.deepcopy(action_space)), form))
+        if len(attempts[-1][0]) > len(attempts[-1][1]):
+            break
+    steps, errors, form = max(attempts, key=lambda attempt: len(attempt[0]) > len(attempt[1]))
+    if not steps:
+        steps, _, form = attempts[-1]
+    if not steps:
+        errors[0].add_note(
+            f"gymjax tried {spare.convention.where} with random actions of {action_space}, and "
+            "every step raised. If those are not its actions, pass action_space= to gymjax.wrap."
         )
-        raise
+        raise errors[0]
+    _learn(spare, python_actions=form)
+    return steps
 
 
-def _steps(spare: Bridge, space: spaces.Space, convert: Any) -> list[Any]:
-    """The results of the steps that do not raise. If all do, the first error is raised."""
+def _steps(spare: Bridge, space: spaces.Space) -> tuple[list[Any], list[BaseException]]:
+    """The results of the steps that do not raise, and the errors of the others."""
+    space.seed(0)
     steps, errors, deadline = [], [], time.monotonic() + _SECONDS
     while len(steps) + len(errors) < _STEPS and (time.monotonic() < deadline or len(steps) < 2):
         try:
-            steps.append(copy.deepcopy(spare.env.step(convert(space.sample()))))
-        except Exception as error:
+            result = spare.env.step(spare._own_action(space.sample()))
+        except (Exception, SystemExit) as error:
             errors.append(error)
             _reset(spare)
             continue
-        if _may_be_last(spare, steps[-1]):
+        steps.append(clone(result))
+        if _may_be_last(spare, result):
             _reset(spare)
-    if not steps:
-        raise errors[0]
-    return steps
+    return steps, errors
 
 
 def _may_be_last(spare: Bridge, result: Any) -> bool:
@@ -159,3 +182,47 @@ def _may_be_last(spare: Bridge, result: Any) -> bool:
         return any(Bridge(None, Convention(step_returns=forms))._later(result)[2:4])
     except (TypeError, ValueError):  # All results together will show what is wrong.
         return True
+
+
+def _learn_results(spare: Bridge, first: Any, steps: list[Any], space: spaces.Space | None) -> None:
+    where, is_named = spare.convention.where, bool(spare.convention.step_returns)
+    if not is_named:
+        _learn(spare, step_returns=(results.step_names(steps, where),))
+    later = _observations(spare, steps) or [first]
+    _learn(spare, reset_returns_more=results.returns_more(first, later[0], space, where))
+    if not is_named and space is None:
+        results.require_obs_first(spare._first(first)[0], steps, where)
+
+
+def _observations(spare: Bridge, steps: list[Any]) -> list[Any]:
+    transitions = map(spare._later, steps)
+    return [t[0] for t in transitions if not (any(t[2:4]) and is_no_observation(t[0]))]
+
+
+def _observation_space(
+    spare: Bridge, first: Any, steps: list[Any], space: spaces.Space | None, is_given: bool
+) -> spaces.Space:
+    """`space`, unless the observations have another structure."""
+    seen = [*_observations(spare, steps), spare._first(first)[0]]
+    others = [outline(obs) for obs in seen if outline(obs) != outline(seen[0])]
+    if others and all(size_outline(obs) == size_outline(seen[0]) for obs in seen):
+        fitting = [obs for obs in seen if space is not None and has_structure(space, obs)]
+        _learn(spare, obs_shape=outline((fitting or seen)[0]))
+        seen, others = [spare._shaped(obs) for obs in seen], []
+    if space is not None and (is_given or others or has_structure(space, seen[0])):
+        return space
+    if others:
+        raise results.UnclearForm(
+            f"The observations of {spare.convention.where} have the shapes {outline(seen[0])} and "
+            f"{others[0]}, and JAX needs one. Pad them in a subclass."
+        )
+    return space_of(seen)
+
+
+def _try_seeding(spare: Bridge) -> None:
+    """An author who never seeds may have left that broken. The host seeds the generators anyway."""
+    try:
+        spare.reset(seed=0)
+    except Exception:
+        others = tuple(name for name in spare.convention.reset_takes if name != "seed")
+        _learn(spare, reset_takes=others, has_seed_method=False)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
 
 from gymjax._bridge.layers import layers_of
@@ -22,12 +23,19 @@ class Convention(NamedTuple):
     # What `reset` always gets, and which of `seed` and `options` it takes.
     reset_kwargs: tuple[tuple[str, Any], ...] = ()
     reset_takes: tuple[str, ...] = ()
+    # Whether a seed goes to the env's method `seed`.
+    has_seed_method: bool = False
     # Whether `reset` returns a tuple that starts with the observation, and may end with info.
     reset_returns_more: bool = False
     # The names of the values that `step` returns, for each length that its result can have.
     step_returns: tuple[tuple[str, ...], ...] = ()
-    # Whether a Discrete action must be Python's int, and not NumPy's.
-    int_actions: bool = False
+    # Whether an action is Python's int or list, and not NumPy's; or the value for each number.
+    python_actions: bool = False
+    action_values: tuple = ()
+    # The one shape for observations that come in several, such as (1, 4) and (4,).
+    obs_shape: tuple[int, ...] | None = None
+    # What stands in where a last step has no observation.
+    blank_obs: Any = None
     # The env's own spaces as they are after a reset, which is how they must stay.
     settled_spaces: tuple[tuple[str, Any], ...] = ()
     # The env's class with its file and line, for messages.
@@ -62,20 +70,38 @@ class Bridge(gym.Wrapper):
             arguments.update({"options": options} if takes_options else options)
         if seed is not None and "seed" in self.convention.reset_takes:
             arguments["seed"] = seed
-        elif seed is not None:
-            self._seed(seed)
+        elif seed is not None and self.convention.has_seed_method:
+            self.unwrapped.seed(seed)
         result = self.env.reset(**arguments)
         for name, settled in self.convention.settled_spaces:
             self._require_space(name, settled)
-        return self._first(result)
+        obs, info = self._first(result)
+        return self._shaped(obs), info
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict]:
         before = [getattr(self.env, name) for name, _ in self.convention.settled_spaces]
-        result = self.env.step(int(action) if self.convention.int_actions else action)
+        result = self.env.step(self._own_action(action))
         for (name, settled), space in zip(self.convention.settled_spaces, before, strict=True):
             if getattr(self.env, name) is not space:
                 self._require_space(name, settled)
-        return self._later(result)
+        obs, reward, terminated, truncated, info = self._later(result)
+        blank = self.convention.blank_obs
+        if blank is not None and is_no_observation(obs):
+            if not (terminated or truncated):
+                raise TypeError(f"`step` of {self.convention.where} returned no observation.")
+            return blank, reward, terminated, truncated, {**info, "no_obs": True}
+        return self._shaped(obs), reward, terminated, truncated, info
+
+    def _own_action(self, action: Any) -> Any:
+        if self.convention.action_values:
+            return self.convention.action_values[action]
+        if not self.convention.python_actions:
+            return action
+        return action.tolist() if isinstance(action, np.ndarray) else int(action)
+
+    def _shaped(self, obs: Any) -> Any:
+        shape = self.convention.obs_shape
+        return obs if shape is None else np.asarray(obs).reshape(shape)
 
     def _first(self, result: Any) -> tuple[Any, dict]:
         if not self.convention.reset_returns_more:
@@ -99,13 +125,6 @@ class Bridge(gym.Wrapper):
                 f"The {name} of {self.convention.where} changed while it ran, and a JAX env has "
                 f"one for good. Pass {name}= to gymjax.wrap, with a space that covers them all."
             )
-
-    def _seed(self, seed: int) -> None:
-        """The host seeds every generator anyway. This gives the numbers of `env.seed(seed)`."""
-        own = getattr(type(self.unwrapped), "seed", None)
-        is_inherited = getattr(own, "__module__", "").partition(".")[0] in ("gym", "gymnasium")
-        if inspect.isfunction(own) and not is_inherited and _accepts(own, self.unwrapped, seed):
-            self.unwrapped.seed(seed)
 
     def render(self) -> Any:
         if not hasattr(self.env, "render"):
@@ -153,22 +172,28 @@ def _transition(names: tuple[str, ...], result: Any) -> tuple[Any, Any, Any, Any
     info = _as_info(result[names.index("info")] if "info" in names else None)
     if "done" not in names:
         truncated = result[names.index("truncated")] if "truncated" in names else False
-        return obs, reward, result[names.index("terminated")], truncated, info
-    done, timed_out = bool(result[names.index("done")]), False
+        return obs, reward, _flag(result[names.index("terminated")]), _flag(truncated), info
+    done, timed_out = _flag(result[names.index("done")]), False
     if "TimeLimit.truncated" in info:
         timed_out = bool(info["TimeLimit.truncated"])
     return obs, reward, done and not timed_out, done and timed_out, info
+
+
+def _flag(value: Any) -> bool:
+    if isinstance(value, (list, tuple, dict)):
+        raise TypeError(
+            "`step` says with several values whether the episode is over, as for several agents. "
+            "Return one, such as `all(done)`, from a subclass."
+        )
+    return bool(value)
+
+
+def is_no_observation(obs: Any) -> bool:
+    """Whether `obs` is what envs return when there is nothing left to see."""
+    return obs is None or isinstance(obs, str) or (isinstance(obs, list) and len(obs) == 0)
 
 
 def _as_info(value: Any) -> Any:
     if value is None:
         return {}
     return value if isinstance(value, Mapping) else {"info": value}
-
-
-def _accepts(function: Any, *arguments: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        return False
-    return True

@@ -145,6 +145,7 @@ OBSERVATIONS = {
         spaces.Box(0, 9, (1,), np.uint8),
         [[0], [200.5], [401], [0]],
     ),
+    "a row at first": (lambda t: [t, 1] if t else [[0, 1]], None, [[0, 1], [1, 1], [2, 1], [0, 1]]),
     "another shape": (lambda t: [t, 1], spaces.Discrete(9), [[0, 1], [1, 1], [2, 1], [0, 1]]),
     "more keys": (
         lambda t: {"a": t, "b": 5},
@@ -181,13 +182,56 @@ def test_info_that_is_no_dict_is_an_entry(backend):
 
 
 @backends
-def test_an_env_that_insists_on_ints_gets_them(backend):
-    class Strict(Plain):
+@pytest.mark.parametrize(
+    ("read", "space"),
+    [
+        (lambda action: action if isinstance(action, int) else np.argmax(action), ACTIONS),
+        (lambda action: action.item(), ACTIONS),
+        (lambda action: "<=>".index(action), ["<", "=", ">"]),
+    ],
+)
+def test_actions_have_the_form_that_the_env_reads(read, space, backend):
+    class Reader(Plain):
         def step(self, action):
-            assert isinstance(action, int)
-            return self.old_step(action)
+            return self.old_step(read(action))
 
-    assert_equals_the_modern_twin(gymjax.wrap(Strict(), backend=backend, action_space=ACTIONS))
+    assert_equals_the_modern_twin(gymjax.wrap(Reader(), backend=backend, action_space=space))
+
+
+@backends
+@pytest.mark.parametrize("nothing", [None, "terminal"])
+def test_a_last_step_without_an_observation_is_marked(nothing, backend):
+    original = scripted(lambda t: [t + 1.0], lambda obs, t: (obs if t < 3 else nothing, 0, t == 3))
+    run = roll(original, backend)
+    assert listed(run.next_obs) == [[2], [3], [0], [2]]
+    assert listed(run.info["no_obs"]) == [False, False, True, False]
+
+
+def test_a_broken_seed_method_is_left_alone():
+    class Stale(OldGym):
+        def seed(self, seed=None):
+            return super().seed(seed)
+
+    assert gymjax.wrap(Stale(), backend="host").reset(KEY)[1].obs.tolist() == [0, 0]
+
+
+def test_an_unused_attribute_without_a_copy_does_not_matter():
+    original = Plain()
+    original.lines = (line for line in "ab")
+    env = gymjax.wrap(original, backend="jax", action_space=ACTIONS)
+    assert env.step(env.reset(KEY)[0], 2)[1].obs.tolist() == [1, 1]
+    assert next(original.lines) == "a"
+
+
+def test_a_reward_before_a_scalar_observation_is_not_taken_for_it():
+    with pytest.raises(TypeError, match="second looks more like the observation"):
+        gymjax.wrap(scripted(lambda t: t, lambda o, t: (-0.5, o, t == 5)), action_space=ACTIONS)
+
+
+def test_a_flag_for_each_agent_is_an_error():
+    original = scripted(lambda t: t, lambda obs, t: (obs, 0.0, [False, False]))
+    with pytest.raises(TypeError, match="several agents"):
+        gymjax.wrap(original, action_space=ACTIONS, step_returns="obs, reward, done")
 
 
 @backends

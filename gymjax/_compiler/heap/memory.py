@@ -275,7 +275,7 @@ class Memory:
         return next((call.node for call in reversed(self.calls) if not call.plumbing), None)
 
     def locations(self) -> tuple[Location, ...]:
-        calls = [call for call in self.calls if not call.plumbing] or self.calls
+        calls = [call for call in self.calls if not call.plumbing] or self.calls[:1]
         return tuple(Location(c.file, getattr(c.node, "lineno", 0), c.function) for c in calls)
 
     def error(self, cause: str, hint: str = HOST_HINT) -> CompileError:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import attrs
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -196,7 +197,9 @@ class Discovery:
                 given = reset_arguments(outermost, options).items()
                 kwargs = {name: native.NativeCall(interpreter).value(v) for name, v in given}
             try:
-                interpreter.calls = []
+                # What the bridge itself raises is reported at the env's method.
+                is_bridged = isinstance(outermost, Bridge)
+                interpreter.calls = [attrs.evolve(here[0], plumbing=True)] if is_bridged else []
                 result = interpreter.call(
                     attributes.get_attribute(interpreter, self._root, method.name), *args, **kwargs
                 )
@@ -215,7 +218,7 @@ class Discovery:
 
 def activation_of(env: gym.Env, name: str) -> Activation:
     """Where to report what is wrong with a method as a whole."""
-    code = getattr(inspect.unwrap(getattr(type(env), name)), "__code__", None)
+    code = getattr(inspect.unwrap(getattr(env, name)), "__code__", None)
     file, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
     return Activation(
         file, f"{type(env).__name__}.{name}", False, ast.Pass(lineno=line, col_offset=0)
