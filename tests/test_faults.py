@@ -127,3 +127,47 @@ def test_only_public_modules_of_jax_are_named():
     assert private.search("from jax._src import core")
     files = Path(gymjax.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private.search(file.read_text("utf-8"))] == []
+
+
+class Hum(gym.Env):
+    """Every episode is one step with a random reward."""
+
+    observation_space = action_space = spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.np_random.random(), True, False, {}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_noise_of_steps_differs_between_episodes_under_each_adapter(backend):
+    env, rewards = gymjax.wrap(Hum(), backend=backend), []
+    single = gymjax.adapters.to_gymnasium(env)
+    vector = gymjax.adapters.to_gymnasium_vector(env, 2, autoreset_mode="same_step")
+    vector.reset(seed=10)
+    for episode in range(4):
+        single.reset(seed=None if episode else 0)
+        rewards += [single.step(0)[1], *vector.step(np.zeros(2, int))[1]]
+    assert len(set(rewards)) == 12
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_wrap_and_explain_leave_the_world_as_it_was(backend, tmp_path):
+    seen, note = [], tmp_path / "note.txt"
+
+    class Nosy(Hum):
+        def __init__(self):
+            self.scale = 2.0
+            note.write_text("made")
+
+        def step(self, action):
+            seen.append(action)
+            return 0, self.scale, True, False, {}
+
+    original = Nosy()
+    note.write_text("mine")
+    assert "Nosy" in gymjax.wrap(original, backend=backend).explain()
+    assert (seen, note.read_text(), vars(original)) == ([], "mine", {"scale": 2.0})

@@ -48,7 +48,14 @@ class Chatty(Corridor):
 
 
 class Leaky(Corridor):
-    observation_space = spaces.Discrete(2)
+    """Its instances share a counter, so a lane is unlike the env run alone."""
+
+    steps = 0
+
+    def step(self, action):
+        Leaky.steps += 1
+        obs, _, *rest = super().step(action)
+        return obs, float(Leaky.steps), *rest
 
 
 class Interrupted(Corridor):

@@ -111,7 +111,7 @@ def test_check_passes_and_fails(command):
     code, out, _ = command("check envs.py:Leaky --num-envs 2 --num-steps 5 --backend host --json")
     report = json.loads(out)
     assert (code, report["ok"]) == (1, False)
-    assert "Discrete(2)" in report["problems"][0]
+    assert "instances share something" in report["problems"][0]
 
 
 def test_check_receives_the_options(command, monkeypatch):

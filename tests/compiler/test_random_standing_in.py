@@ -15,14 +15,14 @@ from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.standing_in import standing_in
 from tests.compiler.env_support import Scalar, compiled
 
-SHARED = np.random.default_rng(0)
+SHARED = np.random.default_rng(80_213)
 
 
 class Helper:
     __slots__ = ("draw",)
 
     def __init__(self):
-        self.draw = np.random.RandomState(0).rand
+        self.draw = np.random.RandomState(80_211).rand
 
 
 def by_default(draw=np.random.normal):
@@ -30,7 +30,7 @@ def by_default(draw=np.random.normal):
 
 
 class Everywhere(Scalar):
-    of_the_class = random.Random(0)
+    of_the_class = random.Random(80_212)
 
     def __init__(self):
         own = np.random.default_rng(1)

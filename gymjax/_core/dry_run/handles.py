@@ -1,12 +1,14 @@
 """Files that were opened for writing before a dry run, such as a log."""
 
 import contextlib
+import functools
 import gc
 import io
 import itertools
 import os
 import stat
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -75,14 +77,40 @@ def _flush(files: list[Any]) -> None:
 
 
 def _open_files() -> list[Any]:
-    # Going over every object is slow, and mostly there is nothing to find.
-    with contextlib.suppress(OSError):
-        if not any(is_users_file(int(name)) for name in os.listdir("/dev/fd")):
-            return []
-    objects = gc.get_objects()
+    descriptors = _users_descriptors()
+    # A file that was closed and opened again has the same descriptor, and another object.
+    if descriptors is None or not all(
+        _is_open_for_writing(each()) for each in _search(descriptors)
+    ):
+        _search.cache_clear()
+    return [file for each in _search(descriptors) if (file := each()) is not None]
+
+
+def _users_descriptors() -> frozenset | None:
+    """What identifies the stored files that are open, or None where that cannot be listed."""
+    try:
+        numbers = [int(name) for name in os.listdir("/dev/fd")]
+    except OSError:
+        return None
+    return frozenset((n, os.fstat(n).st_ino) for n in numbers if _is_stored_and_writable(n))
+
+
+def _is_stored_and_writable(descriptor: int) -> bool:
+    # A file that has no name is a temporary one.
+    if not (is_users_file(descriptor) and os.fstat(descriptor).st_nlink):
+        return False
+    import fcntl  # Only systems with /dev/fd have it.
+
+    return fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+
+
+# Going over every object takes seconds in a large process, so it is done once for the same files.
+@functools.lru_cache(maxsize=1)
+def _search(descriptors: frozenset | None) -> list[weakref.ref]:
+    objects = [] if descriptors == frozenset() else gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if _is_file_type(kind)}
     found = itertools.compress(objects, map(kinds.__contains__, map(type, objects)))
-    return list(filter(_is_open_for_writing, found))
+    return list(map(weakref.ref, filter(_is_open_for_writing, found)))
 
 
 def _is_file_type(kind: type) -> bool:
