@@ -103,9 +103,9 @@ def _declared(spare: Bridge, name: str) -> Any:
 def _needs_guard(env: Any, name: str, space: Any) -> bool:
     # No result depends on the bounds of observations.
     matters = name == "action_space" or not hasattr(space, "low")
-    # One that is made anew for each read cannot be compared at every step.
+    # One that is made anew for each read, or that has no `==`, cannot be compared at every step.
     is_kept = space is declared_space(env, name) and not isinstance(space, np.ndarray)
-    return matters and is_kept and as_space(space) is not None
+    return matters and is_kept and as_space(space) is not None and copy.deepcopy(space) == space
 
 
 def _first_space(given: Any, declared: Any) -> spaces.Space | None:
