@@ -40,9 +40,10 @@ PAGES = [page for page in MANUAL if script_of(page.read_text(encoding="utf-8"))]
 SLOW = ("native-envs.md", "params.md", "rollouts.md")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, marks=[pytest.mark.slow] * (page.name in SLOW)) for page in PAGES],
+    [pytest.param(page, marks=[pytest.mark.longest] * (page.name in SLOW)) for page in PAGES],
     ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ def prizes(env):
     return np.asarray(gymjax.rollout(env, None, KEY, 1, 8).reward[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "draw",
     [

@@ -109,6 +109,7 @@ def test_a_host_lane_equals_its_solo_run():
     np.testing.assert_equal(solo.obs, jax.tree.map(lambda x: x[:, 5:6], steps.obs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_nested_observations_and_saved_statistics_in_a_rollout_of_another_size(backend):
     normalizer, states = played(backend, "same_step")[0].env, played(backend, "same_step")[1]

@@ -33,7 +33,7 @@ def config_of(ppo, name, **changes):
     return gymjax.config.replace(config, changes)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_each_seed_learns_on_a_compiled_env(ppo):
     small = {"total_steps": 16_000, "num_envs": 16, "hidden": [16], "learning_rate": 0.02}
     config = config_of(ppo, "cartpole", backend="jax", stretches=2, **small)
@@ -46,7 +46,7 @@ def test_each_seed_learns_on_a_compiled_env(ppo):
     assert curves[0, 0] != curves[1, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_the_command_trains_on_a_host_env_and_plots(ppo, tmp_path, capsys):
     small = {"total_steps": 400, "num_envs": 1, "num_seeds": 2, "minibatches": 2, "hidden": []}
     gymjax.config.save(config_of(ppo, "pendulum", backend="host", **small), tmp_path / "run.yaml")

@@ -33,6 +33,7 @@ class Shop(gym.Env):
         return 0, self.prices[action] + self.till, False, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["jax", "native"])
 def test_a_param_takes_effect_at_once_and_compiles_once(backend):
     env, other = (to_gymnasium(ladder(backend)) for _ in range(2))
@@ -116,6 +117,7 @@ def play(env):
     return [env.step(0)[0], env.reset()[0], env.step(0)[0], env.reset()[0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_saved_generator_restores_the_run(backend):
     env, runs = to_gymnasium(drift(backend)), []

@@ -42,6 +42,7 @@ def both(ours, reference, method, *arguments, **keywords):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.name)
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_mode_equals_sync_vector_env(backend, mode):
@@ -91,6 +92,7 @@ def test_a_host_env_has_the_random_numbers_of_sync_vector_env():
             both(ours, reference, "step", np.ones(LANES, int))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_lane_depends_on_its_seed_alone_and_never_repeats_a_start(backend):
     def starts(seed):

@@ -19,9 +19,10 @@ def wrapped(cls, backend="jax", **arguments):
     return gymjax.wrap(cls(**arguments), backend=backend, **needs(cls))
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize(
-    "cls", [pytest.param(cls, marks=[pytest.mark.slow] * (cls is not OldGym)) for cls in STYLES]
+    "cls", [pytest.param(cls, marks=[pytest.mark.longest] * (cls is not OldGym)) for cls in STYLES]
 )
 def test_check_passes(cls, backend):
     report = gymjax.check(wrapped(cls, backend, noise=0.125), num_steps=20, num_envs=2)
@@ -72,7 +73,7 @@ def test_a_pickled_env_gives_the_same_steps(cls, backend):
     assert run(pickle.loads(pickled)) == expected
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.parametrize("source", [OldGym(noise=0.5), lambda: OldGym(noise=0.5)])
 def test_workers_give_the_same_steps(source):
     envs = [gymjax.wrap(source, backend="host", workers=n) for n in (0, 1)]

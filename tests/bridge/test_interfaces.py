@@ -42,6 +42,7 @@ def test_whole_episodes_equal_those_of_the_modern_twin(cls, backend):
     assert set(vars(original)) == before
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize("cls", [OldGym, Plain])
 def test_the_key_decides_every_draw(cls, backend):
@@ -83,6 +84,7 @@ def test_the_wrappers_of_gym_are_part_of_the_env(backend):
     assert env.step(env.reset(KEY)[0], 2)[1].reward == -6
 
 
+@pytest.mark.slow
 @backends
 def test_an_id_of_gym_is_made_with_its_time_limit(backend):
     class Late(OldGym):
@@ -155,6 +157,7 @@ OBSERVATIONS = {
 }
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize("name", OBSERVATIONS)
 def test_observations_arrive_with_their_values(name, backend):
@@ -181,6 +184,7 @@ def test_info_that_is_no_dict_is_an_entry(backend):
     assert listed(run.info["info"]) == [10, 20, 30, 40]
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize(
     ("read", "space"),
@@ -198,6 +202,7 @@ def test_actions_have_the_form_that_the_env_reads(read, space, backend):
     assert_equals_the_modern_twin(gymjax.wrap(Reader(), backend=backend, action_space=space))
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize("nothing", [None, "terminal"])
 def test_a_last_step_without_an_observation_is_marked(nothing, backend):
@@ -234,6 +239,7 @@ def test_a_flag_for_each_agent_is_an_error():
         gymjax.wrap(original, action_space=ACTIONS, step_returns="obs, reward, done")
 
 
+@pytest.mark.slow
 @backends
 def test_named_values_can_have_any_order_and_number(backend):
     def finish(obs, t):
@@ -271,6 +277,7 @@ class Shelf(gymnasium.Env):
         return action, 0.0, True, False, {}
 
 
+@pytest.mark.slow
 @backends
 def test_the_spaces_are_those_that_reset_leaves(backend):
     env = gymjax.wrap(Shelf(), backend=backend)
@@ -278,6 +285,7 @@ def test_the_spaces_are_those_that_reset_leaves(backend):
     assert np.unique(gymjax.rollout(env, None, KEY, 20, 4).next_obs).tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 @backends
 def test_a_space_that_goes_on_changing_is_an_error_until_one_is_given(backend):
     with pytest.raises(ValueError, match="action_space"):
@@ -286,6 +294,7 @@ def test_a_space_that_goes_on_changing_is_an_error_until_one_is_given(backend):
     assert gymjax.rollout(env, lambda key, obs: 2, KEY, 3, 1).next_obs.ravel().tolist() == [2, 2, 2]
 
 
+@pytest.mark.slow
 @backends
 def test_a_length_that_changes_after_the_trial_fails_the_lane(backend):
     def finish(obs, t):

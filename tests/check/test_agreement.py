@@ -73,6 +73,7 @@ def test_chaos_is_no_difference():
     assert (report.problems, report.warnings) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_tie_that_changes_every_episode_is_a_problem():
     class Tenths(Plain):
         def move(self, action):
@@ -407,6 +408,7 @@ class Depot(Plain):
         return len(self.seen) + (int(action) in self.seen)
 
 
+@pytest.mark.slow
 def test_state_that_has_many_encodings():
     assert_clean_in_64_bits(Depot())
 

@@ -67,6 +67,7 @@ def the_problem(report):
     return problem
 
 
+@pytest.mark.slow
 def test_the_true_original_passes_under_wrappers_too(walk):
     report = gymjax.check(gymjax.wrappers.AutoReset(walk), num_steps=12, num_envs=2)
     assert (report.problems, report.warnings) == ([], [])

@@ -64,7 +64,7 @@ def test_a_first_step_that_repeats_the_reset(repeated_draw):
     assert "obs[0] is the same as at the reset before in 100% of cases" in problem
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_first_card_that_is_the_dealers(repeated_draw):
     problem = the_problem(gymjax.check(gymjax.make("Blackjack-v1")))
     assert "obs[1]" in problem
@@ -81,6 +81,7 @@ def plant_normal(monkeypatch, change):
     monkeypatch.setitem(draws.DISTRIBUTIONS, "normal", wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda z: z + 0.2, lambda z: 0.85 * z, lambda z: z.clip(max=2.2)],
@@ -134,6 +135,7 @@ def game():
     return Recorded(compiled(Game()), None, None, x64=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("methods", "text"),
     [
@@ -203,7 +205,7 @@ def test_atoms_that_round_otherwise_and_numbers_that_are_not_finite():
     assert "lanes of 40 steps" in assert_alike(Atoms(), num_steps=40, num_envs=4)[1]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_memory_exceptions_and_limits():
     assert "stop at a limit" in assert_alike(Veteran(), num_steps=30, num_envs=4)[1]
 
@@ -238,7 +240,7 @@ class Lottery(Scalar):
         return np.zeros(1), 0.0, False, False, dict(enumerate(drawn))
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_every_generator_is_seeded_apart_and_left_as_it_was(monkeypatch):
     def world():
         generators = np.random.get_state(), random.getstate(), SHARED, Lottery.of_the_class
@@ -258,7 +260,7 @@ def test_every_generator_is_seeded_apart_and_left_as_it_was(monkeypatch):
     assert world() == before
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_second_check_compiles_nothing_and_the_env_can_be_freed(caplog):
     class Counting(Scalar):
         def move(self, action):
@@ -320,14 +322,14 @@ class Keyed(gym.Env):
         return obs, 0.0, False, False, info
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_unusual_keys_large_observations_and_the_defaults_of_reset():
     report = gymjax.check(compiled(Keyed()), num_steps=6, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
     assert "a sample of the 125 numbers" in str(report)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_the_original_writes_no_file(game, monkeypatch, tmp_path):
     def pay(self, action):
         (tmp_path / "log").write_text("paid")

@@ -150,7 +150,7 @@ def test_the_env_sees_a_mapping_in_its_order(command):
     assert command(line, "prices={milk: 1.0, bread: 2.0}").data["reward_per_step"] == 1
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_param_is_a_number_however_it_is_padded(command):
     line = "run envs.py:Corridor --num-envs 1 --num-steps 2 --no-baseline --json --param pay=1.10"
     assert command(line).data["reward_per_step"] == pytest.approx(1.1)

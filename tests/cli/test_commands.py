@@ -23,6 +23,7 @@ def line_of(function, text):
     return f"envs.py:{first + next(i for i, line in enumerate(lines) if text in line)}"
 
 
+@pytest.mark.slow
 def test_the_first_command_in_a_new_process(tmp_path):
     finished = subprocess.run(
         [sys.executable, "-m", "gymjax", "run", "CartPole-v1", "--num-steps", "1"],
@@ -38,6 +39,7 @@ def test_the_first_command_in_a_new_process(tmp_path):
     assert re.search(r"^speed-up +[\d,.]+ +times$", finished.stdout, re.MULTILINE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["jax", "host", "host --workers 2"])
 def test_statistics_and_timings(command, backend):
     data = command(f"run envs.py:Corridor --arg pay=0.5 {SMALL} --json --backend {backend}").data
@@ -50,6 +52,7 @@ def test_statistics_and_timings(command, backend):
     assert data["speedup"] == data["steps_per_second"] / data["gymnasium_steps_per_second"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*reward returned by")
 @pytest.mark.parametrize("backend", ["jax", "host"])
 def test_dict_spaces_and_vector_rewards(command, backend):
@@ -105,6 +108,7 @@ def test_a_file_with_the_name_of_a_loaded_module(command, tmp_path):
     assert sys.modules["json"] is json
 
 
+@pytest.mark.slow
 def test_check_passes_and_fails(command):
     code, out, _ = command("check envs.py:Corridor --num-envs 2 --num-steps 5")
     assert (code, out.splitlines()[0][-4:]) == (0, ": ok")
@@ -206,6 +210,7 @@ def test_a_file_that_does_not_parse(command, tmp_path):
     assert 'broken.py", line 2' in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "expected"),
     [

@@ -23,14 +23,14 @@ class Bare:
 
 @pytest.mark.parametrize(
     "env",
-    [pytest.param(env, marks=pytest.mark.slow) for env in ("FourValues", "OldGym", "DeepMind")],
+    [pytest.param(env, marks=pytest.mark.longest) for env in ("FourValues", "OldGym", "DeepMind")],
 )
 def test_each_runs_beside_its_baseline(command, env):
     data = command(f"run {ENVS}:{env} {SMALL}").data
     assert data["episodes"] == 2 and data["speedup"] > 0
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_plain_class_is_compiled_and_filmed(command, tmp_path):
     env = f"{ENVS}:Plain --action-space Discrete(3) --backend jax --num-envs 2 --num-steps 6"
     assert command(f"run {env} --json --video-steps 2 --video", tmp_path / "a.gif").data["speedup"]

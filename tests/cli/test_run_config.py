@@ -66,6 +66,7 @@ def test_a_loaded_config_and_a_file_named_by_an_override(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_statistics_are_those_of_the_rollout_with_that_seed(monkeypatch):
     monkeypatch.setattr(loop, "_LONGEST_STRETCH", 30)
     config = {"env": "CartPole-v1", "kwargs": {"max_episode_steps": 25}, "seed": 5}
@@ -86,6 +87,7 @@ def test_sequences_arrive_as_the_constructor_declares_them(command):
     assert command(line).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["moon_pendulum.yaml", "falling_body.yaml"])
 def test_the_examples_run(name):
     result = gymjax.run(EXAMPLES / name, SMALL)

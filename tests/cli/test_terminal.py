@@ -64,7 +64,7 @@ def test_controls_are_spelt_out(loud, capfd, line, code, more):
     assert [word for word in ALWAYS + more if f"{word} \\x1b" not in shown] == []
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_workers_reach_neither_the_terminal_nor_the_result(loud):
     line = "-m gymjax run --backend host --workers 2 --num-envs 2 --num-steps 2 --json"
     done = subprocess.run([sys.executable, *line.split(), loud], capture_output=True, check=True)

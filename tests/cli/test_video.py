@@ -13,6 +13,7 @@ def own_environment(monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["jax", "host"])
 def test_every_step_is_filmed_with_what_render_needs(command, tmp_path, backend):
     line = f"run envs.py:Painter {SMALL} --backend {backend} --json --video-steps 99 --video"
@@ -52,7 +53,7 @@ class Blinker(gym.Env):
 """
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_an_env_whose_render_changes_it_is_filmed_on_the_host(command, tmp_path):
     (tmp_path / "blinker.py").write_text(BLINKER)
     line = f"run {tmp_path}/blinker.py:Blinker {SMALL} --json --video-steps 2 --video"

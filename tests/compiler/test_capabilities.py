@@ -307,6 +307,7 @@ class ExceptionsAsControlFlow(Small):
         return [*self.stock.values(), self.tries]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", Small.__subclasses__(), ids=lambda cls: cls.__name__)
 def test_agrees_with_python_over_several_episodes(cls):
     env = gymjax.wrappers.AutoReset(gymjax.wrap(cls(), backend="jax"))

@@ -67,6 +67,7 @@ def test_gradients_for_actions_and_params(env_id, start, param, h):
     )
 
 
+@pytest.mark.slow
 def test_gradients_cross_the_while_loops_of_acrobot():
     env, start, actions = made("Acrobot-v1"), [3.0, -3.0, 4.0, -6.0], np.array([2, 0])
     original = standing_at("Acrobot-v1", start)
@@ -146,6 +147,7 @@ class Diffusing(Continuous):
         return float(field.sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [Guarded, Looping, Diffusing])
 def test_code_that_does_not_run_adds_nothing_to_a_gradient(cls):
     env, points = compiled(cls()), np.array([-1.0, 0.0, 0.4, 4.0])

@@ -144,6 +144,7 @@ def test_reseed_changes_the_future_and_nothing_else():
     assert usual.obs == other.obs
 
 
+@pytest.mark.slow
 def test_starts_differ_and_a_lane_does_not_depend_on_the_batch():
     env = compiled(gym.wrappers.TimeLimit(Dice(), 1))
     wide, narrow = (gymjax.rollout(env, None, KEY, 200, lanes) for lanes in (3, 1))

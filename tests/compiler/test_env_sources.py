@@ -75,6 +75,7 @@ def test_an_env_from_a_function_body_sees_its_closure():
     assert [play(compiled(build(gain)), [2])[1].reward for gain in (3, 5)] == [6, 10]
 
 
+@pytest.mark.slow
 def test_a_new_process_runs_a_scripts_env_and_continues_a_pickled_one(tmp_path):
     env = made("CartPole-v1")
     state, _ = play(env, [0, 1])
@@ -110,6 +111,7 @@ def test_the_inventory_example_finds_a_level_between_the_extremes(capsys):
     assert 15 <= best <= 30
 
 
+@pytest.mark.slow
 def test_the_randomisation_example_shows_that_long_poles_fall_slowly(capsys):
     rows = numbers_printed_by("domain_randomisation.py", capsys)
     assert rows[-1][-1] > 1.5 * rows[0][-1]

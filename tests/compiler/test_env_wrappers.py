@@ -127,8 +127,10 @@ STACKS = {
 QUICK = ("transforms", "frames", "nested time")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in STACKS]
+    "name",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.longest) for name in STACKS],
 )
 def test_a_stack_of_wrappers_agrees_with_the_original(name):
     base, *wrappers = STACKS[name]

@@ -48,11 +48,12 @@ def assert_as_in_python(program):
     assert run_compiled(program, *cases, x64=False) == [program(case) for case in cases]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("modes", "action"),
     [
         ({"all": "raise"}, "ignore"),
-        pytest.param({"all": "ignore", "invalid": "raise"}, "ignore", marks=pytest.mark.slow),
+        pytest.param({"all": "ignore", "invalid": "raise"}, "ignore", marks=pytest.mark.longest),
         ({"all": "warn", "under": "ignore"}, "error"),
     ],
 )

@@ -39,12 +39,14 @@ def assert_passes(env_id, modes, arguments=None, options=None):
     assert f"in {modes} mode" in report.notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", NINE)
 def test_as_registered(env_id):
     assert_passes(env_id, "64-bit and 32-bit")
 
 
 # Every check includes 64-bit mode. Here `wrap` and the vmapped program are in that mode too.
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "FrozenLake-v1"])
 def test_under_x64(env_id):
     with jax.enable_x64(True):
@@ -56,13 +58,13 @@ def test_under_x64(env_id):
     OPTIONS,
     ids=[f"{env_id}-{'-'.join([*given, *(options or ())])}" for env_id, given, options in OPTIONS],
 )
-@pytest.mark.slow
+@pytest.mark.longest
 def test_constructor_and_reset_options(env_id, arguments, options):
     assert_passes(env_id, "64-bit and 32-bit", arguments, options)
 
 
 @pytest.mark.skipif(not TAXI_HAS_OPTIONS, reason="This Gymnasium's Taxi takes no options.")
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_fickle_passenger_changes_destination():
     # Random driving seldom picks anyone up, so every episode starts where that can happen.
     taxi = gym.make(TAXI, fickle_passenger=True, max_episode_steps=10)

@@ -191,6 +191,7 @@ def shifted(position):
     return made
 
 
+@pytest.mark.slow
 def test_other_objects_of_its_class_may_change():
     class Copying(Walking):
         def move(self, action):

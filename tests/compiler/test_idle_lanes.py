@@ -70,6 +70,7 @@ def episodes(mode):
     return lambda key, actions: jax.lax.scan(env.step, env.reset(key)[0], actions)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["same_step", "next_step"])
 def test_skipping_resets_changes_no_lane(mode):
     run = episodes(mode)
@@ -99,6 +100,7 @@ def test_state_that_no_param_reaches_stays_out_of_a_forward_derivative():
     assert jax.jit(jax.jacfwd(total))(1.0) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lengths", [(0, 3, 16), (2, 17, 40)])
 def test_a_list_is_sorted_whether_or_not_any_lane_has_a_long_one(lengths):
     def program(values, length):
@@ -109,6 +111,7 @@ def test_a_list_is_sorted_whether_or_not_any_lane_has_a_long_one(lengths):
     assert_matches_python(program, *[(values, length) for length in lengths])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [int, float])
 def test_the_first_few_of_a_sorted_list_need_no_sort(kind):
     def program(values, length):

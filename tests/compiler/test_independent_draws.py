@@ -43,6 +43,7 @@ def test_resets_and_steps_of_a_rollout_draw_apart():
     assert_uncorrelated([*run.obs[::2, :, 0], *run.next_obs[:, :, 0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [None, {"level": 1}])
 def test_resets_and_steps_draw_apart_when_the_next_step_resets(options):
     env = AutoReset(compiled(Noise()), mode="next_step")
@@ -107,7 +108,7 @@ def in_generators(rng, n):
     return [own[0].random(), own[1].random(), *others, *rng.beta(2, 2, 2), *rng.vonmises(0, 1, 2)]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.parametrize("program", [in_loops, in_callbacks, in_generators])
 def test_the_draws_of_one_step_and_the_next_are_unrelated(program):
     class Drawing(Scalar):

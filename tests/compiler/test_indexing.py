@@ -13,6 +13,7 @@ LARGE = [(np.arange(60.0).reshape(3, 4, 5), i, j) for i, j in PLACES]
 both_sizes = pytest.mark.parametrize("cases", [SMALL, LARGE], ids=["scalars", "arrays"])
 
 
+@pytest.mark.slow
 @both_sizes
 def test_reading(cases):
     assert_each_matches(
@@ -50,6 +51,7 @@ def increased(array, index, value):
     return array
 
 
+@pytest.mark.slow
 @both_sizes
 def test_writing(cases):
     every = slice(None)
@@ -79,6 +81,7 @@ def written_through(a, view):
     return a
 
 
+@pytest.mark.slow
 def test_views_and_copies():
     assert_each_matches(
         SMALL,
@@ -128,6 +131,7 @@ def set_flat(a, index, values):
     a.flat[index] = values
 
 
+@pytest.mark.slow
 def test_functions_that_write():
     assert_each_matches(
         SMALL,

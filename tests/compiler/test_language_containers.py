@@ -5,6 +5,7 @@ import heapq
 from collections import Counter, OrderedDict, defaultdict, deque
 
 import numpy as np
+import pytest
 
 from tests.compiler.harness import agrees
 
@@ -108,6 +109,7 @@ class Bullet:
         self.x = x
 
 
+@pytest.mark.slow
 @agrees()
 def test_objects_in_a_list_of_run_time_length(a, b):
     bullets = [Bullet(i) for i in range(a)]
@@ -182,6 +184,7 @@ def test_dict_order_follows_the_path(a, b):
     return list(d)
 
 
+@pytest.mark.slow
 @agrees()
 def test_defaultdict_counter_and_ordered_dict(a, b):
     groups, totals = defaultdict(list), defaultdict(lambda: 1)
@@ -197,6 +200,7 @@ def test_defaultdict_counter_and_ordered_dict(a, b):
     return list(groups.items()), dict(totals), counts[3], counts.most_common(1), same
 
 
+@pytest.mark.slow
 @agrees()
 def test_sets(a, b):
     seen = {1, 2}
@@ -233,6 +237,7 @@ def test_breadth_first_search(a, b):
     return -1
 
 
+@pytest.mark.slow
 @agrees()
 def test_bisect_and_heapq(a, b):
     xs, heap = [1, 2, 2, 5], [4, a, 3]
@@ -266,6 +271,7 @@ def test_strings(a, b):
 TABLE = {0: [1], 1: [2, 3], 2: []}
 
 
+@pytest.mark.slow
 @agrees()
 def test_row_kept_from_a_rolled_loop(a, b):
     rows, best = [], None

@@ -10,6 +10,7 @@ from collections import namedtuple
 from typing import NamedTuple
 
 import attrs
+import pytest
 
 from tests.compiler.harness import agrees
 
@@ -359,6 +360,7 @@ def test_lookup_by_object(a, b):
     return d[x], len(d), y in d
 
 
+@pytest.mark.slow
 @agrees()
 def test_sorting_and_changing_records(a, b):
     jobs = [Job(i % 3, b) for i in range(a)] + [Job(1)]

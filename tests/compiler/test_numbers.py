@@ -20,6 +20,7 @@ def calling(function, count=2):
     return lambda *numbers: function(*numbers[:count])
 
 
+@pytest.mark.slow
 def test_integers_and_booleans():
     assert_each_matches(
         INTEGERS,
@@ -50,6 +51,7 @@ def test_floats():
     )
 
 
+@pytest.mark.slow
 def test_math():
     unary = "sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh"
     unary += (

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from numpy import linalg
 
 from tests.compiler.expressions import assert_each_matches
@@ -12,6 +13,7 @@ def normal(*shape):
     return RNG.normal(size=shape)
 
 
+@pytest.mark.slow
 def test_products():
     cases = [(normal(3), normal(2, 3), normal(5, 3, 6), n) for n in (0, 2, 3)]
     assert_each_matches(
@@ -64,6 +66,7 @@ def test_norms():
     )
 
 
+@pytest.mark.slow
 def test_solving():
     swapped = np.array([[0.0, 2, 1], [1, 0, 0], [3, 1, 4]])
     cases = [(normal(3, 3), normal(5, 5)), (swapped, np.eye(5)), (np.ones((3, 3)), np.ones((5, 5)))]

@@ -1,6 +1,7 @@
 """Making, joining and rearranging arrays, also of run-time length."""
 
 import numpy as np
+import pytest
 
 from tests.compiler.expressions import assert_each_matches
 
@@ -68,6 +69,7 @@ def test_moving():
     )
 
 
+@pytest.mark.slow
 def test_picking():
     assert_each_matches(
         CASES,

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.compiler.expressions import assert_each_matches
 
@@ -12,6 +13,7 @@ GRID = np.random.default_rng(0).normal(size=(4, 6))
 GRIDS = [(GRID, 2), (np.where(GRID > 0.3, NAN, GRID), 4)]
 
 
+@pytest.mark.slow
 def test_reductions():
     assert_each_matches(
         VECTORS,
@@ -31,6 +33,7 @@ def test_reductions():
     )
 
 
+@pytest.mark.slow
 def test_reductions_along_axes():
     assert_each_matches(
         GRIDS,
@@ -45,6 +48,7 @@ def test_reductions_along_axes():
     )
 
 
+@pytest.mark.slow
 def test_quantiles_and_counts():
     assert_each_matches(
         VECTORS,
@@ -66,6 +70,7 @@ def sorted_in_place(x, k, n):
     return x
 
 
+@pytest.mark.slow
 def test_sorting_and_searching():
     assert_each_matches(
         VECTORS,
@@ -85,6 +90,7 @@ def test_sorting_and_searching():
     )
 
 
+@pytest.mark.slow
 def test_series():
     assert_each_matches(
         VECTORS,
@@ -100,6 +106,7 @@ def test_series():
     )
 
 
+@pytest.mark.slow
 def test_comparing_and_rounding():
     assert_each_matches(
         VECTORS,
@@ -115,6 +122,7 @@ def test_comparing_and_rounding():
     assert_each_matches(VECTORS, lambda x, k, n: np.nan_to_num(x), x64=True)
 
 
+@pytest.mark.slow
 def test_building():
     assert_each_matches(
         VECTORS,
@@ -133,6 +141,7 @@ def test_building():
     )
 
 
+@pytest.mark.slow
 def test_32_bit_mode():
     assert_each_matches(
         VECTORS,

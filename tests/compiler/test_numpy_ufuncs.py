@@ -20,6 +20,7 @@ def applying(ufunc):
     return lambda *arrays: ufunc(*arrays[: ufunc.nin])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "values",
     [FLOATS, INTEGERS.astype(np.int8), INTEGERS.astype(np.uint8), np.array([True, False] * 3)],
@@ -43,6 +44,7 @@ def test_every_ufunc_on_every_pair(values):
         assert_each_matches([pairs], *map(applying, beyond_32_bits), x64=True)
 
 
+@pytest.mark.slow
 def test_promotion():
     cases = [
         (np.array([1, 200], np.uint8), np.array([0.1, 2], np.float32), n) for n in (3, -1, 300)
@@ -121,6 +123,7 @@ def test_vectorize():
     )
 
 
+@pytest.mark.slow
 def test_scipy_special():
     assert_each_matches(
         [np.array([0.25, 0.5, 3.0]), np.array([-800.5, 0.9, 0.1])],

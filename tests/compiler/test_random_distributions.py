@@ -138,7 +138,7 @@ def assert_follows(drawn, expected):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
-@pytest.mark.slow
+@pytest.mark.longest
 def test_distribution(name):
     assert_follows(samples()[name], SAMPLERS[name][1])
 
@@ -163,7 +163,7 @@ def test_every_order_is_equally_likely():
     assert stats.chisquare(list(seen.values())).pvalue > SIGNIFICANCE
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_permutation_of_run_time_length_repeats_nothing():
     def program(n):
         return [rng.permutation(np.where(np.arange(size) < n)[0]) for size in sizes]
@@ -173,6 +173,7 @@ def test_a_permutation_of_run_time_length_repeats_nothing():
         assert [sorted(order) for order in orders] == [list(range(min(n, s))) for s in sizes]
 
 
+@pytest.mark.slow
 def test_draws_are_independent_across_loops_and_lanes():
     def program(n):
         drawn = np.zeros(20)
@@ -192,6 +193,7 @@ def test_draws_are_independent_across_loops_and_lanes():
     assert np.abs(correlations).max() < 5 / LANES**0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_extreme_units_give_finite_draws(dtype):
     kernels = [

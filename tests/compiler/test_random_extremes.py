@@ -36,6 +36,7 @@ def assert_every_remainder_occurs(counts):
     assert stats.chisquare(np.bincount(counts % 8, minlength=8)).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_binomial():
     cases = [(17, 0.5), (20, 0.5), (40, 0.3), (1000, 0.0099), (1000, 0.0101), (120, 0.97)]
     cases += [(83_000_000, 1e-6), (1_400_000_000, 2e-8), (2_000_000_000, 1e-9)]
@@ -49,7 +50,7 @@ def test_binomial():
             assert_every_remainder_occurs(counts)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_known_chances_keep_their_distance_from_one():
     def program(n):
         rare = rng.multinomial(n, [1 - 3e-9, 3e-9], SIZE)[:, 1]
@@ -60,7 +61,7 @@ def test_known_chances_keep_their_distance_from_one():
             assert_follows(counts, stats.poisson(3))
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_multinomial_gives_no_outcome_the_rounding_of_the_others():
     cases = [np.array(p) for p in ([0.7, 0.2, 0.1, 0], [0.6, 0.3, 0.1, 0], [0.5, 0.5, 0, 2e-9])]
     for p, counts in drawn(lambda p: rng.multinomial(10**9, p, 2000), *cases):
@@ -68,7 +69,7 @@ def test_multinomial_gives_no_outcome_the_rounding_of_the_others():
         assert set(counts.sum(1)) == {10**9}
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_poisson_and_geometric():
     def program(rate):
         return rng.poisson(rate, SIZE), rng.geometric(1 / (1 + rate / 32), SIZE)
@@ -93,7 +94,7 @@ def test_gamma():
         assert_follows(values, stats.gamma(a) if a < 1e6 else stats.norm(a, a**0.5), a)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_the_relatives_of_gamma():
     def program(a, b):
         shares = rng.beta(a, b, SIZE), rng.dirichlet([a, b], SIZE)[:, 0]
@@ -108,7 +109,7 @@ def test_the_relatives_of_gamma():
         assert values.mean() == pytest.approx(0.25, abs=0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_truncated_normal():
     cases = [(-1e-6, 2e-6), (3.0, 3.001), (-0.002, 0.004), (5.0, np.inf), (-np.inf, -30.0)]
     cases += [(-np.inf, np.inf), (-2.0, 9.0), (40.0, 40.05)]
@@ -118,7 +119,7 @@ def test_truncated_normal():
         assert values.mean() == pytest.approx(a + 1 / a, rel=1e-6)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_vonmises_wald_and_triangular():
     def program(x):
         return rng.vonmises(0, x, SIZE), rng.wald(1, x, SIZE), rng.triangular(0, x, 4 * x, SIZE)
@@ -145,7 +146,7 @@ def test_weights_of_any_size():
         assert order.tolist() == [1, 2, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_zero_among_many_weights_is_never_drawn():
     weights = np.random.default_rng(0).random(200_000) * (np.arange(200_000) % 2)
     for p, picks in drawn(lambda p: rng.choice(len(p), SIZE, p=p), weights / weights.sum()):

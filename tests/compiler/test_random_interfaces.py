@@ -145,7 +145,7 @@ FAMILIES = {
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.slow
+@pytest.mark.longest
 def test_types_dtypes_and_shapes(family):
     program = FAMILIES[family]
     assert form(run_compiled(program, 4, x64=False)[0]) == form(program(4))

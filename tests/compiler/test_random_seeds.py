@@ -33,6 +33,7 @@ def test_fixed_seeds_give_the_real_numbers():
     assert_matches_python(program, 4, 5)
 
 
+@pytest.mark.slow
 def test_a_fixed_seed_in_branches_and_long_loops():
     def program(n):
         own, maze = np.random.default_rng(0), np.zeros((12, 12))

@@ -59,6 +59,7 @@ class Everywhere(Scalar):
         return sum(drawn)
 
 
+@pytest.mark.slow
 def test_the_original_replays_every_kind_of_generator():
     report = gymjax.check(compiled(Everywhere()), num_steps=10, num_envs=2)
     assert report.ok, report

@@ -61,6 +61,7 @@ def test_read_only_views(n):
     return grid, diagonal, diagonal.copy() + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flat", [np.ravel, lambda window: window.reshape(-1)])
 def test_flattening_a_window_gives_a_view_exactly_where_numpy_does(flat):
     def program(rows, columns):
@@ -84,6 +85,7 @@ def test_a_write_is_refused_where_only_numpy_could_give_a_view():
         run_compiled(program, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("walk", [iter, reversed])
 def test_changing_a_deque_during_a_loop_over_it(walk):
     def program(change, length):
@@ -140,6 +142,7 @@ def changed_after_copying_one_item(count, share):
     return board[1][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
     [

@@ -14,6 +14,7 @@ RNG = np.random.default_rng(0)
 DEMAND = stats.norm(1, scale=2)
 
 
+@pytest.mark.slow
 def test_distances():
     points = RNG.normal(size=(3, 3, 2))
     points[2, 0, 0] = np.nan
@@ -38,6 +39,7 @@ def grids():
     return [(RNG.integers(9, size=(4, 5)), RNG.integers(-3, 4, (3, 2))) for _ in range(2)]
 
 
+@pytest.mark.slow
 def test_convolutions_of_signal():
     def every_way(function, grid, kernel):
         ways = (("full", "wrap"), ("same", "fill"), ("same", "symm"), ("valid", "fill"))
@@ -54,6 +56,7 @@ def test_convolutions_of_signal():
     )
 
 
+@pytest.mark.slow
 def test_convolutions_of_ndimage():
     modes = ("constant", "wrap", "reflect", "mirror", "nearest")
     assert_each_matches(
@@ -74,6 +77,7 @@ def test_an_integer_convolution_that_rounds_or_overflows_fails(weight):
     assert isinstance(result, NotImplementedError)
 
 
+@pytest.mark.slow
 def test_the_normal_distribution():
     norm = stats.norm
     assert_each_matches(
@@ -121,6 +125,7 @@ class Sites(gym.Env):
         return angles.astype(np.float32), reward, False, False, {}
 
 
+@pytest.mark.slow
 def test_a_call_on_params_that_its_rule_does_not_cover_runs_while_compiling():
     report = gymjax.check(gymjax.wrap(Sites(), backend="jax"), num_steps=30, num_envs=2)
     assert report.ok, report

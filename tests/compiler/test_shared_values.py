@@ -3,6 +3,7 @@
 import gymnasium as gym
 import jax
 import numpy as np
+import pytest
 
 import gymjax
 from tests.compiler.harness import assert_matches_python
@@ -65,6 +66,7 @@ class Wheel(gym.Env):
         return self.observe(), 0.0, bool(action > 30), False, {}
 
 
+@pytest.mark.slow
 def test_the_code_for_other_devices_gives_the_same_results(monkeypatch):
     keys = jax.random.split(jax.random.key(0), 3)
     actions = np.array([[1, 35, 9, 0], [39, 2, 31, 17], [5, 6, 7, 8]])

@@ -47,6 +47,7 @@ def assert_has_pythons_slopes(program, point):
         np.testing.assert_allclose(each, np.transpose(slopes), atol=2e-3, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_drag_at_rest_however_it_is_written():
     def program(v):
         x, y = float(v[0]), float(v[1])
@@ -74,7 +75,8 @@ def test_second_derivatives_at_rest():
     np.testing.assert_array_equal(found, [2 * np.eye(2), np.zeros((2, 2))])
 
 
-@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [3, pytest.param(8, marks=pytest.mark.longest)])
 def test_the_determinant_of_a_singular_matrix(size):
     first_column, two_columns = (np.eye(size) * (np.arange(size) >= n) for n in (1, 2))
     shifted, other = np.eye(size, k=1), np.arange(size * size).reshape(size, size) % 7 + 1
@@ -85,7 +87,7 @@ def test_the_determinant_of_a_singular_matrix(size):
     assert_has_pythons_slopes(program, [0])
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_repeated_eigenvalues():
     def program(v):
         a = np.eye(3) * (2 + v[0]) + v[1] * np.ones((3, 3))
@@ -95,6 +97,7 @@ def test_repeated_eigenvalues():
     assert_has_pythons_slopes(program, [0, 0])
 
 
+@pytest.mark.slow
 def test_multivariate_normal_with_equal_or_no_variances():
     def program(v, rng):
         full = np.array([[v[0], v[1]], [v[1], v[0]]])
@@ -110,7 +113,7 @@ def test_multivariate_normal_with_equal_or_no_variances():
     np.testing.assert_allclose(second, 0, atol=0.04)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_draws_move_with_their_shape_parameters():
     def program(v, rng):
         a, size = v[0], 20_000

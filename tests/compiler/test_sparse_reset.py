@@ -48,6 +48,7 @@ KEYS = jax.random.split(jax.random.key(0), LANES)
 ACTIONS = (np.random.default_rng(0).random((LANES, STEPS)) < np.linspace(0, 1, STEPS)).astype(int)
 
 
+@pytest.mark.slow
 def test_each_lane_equals_its_solo_run(run):
     scales = np.linspace(1, 3, LANES, dtype="f")
     assert "scatter" in str(jax.make_jaxpr(jax.vmap(run))(KEYS, ACTIONS, scales))
@@ -56,12 +57,14 @@ def test_each_lane_equals_its_solo_run(run):
     jax.tree.map(np.testing.assert_array_equal, together, alone)
 
 
+@pytest.mark.slow
 def test_nested_vmap_equals_a_flat_one(run):
     lanes = jax.vmap(lambda key, actions: run(key, actions, 2.0).obs)
     nested = jax.jit(jax.vmap(lanes))(KEYS.reshape(2, -1), ACTIONS.reshape(2, -1, STEPS))
     np.testing.assert_array_equal(nested.reshape(LANES, STEPS, 20), jax.jit(lanes)(KEYS, ACTIONS))
 
 
+@pytest.mark.slow
 def test_gradient_passes_through_the_resets(run):
     @jax.jit
     def mean_reward(scale):

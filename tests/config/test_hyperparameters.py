@@ -202,6 +202,7 @@ def test_misuse_is_a_type_error():
         type("Mine", (HyperParameters,), {})
 
 
+@pytest.mark.slow
 def test_new_process_imports_lazily_and_unpickles_to_an_equal_hash():
     program = (
         "import pickle, sys, gymjax\n"

@@ -96,12 +96,14 @@ def assert_round_trip(config, path, schema=None):
     assert path.read_bytes() == first
 
 
+@pytest.mark.slow
 @quick
 @given(st.dictionaries(texts, trees(plain | dtypes | st.just(Path("a b/c"))), max_size=3))
 def test_any_mapping_round_trips(path, values):
     assert_round_trip(HyperParameters(values), path)
 
 
+@pytest.mark.slow
 @quick
 @given(st.sampled_from([Run, RunModel]), runs)
 def test_any_typed_config_round_trips(path, schema, values):

@@ -17,6 +17,7 @@ def check(env):
     return gymjax.check(env, num_steps=10, num_envs=2)
 
 
+@pytest.mark.slow
 def test_a_sound_env_passes_and_a_warning_does_not_fail_it():
     class Local(Walk):
         pass
@@ -70,6 +71,7 @@ class Retracing(Track):
         return attrs.evolve(state, data=Place(jnp.asarray(0.5), state.data.time)), timestep
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "findings"),
     [
@@ -103,7 +105,7 @@ def test_a_gymnasium_env_is_refused():
         gymjax.check(gym.Env())
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_the_falling_body_example(capsys):
     with jax.numpy_rank_promotion("raise"):
         runpy.run_path(

@@ -25,12 +25,13 @@ def around(inner):
     return Own()
 
 
+@pytest.mark.slow
 def test_the_inner_failure_is_the_outer_envs():
     with pytest.raises(ZeroDivisionError, match=r"(?s)pushed too hard.*lane 0"):
         rollout(around(around(TimeLimit(Fragile(), 9))), lambda key, obs: jnp.full(1, 9.0), KEY, 3)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_reseed_gives_the_inner_env_another_future():
     env = around(Walk())
 

@@ -21,6 +21,7 @@ def half(resume=None, params=None):
     return rollout(Walk(), None, KEY, 1, 2, params=params, resume=resume)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speed", [5.0, np.float32([2, 3])], ids=["shared", "per lane"])
 def test_a_resumed_rollout_keeps_its_params(speed):
     params = Walk.params.replace(speed=speed)
@@ -32,7 +33,7 @@ def test_a_resumed_rollout_keeps_its_params(speed):
     assert {len(leaf) for leaf in jax.tree.leaves(end)} == {2}
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_large_param_is_kept_once():
     class Tabled(Track):
         params = (np.zeros(100, np.float32), 1.0)
@@ -45,7 +46,7 @@ def test_a_large_param_is_kept_once():
     assert (rollout(Tabled(), None, KEY, 1, resume=end).info["push"] == 49.5).all()
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_params_that_a_loops_carry_cannot_keep_are_asked_for():
     end, _ = jax.lax.scan(lambda end, _: (half(end, FAST).end, None), half().end, length=2)
     assert np.isfinite(half(end, FAST).reward).all()
@@ -53,6 +54,7 @@ def test_params_that_a_loops_carry_cannot_keep_are_asked_for():
         half(end)
 
 
+@pytest.mark.slow
 def test_resume_takes_a_timestep_with_only_obs():
     env = AutoReset(Track(), "next_step")
     state, timesteps = run(env, np.float32([[[1], [3]]]))
@@ -75,9 +77,9 @@ class Table(Track):
 @pytest.mark.parametrize(
     "make",
     [
-        pytest.param(Table, marks=pytest.mark.slow),
+        pytest.param(Table, marks=pytest.mark.longest),
         lambda: gymjax.wrap(GymTrack(), backend="jax"),
-        pytest.param(lambda: gymjax.wrap(GymTrack(), backend="host"), marks=pytest.mark.slow),
+        pytest.param(lambda: gymjax.wrap(GymTrack(), backend="host"), marks=pytest.mark.longest),
     ],
     ids=["native", "compiled", "host"],
 )
@@ -107,7 +109,7 @@ def test_programs_serve_equal_envs_and_are_freed_with_the_env(make):
     assert dropped() is None
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_change_to_an_array_of_a_native_env_takes_effect():
     env = Table(8)
     for push in (1, 2):

@@ -45,6 +45,7 @@ def test_a_lane_does_not_depend_on_the_batch_size_or_the_kind_of_key(random_walk
     chex.assert_trees_all_equal(alone, jax.tree.map(lambda x: x[:, :1], random_walk))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["same_step", "next_step"])
 def test_resumed_halves_under_autoreset_are_the_same_rollout(random_walk, mode):
     env = AutoReset(Walk(), mode)
@@ -173,6 +174,7 @@ def test_policies_that_differ_inside_a_jitted_function_are_told_apart():
         )
 
 
+@pytest.mark.slow
 def test_gradients_for_weights_and_params_match_finite_differences():
     env = Walk()
 
@@ -218,6 +220,7 @@ def test_a_fold_is_never_stale_and_new_arrays_in_it_compile_nothing():
     assert not compiled
 
 
+@pytest.mark.slow
 def test_the_memory_of_a_fold_does_not_grow_with_the_length():
     def memory(num_steps, fold):
         program = jax.jit(lambda key: rollout(Walk(), None, key, num_steps, 64, fold=fold))

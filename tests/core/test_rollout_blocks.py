@@ -19,6 +19,7 @@ def env():
     return TimeLimit(gymjax.make("MountainCar-v0", backend="jax"), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [None, jax.devices()[:1]])
 def test_lanes_in_blocks_equal_those_of_one_batch(env, devices):
     params = env.params.replace(force=jnp.linspace(0.001, 0.002, MANY))

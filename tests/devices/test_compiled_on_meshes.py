@@ -99,7 +99,7 @@ def test_lanes_inside_shard_map_equal_unsharded_ones():
     assert_equal(found(*inputs()), on_one_device())
 
 
-@pytest.mark.parametrize("is_set", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("is_set", [pytest.param(False, marks=pytest.mark.longest), True])
 def test_every_result_is_sharded_like_the_keys(is_set):
     jit = jax.jit if is_set else lambda function: function
     env, mesh = gymjax.make("FrozenLake-v1"), mesh_of(AxisType.Explicit)
@@ -110,7 +110,7 @@ def test_every_result_is_sharded_like_the_keys(is_set):
     assert {jax.typeof(leaf).sharding.spec[0] for leaf in jax.tree.leaves(results)} == {"lanes"}
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.parametrize(("mode", "manual"), [("next_step", False), ("same_step", True)])
 def test_gradients_trace_on_a_mesh(mode, manual):
     env, mesh = AutoReset(yard(), mode), mesh_of(AxisType.Explicit)
@@ -187,7 +187,7 @@ def test_donating_a_state_deletes_nothing_else():
     assert not any(leaf.is_deleted() for leaf in jax.tree.leaves((first, second, action, params)))
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_on_four_simulated_devices(tmp_path):
     chosen = ["-k", "unsharded_ones"]
     run_together([["pytest", "-q", "-p", "no:cacheprovider", __file__, *chosen]], 4, tmp_path)

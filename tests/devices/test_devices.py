@@ -51,14 +51,14 @@ def assert_stored(path, expected):
             np.testing.assert_array_equal(found, leaf, strict=True)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_eight_simulated_devices(on_one_device, tmp_path):
     tests = Path(__file__).with_name("eight_devices.py")
     run_together([["pytest", "-q", "-p", "no:cacheprovider", tests]], 8, tmp_path)
     assert_stored(tmp_path / "eight.npz", on_one_device)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_two_processes(on_one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]

@@ -22,6 +22,7 @@ def sources():
     return sample(seed=0, count=60, size=1)
 
 
+@pytest.mark.slow
 def test_generated_envs_agree_with_python(sources, tmp_path):
     verdicts = [judge(source, tmp_path) for source in sources[:5]]
     for source, verdict in zip(sources, verdicts, strict=False):
@@ -81,7 +82,7 @@ def loops_forget_a_variable(monkeypatch):
 @pytest.mark.parametrize(
     "plant", [arrays_take_the_first_arm, slices_are_copies, loops_forget_a_variable]
 )
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_planted_fault_is_caught(plant, sources, tmp_path):
     with pytest.MonkeyPatch.context() as monkeypatch:
         # Each gives a pattern for the programs that may show it, which saves compiling the others.

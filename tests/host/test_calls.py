@@ -84,9 +84,10 @@ def test_a_while_loop_cannot_be_checkpointed(host):
         jax.grad(jax.checkpoint(loss))(1.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "workers"),
-    [(Walk, None), (Rebuildable, None), pytest.param(Walk, 2, marks=pytest.mark.slow)],
+    [(Walk, None), (Rebuildable, None), pytest.param(Walk, 2, marks=pytest.mark.longest)],
 )
 def test_one_key_serves_many_policies(host, given, workers):
     env = host(given(), workers=workers)

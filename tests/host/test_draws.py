@@ -113,7 +113,8 @@ def draws(env, *seeds, state=None):
     return run_eagerly(env, seeds, [7, 7, 7], state)
 
 
-@pytest.mark.parametrize("as_factory", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("as_factory", [False, pytest.param(True, marks=pytest.mark.longest)])
 @pytest.mark.parametrize("source", SOURCES)
 def test_lanes_are_unrelated_and_depend_only_on_their_key(host, source, as_factory):
     np.random.normal()  # It leaves a second one waiting.
@@ -129,7 +130,7 @@ def test_lanes_are_unrelated_and_depend_only_on_their_key(host, source, as_facto
     assert users_generators() == before
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_workers_draw_the_same_numbers(host):
     def make():
         return Noisy(lambda env: np.random.normal() + SHARED.random() + env.np_random.random())

@@ -41,6 +41,7 @@ def assert_runs_like(env, make_original, num_steps):
     return np.sum(run.terminated | run.truncated)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "workers"),
     [
@@ -59,6 +60,7 @@ def test_trajectories_equal_the_originals(host, name, workers):
     assert assert_runs_like(host(original(), workers=workers), original, 250) >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["LunarLander-v3", "HalfCheetah-v5", "ale_py:ALE/Pong-v5"])
 def test_auto_takes_the_host(name):
     with pytest.warns(UserWarning, match="runs on the host"):
@@ -85,6 +87,7 @@ def lunar_cheetah():
     return env
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("original", "workers"),
     [(windy_lander, None), (windy_lander, 1), (lunar_walker, None), (lunar_cheetah, 1)],

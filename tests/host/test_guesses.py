@@ -176,7 +176,7 @@ class Diarist(Walk):
         return super().step(action)
 
 
-@pytest.mark.parametrize("as_factory", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("as_factory", [False, pytest.param(True, marks=pytest.mark.longest)])
 def test_only_the_users_own_steps_write(host, tmp_path, as_factory):
     def files():
         return {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}

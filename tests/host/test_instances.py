@@ -181,6 +181,7 @@ def test_an_exception_fails_its_lane_for_good_and_no_other(host, route, workers)
         env.raise_if_failed(jax.tree.map(lambda x: x[2], states))
 
 
+@pytest.mark.slow
 def test_check_passes_a_sound_env(host):
     report = gymjax.check(gymjax.wrappers.AutoReset(host(Walk())), num_steps=7, num_envs=2)
     assert report.ok and not report.warnings and "equals the original" in repr(report)

@@ -28,13 +28,13 @@ def workers_in(output):
     return [int(pid) for pid in re.findall(r"worker (\d+)", output)]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_ctrl_c_stops_a_run_and_the_env_stays_usable():
     output = run("interrupts")
     assert output.count("interrupted, then 1.0") == 4 and output.count("reward 1.0") == 2
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_stuck_worker_ends_with_a_parent_that_is_killed():
     (pid,) = workers_in(run("killed_parent", code=-9))
     with contextlib.suppress(psutil.NoSuchProcess):
@@ -43,12 +43,14 @@ def test_a_stuck_worker_ends_with_a_parent_that_is_killed():
             worker.wait(30)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="Cores cannot be chosen here.")
 @pytest.mark.parametrize("cores", "12")
 def test_queued_steps_on_large_arrays_do_not_deadlock(cores):
     assert run("queued_steps", cores).count("reward 1.0") == 2
 
 
+@pytest.mark.slow
 def test_lanes_on_two_devices_and_an_exit_without_close():
     output = run("sharded", XLA_FLAGS="--xla_force_host_platform_device_count=2")
     assert "equal [True, True]" in output and "meshes [True, True, True]" in output

@@ -48,6 +48,7 @@ class Scripted(Walk):
         return tuple((result | self.change if action == 7 else result).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [None, 1])
 def test_nested_spaces_and_vector_rewards(host, workers):
     run = gymjax.rollout(host(Echo(), workers=workers), None, KEY, 4, 3)

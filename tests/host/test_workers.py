@@ -42,6 +42,7 @@ def test_options_views_and_frames_reach_a_worker(host):
     assert env.render(state).shape == (400, 600, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during_step", [False, True])
 def test_a_dead_worker_fails_its_lanes_and_is_replaced(host, during_step):
     class Mortal(Faulty, Located):

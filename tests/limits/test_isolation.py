@@ -179,7 +179,7 @@ def test_threads_wrap_and_check_at_once():
 
 
 @pytest.mark.parametrize("outcome", ["used", "refused"])
-@pytest.mark.slow
+@pytest.mark.longest
 def test_nothing_outlives_a_wrapped_env(outcome):
     def wrap_and_drop():
         ballast = np.ones(3)

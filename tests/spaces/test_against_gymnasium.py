@@ -27,6 +27,7 @@ EXAMPLES = 8
 INDEX_PROMOTES = spaces.flatten(spaces.OneOf([spaces.MultiBinary(1)]), (0, [1])).dtype != np.int8
 
 
+@pytest.mark.slow
 @examples(EXAMPLES)
 @given(nested_spaces(), st.booleans(), st.booleans())
 def test_samples_are_contained_and_flatten_as_in_gymnasium(space, x64, traced):

@@ -69,7 +69,7 @@ def test_flatten_does_not_wrap_a_list():
 
 
 @pytest.mark.parametrize(
-    "keys", [list(Side), pytest.param([1, "a"], marks=pytest.mark.slow)], ids=str
+    "keys", [list(Side), pytest.param([1, "a"], marks=pytest.mark.longest)], ids=str
 )
 def test_keys_that_cannot_be_sorted_and_strict_rank_promotion(keys):
     parts = [spaces.MultiDiscrete([[2, 3], [4, 5]]), spaces.Box(0, np.inf, (2, 3))]

@@ -58,6 +58,7 @@ def test_distribution_is_gymnasiums(space, mask):
     assert_same_distribution(space, draw(space, mask), mask)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "x64"), [("f4", False), ("f8", True), ("i4", False)])
 def test_unbounded_samples_are_finite_contained_and_distributed_as_in_gymnasium(dtype, x64):
     ends = (end.astype("f4" if dtype == "f4" else "f8") for end in EVERY_KIND_OF_BOUND)

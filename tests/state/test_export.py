@@ -52,6 +52,7 @@ def exported():
     return depot().export_state(played(depot(), started(depot()), ACTIONS[:4])[0])
 
 
+@pytest.mark.slow
 def test_a_compiled_env_under_every_wrapper_with_state():
     assert_survives_every_step(stack(depot()), ACTIONS[:10])
 
@@ -104,6 +105,7 @@ class Lookalikes(Scalar):
         return reward
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cls",
     [

@@ -7,6 +7,7 @@ import weakref
 
 import jax
 import numpy as np
+import pytest
 
 from tests.compiler.env_support import KEY, Scalar, compiled
 from tests.state.test_storing import in_a_new_process
@@ -69,6 +70,7 @@ print(b"FunctionDef" in pickle.dumps(env))
 """
 
 
+@pytest.mark.slow
 def test_an_env_from_notebook_cells(tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for number, cell in enumerate(CELLS):

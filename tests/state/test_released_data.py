@@ -13,7 +13,7 @@ from tests.state.envs import Depot
 
 def with_marks(names):
     slow = ("blackjack", "depot")
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+    return [pytest.param(name, marks=[pytest.mark.longest] * (name in slow)) for name in names]
 
 
 @functools.cache

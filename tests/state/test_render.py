@@ -150,6 +150,7 @@ class Forgetful(Scalar):
     careful = property(lambda self: getattr(self, "total", 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("read", "dropped"),
     [("careful", "total"), ("layers", "trail"), ("speed", "body.speed"), ("visits", "VISITS")],

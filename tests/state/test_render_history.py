@@ -62,7 +62,7 @@ def test_a_frame_that_depends_on_states_that_were_not_drawn():
         env.render(env.step(env.step(state, 0)[0], 0)[0])
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.filterwarnings("ignore:.*pkg_resources")
 def test_the_taxi_keeps_facing_its_way(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")

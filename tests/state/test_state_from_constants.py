@@ -202,7 +202,7 @@ def test_what_reset_makes_anew_or_the_user_touches():
     assert_same_rewards(env, live, [0, 1], options=options)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_live_env_that_was_unpickled():
     def make():
         return gym.wrappers.FrameStackObservation(gym.make("Pendulum-v1"), 2)

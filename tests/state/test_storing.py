@@ -81,7 +81,7 @@ def test_orbax_takes_every_kind_of_key(tmp_path):
             assert_same(env.export_state(env.import_state(restored)), exported)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(tmp_path, capsys):
     runpy.run_path(str(EXAMPLE))["main"]([str(tmp_path), "--rounds", "2"])
     first, second = capsys.readouterr().out.splitlines()

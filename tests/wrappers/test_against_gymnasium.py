@@ -32,6 +32,7 @@ def program_of(env):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", STACKS)
 def test_a_stack_equals_gymnasiums_on_either_side_of_autoreset(name, mode):

@@ -48,6 +48,7 @@ def test_starts_differ_and_follow_the_reset_distribution(mode):
     assert stats.kstest(starts, "uniform").pvalue > 1e-3
 
 
+@pytest.mark.slow
 @both_modes
 def test_a_lane_equals_a_solo_run(mode):
     class NoisyTrack(Track):

@@ -60,7 +60,7 @@ def test_every_result_has_an_array_of_its_own():
         assert len(set(found)) == len(found)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_donating_the_end_of_a_rollout_spares_the_params():
     params = jnp.zeros(100)
     steps = rollout(Lookup(), None, KEY, 1, params=params)
@@ -125,7 +125,7 @@ class Scales(gymjax.Env):
         return 0, gymjax.TimeStep(dict(reversed(action.items())), 1, True, info={1: 1, 2: 2})
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_dict_keys_that_jax_cannot_sort():
     def policy(key, obs):
         return {"name": 0, 0: 0, Side.LEFT: 1 - obs[Side.LEFT][0], Side.RIGHT: 0}
@@ -141,7 +141,7 @@ def test_dict_keys_that_jax_cannot_sort():
     assert jax.tree.structure(first) == jax.tree.structure(later)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_flattening_a_discrete_observation_outside_its_space_fails_the_lane():
     env = wrappers.FlattenObservation(Scales())
     with pytest.raises(IndexError, match="outside its space"):

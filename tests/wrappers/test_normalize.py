@@ -55,6 +55,7 @@ def test_shared_reward_statistics_are_those_of_all_lanes_returns():
     np.testing.assert_allclose(timesteps.reward[-2, :, 1], raw[-2, :, 1] / var**0.5, rtol=TOLERANCE)
 
 
+@pytest.mark.slow
 def test_an_outer_vmap_keeps_runs_apart():
     env = AutoReset(NormalizeObservation(Track(), shared=True))
     actions = np.stack([track_actions(), -track_actions()])

@@ -92,7 +92,7 @@ def track(backend):
     return Track() if backend == "native" else gymjax.wrap(GymTrack(), backend=backend)
 
 
-slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+slow = functools.partial(pytest.param, marks=pytest.mark.longest)
 both_kinds = pytest.mark.parametrize(
     ("ours", "theirs"), [(Hooked, GymHooked), (Written, GymWritten)], ids=["hooks", "written"]
 )
@@ -123,7 +123,7 @@ class Rewarding(Wrapper):
 
 
 @pytest.mark.parametrize("wrapper", [Rewarding, Written])
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_failure_is_not_hidden(wrapper):
     env = wrapper(Fragile())
     steps = jax.jit(lambda: rollout(env, lambda key, obs: jnp.full(1, 9.0), KEY, 3))()
@@ -140,28 +140,28 @@ class Noisy(Wrapper):
         return self.on_reset(key, memory, timestep)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_hooks_never_get_a_key_twice_on_the_host():
     steps = rollout(Noisy(Noisy(track("host"))), None, KEY, 12, 2)
     draws = np.concatenate([*steps.next_obs, steps.obs[0], steps.obs[1:][steps.done[:-1]]])
     assert len(np.unique(draws)) == draws.size
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_reset_with_a_key_does_not_depend_on_the_past():
     env = Noisy(Track())
     state, first = jax.jit(env.reset)(KEY)
     assert (jax.jit(env.reset)(KEY, state=state)[1].obs == first.obs).all()
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_written_reset_keeps_the_meaning_of_a_seed():
     inner = gymjax.make("MountainCar-v0", backend="host")
     _, first = TimeLimit(Written(inner), 5).reset(jax.random.key(7))
     np.testing.assert_array_equal(-first.obs, gym.make("MountainCar-v0").reset(seed=7)[0])
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_episode_statistics_inside_a_wrapper_that_ends_episodes_stay_in_info():
     class Ending(Wrapper):
         def on_step(self, key, memory, action, timestep):
@@ -172,7 +172,7 @@ def test_episode_statistics_inside_a_wrapper_that_ends_episodes_stay_in_info():
     assert info["episode"]["l"][:, 0].tolist() == [0, 0, 0, 3]
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_params_exports_and_pickles_pass_through():
     class Scalarised(Wrapper):
         def reward(self, reward):
@@ -192,7 +192,7 @@ def test_params_exports_and_pickles_pass_through():
     chex.assert_trees_all_equal(env.import_state(exported), state)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_state_from_starts_a_memory_afresh_or_says_that_it_cannot():
     class Remembering(Wrapper):
         def on_reset(self, key, memory, timestep):
@@ -223,7 +223,7 @@ def test_a_method_that_would_be_skipped_is_refused(base, name):
         type("Own", (base,), {name: lambda *args: None})
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_misuse_is_explained():
     class Pairing(Wrapper):
         def reset(self, key, params=None):

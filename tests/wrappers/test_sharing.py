@@ -67,7 +67,7 @@ def test_finished_lanes_of_a_while_loop_do_not_count():
     np.testing.assert_allclose(jax.vmap(env.statistics)(state)["count"], 16, rtol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_finished_lanes_of_a_cond_do_not_count():
     env = NormalizeReward(Track(), shared=True)
 
@@ -84,7 +84,7 @@ def test_finished_lanes_of_a_cond_do_not_count():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_a_lane_that_idles_in_the_middle_of_its_episode_is_an_error():
     env = NormalizeObservation(Track(), shared=True)
     state, *_ = episodes(env, lambda _, steps, push: steps < jnp.where(push[0] > 1, 1, 4))
@@ -92,7 +92,7 @@ def test_a_lane_that_idles_in_the_middle_of_its_episode_is_an_error():
         env.raise_if_failed(state)
 
 
-@pytest.mark.slow
+@pytest.mark.longest
 def test_the_statistics_of_separate_runs_are_not_taken_for_those_of_one():
     env = NormalizeObservation(Track())
     states = jax.lax.map(lambda push: env.step(env.reset(KEY)[0], push)[0], PUSHES)
