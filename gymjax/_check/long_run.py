@@ -90,8 +90,10 @@ def long_run_departure(
     share = steps.departs.sum() / (steps.age == 1).sum()
     errors = steps.errors[steps.departs].max(1)
     has_drifted = ((errors > _DRIFT) & (errors < np.inf)).any()
-    # Chance would not put a tie at the same step of two episodes.
-    recurs = np.bincount(steps.age[steps.departs][errors < np.inf], minlength=1).max() > 1
+    # Chance would not put a tie at the same step of two episodes. An early one may only come from
+    # rounding a total and not its copy: the free runs have been there with the real program.
+    ages = steps.age[steps.departs][errors < np.inf]
+    recurs = np.bincount(ages[ages > len(actions[0])], minlength=1).max() > 1
     text = f"At step {steps.age[at]} of an episode, {what}"
     return Departure(share, text, bool(has_drifted or recurs))
 
@@ -126,9 +128,8 @@ class _LongRun:
             (lanes.state, action),
             (self._with_totals(lanes.state, lanes.exact), action),
         )
-        state, last, _ = jax.vmap(lambda each: self._env._step_then_reset(*each, self._params))(
-            batch
-        )
+        step = jax.vmap(lambda state, own: self._env._step_then_reset(state, own, self._params))
+        state, last, _ = step(*batch)
         # XLA would compile the code of an output again for each comparison that reads it.
         results = state, jax.tree.map(materialised, last)
         return jax.tree.map(lambda leaf: jnp.stack(jnp.split(leaf, 2), axis=1), results)

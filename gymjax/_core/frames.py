@@ -22,8 +22,8 @@ def frame_of(env: gym.Env) -> np.ndarray:
             core.render_mode = "rgb_array"
             stack.callback(setattr, core, "render_mode", mode)
         # Gymnasium's wrappers do not pass a mode on.
-        is_old = isinstance(core, gym.Env) and _takes_mode(core)
-        frame: Any = core.render(mode="rgb_array") if is_old else env.render()
+        old: Any = core if isinstance(core, gym.Env) and _takes_mode(core) else None
+        frame: Any = env.render() if old is None else old.render(mode="rgb_array")
     if np.ndim(frame) != 3:
         raise TypeError(
             f"Expected an RGB frame from {type(core).__name__}.render, got "
