@@ -1,4 +1,4 @@
-"""Wrap any Gymnasium env, jit its step, vectorise its rollouts with vmap."""
+"""Wrap any env, jit its step, vectorise its rollouts with vmap."""
 
 import importlib as _importlib
 import typing as _typing
