@@ -16,6 +16,7 @@ from gymjax._bridge.trial import Given
 from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
+from gymjax._compiler.program.first_reset import require_room_for_reset
 from gymjax._compiler.program.keeping import names_to_keep
 from gymjax._compiler.program.outputs import OtherInterface
 from gymjax._core.counts import require_count
@@ -152,6 +153,8 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
 
 def _compile(original: Original, options: _Options) -> CompiledEnv:
     env = CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
+    if options.backend == "auto" and not options.capacities:
+        require_room_for_reset(env)
     others, draws = original.other_lanes()
     varying = env._needed_differences(others)
     # Draws that have shown in no attribute may still decide one now and then.

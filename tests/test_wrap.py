@@ -64,3 +64,21 @@ def test_a_native_env_closes_and_explains_how_to_render():
     env.close()
     with pytest.raises(NotImplementedError, match=r"define render\(state\)"):
         env.render(None)
+
+
+def test_an_env_too_large_for_its_first_reset_takes_the_host():
+    class Crowd(Walk):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.people = []
+            while len(self.people) < self.np_random.poisson(400):
+                self.people.append(self.np_random.random())
+            return super().reset()
+
+        def step(self, action):
+            obs, _, *rest = super().step(action)
+            return obs, float(len(self.people) > 100 and max(self.people) < 1), *rest
+
+    with pytest.warns(UserWarning, match="first reset outgrows a capacity"):
+        env = gymjax.wrap(Crowd())
+    assert env.step(env.reset(jax.random.key(0))[0], 1)[1].reward == 1

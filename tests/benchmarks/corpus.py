@@ -29,6 +29,7 @@ import sys
 import tempfile
 import time
 import venv
+import warnings
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -76,12 +77,12 @@ def measure(entry):
     key = jax.random.key(0)
     yield {"stage": "compile"}
     start = time.process_time()
-    try:
-        env = gymjax.wrap(original, backend="jax")
-    except gymjax.CompileError as error:
-        where = f"{Path(error.file).name}:{error.line}" if error.file else "no line"
-        yield {"refusal": f"{where}: {error.cause}", "stage": "host"}
-        env = gymjax.wrap(original, backend="host")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        env = gymjax.wrap(original)
+    if env.backend == "host":
+        lines = str(caught[-1].message).splitlines()[1:]
+        causes = [line for line in lines if not line.startswith(" ")]
+        yield {"refusal": ": ".join(causes[:2]), "stage": "host"}
         gymjax.rollout(env, None, key, num_steps=200 if "make" in entry else 8, num_envs=2)
         if "make" in entry:
             report = gymjax.check(env)

@@ -144,7 +144,8 @@ class Program:
             return set()
         graphs = self.graphs.values()
         roots = jax.tree.leaves([(each.timestep, each.effects, each.after) for each in graphs])
-        return unchecked(self.world, ir.reachable(roots, REPLAYED))
+        # A check that only the log of draws needs is not in the program that users run.
+        return unchecked(self.world, ir.reachable(roots, _CHECKS))
 
     def _close(self, discovery: Discovery) -> None:
         runs = discovery.runs
