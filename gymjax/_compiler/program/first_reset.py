@@ -14,7 +14,8 @@ def require_room_for_reset(env: CompiledEnv) -> None:
     """This runs one reset, but only of an env whose reset checks a capacity."""
     program = env._program
     with program.world.graph.active():
-        failures = Schedule(program.graphs[START].effects, frozenset({"check"})).failures()
+        graph = program.graphs[START]
+        failures = Schedule([*graph.effects, *graph.after], frozenset({"check"})).failures()
     limits = {each.code: each for each in failures if "capacities=" in each.message}
     if not limits:
         return
