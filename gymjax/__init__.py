@@ -7,9 +7,9 @@ from gymjax import adapters, spaces, wrappers
 from gymjax._check import check
 from gymjax._compiler.errors import CompileError
 from gymjax._core.env import Env
-from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
-from gymjax._core.tree_map import map_up_to, tree_map
+from gymjax._pytree.struct import static, struct
+from gymjax._pytree.tree_map import map_up_to, tree_map
 from gymjax._rollout import rollout
 from gymjax._wrap import make, wrap
 
@@ -44,7 +44,7 @@ def __getattr__(name: str) -> object:
     if name == "run":
         return _importlib.import_module("gymjax._run.run").run
     if name == "__version__":
-        return _importlib.import_module("gymjax._core.release").release()
+        return _importlib.import_module("gymjax._process.release").release()
     raise AttributeError(f"module 'gymjax' has no attribute {name!r}")
 
 

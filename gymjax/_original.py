@@ -12,13 +12,13 @@ import numpy as np
 from gymjax._bridge.results import UnclearForm
 from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
-from gymjax._compiler.program.differences import differences
-from gymjax._core.clone import Cloner
-from gymjax._host.entropy import GENERATORS, is_from_entropy
+from gymjax._compiler.program.assumptions.differences import differences
 from gymjax._host.planning import choose_recipe
+from gymjax._host.randomness.entropy import GENERATORS, is_from_entropy
 from gymjax._host.recipe import Recipe, engine_objects
 from gymjax._host.trial import without_consequences
-from gymjax._reach.reach import Reach, held_by
+from gymjax._objects.clone import Cloner
+from gymjax._objects.reach import Reach, held_by
 
 # How often a factory that draws is called, to see what its draws decide.
 _CALLS = 32

@@ -10,20 +10,20 @@ import jax.errors
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.experimental.functional import FuncEnv
 
-from gymjax._bridge.layers import layers_of
+from gymjax._arguments import require_count
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
 from gymjax._bridge.wrapper import Bridge
+from gymjax._compiler.driver.kept_attributes import names_to_keep
+from gymjax._compiler.driver.outputs import OtherInterface
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.first_reset import require_room_for_reset
-from gymjax._compiler.program.keeping import names_to_keep
-from gymjax._compiler.program.outputs import OtherInterface
-from gymjax._core.counts import require_count
 from gymjax._core.env import Env
-from gymjax._core.extras import naming_missing_extras
 from gymjax._host.env import HostEnv
+from gymjax._objects.layers import layers_of
 from gymjax._original import Original
+from gymjax._process.extras import naming_missing_extras
 from gymjax._registered import Registered
 from gymjax.adapters._from_func_env import FunctionalEnv
 from gymjax.adapters._from_gymnax import from_gymnax, is_gymnax

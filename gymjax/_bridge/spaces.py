@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._bridge.layers import is_instance_of
+from gymjax._objects.layers import is_instance_of
 
 
 def as_space(declared: Any) -> spaces.Space | None:

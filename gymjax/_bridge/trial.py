@@ -13,11 +13,11 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._bridge import results
-from gymjax._bridge.layers import is_instance_of
 from gymjax._bridge.signatures import calling_convention, declared_space
 from gymjax._bridge.spaces import as_space, has_structure, outline, size_outline, space_of, zeros_of
 from gymjax._bridge.wrapper import SPACES, Bridge, Convention, TimeStepBridge, is_no_observation
-from gymjax._core.clone import clone
+from gymjax._objects.clone import clone
+from gymjax._objects.layers import is_instance_of
 
 _STEPS = 32
 _SECONDS = 2.0

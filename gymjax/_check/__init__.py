@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gymjax._arguments import require_count
 from gymjax._check.compiled import check_compiled
 from gymjax._check.contract import check_contract
 from gymjax._check.host import check_host
 from gymjax._check.muting import allowing_for_test_runners
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
-from gymjax._core.counts import require_count
 from gymjax._core.env import Env, require_env
 from gymjax.wrappers._base import Wrapper
 

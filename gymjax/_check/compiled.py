@@ -7,18 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from gymjax._check.actions import lane_actions
-from gymjax._check.free_runs import FALSE_ALARMS, compare_free_runs
-from gymjax._check.lockstep import LAST_STEPS, Finding, Kind, Lockstep
-from gymjax._check.long_run import long_run_departure
-from gymjax._check.recorded import Recorded, recorded_for
+from gymjax._check.differential.actions import lane_actions
+from gymjax._check.differential.batched import shipped_difference
+from gymjax._check.differential.lockstep import LAST_STEPS, Finding, Kind, Lockstep
+from gymjax._check.differential.long_run import long_run_departure
+from gymjax._check.differential.recorded import Recorded, recorded_for
+from gymjax._check.free_runs.comparison import FALSE_ALARMS, compare_free_runs
 from gymjax._check.report import Report
-from gymjax._check.shipped import shipped_difference
 from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.naming import name_of
-from gymjax._core.dry_run import dry_run
 from gymjax._core.failure import ENDLESS_LOOP
+from gymjax._process.dry_run import dry_run
 
 _NEEDS_X64 = 'This env needs 64-bit mode, jax.config.update("jax_enable_x64", True).'
 # The long run has this many steps for each one that is compared with the original.

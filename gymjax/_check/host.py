@@ -9,15 +9,15 @@ import numpy as np
 
 from gymjax._check.contract import check_contract
 from gymjax._check.report import Report
-from gymjax._core.dry_run import dry_run
 from gymjax._core.env import Env
+from gymjax._host.columns.fields import pick
 from gymjax._host.env import HostEnv
-from gymjax._host.fields import pick
-from gymjax._host.generators import Generators
 from gymjax._host.instance import Instance
+from gymjax._host.randomness.generators import Generators
 from gymjax._host.trial import reach_of_instances
-from gymjax._reach.reach import Reach
-from gymjax._reach.restoring import restoring
+from gymjax._objects.reach import Reach
+from gymjax._objects.restoring import restoring
+from gymjax._process.dry_run import dry_run
 from gymjax._rollout import rollout
 from gymjax.wrappers._base import Wrapper
 

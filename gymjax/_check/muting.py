@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gymjax._compiler.program.program import Program
-from gymjax._core.per_thread import PerThread, overlaid
-from gymjax._core.quiet import silenced
+from gymjax._compiler.driver.program import Program
+from gymjax._process.per_thread import PerThread, overlaid
+from gymjax._process.quiet import silenced
 
 T = TypeVar("T")
 _ANY_TEXT, _NO_TEXT = re.compile(""), re.compile("(?!)")

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gymjax._core.release import release
-from gymjax._core.saving import require_replaceable
+from gymjax._cli.video import DEFAULT_STEPS
+from gymjax._process.release import release
+from gymjax._process.saving import require_replaceable
 from gymjax._run.settings import Settings
-from gymjax._run.video import DEFAULT_STEPS
 from gymjax.config._parse import Scalar
 
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json")

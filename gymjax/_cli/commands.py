@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 
 from gymjax._check import check
+from gymjax._cli.video import DEFAULT_STEPS, record_video
 from gymjax._run.build import build_env, build_params
 from gymjax._run.run import Progress, execute
 from gymjax._run.settings import Settings
-from gymjax._run.video import DEFAULT_STEPS, record_video
 
 # Otherwise pygame looks for a screen and a sound card, and greets the user.
 _WITHOUT_A_WINDOW = {

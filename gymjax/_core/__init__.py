@@ -1,1 +1,1 @@
-"""What every backend shares. Knows no backend."""
+"""The `Env` contract, which every backend keeps."""

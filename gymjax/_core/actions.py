@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.failure import NO_FAILURE, Failure
-from gymjax._core.keys import pytree_dict
-from gymjax._core.leaves import contains_tracer, is_traced, jax_dtype
 from gymjax._core.state import EnvState
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
 
 ACTION_OVERFLOW = Failure(
     OverflowError,

@@ -13,15 +13,15 @@ from gymnasium import spaces
 
 from gymjax._core import export, native, nesting
 from gymjax._core.actions import ACTION_OVERFLOW, admit_action
-from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure, common, mark_failed
-from gymjax._core.immutable import Immutable
-from gymjax._core.leaves import contains_tracer, is_traced
-from gymjax._core.meshes import has_explicit_axes, placed_like, with_auto_axes
-from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
-from gymjax._core.select import discarded_where, select
+from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure, common
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
-from gymjax._core.timestep import TimeStep
+from gymjax._core.timestep import TimeStep, mark_failed
+from gymjax._pytree.immutable import Immutable
+from gymjax._pytree.leaves import contains_tracer, is_traced
+from gymjax._pytree.meshes import has_explicit_axes, placed_like, with_auto_axes
+from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
+from gymjax._pytree.select import discarded_where, select
 
 common(ACTION_OVERFLOW)
 
@@ -353,13 +353,13 @@ class Env(Immutable):
         return OrderedDict()
 
     @cached_property
-    def _layouts(self) -> dict[Any, native.Layout]:
+    def _layouts(self) -> dict[Any, native.NativeTypes]:
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(self, name, None), spaces.Space):
                 raise TypeError(f"{type(self).__name__} must set {name} to a Gymnasium space.")
         return {}
 
-    def _layout(self, params: Any) -> native.Layout:
+    def _layout(self, params: Any) -> native.NativeTypes:
         leaves, structure = jax.tree.flatten(params)
         types = tuple(jax.typeof(x) if isinstance(x, jax.Array) else _type_of(x) for x in leaves)
         signature = structure, types, jnp.result_type(float)
@@ -367,7 +367,7 @@ class Env(Immutable):
             self._layouts[signature] = self._find_layout(params)
         return self._layouts[signature]
 
-    def _find_layout(self, params: Any) -> native.Layout:
+    def _find_layout(self, params: Any) -> native.NativeTypes:
         return native.find_layout(self, params)
 
     def _kind(self) -> str:

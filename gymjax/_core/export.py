@@ -15,13 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._arguments import did_you_mean
 from gymjax._core.failure import NO_FAILURE, Failure
-from gymjax._core.leaves import contains_tracer
-from gymjax._core.named_arrays import Arrays, fitted
-from gymjax._core.release import release
-from gymjax._core.spelling import did_you_mean
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
+from gymjax._process.release import release
+from gymjax._pytree.leaves import contains_tracer
+from gymjax._pytree.named_arrays import Arrays, fitted
 
 if TYPE_CHECKING:
     from gymjax._core.env import Env

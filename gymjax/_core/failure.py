@@ -8,9 +8,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._core.select import select
-from gymjax._core.timestep import TimeStep
-
 NO_FAILURE = np.int32(0)
 # How the message starts for a loop that ran into its cap, in which the original might hang.
 ENDLESS_LOOP = "This loop did not end within"
@@ -67,14 +64,3 @@ class _Verbatim(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def mark_failed(timestep: TimeStep, code: Any) -> TimeStep:
-    """The timestep of a lane that holds `code`: reward NaN and truncated, if it failed."""
-    failed = code != NO_FAILURE
-    return attrs.evolve(
-        timestep,
-        reward=select(failed, np.nan, timestep.reward),
-        terminated=timestep.terminated & ~failed,
-        truncated=timestep.truncated | failed,
-    )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.keys import pytree_dict
+from gymjax._pytree.dict_keys import pytree_dict
 
 MASK = jax.ShapeDtypeStruct((), np.bool_)
 _FLAGS = (bool, np.bool_)

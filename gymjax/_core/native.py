@@ -12,14 +12,14 @@ from gymnasium import spaces
 
 from gymjax._core.actions import action_spec
 from gymjax._core.info import fill_info, unite_info
-from gymjax._core.keys import pytree_dict
-from gymjax._core.leaves import jax_dtype
 from gymjax._core.nesting import inside_native_env, recorded_calls
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.leaves import jax_dtype
 
 
 @attrs.frozen
-class Layout:
+class NativeTypes:
     """The shapes and strong dtypes of a native env's state and timestep.
 
     `inner_envs` are the envs that its methods call. `name` is what errors call `data`.
@@ -80,7 +80,7 @@ def trace_transition(env: Any, data: Any, params: Any) -> tuple[Any, TimeStep]:
     )
 
 
-def find_layout(env: Any, params: Any) -> Layout:
+def find_layout(env: Any, params: Any) -> NativeTypes:
     """The narrowest layout that holds whatever `initial` and `transition` return."""
     with recorded_calls() as calls:
         start = trace_initial(env, params)
@@ -91,7 +91,7 @@ def find_layout(env: Any, params: Any) -> Layout:
 
 def widest_layout(
     start: tuple[Any, TimeStep], advance: Callable, name: str = "state", method: str = "transition"
-) -> Layout:
+) -> NativeTypes:
     """The layout that holds the types `start`, and those that `advance(data)` leads to."""
     data, first = start
     # A field that widens may widen another one a step later.
@@ -104,7 +104,7 @@ def widest_layout(
     require_same_shapes(first.obs, later.obs, "obs", method)
     obs = jax.tree.map(_common_spec, first.obs, later.obs)
     reward = jax.ShapeDtypeStruct(later.reward.shape, jnp.result_type(later.reward, float))
-    return Layout(data, TimeStep(obs, reward, info=unite_info(first.info, later.info)), name)
+    return NativeTypes(data, TimeStep(obs, reward, info=unite_info(first.info, later.info)), name)
 
 
 def require_same_shapes(expected: Any, found: Any, name: str, method: str) -> None:

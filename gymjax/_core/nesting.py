@@ -9,9 +9,9 @@ import attrs
 import jax
 
 from gymjax._core.failure import NO_FAILURE
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
+from gymjax._pytree.select import select
 
 
 @attrs.frozen

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from gymjax._core.failure import NO_FAILURE, Failure
-from gymjax._core.select import select
 from gymjax._core.stream import Stream
-from gymjax._core.struct import struct
+from gymjax._pytree.select import select
+from gymjax._pytree.struct import struct
 
 _SITTING_OUT = np.int32(1)
 

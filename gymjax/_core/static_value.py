@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from gymnasium.spaces import Space
 
-from gymjax._core.leaves import is_traced, is_typed_key
+from gymjax._pytree.leaves import is_traced, is_typed_key
 
 _ATOMS = frozenset({type(None), bool, int, str, bytes})
 

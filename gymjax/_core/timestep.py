@@ -5,9 +5,12 @@ from typing import Any
 
 import attrs
 import jax.numpy as jnp
+import numpy as np
 
-from gymjax._core.keys import pytree_dict
-from gymjax._core.struct import struct
+from gymjax._core.failure import NO_FAILURE
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.select import select
+from gymjax._pytree.struct import struct
 
 
 @struct
@@ -36,3 +39,14 @@ def with_info(timestep: TimeStep, entries: Mapping) -> TimeStep:
     # New keys may make a dict unsortable, and then its order is part of its structure.
     keys = sorted(info) if type(info) is dict else list(info)
     return attrs.evolve(timestep, info=pytree_dict({key: info[key] for key in keys} | {**entries}))
+
+
+def mark_failed(timestep: TimeStep, code: Any) -> TimeStep:
+    """The timestep of a lane that holds `code`: reward NaN and truncated, if it failed."""
+    failed = code != NO_FAILURE
+    return attrs.evolve(
+        timestep,
+        reward=select(failed, np.nan, timestep.reward),
+        terminated=timestep.terminated & ~failed,
+        truncated=timestep.truncated | failed,
+    )

@@ -22,9 +22,9 @@ from jax.extend.core import Primitive, no_effects
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
 
-from gymjax._core.meshes import placed_like
-from gymjax._host.fields import Field
+from gymjax._host.columns.fields import Field
 from gymjax._host.interrupts import Interrupted, in_main_thread
+from gymjax._pytree.meshes import placed_like
 
 try:
     _buffer_callback = importlib.import_module("jax.experimental.buffer_callback").buffer_callback

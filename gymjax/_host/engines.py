@@ -10,12 +10,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from gymjax._bridge.layers import layers_of
-from gymjax._core.clone import Cloner
-from gymjax._core.value_key import value_key
-from gymjax._host.fields import as_numbers
+from gymjax._host.columns.fields import as_numbers
 from gymjax._host.recipe import engine_objects
-from gymjax._reach.reach import package_of
+from gymjax._objects.clone import Cloner
+from gymjax._objects.layers import layers_of
+from gymjax._objects.reach import package_of
+from gymjax._pytree.value_key import value_key
 
 # These lead to code outside Python, which may have been told anything.
 _GATEWAYS = frozenset({"ctypes", "_ctypes", "subprocess", "socket", "multiprocessing", "builtins"})

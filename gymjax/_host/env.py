@@ -13,25 +13,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._bridge.layers import layers_of
-from gymjax._core.clone import clone
 from gymjax._core.env import Env, not_offered
-from gymjax._core.failure import Failure, mark_failed
-from gymjax._core.leaves import is_traced, jax_dtype
-from gymjax._core.pickling import dumps, loads
+from gymjax._core.failure import Failure
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
-from gymjax._core.timestep import TimeStep
+from gymjax._core.timestep import TimeStep, mark_failed
 from gymjax._host.callback import HostFunction
+from gymjax._host.columns.fields import Field, pick
+from gymjax._host.columns.timesteps import assemble, with_text_as_bytes
 from gymjax._host.faults import Fault
-from gymjax._host.fields import Field, pick
 from gymjax._host.instances import Instances, Operation, Request
 from gymjax._host.pool import Pool
 from gymjax._host.probe import probe
 from gymjax._host.recipe import Recipe
-from gymjax._host.timesteps import assemble, with_text_as_bytes
-from gymjax._host.workers import Workers
-from gymjax._reach.reach import Reach
+from gymjax._host.workers.parent import Workers
+from gymjax._objects.clone import clone
+from gymjax._objects.layers import layers_of
+from gymjax._objects.pickling import dumps, loads
+from gymjax._objects.reach import Reach
+from gymjax._pytree.leaves import is_traced, jax_dtype
 
 _STATUS = Field("status", (), (3,), np.uint32)
 

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gymjax._core.clone import Cloner, clone
-from gymjax._host.entropy import is_from_entropy
-from gymjax._host.generators import Draws, Generators
-from gymjax._host.layout import Layout
+from gymjax._host.columns.schema import ColumnSchema
+from gymjax._host.randomness.entropy import is_from_entropy
+from gymjax._host.randomness.generators import Draws, Generators
 from gymjax._host.recipe import Recipe, copy_surface, engine_objects
 from gymjax._host.spaces import SPACES, changed_space, owner_of, space_key
-from gymjax._reach.reach import held_by
+from gymjax._objects.clone import Cloner, clone
+from gymjax._objects.reach import held_by
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Blueprint:
     """
 
     recipe: Recipe
-    layouts: tuple[Layout, Layout]
+    layouts: tuple[ColumnSchema, ColumnSchema]
     spaces: tuple = ()
     errors: dict[str, Any] | None = None
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._core.frames import frame_of
+from gymjax._host.columns.schema import Sheet
 from gymjax._host.faults import LOST, UNSEEDED, Fault
-from gymjax._host.generators import Generators
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_interrupted
-from gymjax._host.layout import Sheet
+from gymjax._host.randomness.generators import Generators
 from gymjax._host.trial import reach_of_instances
-from gymjax._reach.reach import Reach
+from gymjax._objects.reach import Reach
+from gymjax._objects.rgb_frame import frame_of
 
 
 class Operation(enum.Enum):

@@ -8,8 +8,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
-from gymjax._core.clone import Cloner
-from gymjax._core.value_key import value_key
+from gymjax._host.columns.fields import as_numbers
 from gymjax._host.engines import (
     NotCopyable,
     changed_settings,
@@ -18,8 +17,8 @@ from gymjax._host.engines import (
     require_as_constructed,
     survey,
 )
-from gymjax._host.entropy import GENERATORS
-from gymjax._host.fields import as_numbers
+from gymjax._host.randomness.entropy import GENERATORS
+from gymjax._host.randomness.shared_generators import shared_generators
 from gymjax._host.recipe import (
     CopyRecipe,
     EnginePart,
@@ -29,9 +28,10 @@ from gymjax._host.recipe import (
     copy_surface,
     engine_objects,
 )
-from gymjax._host.shared_generators import shared_generators
 from gymjax._host.trial import without_consequences
-from gymjax._reach.reach import Reach
+from gymjax._objects.clone import Cloner
+from gymjax._objects.reach import Reach
+from gymjax._pytree.value_key import value_key
 
 
 def choose_recipe(env: gym.Env, factory: Callable[[], gym.Env] | None, must_call: bool) -> Recipe:

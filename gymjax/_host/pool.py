@@ -12,7 +12,7 @@ import numpy as np
 from gymjax._host.faults import FORGOTTEN, RECYCLED, STALE, Fault
 from gymjax._host.instances import Faults, Instances, Operation, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted, start_watching
-from gymjax._host.workers import Workers
+from gymjax._host.workers.parent import Workers
 
 _WORD = 0xFFFFFFFF
 _MASKED = Operation.RESET_WHERE

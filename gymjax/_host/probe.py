@@ -11,17 +11,17 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.clone import clone
-from gymjax._host.fields import Field, as_numbers, pick
-from gymjax._host.hints import info_hints
-from gymjax._host.info_room import InfoSurvey
+from gymjax._host.columns.fields import Field, as_numbers, pick
+from gymjax._host.columns.info_keys import info_hints
+from gymjax._host.columns.info_room import InfoSurvey
+from gymjax._host.columns.schema import ColumnSchema, unpack_reset, unpack_step
+from gymjax._host.columns.sightings import Sightings
 from gymjax._host.instance import Blueprint, Instance
-from gymjax._host.layout import Layout, unpack_reset, unpack_step
 from gymjax._host.recipe import Recipe
-from gymjax._host.sightings import Sightings
 from gymjax._host.spaces import SPACES
 from gymjax._host.trial import Trial, without_consequences
-from gymjax._reach.reach import Reach
+from gymjax._objects.clone import clone
+from gymjax._objects.reach import Reach
 
 # The run stops at the first end of an episode after the least steps, since some info comes then.
 _LEAST_STEPS = 32
@@ -185,12 +185,12 @@ class _Survey:
                 self._examples[form] = method, clone(value)
         self.info.add(info or {})
 
-    def layout(self, hints: dict[Any, list], info_examples: Mapping) -> Layout:
+    def layout(self, hints: dict[Any, list], info_examples: Mapping) -> ColumnSchema:
         obs = tuple(map(self._obs_field, self._obs))
         self._require_room({field.path: field for field in obs})
         reward = Field("reward", (), self.reward.shape() or (), float)
         room = self.info.room(hints, info_examples)
-        return Layout(self.spaces[1], self._actions, obs, reward, *room)
+        return ColumnSchema(self.spaces[1], self._actions, obs, reward, *room)
 
     def _require_room(self, fields: dict[tuple, Field]) -> None:
         for (path, *_), (method, value) in self._examples.items():

@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 import gymnasium as gym
 
-from gymjax._bridge.layers import layers_of
-from gymjax._core.clone import Cloner, set_state
-from gymjax._host.entropy import Entropy, is_unseeded
-from gymjax._reach.reach import package_of
+from gymjax._host.randomness.entropy import Entropy, is_unseeded
+from gymjax._objects.clone import Cloner, set_state
+from gymjax._objects.layers import layers_of
+from gymjax._objects.reach import package_of
 
 # Locks, logs, fonts and clocks hold nothing of an env's dynamics.
 _SHAREABLE_PACKAGES = frozenset({"_thread", "_io", "tempfile", "pygame"})

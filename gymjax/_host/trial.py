@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._core.quiet import quietly
-from gymjax._host.generators import Generators
 from gymjax._host.instance import Instance
+from gymjax._host.randomness.generators import Generators
 from gymjax._host.recipe import Recipe
-from gymjax._reach.reach import Reach
-from gymjax._reach.restoring import restoring
+from gymjax._objects.reach import Reach
+from gymjax._objects.restoring import restoring
+from gymjax._process.quiet import quietly
 
 
 class Trial(NamedTuple):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.counts import require_count
+from gymjax._arguments import require_count
 from gymjax._core.env import Env
 from gymjax._core.native import in_space_dtypes, named_leaves
 from gymjax._core.state import EnvState

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 
 from gymjax._core.env import Env
-from gymjax._core.value_key import Identity
+from gymjax._pytree.value_key import Identity
 from gymjax.wrappers._layer import Layer
 
 _RECENT = 16

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
-from gymjax._core.meshes import placed_like, with_auto_axes
 from gymjax._core.native import named_leaves, require_same_shapes, sortable
-from gymjax._core.select import select
 from gymjax._core.stream import Stream
+from gymjax._pytree.meshes import placed_like, with_auto_axes
+from gymjax._pytree.select import select
 from gymjax._rollout.blocks import block_size, in_blocks
 from gymjax._rollout.lanes import Inputs, Lanes
 from gymjax._rollout.resuming import kept_params, without_params

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from gymjax._core.leaves import is_traced, is_typed_key
+from gymjax._pytree.leaves import is_traced, is_typed_key
 
 
 def place(tree: Any, mesh: Mesh, axes: tuple[str, ...]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from gymjax._core.value_key import Identity, value_key
+from gymjax._pytree.value_key import Identity, value_key
 
 # Their other parameters are derivative rules, which are new objects in every trace.
 _CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.failure import Failure, common
-from gymjax._core.leaves import contains_tracer
+from gymjax._pytree.leaves import contains_tracer
 from gymjax._rollout.trajectory import Checkpoint, KeptParams
 
 # A param up to this size is kept once for each lane, so that `end` can be sliced like a batch.

@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
-from gymjax._core.counts import require_count
+from gymjax._arguments import require_count
 from gymjax._core.env import Env, require_env
-from gymjax._core.leaves import contains_tracer
-from gymjax._core.meshes import placed_like
 from gymjax._core.stream import Stream, require_key
+from gymjax._pytree.leaves import contains_tracer
+from gymjax._pytree.meshes import placed_like
 from gymjax._rollout.arguments import (
     fold_parts,
     lane_count,

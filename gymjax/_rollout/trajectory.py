@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from gymjax._core.struct import struct
+from gymjax._pytree.struct import struct
 
 
 @struct

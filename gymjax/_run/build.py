@@ -14,14 +14,22 @@ from gymjax import wrappers
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
 from gymjax._core.env import Env
-from gymjax._core.extras import naming_missing_extras
 from gymjax._original import Original
+from gymjax._process.extras import naming_missing_extras
 from gymjax._registered import Registered
 from gymjax._run.arguments import Declared, declarations, parameters_of
 from gymjax._run.exceptions import describe_with_type
-from gymjax._run.factory import Factory, Part, constructor_of
+from gymjax._run.factory import (
+    Factory,
+    Part,
+    anchored,
+    classes_in,
+    constructor_of,
+    envs_in,
+    has_steps,
+    import_source,
+)
 from gymjax._run.interface import advice_for, given_by
-from gymjax._run.lookup import anchored, classes_in, envs_in, has_steps, import_source
 from gymjax._run.settings import Settings
 from gymjax._wrap import wrap
 from gymjax.config._errors import KeyPath, suggest

@@ -1,8 +1,14 @@
-"""Constructing the Python env of a run. Worker processes do that too, so this needs no JAX."""
+"""Finding and constructing the Python env of a run. Workers do that too, so this needs no JAX."""
 
 import copy
 import functools
+import importlib
+import importlib.util
+import sys
+import zlib
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import attrs
@@ -10,7 +16,6 @@ import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
 from gymjax._registered import Registered
-from gymjax._run.lookup import import_source
 
 
 @attrs.frozen
@@ -43,3 +48,69 @@ def constructor_of(id: str) -> Callable | None:
     """What `gym.make(id)` calls, if `id` is registered under exactly that name."""
     entry = gym.registry[id].entry_point if id in gym.registry else None
     return load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def anchored(name: str, folder: Path) -> str:
+    """`name`, with its file, if it has one, as an absolute path."""
+    source, _, attribute = name.rpartition(":")
+    if not source.endswith(".py"):
+        return name
+    return f"{(folder / Path(source).expanduser()).resolve()}:{attribute}"
+
+
+def import_source(source: str) -> ModuleType:
+    """Import a module by its name, or a file by its absolute path."""
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    path = Path(source)
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    name = path.stem
+    if "." in name or (name in sys.modules and not _is_from(sys.modules[name], path)):
+        name = f"{name.replace('.', '_')}_{zlib.crc32(bytes(path)):x}"
+    if name not in sys.modules:
+        _execute(path, name)
+    return sys.modules[name]
+
+
+def classes_in(module: ModuleType, base: type) -> list[str]:
+    """The names of the subclasses of `base` that `module` offers."""
+    return [
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, base) and value is not base
+    ]
+
+
+def envs_in(module: ModuleType) -> list[str]:
+    """The names of the classes in `module` that have `reset` and `step`."""
+    return [
+        name for name, value in vars(module).items() if isinstance(value, type) and has_steps(value)
+    ]
+
+
+def has_steps(value: object) -> bool:
+    return all(callable(getattr(value, name, None)) for name in ("reset", "step"))
+
+
+def _is_from(module: ModuleType, path: Path) -> bool:
+    return Path(getattr(module, "__file__", None) or "").resolve() == path
+
+
+def _execute(path: Path, name: str) -> None:
+    # As when the file is run, it can import its neighbours. They come last, to shadow nothing.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException as error:
+        del sys.modules[name]
+        if isinstance(error, SystemExit):
+            raise ImportError(
+                f"{path} exits when it is imported. Put what it does as a script under "
+                '`if __name__ == "__main__":`.'
+            ) from error
+        raise

@@ -13,7 +13,7 @@ import numpy as np
 
 from gymjax._core.env import Env
 from gymjax._core.stream import Stream
-from gymjax._core.struct import struct
+from gymjax._pytree.struct import struct
 from gymjax._run.statistics import Episode, Tally, record_step
 from gymjax.spaces import sample
 from gymjax.wrappers import AutoReset

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.struct import struct
+from gymjax._pytree.struct import struct
 
 
 @struct

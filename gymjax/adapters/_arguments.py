@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymjax._core.counts import require_count
+from gymjax._arguments import require_count
 from gymjax._core.env import Env, require_env
 
 

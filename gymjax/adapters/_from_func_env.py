@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.experimental.functional import FuncEnv
 
-from gymjax._core.clone import clone
 from gymjax._core.env import Env
 from gymjax._core.timestep import TimeStep
+from gymjax._objects.clone import clone
 
 
 class FunctionalEnv(Env):

@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.actions import action_spec
-from gymjax._core.clone import clone
 from gymjax._core.env import Env
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
-from gymjax._core.struct import struct
 from gymjax._core.timestep import TimeStep
+from gymjax._objects.clone import clone
+from gymjax._pytree.select import select
+from gymjax._pytree.struct import struct
 
 _BASE_MODULE = "gymnax.environments.environment"
 

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gymjax._core.clone import clone
-from gymjax._core.counts import require_count
+from gymjax._arguments import require_count
 from gymjax._core.env import Env
+from gymjax._objects.clone import clone
 from gymjax.adapters._arguments import episodic_env, render_metadata
 from gymjax.adapters._attributes import Attributes
 from gymjax.adapters._running import Running

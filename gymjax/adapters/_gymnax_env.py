@@ -13,13 +13,13 @@ import jax.numpy as jnp
 from gymnax.environments.environment import Environment  # pyright: ignore[reportMissingImports]
 
 from gymjax._core.env import Env
-from gymjax._core.failure import mark_failed
-from gymjax._core.immutable import Immutable
-from gymjax._core.keys import pytree_dict
-from gymjax._core.leaves import is_traced
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
-from gymjax._core.struct import struct
+from gymjax._core.timestep import mark_failed
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.immutable import Immutable
+from gymjax._pytree.leaves import is_traced
+from gymjax._pytree.select import select
+from gymjax._pytree.struct import struct
 from gymjax._rollout.cache import jitted
 from gymjax.adapters._gymnax_params import LIMIT_TOO_LONG, Defaults, EnvParams
 from gymjax.adapters._gymnax_spaces import gymnax_space

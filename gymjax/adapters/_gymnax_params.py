@@ -11,8 +11,8 @@ import numpy as np
 
 from gymjax._core.env import Env
 from gymjax._core.failure import Failure, common
-from gymjax._core.immutable import Immutable
-from gymjax._core.leaves import is_traced
+from gymjax._pytree.immutable import Immutable
+from gymjax._pytree.leaves import is_traced
 from gymjax.adapters._live_params import replaced
 from gymjax.wrappers import TimeLimit
 from gymjax.wrappers._layer import Layer

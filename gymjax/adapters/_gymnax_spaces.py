@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnax.environments import spaces as gymnax_spaces  # pyright: ignore[reportMissingImports]
 
-from gymjax._core.leaves import jax_dtype
+from gymjax._pytree.leaves import jax_dtype
 from gymjax.spaces import sample
 from gymjax.spaces._precision import discrete_range, saturate
 

@@ -13,11 +13,11 @@ from jax import lax
 
 from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE
-from gymjax._core.immutable import Immutable
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.immutable import Immutable
+from gymjax._pytree.select import select
 from gymjax._rollout.cache import kept_with
 from gymjax.adapters._from_gymnax import SelfResettingEnv, without_held_start
 from gymjax.adapters._live_params import replaced

@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 from gymjax._core.actions import cast_action
 from gymjax._core.info import is_mask
-from gymjax._core.keys import pytree_dict
-from gymjax._core.leaves import jax_dtype
-from gymjax._core.tree_map import matching_parts
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.leaves import jax_dtype
+from gymjax._pytree.tree_map import matching_parts
 from gymjax.spaces._precision import narrow
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from gymjax._core.spelling import did_you_mean
+from gymjax._arguments import did_you_mean
 
 KeyPath = tuple[Any, ...]
 

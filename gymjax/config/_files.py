@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from gymjax._core.saving import save_bytes
+from gymjax._process.saving import save_bytes
 from gymjax.config._build import build, check_schema, plain_inputs, reproducible
 from gymjax.config._errors import ConfigError, located
 from gymjax.config._hyperparameters import HyperParameters, as_config, as_section

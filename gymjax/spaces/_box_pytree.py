@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.leaves import is_traced, jax_dtype
+from gymjax._pytree.leaves import is_traced, jax_dtype
 from gymjax.spaces._precision import limits, out_of_range, overflow
 
 SIDES = (("low", "bounded_below"), ("high", "bounded_above"))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.leaves import is_traced, is_typed_key, jax_dtype
+from gymjax._pytree.leaves import is_traced, is_typed_key, jax_dtype
 from gymjax.spaces._box_pytree import bound_as_leaf, unpack
 from gymjax.spaces._one_of import candidates
 from gymjax.spaces._precision import as_jax, discrete_range, has_jax_array, limits, saturate

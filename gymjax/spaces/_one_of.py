@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from gymnasium import spaces
 
-from gymjax._core.leaves import jax_dtype
-from gymjax._core.tree_map import tree_map
+from gymjax._pytree.leaves import jax_dtype
+from gymjax._pytree.tree_map import tree_map
 
 
 class Alternatives(tuple):

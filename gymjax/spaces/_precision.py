@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.leaves import jax_dtype
+from gymjax._pytree.leaves import jax_dtype
 
 
 def limits(dtype: np.dtype) -> tuple[Any, Any]:

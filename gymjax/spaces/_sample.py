@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.keys import pytree_dict
-from gymjax._core.leaves import is_traced, jax_dtype
-from gymjax._core.tree_map import matching_parts
+from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.leaves import is_traced, jax_dtype
+from gymjax._pytree.tree_map import matching_parts
 from gymjax.spaces._one_of import one_of_value
 from gymjax.spaces._precision import as_jax, discrete_range, narrow
 from gymjax.spaces._random import Draws

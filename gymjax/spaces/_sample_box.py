@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from jax import lax
 
-from gymjax._core.leaves import is_traced, jax_dtype
+from gymjax._pytree.leaves import is_traced, jax_dtype
 from gymjax.spaces._box_pytree import SIDES, bound_as_leaf, unpack
 from gymjax.spaces._precision import limits, overflow
 from gymjax.spaces._random import Draws

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.env import Env
-from gymjax._core.leaves import contains_tracer, jax_dtype
 from gymjax._core.state import EnvState
+from gymjax._pytree.leaves import contains_tracer, jax_dtype
 from gymjax.wrappers._base import Wrapper
 
 

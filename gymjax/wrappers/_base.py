@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from gymjax._core.env import Env, require_env
-from gymjax._core.native import Layout
+from gymjax._core.native import NativeTypes
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
@@ -142,7 +142,7 @@ class Wrapper(Layer):
     def _stream_for(self, key: jax.Array) -> Stream:
         return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)
 
-    def _find_layout(self, params: Any) -> Layout:
+    def _find_layout(self, params: Any) -> NativeTypes:
         return _overrides.find_layout(self, params)
 
     def _reset(

@@ -7,12 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from gymjax._core.env import Env
-from gymjax._core.failure import mark_failed
 from gymjax._core.info import restrict_masks
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
-from gymjax._core.timestep import TimeStep, with_info
+from gymjax._core.timestep import TimeStep, mark_failed, with_info
+from gymjax._pytree.select import select
 
 SAME_STEP = "same_step"
 NEXT_STEP = "next_step"

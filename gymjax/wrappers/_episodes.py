@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.counts import require_count
+from gymjax._arguments import require_count
 from gymjax._core.env import Env
-from gymjax._core.select import select
 from gymjax._core.timestep import TimeStep, with_info
+from gymjax._pytree.select import select
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._layer import Event
 

@@ -10,12 +10,11 @@ import numpy as np
 
 from gymjax._core import native
 from gymjax._core.actions import action_spec
-from gymjax._core.failure import mark_failed
 from gymjax._core.nesting import held_states
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
-from gymjax._core.struct import struct
-from gymjax._core.timestep import TimeStep
+from gymjax._core.timestep import TimeStep, mark_failed
+from gymjax._pytree.struct import struct
 from gymjax.wrappers._layer import Event
 
 WITH_MEMORY = ("initial_memory", "on_reset", "on_action", "on_step")
@@ -146,7 +145,7 @@ def _key(stream: Stream, wrapper: Any, slot: Slot) -> jax.Array:
     return own.key(0)
 
 
-def _layout(wrapper: Any, timestep: TimeStep) -> native.Layout:
+def _layout(wrapper: Any, timestep: TimeStep) -> native.NativeTypes:
     """The types that hold whatever the hooks return, given timesteps like this one."""
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(jnp.shape(x), jnp.result_type(x)), timestep)
     leaves, structure = jax.tree.flatten(like)
@@ -156,7 +155,7 @@ def _layout(wrapper: Any, timestep: TimeStep) -> native.Layout:
     return wrapper._hook_layouts[signature]
 
 
-def _find_layout(wrapper: Any, like: TimeStep) -> native.Layout:
+def _find_layout(wrapper: Any, like: TimeStep) -> native.NativeTypes:
     def start(timestep: TimeStep) -> tuple[Any, TimeStep]:
         result = wrapper.on_reset(jax.random.key(0), wrapper.initial_memory(), timestep)
         return native.validated(wrapper, "on_reset", result, "memory")

@@ -13,12 +13,12 @@ import jax
 
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
-from gymjax._core.named_arrays import Arrays, Shape, from_arrays, to_arrays
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
-from gymjax._core.value_key import value_key
+from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
+from gymjax._pytree.select import select
+from gymjax._pytree.value_key import value_key
 from gymjax.wrappers import _cycle
 
 

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from gymjax._core.select import select
-from gymjax._core.struct import struct
+from gymjax._pytree.select import select
+from gymjax._pytree.struct import struct
 
 
 @struct

@@ -13,12 +13,12 @@ from gymnasium import spaces
 
 from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE, Failure, common
-from gymjax._core.leaves import contains_tracer
-from gymjax._core.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
 from gymjax._core.nesting import enclosing_native_env
-from gymjax._core.select import select
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.leaves import contains_tracer
+from gymjax._pytree.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
+from gymjax._pytree.select import select
 from gymjax.wrappers import _pooling
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._layer import Event

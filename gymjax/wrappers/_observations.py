@@ -10,11 +10,11 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.utils import create_zero_array
 
+from gymjax._arguments import require_count
 from gymjax._core.actions import conform_action
-from gymjax._core.counts import require_count
 from gymjax._core.env import Env
-from gymjax._core.failure import Failure, common, mark_failed
-from gymjax._core.timestep import TimeStep
+from gymjax._core.failure import Failure, common
+from gymjax._core.timestep import TimeStep, mark_failed
 from gymjax.spaces import contains, flatten
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._layer import Event

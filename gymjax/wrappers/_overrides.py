@@ -17,12 +17,12 @@ import numpy as np
 from gymjax._core import native
 from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
-from gymjax._core.failure import NO_FAILURE, mark_failed
+from gymjax._core.failure import NO_FAILURE
 from gymjax._core.nesting import recorded_calls
-from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
-from gymjax._core.timestep import TimeStep
+from gymjax._core.timestep import TimeStep, mark_failed
+from gymjax._pytree.select import discarded_where, select
 
 # The part of a lane's stream that gives the key of an automatic reset.
 _RESET_KEY_DOMAIN = 0xFFFFFFFE
@@ -106,7 +106,7 @@ def step_or_reset(
     return state, select(mask, first, stepped)
 
 
-def find_layout(wrapper: Any, params: Any) -> native.Layout:
+def find_layout(wrapper: Any, params: Any) -> native.NativeTypes:
     """The types that hold the timesteps of both `reset` and `step`."""
 
     def both(action: Any) -> tuple[TimeStep, TimeStep]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
 
-from gymjax._core.meshes import placed_like
+from gymjax._pytree.meshes import placed_like
 from gymjax.wrappers._moments import Moments
 
 

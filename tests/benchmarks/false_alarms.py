@@ -10,7 +10,7 @@ import sys
 import time
 
 import gymjax
-from tests.compiler.test_gymnasium_envs import NINE
+from tests.compiler.driver.test_gymnasium_envs import NINE
 
 
 def main():

@@ -11,9 +11,9 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
-from gymjax._check.long_run import long_run_departure
-from gymjax._check.recorded import Recorded
-from gymjax._check.totals import running_totals
+from gymjax._check.differential.long_run import long_run_departure
+from gymjax._check.differential.recorded import Recorded
+from gymjax._check.differential.totals import running_totals
 
 
 class Plain(gym.Env):

@@ -15,11 +15,11 @@ from gymnasium import spaces
 from scipy import stats
 
 import gymjax
-from gymjax._check import free_original
-from gymjax._check.evidence import Counts, Evidence
-from gymjax._check.free_runs import compare_free_runs
-from gymjax._check.recorded import Recorded
-from gymjax._compiler.program import program
+from gymjax._check.differential.recorded import Recorded
+from gymjax._check.free_runs import original as free_original
+from gymjax._check.free_runs.comparison import compare_free_runs
+from gymjax._check.free_runs.evidence import Counts, Evidence
+from gymjax._compiler.driver import program
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.entropy import standard_normal
 from gymjax._core.stream import STEP_DOMAIN, Stream

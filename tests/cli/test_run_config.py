@@ -7,8 +7,7 @@ import pytest
 
 import gymjax
 from gymjax._run import loop
-from gymjax._run.schema import RunConfig
-from gymjax._run.settings import Settings
+from gymjax._run.settings import RunConfig, Settings
 from gymjax.config import ConfigError
 
 STORED = Path(__file__).with_name("stored_run.yaml")

@@ -9,14 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.emit.evaluate import Effects, Evaluator
-from gymjax._compiler.emit.operations import constant
-from gymjax._compiler.emit.schedule import Schedule
+from gymjax._compiler.codegen.schedule import Schedule
+from gymjax._compiler.codegen.xla.lower import Effects, Evaluator
+from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.driver.retry import reporting, with_retries
 from gymjax._compiler.errors import PathEnded
-from gymjax._compiler.heap import trees, unify
-from gymjax._compiler.heap.capture import OWNED_ARRAY, ROW, Capture
-from gymjax._compiler.heap.memory import Knowledge, read_array
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.heap.initial_heap import InitialHeap
+from gymjax._compiler.heap.memory import RetryHints, read_array
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, Capture
+from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._compiler.rules.containers import mappings, sequences
+from gymjax._compiler.rules.language import classes
+from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._compiler.values import trees, unify
+from gymjax._compiler.values.abstract import (
     MISSING,
     Array,
     DictObject,
@@ -27,11 +33,6 @@ from gymjax._compiler.heap.values import (
     number_type,
     rebuild_tuple,
 )
-from gymjax._compiler.heap.world import World
-from gymjax._compiler.interpreter.calls import Interpreter
-from gymjax._compiler.program.attempts import reporting, with_retries
-from gymjax._compiler.rules import classes, mappings, sequences
-from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._core.stream import Stream
 
 PAIRS = ((0, 0), (1, 2), (2, 1), (3, 3), (4, 0), (5, 2), (-1, 1), (2, 7), (9, -2))
@@ -82,9 +83,9 @@ def has_fine_digits(results):
 def run_compiled(function, *cases, x64=False, capacities=None):
     """The result, or the exception, of each case: one compilation, run under jit and vmap."""
     cases = [case if type(case) is tuple else (case,) for case in cases]
-    knowledge = Knowledge(capacities or {})
+    retry_hints = RetryHints(capacities or {})
     variables, tree, effects = with_retries(
-        lambda: _compile(function, cases[0], knowledge), knowledge
+        lambda: _compile(function, cases[0], retry_hints), retry_hints
     )
     nodes = []
     trees.map_nodes(tree, lambda node: nodes.append(node) or node)
@@ -122,8 +123,8 @@ def _numbers(value):
     return [value] if _is_input(value) else []
 
 
-def _compile(function, case, knowledge):
-    world, variables = World(knowledge, stand_in), []
+def _compile(function, case, retry_hints):
+    heap, variables = InitialHeap(retry_hints, stand_in), []
 
     def symbolic(value):
         if isinstance(value, tuple):
@@ -140,8 +141,8 @@ def _compile(function, case, knowledge):
         variables.append(ir.variable(node_of(value).dtype))
         return Scalar(variables[-1], type(value))
 
-    with world.graph.active():
-        ctx = Interpreter(world)
+    with heap.builder.active():
+        ctx = Interpreter(heap)
         with reporting(ctx):
             try:
                 result = ctx.call(function, *symbolic(case))
@@ -154,19 +155,19 @@ class _Inline(Capture):
     """A tree that holds everything that a result refers to."""
 
     def tree(self, value, path, guard):
-        if isinstance(value, trees.Column) and any(
-            type(part) is trees.Branch and part.key[0] == ROW for part in trees.subtrees(value)
+        if isinstance(value, trees.PaddedSequence) and any(
+            type(part) is trees.Aggregate and part.key[0] == ROW for part in trees.subtrees(value)
         ):
             places = [ir.const(i, ir.INT) for i in range(value.capacity)]
             rows = [self.tree(sequences.item(self.memory, value, i), path, guard) for i in places]
-            return trees.Column(unify.stack(rows), value.length, value.capacity)
+            return trees.PaddedSequence(unify.stack(rows), value.length, value.capacity)
         return super().tree(value, path, guard)
 
     def mutable(self, obj, path, guard):
         if isinstance(obj, Array) and any(obj.extents[1:]):
             data = trees.Leaf(read_array(self.memory, obj))
             lengths = [e or ir.const(n) for e, n in zip(obj.extents, obj.shape, strict=True)]
-            return trees.Branch(("ragged",), dict(enumerate([data, *map(trees.Leaf, lengths)])))
+            return trees.Aggregate(("ragged",), dict(enumerate([data, *map(trees.Leaf, lengths)])))
         if isinstance(obj, Array):
             return self.owned_array(obj)
         if isinstance(obj, Instance):
@@ -182,11 +183,11 @@ def _real(tree, data, index):
             return value if tree.type is None else tree.type(value)
         case trees.Known():
             return tree.value
-        case trees.Lost():
+        case trees.PoisonLeaf():
             raise tree.value.reason
-        case trees.Choice():
+        case trees.TaggedUnion():
             return _real(list(tree.options.values())[data[tree.tag][index]], data, index)
-        case trees.Column():
+        case trees.PaddedSequence():
             return [_real(tree.item, data, (*index, i)) for i in range(data[tree.length][index])]
     kind, *options = tree.key
     parts = {label: _real(child, data, index) for label, child in tree.children.items()}

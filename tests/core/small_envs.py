@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 import gymjax
-from gymjax._core.failure import Failure, mark_failed
+from gymjax._core.failure import Failure
+from gymjax._core.timestep import mark_failed
 
 KEY = jax.random.key(0)
 

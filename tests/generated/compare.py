@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 import gymjax
+from gymjax._check.differential.replay import Replay, WrongDraw
 from gymjax._check.fields import differences, output_fields, unmasked
-from gymjax._check.replay import Replay, WrongDraw
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import GENERATOR
 from tests.generated import original

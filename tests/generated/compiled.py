@@ -8,7 +8,7 @@ from unittest import mock
 import jax
 import numpy as np
 
-from gymjax._compiler.emit import recording
+from gymjax._compiler.codegen import draw_log
 from gymjax._core.stream import Stream
 from gymjax.wrappers import AutoReset
 
@@ -72,7 +72,7 @@ def roll_out(env, seeds, actions, x64, record):
         )
         return (states.failure, first), start, jax.lax.scan(advance, states, actions)[1]
 
-    with jax.enable_x64(x64), mock.patch.object(recording, "_SPARE_WORDS", _LOG_WORDS):
+    with jax.enable_x64(x64), mock.patch.object(draw_log, "_SPARE_WORDS", _LOG_WORDS):
         # The default precision is optimised, as it is for users.
         results = jax.jit(run, compiler_options=_quick_options() if x64 else None)(
             Stream(*seeds), actions

@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pytest
 
-from gymjax._compiler.heap import loops, merge
+from gymjax._compiler.fixpoint import loops
+from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import read_array
-from gymjax._compiler.heap.values import Array
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import indexing
+from gymjax._compiler.rules.ndarray import indexing
+from gymjax._compiler.values.abstract import Array
 from tests.generated import campaign, original
 from tests.generated.compare import AGREES, FAULT, REFUSED, Verdict, judge
 from tests.generated.compiled import LANES, STEPS

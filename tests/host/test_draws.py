@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from gymjax._host.entropy import is_unseeded
+from gymjax._host.randomness.entropy import is_unseeded
 from tests.host.envs import Walk, run_eagerly
 
 SHARED, SHARED_PYTHON, SHARED_LEGACY = (

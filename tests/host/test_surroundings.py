@@ -15,8 +15,8 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
-from gymjax._core.clone import clone
-from gymjax._core.pickling import dumps, loads
+from gymjax._objects.clone import clone
+from gymjax._objects.pickling import dumps, loads
 from tests.host.envs import Walk
 
 KEY = jax.random.key(0)

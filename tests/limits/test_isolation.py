@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 import gymjax
-from gymjax._check.original import Original
-from gymjax._check.recorded import Recorded
-from gymjax._core.quiet import silenced
+from gymjax._check.differential.original import Original
+from gymjax._check.differential.recorded import Recorded
+from gymjax._process.quiet import silenced
 from tests.compiler.env_support import KEY, Scalar, compiled, play, play_python
 
 SHARED = np.random.default_rng(0)
@@ -198,7 +198,7 @@ def test_nothing_outlives_a_wrapped_env(outcome):
         with contextlib.suppress(gymjax.CompileError):
             env = compiled(original)
             jax.jit(env.step)(env.reset(KEY)[0], 1)
-            held += [env, env._original, env._program, env._program.world.graph]
+            held += [env, env._original, env._program, env._program.heap.builder]
         assert (len(held) > 3) == (outcome == "used")
         return list(map(weakref.ref, held))
 

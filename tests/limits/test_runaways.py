@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from gymjax._compiler.heap import loops, machine, memory, sizes
+from gymjax._compiler.fixpoint import loops
+from gymjax._compiler.heap import machine, memory, size_limits
 from gymjax._compiler.interpreter import calls
-from gymjax._core import stack
+from gymjax._process import stack
 from gymjax.config import _limits
 from tests.limits.runaways import CASES
 
@@ -40,7 +41,7 @@ def test_the_manual_states_the_limits():
     table = re.findall(r"^\|[^|]*\| ([\d,]+)", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
     limits = (
         *(machine.WORK_BUDGET, memory.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
-        *(sizes.MAX_ELEMENTS, sizes.MAX_ITEMS, sizes.MAX_KNOWN_BYTES),
+        *(size_limits.MAX_ELEMENTS, size_limits.MAX_ITEMS, size_limits.MAX_KNOWN_BYTES),
         *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, memory.DEFAULT_CAPACITY),
         *(_limits.MAX_BYTES, _limits.MAX_DEPTH, _limits.MAX_VALUES),
     )

@@ -14,7 +14,7 @@ from gymjax._cli.arguments import _parser
 from gymjax._compiler.program.params import Params
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
 from gymjax._run.result import RunResult
-from gymjax._run.schema import RolloutConfig, RunConfig
+from gymjax._run.settings import RolloutConfig, RunConfig
 from gymjax._run.statistics import Summary
 
 PINNED = Path(__file__).with_suffix(".txt")

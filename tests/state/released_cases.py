@@ -94,6 +94,34 @@ def configs():
     }
 
 
+class Shelf(gym.Env, gym.utils.EzPickle):
+    """Pickles by its constructor, holds a view, and has state that only an option gives it."""
+
+    observation_space = gym.spaces.Box(-99, 99, (3,))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self):
+        gym.utils.EzPickle.__init__(self)
+        self.stock = np.zeros(3, np.float32)
+        self.front = self.stock[:2]
+
+    def reset(self, seed=None, options=None):
+        self.stock[:] = 1
+        self.extra = np.ones((options or {}).get("extra", 1), np.float32)
+        return self.stock.copy(), {}
+
+    def step(self, action):
+        self.extra += 1
+        self.front += self.extra.sum()
+        return self.stock.copy(), 0.0, False, False, {}
+
+
+def shelves():
+    env = gymjax.wrap(Shelf(), backend="jax")
+    state, _ = env.reset(jax.random.key(0), options={"extra": 3})
+    return {"env": env, "state": state, "host": gymjax.wrap(Shelf(), backend="host")}
+
+
 def load(name):
     return pickle.loads(gzip.decompress((FOLDER / f"{name}.pickle.gz").read_bytes()))
 
@@ -114,6 +142,7 @@ def write():
         stored["next"] = next_step(env, state, action, params)
         _store(name, stored | ({"env": env} if name in PICKLED else {}))
     _store("host", gymjax.wrap(Depot(fee=1.0), backend="host"))
+    _store("shelves", shelves())
     _store("configs", {name: config for name, (config, _) in configs().items()})
     for name, (config, _) in configs().items():
         gymjax.config.save(config, FOLDER / f"{name}.yaml")

@@ -11,7 +11,7 @@ import pytest
 
 import gymjax
 from gymjax import wrappers
-from tests.compiler import test_capabilities as small
+from tests.compiler.driver import test_capabilities as small
 from tests.compiler.env_support import KEY, Scalar, compiled, made
 from tests.core.small_envs import Fragile, Track, Walk, types_of
 from tests.state.envs import (

@@ -74,6 +74,14 @@ def test_a_pickled_host_env():
     env.close()
 
 
+def test_pickles_with_views_constructors_and_reset_options():
+    stored = cases.load("shelves")
+    np.testing.assert_array_equal(stored["env"].step(stored["state"], 0)[1].obs, [7, 7, 1])
+    state, _ = stored["host"].reset(jax.random.key(0))
+    np.testing.assert_array_equal(stored["host"].step(state, 0)[1].obs, [3, 3, 1])
+    stored["host"].close()
+
+
 @pytest.mark.parametrize("name", ["plain", "typed"])
 def test_a_saved_and_a_pickled_config(name):
     config, schema = cases.configs()[name]

@@ -1,1 +1,1 @@
-"""Symbolic values, the heap that holds them, and control flow over both."""
+"""The heap on each path through the code, and forking and joining paths."""

@@ -9,11 +9,11 @@ import attrs
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, Location, PathEnded, failure_at
 from gymjax._compiler.heap import merge
-from gymjax._compiler.heap.memory import Memory, Path
-from gymjax._compiler.heap.trees import Column, Tree, subtrees
-from gymjax._compiler.heap.values import Instance, Union, Value, number_type
-from gymjax._compiler.heap.world import World
+from gymjax._compiler.heap.initial_heap import InitialHeap
+from gymjax._compiler.heap.memory import Memory, PathState
 from gymjax._compiler.ir import Node
+from gymjax._compiler.values.abstract import GuardedUnion, Instance, Value, number_type
+from gymjax._compiler.values.trees import PaddedSequence, Tree, subtrees
 from gymjax._core.failure import Failure
 
 Thunk = Callable[[], Value]
@@ -25,7 +25,7 @@ class Jump(NamedTuple):
     """A path that left for `target`, and waits there to be joined."""
 
     target: Any
-    path: Path
+    path: PathState
     value: Value
 
 
@@ -45,8 +45,8 @@ def _differs_from_itself(integers: Any) -> Any:
 class Machine(Memory):
     """Memory with branches, jumps and failures."""
 
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, heap: InitialHeap) -> None:
+        super().__init__(heap)
         self.jumps: list[Jump] = []
         self.effects: list[Node] = []
         self.handlers = 0
@@ -55,15 +55,15 @@ class Machine(Memory):
         self.tick = self.cell(ir.const(0, ir.WORD))
         self.random_slots = 0
         self.last_failure: tuple[Failure, tuple[Location, ...]] | None = None
-        self._work_limit = world.graph.work + WORK_BUDGET
+        self._work_limit = heap.builder.work + WORK_BUDGET
 
     @property
     def exhausted(self) -> bool:
-        overdue = time.thread_time() > self.knowledge.deadline
-        return overdue or self.world.graph.work > self._work_limit
+        overdue = time.thread_time() > self.retry_hints.deadline
+        return overdue or self.heap.builder.work > self._work_limit
 
     def spend(self, work: int) -> None:
-        self.world.graph.work += work
+        self.heap.builder.work += work
         if self.exhausted:
             error = self.error(
                 "Compiling this takes too long: its values are too large, or it is inside too "
@@ -115,9 +115,9 @@ class Machine(Memory):
 
     def each(self, value: Value, function: Callable[[Value], Value]) -> Value:
         """`function(value)`, option by option if `value` is a union."""
-        if type(value) is Union:
+        if type(value) is GuardedUnion:
             value = self.resolve(value)
-        if type(value) is not Union:
+        if type(value) is not GuardedUnion:
             return function(value)
         cases = [(guard, lambda v=option: function(v)) for guard, option in value.options]
         return self.cases(cases, dispatch=all(number_type(v) for _, v in value.options))
@@ -217,9 +217,9 @@ class Machine(Memory):
 
     def need_binding_lengths(self, tree: Tree) -> None:
         """Have the containers in `tree` fail if they outgrow a capacity that decides a result."""
-        for part in subtrees(tree) if self.knowledge.binding else ():
-            varies = type(part) is Column and part.length.runtime and not part.length.poison
-            if varies and self.world.limits.get(part.overflow) in self.knowledge.binding:
+        for part in subtrees(tree) if self.retry_hints.binding else ():
+            varies = type(part) is PaddedSequence and part.length.runtime and not part.length.poison
+            if varies and self.heap.limits.get(part.overflow) in self.retry_hints.binding:
                 self.need(part.length)
 
     def _check(self, violated: Node, failure: Failure) -> None:
@@ -233,7 +233,7 @@ class Machine(Memory):
         if not reason._from_clock:
             raise reason
 
-    def shield(self, node: Node, harmless: float) -> Node:
+    def mask_gradient(self, node: Node, harmless: float) -> Node:
         """`node` on this path and `harmless` off it, so that no NaN leaks into gradients."""
         if not node.runtime or node.dtype.kind != "f" or not self.path.conditions:
             return node

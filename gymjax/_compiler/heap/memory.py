@@ -13,27 +13,27 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT, CompileError, Location, Restart
-from gymjax._compiler.heap.trees import ENDLESS_FROM, Column
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.ir import Node, Shape, path_facts
+from gymjax._compiler.values.abstract import (
     MISSING,
     OUTSIDE,
     Array,
     Buffer,
     Cell,
     Extents,
+    GuardedUnion,
     HeapObject,
     Instance,
     ListObject,
-    Slots,
-    Union,
-    Unusable,
+    Poison,
+    UnrolledSequence,
     Value,
     c_strides,
 )
-from gymjax._compiler.ir import Node, Shape, facts
+from gymjax._compiler.values.trees import ENDLESS_FROM, PaddedSequence
 
 if TYPE_CHECKING:
-    from gymjax._compiler.heap.world import World
+    from gymjax._compiler.heap.initial_heap import InitialHeap
 
 DEFAULT_CAPACITY = 64
 MAX_SECONDS = 60
@@ -46,7 +46,7 @@ def is_within(name: str, outer: str) -> bool:
 
 
 @attrs.define
-class Knowledge:
+class RetryHints:
     """What earlier attempts at a compilation found out. Entries are sites in the source."""
 
     capacities: Mapping[str, int] = attrs.field(factory=dict)
@@ -95,7 +95,7 @@ class Activation:
 
 
 @attrs.define(eq=False)
-class Path:
+class PathState:
     """One way through the code: the conditions taken, and the cells written.
 
     `store` and `facts` are shared with other paths until `private`. `ancestry` has a bit for
@@ -107,7 +107,7 @@ class Path:
     guards: tuple[Node, ...]
     dispatches: frozenset[Node]
     store: dict[Cell, Any]
-    facts: facts.Facts
+    facts: path_facts.Facts
     segment: int
     ancestry: int
     private: bool = False
@@ -119,19 +119,21 @@ class Path:
 class Memory:
     """The heap as one run of `reset` or `step` sees it."""
 
-    def __init__(self, world: "World") -> None:
-        self.world = world
-        self.knowledge = world.knowledge
+    def __init__(self, heap: "InitialHeap") -> None:
+        self.heap = heap
+        self.retry_hints = heap.retry_hints
         self.calls: list[Activation] = []
         self.rolled_by_choice: tuple = ()
         self._segments = itertools.count(2)
-        self.path = Path((), (ir.const(True),), frozenset(), {}, {}, segment=1, ancestry=0b11)
+        self.path = PathState((), (ir.const(True),), frozenset(), {}, {}, segment=1, ancestry=0b11)
 
     def spend(self, work: int) -> None:
         """Count work against the budget for compiling."""
         raise NotImplementedError
 
-    def fork(self, path: Path, condition: Node | None = None, dispatch: bool = False) -> Path:
+    def fork(
+        self, path: PathState, condition: Node | None = None, dispatch: bool = False
+    ) -> PathState:
         """A path that continues `path` in a new segment, where `condition` holds."""
         path.private = False
         segment = next(self._segments)
@@ -141,11 +143,11 @@ class Memory:
             fork.guards += (ir.and_(path.guards[-1], condition),)
             fork.dispatches = path.dispatches | {condition} if dispatch else path.dispatches
             fork.facts = dict(path.facts)
-            facts.assume(fork.facts, condition, True)
+            path_facts.assume(fork.facts, condition, True)
         return fork
 
     @contextlib.contextmanager
-    def on(self, path: Path) -> Iterator[None]:
+    def on(self, path: PathState) -> Iterator[None]:
         """Read and write on another path for a while."""
         current, self.path = self.path, path
         try:
@@ -160,17 +162,17 @@ class Memory:
 
     def assume(self, condition: Node) -> None:
         self.path.facts = dict(self.path.facts)
-        facts.assume(self.path.facts, condition, True)
+        path_facts.assume(self.path.facts, condition, True)
 
     def decide(self, condition: Node) -> bool | None:
-        return facts.decide(self.path.facts, condition)
+        return path_facts.decide(self.path.facts, condition)
 
     def bounds(self, node: Node) -> tuple[int, int]:
-        return facts.bounds(self.path.facts, node)
+        return path_facts.bounds(self.path.facts, node)
 
     def resolve(self, value: Value) -> Value:
         """`value` without the options of a union that this path rules out."""
-        if type(value) is not Union or not self.path.facts:
+        if type(value) is not GuardedUnion or not self.path.facts:
             return value
         possible = []
         for guard, option in value.options:
@@ -181,7 +183,7 @@ class Memory:
                 possible.append((guard, option))
         if len(possible) == 1:
             return possible[0][1]
-        return Union(tuple(possible)) if 0 < len(possible) < len(value.options) else value
+        return GuardedUnion(tuple(possible)) if 0 < len(possible) < len(value.options) else value
 
     def read(self, cell: Any) -> Any:
         return cell.load(self) if cell.virtual else self.path.store.get(cell, cell.initial)
@@ -189,10 +191,10 @@ class Memory:
     def write(self, cell: Any, content: Any) -> None:
         if cell.owner is not None and cell.owner.copied:
             self.need_identity(cell.owner)
-        if cell in self.world.mapped_files:
+        if cell in self.heap.mapped_files:
             self.refuse("This array is mapped to a file, which compiled code cannot write to.")
         if type(content) is Node:
-            self.world.sizes.count_array(content)
+            self.heap.sizes.count_array(content)
         if cell.virtual:
             cell.save(self, content)
         elif cell.home == self.path.segment:
@@ -200,7 +202,7 @@ class Memory:
         else:
             self.own_store()[cell] = content
             if cell.home == OUTSIDE:
-                self.world.written_at[cell] = self.locations()
+                self.heap.written_at[cell] = self.locations()
 
     def own_store(self) -> dict[Cell, Any]:
         if not self.path.private:
@@ -210,7 +212,7 @@ class Memory:
     def need_identity(self, obj: HeapObject) -> None:
         """Note that a copy cannot stand in for `obj`, and start over if one did."""
         if obj.copied:
-            self.learn(self.knowledge.by_reference, obj.copied)
+            self.learn(self.retry_hints.by_reference, obj.copied)
             self.refuse(
                 "This object shares its memory with another in a way that cannot be followed.",
                 'Work on a copy of it, or pass backend="host".',
@@ -230,7 +232,7 @@ class Memory:
             if instance.row is not None:
                 cell = instance.row[0].cell(instance, name)
             elif instance.source is not None:
-                cell = self.world.attribute_cell(instance, name)
+                cell = self.heap.attribute_cell(instance, name)
             else:
                 cell = Cell(MISSING, instance.home, instance)
             instance.attributes[name] = cell
@@ -240,17 +242,17 @@ class Memory:
         """Register an object that the current expression has just made."""
         site = self.site
         obj.sites = frozenset([site])
-        obj.is_new = site not in self.knowledge.by_reference
+        obj.is_new = site not in self.retry_hints.by_reference
         if not obj.is_new:
-            self.world.pool(self, site, obj.kind).admit(self, obj)
+            self.heap.arena(self, site, obj.kind).admit(self, obj)
         return obj
 
     def new_list(self, items: Any, cls: type = list, maxlen: int | None = None) -> ListObject:
-        content = Slots.of(items) if isinstance(items, list | tuple) else items
+        content = UnrolledSequence.of(items) if isinstance(items, list | tuple) else items
         return self.create(ListObject(cls, self.path.segment, content, maxlen))
 
     def new_array(self, node: Node, extents: Extents = ()) -> Array:
-        self.world.sizes.count_array(node)
+        self.heap.sizes.count_array(node)
         padded = any(extents[1:])
         buffer = Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape, padded)
         return whole_array(self.create(buffer), extents)
@@ -261,7 +263,7 @@ class Memory:
             return node.attr
         if node.runtime:
             return None
-        self.knowledge.pinned |= ir.params_of([node])
+        self.retry_hints.pinned |= ir.params_of([node])
         return ir.default_value(node)
 
     def settled(self, node: Node) -> Node:
@@ -287,12 +289,12 @@ class Memory:
     def refuse(self, cause: str, hint: str = HOST_HINT) -> NoReturn:
         raise self.error(cause, hint)
 
-    def unusable(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Unusable:
-        return Unusable(self.error(cause, hint), inert)
+    def poison(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Poison:
+        return Poison(self.error(cause, hint), inert)
 
     def is_endless(self, content: Any) -> bool:
-        """Whether `content` is a sequence without a capacity; see `rules.endless`."""
-        in_proof = self.knowledge.finite is not None and type(content) is Column
+        """Whether `content` is a sequence without a capacity; see `rules.capacities`."""
+        in_proof = self.retry_hints.finite is not None and type(content) is PaddedSequence
         return in_proof and content.length.high > ENDLESS_FROM
 
     def needs_capacity(self) -> CompileError:

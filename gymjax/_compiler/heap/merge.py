@@ -8,21 +8,21 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap import unify
-from gymjax._compiler.heap.capture import Table, column_of
-from gymjax._compiler.heap.memory import Memory, Path
-from gymjax._compiler.heap.trees import Column
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.heap.memory import Memory, PathState
+from gymjax._compiler.heap.to_tree import Table, column_of
+from gymjax._compiler.ir import Node, path_facts
+from gymjax._compiler.values import unify
+from gymjax._compiler.values.abstract import (
     MISSING,
     NUMBER_DTYPES,
     Array,
     BoundMethod,
     Entries,
+    GuardedUnion,
     HeapObject,
+    Poison,
     Scalar,
-    Slots,
-    Union,
-    Unusable,
+    UnrolledSequence,
     Value,
     identity_key,
     node_of,
@@ -31,11 +31,11 @@ from gymjax._compiler.heap.values import (
     rebuild_tuple,
     scalar,
 )
-from gymjax._compiler.ir import Node, facts
+from gymjax._compiler.values.trees import PaddedSequence
 
 # Every integer up to here is exact in float32.
 EXACT_IN_FLOAT = 2**24
-Outcome = tuple[Path, Value]
+Outcome = tuple[PathState, Value]
 
 
 def join(memory: Memory, outcomes: Sequence[Outcome]) -> Outcome:
@@ -49,7 +49,7 @@ def join(memory: Memory, outcomes: Sequence[Outcome]) -> Outcome:
     return outcomes[0]
 
 
-def _shared_length(a: Path, b: Path) -> int:
+def _shared_length(a: PathState, b: PathState) -> int:
     pairs = zip(a.conditions, b.conditions, strict=False)
     shortest = min(len(a.conditions), len(b.conditions))
     return next((i for i, (x, y) in enumerate(pairs) if x is not y), shortest)
@@ -66,14 +66,14 @@ def _join_two(memory: Memory, first: Outcome, second: Outcome, shared: int) -> O
         conditions=a.conditions[:shared],
         guards=a.guards[: shared + 1],
         store=store,
-        facts=facts.shared(a.facts, b.facts),
+        facts=path_facts.shared(a.facts, b.facts),
         ancestry=a.ancestry | b.ancestry,
     )
     either = ir.or_(only_a, only_b)
     return memory.fork(both, None if either.is_const else either), merge(take_a, value_a, value_b)
 
 
-def _join_stores(memory: Memory, take_a: Node, a: Path, b: Path) -> dict:
+def _join_stores(memory: Memory, take_a: Node, a: PathState, b: PathState) -> dict:
     store = a.store | b.store
     memory.spend(len(store) // 16)
     in_a, in_b = a.store.get, b.store.get
@@ -84,7 +84,7 @@ def _join_stores(memory: Memory, take_a: Node, a: Path, b: Path) -> dict:
         if not a.sees(cell) or not b.sees(cell):
             store[cell] = x if a.sees(cell) else y
             continue
-        if {type(x), type(y)} == {Slots, Column}:
+        if {type(x), type(y)} == {UnrolledSequence, PaddedSequence}:
             with memory.on(a):
                 x = column_of(memory, x)
             with memory.on(b):
@@ -95,20 +95,20 @@ def _join_stores(memory: Memory, take_a: Node, a: Path, b: Path) -> dict:
 
 def merge_contents(condition: Node, a: Any, b: Any) -> Any:
     """`merge` for whatever a cell can hold."""
-    lost = [content for content in (a, b) if type(content) is Unusable]
-    if lost and {type(a), type(b)} & {Slots, Column, Entries}:
+    lost = [content for content in (a, b) if type(content) is Poison]
+    if lost and {type(a), type(b)} & {UnrolledSequence, PaddedSequence, Entries}:
         return lost[0]
     match a:
         case Node():
             return ir.choose(condition, a, b)
-        case Column():
+        case PaddedSequence():
             return unify.select(condition, a, b)
         case Table():
             return Table(unify.select(condition, a.rows, b.rows, (a.size,)), a.size)
-        case Slots():
+        case UnrolledSequence():
             items = [merge(condition, x, y) for x, y in zip(a.items, b.items, strict=False)]
             rest = a.items[len(items) :] + b.items[len(items) :]
-            return Slots((*items, *rest), ir.select(condition, a.length, b.length))
+            return UnrolledSequence((*items, *rest), ir.select(condition, a.length, b.length))
         case Entries():
             keys = a.items | b.items
             ordered = a.ordered and b.ordered and unify.in_order(b.items, keys)
@@ -123,7 +123,7 @@ def merge(condition: Node, a: Value, b: Value) -> Value:
         return a
     if condition.is_const:
         return a if condition.attr else b
-    if type(a) is not Union and type(b) is not Union and _kind(a) == _kind(b):
+    if type(a) is not GuardedUnion and type(b) is not GuardedUnion and _kind(a) == _kind(b):
         return _merge_alike(condition, a, b)
     first, second = _by_kind(a), _by_kind(b)
     never = (ir.const(False), None)
@@ -139,7 +139,7 @@ def merge(condition: Node, a: Value, b: Value) -> Value:
             value = x if kind in first else y
         options.append((ir.select(condition, guard_a, guard_b), value))
     possible = [option for option in options if option[0].high] or options[:1]
-    return possible[0][1] if len(possible) == 1 else Union(tuple(possible))
+    return possible[0][1] if len(possible) == 1 else GuardedUnion(tuple(possible))
 
 
 def first_of(options: Sequence[tuple[Node, Value]]) -> Value:
@@ -173,8 +173,8 @@ def _kind(value: Value) -> tuple:
         return ("view", _kind(value.buffer), value.shape, value.strides, varying, value.writeable)
     if isinstance(value, HeapObject) and value.row is not None:
         return ("row", value.row[0])
-    if isinstance(value, Unusable):
-        return (Unusable, type(value.example))
+    if isinstance(value, Poison):
+        return (Poison, type(value.example))
     if isinstance(value, BoundMethod):
         return (BoundMethod, id(value.function))
     return identity_key(value)
@@ -205,7 +205,7 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
             )
         case HeapObject() if a.row is not None:
             return a.row[0].proxy(ir.select(condition, a.row[1], b.row[1]))
-        case Unusable():
+        case Poison():
             return a.joined(b)
         case BoundMethod():
             return BoundMethod(a.function, merge(condition, a.receiver, b.receiver))
@@ -239,7 +239,7 @@ def _merge_numbers(condition: Node, first: dict, second: dict) -> dict[tuple, Va
             bounds = (min(n.low for n in nodes[kind]), max(n.high for n in nodes[kind]))
             # Equal bounds would fold this reading into a constant, apart from the wide node.
             bounds = (bounds[0], bounds[1] + (bounds[0] == bounds[1])) if own.kind in "iu" else None
-            node = ir.narrowed(wide, own, bounds)
+            node = ir.lossless_cast(wide, own, bounds)
             merged[kind] = scalar(node, kind[1]) if node.is_const else Scalar(node, kind[1])
     return merged
 

@@ -10,42 +10,35 @@ from typing import Any
 
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.memory import Activation
-from gymjax._compiler.heap.values import (
-    BoundMethod,
-    Instance,
-    Place,
-    Symbolic,
-    Union,
-    Unusable,
-    Value,
-    is_immutable,
-    type_of,
-)
 from gymjax._compiler.interpreter import source
 from gymjax._compiler.interpreter.exceptions import Exceptions
 from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
-from gymjax._compiler.rules import (
-    attributes,
-    classes,
-    dispatching,
-    iteration,
-    left_out,
-    mappings,
-    memory_order,
-    native,
-    object_arrays,
-    records,
-    ufuncs,
-)
-from gymjax._compiler.rules.advice import hint_for
+from gymjax._compiler.rules import const_eval, left_out
+from gymjax._compiler.rules.containers import mappings
+from gymjax._compiler.rules.hints import hint_for
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import attributes, classes, records
+from gymjax._compiler.rules.ndarray import memory_order, object_arrays, ufuncs
 from gymjax._compiler.rules.registry import Rule, rule_for
+from gymjax._compiler.rules.stdlib import functions
+from gymjax._compiler.values.abstract import (
+    AccessPath,
+    BoundMethod,
+    GuardedUnion,
+    Instance,
+    Poison,
+    Symbolic,
+    Value,
+    is_immutable,
+    type_of,
+)
 
 MAX_CALL_DEPTH = 100
 # Errors and failures in these modules are reported at the line that called them.
 _PLUMBING = ("gymjax.", "gymnasium.core", "gymnasium.spaces.", "gym.core", "gym.spaces.", "dm_env.")
 # Whoever gets one of these may call it or use it up.
-_RUNNING = (Closure, BoundMethod, types.FunctionType, iteration.Generator, iteration.Iterator)
+_RUNNING = (Closure, BoundMethod, types.FunctionType, iterators.Generator, iterators.Iterator)
 _TABULATE = "Precompute its results as a table in __init__"
 
 
@@ -77,16 +70,16 @@ class Interpreter(Exceptions):
         rule = rule_for(function)
         if rule is not None and not rule.pure:
             return self._apply(function, rule, args, kwargs)
-        if rule is not None or native.is_pure(function):
+        if rule is not None or const_eval.is_pure(function):
             args, kwargs = ufuncs.with_named_output(function, args, kwargs)
             made = self._call_pure(function, rule, args, kwargs)
             return memory_order.of_call(self, function, made, args, kwargs.get("out"))
-        if dispatching.is_generic(function):
-            return self.splitting(lambda: dispatching.call_generic(self, function, args, kwargs))
+        if functions.is_generic(function):
+            return self.splitting(lambda: functions.call_generic(self, function, args, kwargs))
         if isinstance(function, type):
             return self.splitting(lambda: classes.construct(self, function, args, kwargs))
         if isinstance(function, types.FunctionType) and (
-            not native.is_library(function) or records.generated_method(function, args)
+            not const_eval.is_library(function) or records.generated_method(function, args)
         ):
             return self.interpret(function, args, kwargs)
         if not callable(function):
@@ -98,7 +91,7 @@ class Interpreter(Exceptions):
 
     def _call_symbolic(self, function: Value, args: tuple, kwargs: dict) -> Value:
         match function:
-            case Union():
+            case GuardedUnion():
                 return self.each(function, lambda one: self.call(one, *args, **kwargs))
             case BoundMethod():
                 return self.each(
@@ -110,10 +103,10 @@ class Interpreter(Exceptions):
                 return self._run(
                     function.node, function.frame.function, function.frame, defaults, args, kwargs
                 )
-            case Unusable():
+            case Poison():
                 if not (function.inert and left_out.is_vouched_for(self, function.reason)):
                     raise function.reason
-                return Unusable(function.reason, is_immutable((*args, *kwargs.values())))
+                return Poison(function.reason, is_immutable((*args, *kwargs.values())))
             case Instance() if attributes.has_method(function, "__call__"):
                 return self.call(
                     attributes.get_attribute(self, function, "__call__"), *args, **kwargs
@@ -123,12 +116,12 @@ class Interpreter(Exceptions):
     def _call_pure(self, function: Any, rule: Rule | None, args: tuple, kwargs: dict) -> Value:
         values = (*args, *kwargs.values())
         if self.resolve(kwargs.get("out")) is None:
-            lost = next((v for v in map(self.resolve, values) if isinstance(v, Unusable)), None)
+            lost = next((v for v in map(self.resolve, values) if isinstance(v, Poison)), None)
             if lost is not None:
                 return self._leave_out(lost.reason, function, rule, args, kwargs)
             try:
-                return native.NativeCall(self, pinning=rule is None).run(function, args, kwargs)
-            except native.NotKnown:
+                return const_eval.ConstEval(self, pinning=rule is None).run(function, args, kwargs)
+            except const_eval.NotKnown:
                 pass
         elif rule is not None:
             return self._apply(function, rule, args, kwargs)
@@ -145,9 +138,9 @@ class Interpreter(Exceptions):
                 raise
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
-            if rule is not None and native.need_only_params(self, values):
-                with contextlib.suppress(native.NotKnown):
-                    return native.NativeCall(self, pinning=True).run(function, args, kwargs)
+            if rule is not None and const_eval.need_only_params(self, values):
+                with contextlib.suppress(const_eval.NotKnown):
+                    return const_eval.ConstEval(self, pinning=True).run(function, args, kwargs)
             return self._leave_out(error, function, rule, args, kwargs)
 
     def _leave_out(
@@ -156,22 +149,22 @@ class Interpreter(Exceptions):
         """A pure call changes nothing, so only its errors and its result can matter."""
         if left_out.is_vouched_for(self, reason, function):
             gives_data = rule is not None and not rule.interpreted
-            return Unusable(reason, gives_data or is_immutable((*args, *kwargs.values())))
+            return Poison(reason, gives_data or is_immutable((*args, *kwargs.values())))
         made = self.splitting(lambda: left_out.call(self, reason, function, args, kwargs))
-        self.world.notes[f"`{describe(function)}` at {self.locations()[-1]}"] = None
+        self.heap.notes[f"`{describe(function)}` at {self.locations()[-1]}"] = None
         return made
 
     def _call_case_by_case(self, function: Any, args: tuple, kwargs: dict) -> Value:
         try:
             for value in (*args, *kwargs.values()):
                 self.known(value)
-            call = native.NativeCall(self, pinning=True)
+            call = const_eval.ConstEval(self, pinning=True)
             return call.run(
                 function,
                 tuple(map(self.known, args)),
                 {k: self.known(v) for k, v in kwargs.items()},
             )
-        except (CompileError, native.NotKnown):
+        except (CompileError, const_eval.NotKnown):
             self.refuse(
                 f"`{describe(function)}` gets a value that is only known at run time, "
                 "and cannot be compiled.",
@@ -200,10 +193,10 @@ class Interpreter(Exceptions):
                 "Define it with `def` in a file or a notebook cell, and import it afresh; "
                 'or pass backend="host".',
             )
-        place = Place(function, function.__name__)
-        positional = self.world.value(function.__defaults__ or (), place.attribute("__defaults__"))
+        place = AccessPath(function, function.__name__)
+        positional = self.heap.value(function.__defaults__ or (), place.attribute("__defaults__"))
         named = {
-            name: self.world.value(default, place.attribute("__kwdefaults__").item(name))
+            name: self.heap.value(default, place.attribute("__kwdefaults__").item(name))
             for name, default in (function.__kwdefaults__ or {}).items()
         }
         return self._run(node, function, None, (positional, named), args, kwargs)
@@ -240,7 +233,7 @@ class Interpreter(Exceptions):
             frame.consume = lambda value: self.hand_over(consumer, consume, value)
             self._enter(node, frame)
 
-        return iteration.Generator(self, drive)
+        return iterators.Generator(self, drive)
 
     def _enter(self, node: source.FunctionNode, frame: Frame) -> Value:
         def body() -> Value:
@@ -283,4 +276,4 @@ class Interpreter(Exceptions):
 
 def _may_act(value: Value) -> bool:
     """Whether using an argument can run the env's own code, which may change things."""
-    return isinstance(value, (*_RUNNING, Instance, Union))
+    return isinstance(value, (*_RUNNING, Instance, GuardedUnion))

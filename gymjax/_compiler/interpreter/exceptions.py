@@ -13,11 +13,11 @@ from gymjax._compiler import ir
 from gymjax._compiler.errors import PathEnded
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.machine import Jump, Raised
-from gymjax._compiler.heap.values import MISSING, Instance, Unusable, Value, is_known, type_of
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.statements import Statements
-from gymjax._compiler.rules import attributes, operators
 from gymjax._compiler.rules.context import Scope
+from gymjax._compiler.rules.language import attributes, operators
+from gymjax._compiler.values.abstract import MISSING, Instance, Poison, Value, is_known, type_of
 
 # Where an exception that we made in Python's place keeps our own wording of it.
 _WORDING = "<wording>"
@@ -26,9 +26,7 @@ _WORDING = "<wording>"
 class Exceptions(Statements):
     def raise_(self, raised: Raised, exception: Value) -> NoReturn:
         if self.handlers and not raised.explicit and isinstance(exception, Instance):
-            unknown = self.unusable(
-                "The arguments of an exception that Python raises are not kept."
-            )
+            unknown = self.poison("The arguments of an exception that Python raises are not kept.")
             self.attribute_cell(exception, "args").initial = unknown
             self.attribute_cell(exception, _WORDING).initial = raised.failure.message
         super().raise_(raised, exception)
@@ -189,7 +187,7 @@ class Exceptions(Statements):
         manager = self.visit(item.context_expr, frame)
         if isinstance(manager, Scope):
             if item.optional_vars is not None:
-                given = self.unusable("What this `with` gives is not compiled.", inert=False)
+                given = self.poison("What this `with` gives is not compiled.", inert=False)
                 self.assign(item.optional_vars, given, frame)
             with manager.entered():
                 return self.on_With(node, frame, position + 1)
@@ -201,7 +199,7 @@ class Exceptions(Statements):
         def leave(error: Value) -> Value:
             kind = None if error is None else self.each(error, type_of)
             reason = self.error("A traceback is not compiled.")
-            trace = None if error is None else Unusable(reason, example=object())
+            trace = None if error is None else Poison(reason, example=object())
             leaving = attributes.get_attribute(self, manager, "__exit__")
             return self.call(leaving, kind, error, trace)
 

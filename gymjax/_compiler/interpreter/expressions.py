@@ -4,11 +4,18 @@ import ast
 import sys
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.interpreter import source
+from gymjax._compiler.interpreter.frames import Closure, Frame
+from gymjax._compiler.interpreter.source import FunctionNode
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import lists, mapping_views, mappings, sequences
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import attributes, identity, items, operators, text
+from gymjax._compiler.values.abstract import (
     MISSING,
     DictObject,
-    Slots,
-    Union,
+    GuardedUnion,
+    UnrolledSequence,
     Value,
     is_known,
     is_missing,
@@ -16,22 +23,6 @@ from gymjax._compiler.heap.values import (
     scalar,
     without_missing,
 )
-from gymjax._compiler.interpreter import source
-from gymjax._compiler.interpreter.frames import Closure, Frame
-from gymjax._compiler.interpreter.source import FunctionNode
-from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import (
-    attributes,
-    identity,
-    items,
-    lists,
-    mapping_views,
-    mappings,
-    operators,
-    sequences,
-    text,
-)
-from gymjax._compiler.rules.context import Context
 
 OPERATOR_NAMES: dict[type, str] = {
     ast.Add: "add",
@@ -108,7 +99,7 @@ class Expressions(Context):
     def load(self, name: str, frame: Frame) -> Value:
         cell, is_local = frame.cell(self, name)
         value = self.resolve(self.read(cell))
-        if value is MISSING or type(value) is Union:
+        if value is MISSING or type(value) is GuardedUnion:
             kind = UnboundLocalError if is_local else NameError
             self.fail_if(is_missing(value), kind, f"'{name}' has no value")
         return without_missing(value)
@@ -180,8 +171,8 @@ class Expressions(Context):
     def _display(self, elements: list[ast.expr], frame: Frame) -> sequences.Content:
         """The items of a list, tuple or set that is written out."""
         if not any(isinstance(element, ast.Starred) for element in elements):
-            return Slots.of([self.visit(element, frame) for element in elements])
-        content: sequences.Content = Slots.of(())
+            return UnrolledSequence.of([self.visit(element, frame) for element in elements])
+        content: sequences.Content = UnrolledSequence.of(())
         for element in elements:
             if isinstance(element, ast.Starred):
                 value = self.visit(element.value, frame)
@@ -201,7 +192,7 @@ class Expressions(Context):
         members = lists.like(self, tuple, self._display(node.elts, frame))
         if len(node.elts) > 2 and is_known(members):
             # Python builds a display of constants from a frozen set, which decides its order.
-            wanted = self.attempt(frozenset, members)
+            wanted = self.call_concrete(frozenset, members)
             for frozen in source.constant_sets(frame.function):
                 if frozen == wanted and set(map(repr, frozen)) == set(map(repr, wanted)):
                     return mappings.new_set(self, frozen, list(frozen) == list({*frozen}))

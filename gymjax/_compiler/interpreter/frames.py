@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 
 from gymjax._compiler.heap.memory import Activation, Memory
-from gymjax._compiler.heap.values import MISSING, Cell, Transient, Value
 from gymjax._compiler.interpreter.scopes import Scope
 from gymjax._compiler.interpreter.source import FunctionNode
+from gymjax._compiler.values.abstract import MISSING, Cell, Transient, Value
 
 
 @attrs.define(eq=False)
@@ -58,13 +58,13 @@ class Frame:
                     frame.cells[name] = Cell(MISSING, frame.home)
                 return frame.cells[name], True
             frame = frame.parent
-        function, world = self.function, memory.world
+        function, heap = self.function, memory.heap
         if frame is None and name in function.__code__.co_freevars:
             real = function.__closure__[function.__code__.co_freevars.index(name)]
-            return world.shared_cell(real, name, function.__name__, lambda: _content(real)), False
+            return heap.shared_cell(real, name, function.__name__, lambda: _content(real)), False
         names = function.__globals__
         label = names.get("__name__", "")
-        return world.shared_cell(names, name, label, lambda: _global(names, name)), False
+        return heap.shared_cell(names, name, label, lambda: _global(names, name)), False
 
 
 def _content(cell: types.CellType) -> Any:

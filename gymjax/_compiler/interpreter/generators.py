@@ -5,19 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import (
-    Slots,
-    Value,
-)
 from gymjax._compiler.interpreter.expressions import Expressions
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.scopes import targets_of
-from gymjax._compiler.rules import (
-    items,
-    iteration,
-    mappings,
-    sequences,
-)
+from gymjax._compiler.rules.containers import mappings, sequences
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import items
+from gymjax._compiler.values.abstract import UnrolledSequence, Value
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -51,7 +45,7 @@ class Generators(Expressions):
                     return not inner.captured and any(inner.cells.get(name) is cell for name in own)
 
                 iterable = outermost if depth == 0 else self.visit(generator.iter, inner)
-                iteration.for_each(self, iterable, each, is_dead=is_dead)
+                iterators.for_each(self, iterable, each, is_dead=is_dead)
 
             clause(0)
             self.forget(inner)
@@ -66,7 +60,7 @@ class Generators(Expressions):
                 store.pop(cell, None)
 
     def on_ListComp(self, node: ast.ListComp, frame: Frame) -> Value:
-        cell = self.cell(Slots.of(()))
+        cell = self.cell(UnrolledSequence.of(()))
 
         def add(inner: Frame) -> None:
             value = self.visit(node.elt, inner)
@@ -106,7 +100,7 @@ class Generators(Expressions):
             finally:
                 self.calls = consumer
 
-        return iteration.Generator(self, drive)
+        return iterators.Generator(self, drive)
 
     def hand_over(self, consumer: list, consume: Callable[[Value], None], value: Value) -> None:
         """Run a generator's consumer on one item, as seen from the consumer's own call stack."""
@@ -122,5 +116,5 @@ class Generators(Expressions):
 
     def on_YieldFrom(self, node: ast.YieldFrom, frame: Frame) -> Value:
         assert frame.consume is not None
-        iteration.for_each(self, self.visit(node.value, frame), frame.consume)
-        return self.unusable("The value of `yield from` is not compiled.", inert=False)
+        iterators.for_each(self, self.visit(node.value, frame), frame.consume)
+        return self.poison("The value of `yield from` is not compiled.", inert=False)

@@ -5,7 +5,12 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.interpreter.expressions import Expressions
+from gymjax._compiler.interpreter.frames import Frame
+from gymjax._compiler.interpreter.scopes import around_star
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.language import attributes, identity, items, operators
+from gymjax._compiler.values.abstract import (
     MISSING,
     Cell,
     Value,
@@ -14,11 +19,6 @@ from gymjax._compiler.heap.values import (
     type_of,
     without_missing,
 )
-from gymjax._compiler.interpreter.expressions import Expressions
-from gymjax._compiler.interpreter.frames import Frame
-from gymjax._compiler.interpreter.scopes import around_star
-from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import attributes, identity, items, operators
 
 Test = Callable[[], Node]
 # A class pattern of one of these matches its one argument against the whole subject.

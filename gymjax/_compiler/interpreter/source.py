@@ -10,7 +10,7 @@ import types
 import weakref
 from collections.abc import Iterator
 
-from gymjax._core.quiet import quietly
+from gymjax._process.quiet import quietly
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 

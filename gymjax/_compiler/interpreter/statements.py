@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.loops import LoopParts, run_loop
-from gymjax._compiler.heap.values import MISSING, Cell, Value
+from gymjax._compiler.fixpoint.loops import LoopParts, run_loop
 from gymjax._compiler.interpreter import patterns
 from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.generators import Generators
 from gymjax._compiler.interpreter.scopes import around_star
-from gymjax._compiler.rules import attributes, items, iteration
-from gymjax._compiler.rules.in_place import in_place
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import attributes, items
+from gymjax._compiler.rules.language.in_place import in_place
+from gymjax._compiler.values.abstract import MISSING, Cell, Value
 
 # A loop on known values alone builds no graph; this makes an endless one use up the budget soon.
 _WORK_PER_WHILE_ROUND = 100
@@ -153,7 +154,7 @@ class Statements(Generators):
                 self.assign(node.target, item, frame)
                 body()
 
-            iteration.for_each(self, iterable, each, **hooks)
+            iterators.for_each(self, iterable, each, **hooks)
 
         self._loop(node, frame, run)
 
@@ -179,7 +180,7 @@ class Statements(Generators):
 
     def on_Import(self, node: ast.Import, frame: Frame) -> None:
         for alias in node.names:
-            module = self.attempt(importlib.import_module, alias.name)
+            module = self.call_concrete(importlib.import_module, alias.name)
             package = alias.name.partition(".")[0]
             self.store(
                 alias.asname or package, module if alias.asname else sys.modules[package], frame
@@ -188,7 +189,7 @@ class Statements(Generators):
     def on_ImportFrom(self, node: ast.ImportFrom, frame: Frame) -> None:
         names = [alias.name for alias in node.names]
         scope = frame.function.__globals__
-        module = self.attempt(__import__, node.module or "", scope, None, names, node.level)
+        module = self.call_concrete(__import__, node.module or "", scope, None, names, node.level)
         for alias in node.names:
             if not hasattr(module, alias.name):
                 self.throw(

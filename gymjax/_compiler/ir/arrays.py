@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._compiler.ir import ranges
+from gymjax._compiler.ir import intervals
 from gymjax._compiler.ir.elementwise import (
     SMALL,
     add,
-    bounded,
+    assume_range,
     cast,
     element,
     elements,
@@ -43,7 +43,7 @@ def reshape(array: Node, shape: Shape) -> Node:
         return pack(elements(array), shape, array.dtype)
     if array.op == "reshape":
         return reshape(array.args[0], shape)
-    return make("reshape", (array,), array.dtype, shape, bounds=ranges.hull([array]))
+    return make("reshape", (array,), array.dtype, shape, bounds=intervals.hull([array]))
 
 
 def rearrange(array: Node, move: Callable[[np.ndarray], Any]) -> Node:
@@ -73,13 +73,13 @@ def take(array: Node, index: Node) -> Node:
         # As when a list closes a gap: two slices are much cheaper than a gather.
         condition, *arms = index.args
         return select(condition, *(take(array, broadcast(arm, index.shape)) for arm in arms))
-    bounds = ranges.hull([array])
+    bounds = intervals.hull([array])
     if (
         array.is_const
         and array.dtype == INT
         and (array.attr.ravel() == np.arange(array.size)).all()
     ):
-        return bounded(index, 0, array.size - 1)
+        return assume_range(index, 0, array.size - 1)
     if array.op == "pack" and not index.shape:
         return _take_from_tables(array, index) or _take_by_selects(array, index)
     return make("take", (array, index), array.dtype, index.shape, bounds=bounds)
@@ -101,7 +101,7 @@ def _take_known(array: Node, index: np.ndarray) -> Node:
         return _take_known(array.args[0], index)
     if array.op == "take" and array.args[1].is_const:
         return _take_known(array.args[0], array.args[1].attr.ravel()[index])
-    bounds = ranges.hull([array])
+    bounds = intervals.hull([array])
     return make("take", (array, const(index)), array.dtype, index.shape, bounds=bounds)
 
 
@@ -120,7 +120,7 @@ def _take_from_tables(array: Node, index: Node) -> Node | None:
 
 def _take_by_selects(array: Node, index: Node) -> Node:
     if array.size > SMALL:
-        return make("take", (array, index), array.dtype, (), bounds=ranges.hull([array]))
+        return make("take", (array, index), array.dtype, (), bounds=intervals.hull([array]))
     last = max(min(index.high, array.size - 1), 0)
     result = array.args[last]
     for position in range(last - 1, max(index.low, 0) - 1, -1):
@@ -149,7 +149,7 @@ def put(array: Node, index: Node, values: Node) -> Node:
 
 
 def _put_node(array: Node, index: Node, values: Node) -> Node:
-    bounds = ranges.hull([array, values])
+    bounds = intervals.hull([array, values])
     return unpacked(make("put", (array, index, values), array.dtype, array.shape, bounds=bounds))
 
 
@@ -215,7 +215,7 @@ def concatenate(arrays: Sequence[Node], axis: int) -> Node:
     if layout.size <= SMALL or all(array.size == 1 for array in arrays):
         items = [item for array in arrays for item in elements(array)]
         return pack([items[position] for position in layout.flat], layout.shape, dtype)
-    return make("concatenate", tuple(arrays), dtype, layout.shape, axis, ranges.hull(arrays))
+    return make("concatenate", tuple(arrays), dtype, layout.shape, axis, intervals.hull(arrays))
 
 
 def stack(arrays: Sequence[Node], axis: int = 0) -> Node:
@@ -270,9 +270,9 @@ def reduce(function: np.ufunc, array: Node, axes: tuple[int, ...]) -> Node:
         layers = np.moveaxis(positions(array.shape), axes, range(len(axes))).reshape(count, *shape)
         parts = [take(array, const(layer)) for layer in layers]
         return functools.reduce(functools.partial(ufunc, function), parts)
-    bounds = ranges.hull([array]) if function is not np.multiply else None
+    bounds = intervals.hull([array]) if function is not np.multiply else None
     if bounds is not None and function is np.add:
-        bounds = ranges.within((bounds[0] * count, bounds[1] * count), array.dtype)
+        bounds = intervals.within((bounds[0] * count, bounds[1] * count), array.dtype)
     return unpacked(make("reduce", (array,), array.dtype, shape, (function, axes), bounds))
 
 

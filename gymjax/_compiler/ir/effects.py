@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._compiler.ir import ranges
-from gymjax._compiler.ir.elementwise import SMALL, bounded, elements, pack
+from gymjax._compiler.ir import intervals
+from gymjax._compiler.ir.elementwise import SMALL, assume_range, elements, pack
 from gymjax._compiler.ir.node import BOOL, INT32_RANGE, Node, Shape, full, make, source
 from gymjax._core.failure import Failure
 
@@ -47,7 +47,7 @@ def depending_on(value: Node, check: Node) -> Node:
 def checked_length(length: Node, capacity: int, exceeded: Node, failure: Failure) -> Node:
     """`length`, which is at most `capacity` in every lane that does not fail."""
     within = (
-        bounded(length, 0, capacity)
+        assume_range(length, 0, capacity)
         if length.low < capacity
         else full(length.shape, capacity, length.dtype)
     )
@@ -55,12 +55,12 @@ def checked_length(length: Node, capacity: int, exceeded: Node, failure: Failure
 
 
 def overflows(
-    function: np.ufunc, args: Sequence[Node], known: Sequence[ranges.Bounds] = ()
+    function: np.ufunc, args: Sequence[Node], known: Sequence[intervals.Bounds] = ()
 ) -> Node:
     """Where a 64-bit integer operation leaves the range of the integers that JAX is using."""
     shape = np.broadcast_shapes(*(arg.shape for arg in args))
     bounds = known or [(arg.low, arg.high) for arg in args]
-    low, high = ranges.unlimited(function.__name__, bounds) or _WIDEST
+    low, high = intervals.unlimited(function.__name__, bounds) or _WIDEST
     floor = 0 if args[0].dtype.kind == "u" else INT32_RANGE[0]
     if floor <= low and high <= INT32_RANGE[1]:
         return full(shape, False, BOOL)
@@ -118,10 +118,10 @@ def loop(body: Loop) -> Node:
 def loop_result(finished: Node, position: int) -> Node:
     """The last value of one variable of a loop."""
     last = finished.attr.variables[position]
-    return make("result", (finished,), last.dtype, last.shape, position, ranges.hull([last]))
+    return make("result", (finished,), last.dtype, last.shape, position, intervals.hull([last]))
 
 
-def reachable(roots: Iterable[Node], effects: frozenset[str]) -> set[Node]:
+def live_nodes(roots: Iterable[Node], effects: frozenset[str]) -> set[Node]:
     """The nodes that `roots` need. Of effects among roots and in loops, those kinds count."""
     found: set[Node] = set()
     owners: dict[Node, tuple[Loop, int]] = {}
@@ -154,5 +154,5 @@ def _counts(node: Node, effects: frozenset[str]) -> bool:
 
 def params_of(nodes: Iterable[Node]) -> frozenset:
     """The keys of the params that feed `nodes`."""
-    found = reachable(nodes, frozenset())
+    found = live_nodes(nodes, frozenset())
     return frozenset(node.attr[0] for node in found if node.op == "param")

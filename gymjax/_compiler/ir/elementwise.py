@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.ir import ranges
+from gymjax._compiler.ir import intervals
 from gymjax._compiler.ir.node import BOOL, INT, Node, Shape, const, dtype_range, full, make, refused
 
 SMALL = 16
@@ -27,7 +27,7 @@ def pack(items: Sequence[Node], shape: Shape, dtype: np.dtype) -> Node:
         return items[0]
     if all(item.is_const for item in items):
         return const(np.array([item.attr for item in items], dtype).reshape(shape))
-    return make("pack", tuple(items), dtype, shape, bounds=ranges.hull(items))
+    return make("pack", tuple(items), dtype, shape, bounds=intervals.hull(items))
 
 
 def element(array: Node, position: int) -> Node:
@@ -50,8 +50,8 @@ def element(array: Node, position: int) -> Node:
         source, index = array.args[0], element(array.args[1], position)
         if index.is_const:
             return element(source, int(np.clip(index.attr, 0, source.size - 1)))
-        return make("take", (source, index), array.dtype, (), bounds=ranges.hull([source]))
-    return make("element", (array,), array.dtype, (), position, ranges.hull([array]))
+        return make("take", (source, index), array.dtype, (), bounds=intervals.hull([source]))
+    return make("element", (array,), array.dtype, (), position, intervals.hull([array]))
 
 
 def _was_written(array: Node, position: int) -> bool:
@@ -118,7 +118,7 @@ def ufunc(function: np.ufunc, *values: Any) -> Node:
         dtype = BOOL
     else:
         dtype = function.resolve_dtypes((*(arg.dtype for arg in args), None))[-1]
-    bounds = ranges.of_ufunc(function.__name__, args, dtype)
+    bounds = intervals.of_ufunc(function.__name__, args, dtype)
     return make(function.__name__, args, dtype, shape, function, bounds)
 
 
@@ -255,7 +255,7 @@ def select(condition: Node, if_true: Any, if_false: Any) -> Node:
         if a.is_const or a is condition:
             return and_(not_(condition), b) if _is(a, 0) else or_(condition, b)
         return or_(not_(condition), a) if _is(b, 1) else and_(condition, a)
-    return make("select", args, a.dtype, shape, bounds=ranges.of_select(condition, a, b))
+    return make("select", args, a.dtype, shape, bounds=intervals.of_select(condition, a, b))
 
 
 def cast(node: Node, dtype: Any) -> Node:
@@ -296,21 +296,21 @@ def _keeps_every_value(node: Node, dtype: np.dtype) -> bool:
     return fits(node, dtype)
 
 
-def narrowed(wide: Node, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Node:
+def lossless_cast(wide: Node, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Node:
     """`wide` as `dtype`, for use only where that loses nothing; widening it again is free."""
     if wide.dtype == dtype or wide.is_const:
         return cast(wide, dtype)
     return make("narrowed", (wide,), dtype, wide.shape, bounds, bounds)
 
 
-def bounded(node: Node, low: int, high: int) -> Node:
+def assume_range(node: Node, low: int, high: int) -> Node:
     """An integer `node`, for use only where it is known to lie in `[low, high]`."""
     low, high = max(low, node.low), min(high, node.high)
     if (low, high) == (node.low, node.high):
         return node
     if node.is_const or low > high:
         return node
-    scalarwise = _scalarwise(lambda item: bounded(item, low, high), [node], node.shape)
+    scalarwise = _scalarwise(lambda item: assume_range(item, low, high), [node], node.shape)
     return scalarwise or make("bounded", (node,), node.dtype, node.shape, (low, high), (low, high))
 
 
@@ -324,8 +324,8 @@ def derived_as(value: Node, twin: Node) -> Node:
 
 def difference(a: Node, b: Node) -> Node:
     """`a - b` for integer scalars, with the terms that they share cancelled."""
-    terms, offset = ranges.linear_difference(a, b)
+    terms, offset = intervals.linear_difference(a, b)
     total = const(offset, INT)
     for term, factor in terms.items():
         total = add(total, multiply(cast(term, INT), factor))
-    return bounded(total, a.low - b.high, a.high - b.low)
+    return assume_range(total, a.low - b.high, a.high - b.low)

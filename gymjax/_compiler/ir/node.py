@@ -70,7 +70,7 @@ class Node:
         return f"const({self.attr!r})" if self.is_const else f"{self.op}#{self.serial}"
 
 
-class Graph:
+class Builder:
     """The table that makes equal nodes one object."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Graph:
         self.wide_constants: dict[Node, tuple[Location, ...]] = {}
 
     @contextlib.contextmanager
-    def active(self) -> Iterator["Graph"]:
+    def active(self) -> Iterator["Builder"]:
         """Build nodes in this graph. Only its constants are remembered afterwards."""
         token = _active.set(self)
         try:
@@ -97,7 +97,7 @@ class Graph:
                 self.locate = tuple
 
 
-_active: ContextVar[Graph] = ContextVar("gymjax_graph")
+_active: ContextVar[Builder] = ContextVar("gymjax_graph")
 
 
 @functools.cache

@@ -17,7 +17,7 @@ def fold_params(
 
     An effect that can no longer be active, or is not of the given kinds, comes back as None.
     """
-    live = effects.reachable(roots, kinds)
+    live = effects.live_nodes(roots, kinds)
     new: dict[Node, Node | None] = {}
     for node in sorted(live, key=lambda node: node.serial):
         if node.op == "param":
@@ -91,11 +91,11 @@ def _rebuild(node: Node, args: list) -> Node | None:
         case "cast":
             return elementwise.cast(args[0], node.dtype)
         case "narrowed":
-            return elementwise.narrowed(args[0], node.dtype, node.attr)
+            return elementwise.lossless_cast(args[0], node.dtype, node.attr)
         case "derived_as":
             return elementwise.derived_as(*args)
         case "bounded":
-            return elementwise.bounded(args[0], *node.attr)
+            return elementwise.assume_range(args[0], *node.attr)
         case "reshape":
             return arrays.reshape(args[0], node.shape)
         case "take":

@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.ir import ranges
+from gymjax._compiler.codegen.xla.lanes import in_any_lane
+from gymjax._compiler.ir import intervals
 from gymjax._compiler.ir.arrays import NOWHERE, apply, count, put, rearrange, reduce, stack
-from gymjax._compiler.ir.batch import in_any_lane
 from gymjax._compiler.ir.elementwise import (
     SMALL,
     and_,
-    bounded,
+    assume_range,
     cast,
     equal,
     less,
@@ -84,7 +84,9 @@ def accumulate(function: np.ufunc, array: Node, axis: int) -> Node:
     bounds = None
     if function is np.add and array.dtype.kind in "iu":
         size = array.shape[axis]
-        bounds = ranges.within((min(array.low * size, 0), max(array.high * size, 0)), array.dtype)
+        bounds = intervals.within(
+            (min(array.low * size, 0), max(array.high * size, 0)), array.dtype
+        )
     return apply(
         *(_accumulate_in_jax, _accumulate_in_numpy, [array], array.dtype, array.shape, bounds),
         function=function,
@@ -148,7 +150,7 @@ def _smallest(key: Node, length: Node) -> list[Node]:
     for rank in range(_FIRST_FEW):
         least = reduce(np.minimum, select(left, key, beyond), (0,))
         place = arg_extreme(and_(left, equal(key, least)), 0, largest=True)
-        found.append(bounded(select(less(rank, length), place, rank), 0, key.size - 1))
+        found.append(assume_range(select(less(rank, length), place, rank), 0, key.size - 1))
         left = and_(left, not_(equal(places, place)))
     return found
 
@@ -167,4 +169,4 @@ def true_positions(mask: Node) -> tuple[Node, Node]:
         return iota(0), const(0, INT)
     ranks = subtract(accumulate(np.add, cast(flat, INT), 0), 1)
     found = put(full((mask.size,), 0, INT), select(flat, ranks, NOWHERE), iota(mask.size))
-    return bounded(found, 0, mask.size - 1), count(flat)
+    return assume_range(found, 0, mask.size - 1), count(flat)

@@ -1,1 +1,1 @@
-"""A whole env as a program: its state, params and outputs, and the `Env` that runs it."""
+"""The `Env` that runs a compiled program. Pickles name `env` and `params`, so those stay here."""

@@ -12,17 +12,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._compiler.emit.operations import runtime_dtype
-from gymjax._compiler.emit.outputs import unaliased
-from gymjax._compiler.program import description, exporting, importing, keeping
-from gymjax._compiler.program.attempts import with_room
-from gymjax._compiler.program.autoreset import reset_where
-from gymjax._compiler.program.construction import Construction
-from gymjax._compiler.program.discovery import RESET, START, STEP, Method, activation_of
-from gymjax._compiler.program.drawing import Painter, View
-from gymjax._compiler.program.live import LiveReader
+from gymjax._arguments import require_count
+from gymjax._compiler.codegen.xla.autoreset import reset_where
+from gymjax._compiler.codegen.xla.operations import runtime_dtype
+from gymjax._compiler.codegen.xla.outputs import unaliased
+from gymjax._compiler.driver import kept_attributes
+from gymjax._compiler.driver.program import Entry, Program, Result
+from gymjax._compiler.driver.retry import with_room
+from gymjax._compiler.driver.state_inference import RESET, START, STEP, Method, activation_of
+from gymjax._compiler.program import explain
+from gymjax._compiler.program.assumptions.outside import Outside, Record
+from gymjax._compiler.program.checkpoints import reader, writer
+from gymjax._compiler.program.constructor.params_for import Construction
+from gymjax._compiler.program.live.render import Painter, View
+from gymjax._compiler.program.live.state_from import LiveReader
 from gymjax._compiler.program.naming import name_of, wrapper_names
-from gymjax._compiler.program.outside import Outside, Record
 from gymjax._compiler.program.params import (
     Params,
     changed_values,
@@ -30,23 +34,21 @@ from gymjax._compiler.program.params import (
     is_same_number,
     public_names,
 )
-from gymjax._compiler.program.program import Entry, Program, Result
 from gymjax._compiler.program.sources import SourcePickler
 from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
-from gymjax._core import pickling
-from gymjax._core.clone import clone
-from gymjax._core.counts import require_count
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
-from gymjax._core.leaves import is_traced
-from gymjax._core.meshes import placed_like
-from gymjax._core.named_arrays import Arrays, Shape
-from gymjax._core.select import discarded_where, select
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
 from gymjax._core.stream import Stream, require_key
-from gymjax._core.struct import static, struct
 from gymjax._core.timestep import TimeStep
+from gymjax._objects import pickling
+from gymjax._objects.clone import clone
+from gymjax._pytree.leaves import is_traced
+from gymjax._pytree.meshes import placed_like
+from gymjax._pytree.named_arrays import Arrays, Shape
+from gymjax._pytree.select import discarded_where, select
+from gymjax._pytree.struct import static, struct
 
 
 @struct
@@ -93,8 +95,8 @@ class CompiledEnv(Env):
         self._outside = with_room(lambda: Outside(self._program))
         if pickled is not None:
             self._outside.require_like(pickled)
-        keeping.require_keepable(self._program.layout, keep)
-        self._programs = {USUAL: (self._program, description.state_identity(self._program))}
+        kept_attributes.require_keepable(self._program.layout, keep)
+        self._programs = {USUAL: (self._program, explain.state_identity(self._program))}
         self._live_readers: dict[Variant, LiveReader] = {}
         self._painters: dict[Program, Painter] = {}
         # The paths of the params that any call was given other values for. No state holds those.
@@ -105,9 +107,9 @@ class CompiledEnv(Env):
         self.params = Params(
             {name: _frozen(self._program.params[path][1]) for name, path in self._paths.items()}
         )
-        unused = self._capacities.keys() - self._program.knowledge.used_capacities - {"*"}
+        unused = self._capacities.keys() - self._program.retry_hints.used_capacities - {"*"}
         if unused:
-            known = ", ".join(description.capacities(self._program)) or "none"
+            known = ", ".join(explain.capacities(self._program)) or "none"
             raise ValueError(f"This env has no capacity named {min(unused)!r}. It has: {known}.")
         # Tracing now brings errors forward, and JAX keeps the result.
         jax.eval_shape(self._try_out)
@@ -140,7 +142,7 @@ class CompiledEnv(Env):
         if variant not in self._programs:
             self._require_same_outside()
             program = self._compile(self._original, variant)
-            self._programs.setdefault(variant, (program, description.state_identity(program)))
+            self._programs.setdefault(variant, (program, explain.state_identity(program)))
         return self._programs[variant]
 
     def _require_same_outside(self) -> None:
@@ -156,7 +158,7 @@ class CompiledEnv(Env):
         """Another program with the same params."""
         options, retyped = variant.options and variant.options.get(), variant.retyped
         # Those that turned out to be state count too, or the layout would differ.
-        allowed = frozenset(self._program.world.params)
+        allowed = frozenset(self._program.heap.params)
         return Program(env, self._capacities, options, retyped, allowed, self._program.keep)
 
     def _given(self, params: Any) -> tuple[dict[str, Any], frozenset[str]]:
@@ -189,12 +191,12 @@ class CompiledEnv(Env):
                 raise ValueError(mismatch(own is not None, bool(retyped)))
         for path, value in given.items():
             if is_traced(value) or not is_same_number(value, self._program.params[path][1]):
-                if path in program.knowledge.pinned:
+                if path in program.retry_hints.pinned:
                     raise ValueError(
                         f"With these options or params, `{path}` decides a shape and cannot change."
                     )
                 self._varied.add(path)
-        given = {path: given[path] for path in given if path not in program.knowledge.pinned}
+        given = {path: given[path] for path in given if path not in program.retry_hints.pinned}
         method = method._replace(with_options=own is not None)
         return program.entry(method, frozenset(given), record), given, data
 
@@ -313,12 +315,10 @@ class CompiledEnv(Env):
         return [name_of(self._original), *wrapper_names(self._original, checkers=False)]
 
     def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
-        return exporting.export_variables(self._program_of(data), data.leaves, batch)
+        return writer.export_variables(self._program_of(data), data.leaves, batch)
 
     def _import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
-        return like.updated(
-            importing.import_variables(self._program_of(like), arrays, header, failed)
-        )
+        return like.updated(reader.import_variables(self._program_of(like), arrays, header, failed))
 
     def params_for(self, **arguments: Any) -> Params:
         """Return the params as the constructor computes them, derived attributes included.
@@ -344,7 +344,7 @@ class CompiledEnv(Env):
             lines.append(f"wrappers: {', '.join(wrappers)}")
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
-        return "\n".join(lines + description.describe(self._program, params, notes))
+        return "\n".join(lines + explain.describe(self._program, params, notes))
 
 
 def _handed_out(results: Any, arguments: Any) -> Any:

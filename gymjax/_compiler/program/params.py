@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._compiler.heap.values import Place
-from gymjax._core.leaves import contains_tracer, is_traced, jax_dtype
-from gymjax._core.spelling import did_you_mean, sentences
+from gymjax._arguments import did_you_mean, sentences
+from gymjax._compiler.values.abstract import AccessPath
+from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -139,7 +139,7 @@ def _stacked(items: list | tuple) -> Any:
     return jnp.asarray(items) if contains_tracer(items) else np.asarray(items)
 
 
-def public_names(places: Mapping[str, Place]) -> dict[str, str]:
+def public_names(places: Mapping[str, AccessPath]) -> dict[str, str]:
     """Each param's path by its name. Where names clash, all but the env's own are qualified."""
     counts = collections.Counter(place.steps[-1][1] for place in places.values())
     names: dict[str, str] = {}

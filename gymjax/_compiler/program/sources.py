@@ -5,7 +5,7 @@ import types
 from typing import Any
 
 from gymjax._compiler.interpreter import source
-from gymjax._core.pickling import EnvPickler
+from gymjax._objects.pickling import EnvPickler
 
 
 class SourcePickler(EnvPickler):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from gymjax._core.leaves import contains_tracer
 from gymjax._core.static_value import StaticValue
+from gymjax._pytree.leaves import contains_tracer
 
 
 class Variant(NamedTuple):

@@ -6,26 +6,26 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.machine import Machine
-from gymjax._compiler.heap.memory import Path, read_array
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.heap.memory import PathState, read_array
+from gymjax._compiler.ir import Node
+from gymjax._compiler.values.abstract import (
     Array,
     Cell,
+    GuardedUnion,
     Instance,
     ListObject,
+    Poison,
     Scalar,
-    Slots,
     Symbolic,
     Transient,
-    Union,
-    Unusable,
+    UnrolledSequence,
     Value,
     rebuild_tuple,
     scalar,
     type_of,
 )
-from gymjax._compiler.heap.world import World
-from gymjax._compiler.ir import Node
 
 # An integer with at most this many possible values can be compiled once for each.
 MAX_CASES = 16
@@ -60,11 +60,11 @@ def _origins_of(cell: Cell) -> set[tuple]:
 class Context(Machine):
     """The machine, with calls and with ways to demand that a value be simple."""
 
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, heap: InitialHeap) -> None:
+        super().__init__(heap)
         # What was overwritten on the path where the innermost `splitting` began. Whatever it
         # writes after a fork is on other paths, which are simply abandoned.
-        self._journal: tuple[Path | None, list] = (None, [])
+        self._journal: tuple[PathState | None, list] = (None, [])
         # The blocks of `warnings.catch_warnings` that are open, innermost last.
         self.filter_blocks: list[Any] = []
         # How many keys are being hashed.
@@ -85,7 +85,7 @@ class Context(Machine):
         for cell in cells:
             if cell.owner is not None:
                 cell.owner.is_new = False
-        self.learn(self.knowledge.hashed, {name for cell in cells for name in _origins_of(cell)})
+        self.learn(self.retry_hints.hashed, {name for cell in cells for name in _origins_of(cell)})
 
     def read(self, cell: Any) -> Any:
         for read, _ in self._trackers:
@@ -95,7 +95,7 @@ class Context(Machine):
     def write(self, cell: Any, content: Any) -> None:
         for _, written in self._trackers:
             written.add(cell)
-        hashed = self.knowledge.hashed
+        hashed = self.retry_hints.hashed
         if hashed and not (cell.owner and cell.owner.is_new) and hashed & _origins_of(cell):
             self.refuse(
                 "This changes the hash of an object that may be a key in a dict or a set.",
@@ -139,17 +139,17 @@ class Context(Machine):
         else:
             self.own_store()[cell] = stored
 
-    def single(self, value: Value) -> Value:
+    def split_union(self, value: Value) -> Value:
         """`value` as one option, if it is a union."""
         value = self.resolve(value)
-        if type(value) is Union:
+        if type(value) is GuardedUnion:
             raise Split([guard for guard, _ in value.options])
         return value
 
     def usable(self, value: Value) -> Value:
-        """`single`, and not unusable."""
-        value = self.single(value)
-        if isinstance(value, Unusable):
+        """`split_union`, and not unusable."""
+        value = self.split_union(value)
+        if isinstance(value, Poison):
             raise value.reason
         return value
 
@@ -185,7 +185,7 @@ class Context(Machine):
             return ir.pack(items, data.shape, data.dtype).attr.copy()
         if isinstance(value, ListObject):
             content = self.read(value.cell)
-            if isinstance(content, Slots) and content.length.is_const:
+            if isinstance(content, UnrolledSequence) and content.length.is_const:
                 return value.cls(self.known(item, what) for item in content.items)
         if isinstance(value, Symbolic):
             name = type_of(value).__name__
@@ -195,9 +195,9 @@ class Context(Machine):
         return value
 
     def known_int(self, value: Value, what: str) -> int:
-        return self.attempt(operator.index, self.known(value, what))
+        return self.call_concrete(operator.index, self.known(value, what))
 
-    def attempt(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def call_concrete(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call real code on real objects; what it raises, the interpreted program raises."""
         try:
             return function(*args, **kwargs)

@@ -14,24 +14,24 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError
+from gymjax._compiler.heap.initial_heap import IMMUTABLE, class_attribute
 from gymjax._compiler.heap.memory import read_array
-from gymjax._compiler.heap.values import (
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.values.abstract import (
     MISSING,
     NUMBER_DTYPES,
     Array,
     BoundMethod,
     ListObject,
+    Poison,
     Scalar,
-    Slots,
-    Unusable,
+    UnrolledSequence,
     Value,
     is_known,
     rebuild_tuple,
     type_of,
 )
-from gymjax._compiler.heap.world import IMMUTABLE, class_attribute
-from gymjax._compiler.rules.context import Context
-from gymjax._core.quiet import quietly
+from gymjax._process.quiet import quietly
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _OPERATORS = (*_COMPARISONS, operator.add, operator.sub, operator.mul, operator.neg, len)
@@ -67,7 +67,7 @@ def call(
     Raises `reason` if the call might raise in some runs only.
     """
     if is_vouched_for(ctx, reason, function):
-        return Unusable(reason)
+        return Poison(reason)
     examples = _Examples(ctx, reason, any_length=function in _TEXT_MAKERS)
     real_args = examples.of(args)
     real_kwargs = {name: examples.of(value) for name, value in (kwargs or {}).items()}
@@ -78,9 +78,9 @@ def call(
     elif not _raises_by_type(ctx, function, examples):
         raise reason
     with np.errstate(all="ignore"), quietly():
-        result = ctx.attempt(function, *real_args, **real_kwargs)
+        result = ctx.call_concrete(function, *real_args, **real_kwargs)
     if function in _IF_FINITE:
-        return Unusable(reason, inert=False)
+        return Poison(reason, inert=False)
     if isinstance(result, np.ndarray) and result.dtype.kind in "biuf" and not examples.unusable:
         return ctx.new_array(ctx.unknown(reason, result.dtype, result.shape))
     return like(ctx, reason, result)
@@ -105,11 +105,11 @@ def like(ctx: Context, reason: CompileError, example: Any) -> Value:
     if type(example) in NUMBER_DTYPES:
         return Scalar(ctx.unknown(reason, NUMBER_DTYPES[type(example)]), type(example))
     if isinstance(example, (*_DATA, tuple, np.ndarray)):
-        return Unusable(reason, not isinstance(example, np.ndarray), example)
-    return Unusable(reason, inert=False)
+        return Poison(reason, not isinstance(example, np.ndarray), example)
+    return Poison(reason, inert=False)
 
 
-def attribute(ctx: Context, value: Unusable, name: str) -> Value:
+def attribute(ctx: Context, value: Poison, name: str) -> Value:
     if is_vouched_for(ctx, value.reason):
         return value
     if not isinstance(value.example, _DATA):
@@ -121,7 +121,7 @@ def attribute(ctx: Context, value: Unusable, name: str) -> Value:
     return found if found is MISSING else like(ctx, value.reason, found)
 
 
-def item(ctx: Context, value: Unusable, index: Value) -> Value:
+def item(ctx: Context, value: Poison, index: Value) -> Value:
     """`value[index]`. Only a slice is sure to lie within it."""
     first = index[0] if isinstance(index, tuple) and index else index
     at_an_end = type(first) is int and first in (0, -1)
@@ -131,8 +131,8 @@ def item(ctx: Context, value: Unusable, index: Value) -> Value:
         raise value.reason
     if not isinstance(value.example, str | bytes | tuple):
         raise value.reason
-    ctx.attempt(operator.getitem, value.example, _Examples(ctx, value.reason).of(index))
-    return Unusable(value.reason, value.inert, value.example)
+    ctx.call_concrete(operator.getitem, value.example, _Examples(ctx, value.reason).of(index))
+    return Poison(value.reason, value.inert, value.example)
 
 
 def _raises_by_type(ctx: Context, function: Any, examples: "_Examples") -> bool:
@@ -161,10 +161,10 @@ class _Examples:
         self._reason = reason
         self._any_length = any_length
         self.numbers: list[ir.Node] = []
-        self.unusable: list[Unusable] = []
+        self.unusable: list[Poison] = []
 
     def of(self, value: Value) -> Any:
-        value = self._ctx.single(value)
+        value = self._ctx.split_union(value)
         if isinstance(value, tuple):
             return rebuild_tuple(type(value), map(self.of, value))
         if isinstance(value, slice):
@@ -175,11 +175,11 @@ class _Examples:
         if isinstance(value, Array) and (self._any_length or not value.extents):
             self.numbers.append(read_array(self._ctx, value))
             return np.ones(value.shape, value.dtype)
-        if isinstance(value, Unusable) and value.example is not MISSING:
+        if isinstance(value, Poison) and value.example is not MISSING:
             self.unusable.append(value)
             return value.example
         content = self._ctx.read(value.cell) if isinstance(value, ListObject) else None
-        if isinstance(content, Slots) and content.length.is_const:
+        if isinstance(content, UnrolledSequence) and content.length.is_const:
             return type_of(value)(map(self.of, content.items))
         # A function might be called, and do anything.
         if isinstance(value, IMMUTABLE) and (isinstance(value, type) or not callable(value)):

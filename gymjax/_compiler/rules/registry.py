@@ -46,7 +46,7 @@ def lowers(*callables: Any, pure: bool = True) -> Callable[[F], F]:
     return _register(callables, pure, interpreted=False)
 
 
-def models(*callables: Any, pure: bool = True) -> Callable[[F], F]:
+def polyfill(*callables: Any, pure: bool = True) -> Callable[[F], F]:
     """Register plain Python that is interpreted in place of any of `callables`."""
     return _register(callables, pure, interpreted=True)
 

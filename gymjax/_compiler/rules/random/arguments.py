@@ -8,11 +8,11 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT, CompileError
-from gymjax._compiler.heap.values import Value, scalar
-from gymjax._compiler.rules import operands
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.shapes import anywhere
+from gymjax._compiler.values.abstract import Value, scalar
 
 
 def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> None:

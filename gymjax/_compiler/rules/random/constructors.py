@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium import error
 from gymnasium.utils import seeding
 
-from gymjax._compiler.heap.values import Value
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.arguments import refuse, reject
 from gymjax._compiler.rules.random.draws import is_fresh
@@ -19,7 +18,8 @@ from gymjax._compiler.rules.random.generators import (
     Generator,
     RandomState,
 )
-from gymjax._compiler.rules.registry import lowers, models
+from gymjax._compiler.rules.registry import lowers, polyfill
+from gymjax._compiler.values.abstract import Value
 
 
 class Bits:
@@ -71,7 +71,7 @@ def seed_from_the_system() -> int:
 
 @lowers(seed_from_the_system, pure=False)
 def _no_seed(ctx: Context) -> Value:
-    return ctx.unusable("A compiled env draws from its key, so its generators have no seed.")
+    return ctx.poison("A compiled env draws from its key, so its generators have no seed.")
 
 
 def _np_random(seed: Any = None) -> tuple[Any, Any]:
@@ -103,4 +103,4 @@ MODELS: dict[Any, Any] = {
     seeding.np_random: _np_random,
 }
 for _real, _model in MODELS.items():
-    models(_real, pure=False)(_model)
+    polyfill(_real, pure=False)(_model)

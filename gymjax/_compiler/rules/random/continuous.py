@@ -9,8 +9,8 @@ import numpy as np
 from jax.scipy import special
 
 from gymjax._compiler import ir
+from gymjax._compiler.codegen.xla.kernels import covariance, rejection
 from gymjax._compiler.ir import FLOAT, Node
-from gymjax._compiler.rules.random import covariance, rejection
 from gymjax._compiler.rules.random.entropy import (
     Distribution,
     Entropy,

@@ -8,16 +8,16 @@ import numpy as np
 from jax import lax
 
 from gymjax._compiler import ir
+from gymjax._compiler.codegen.xla.kernels import rejection
 from gymjax._compiler.ir import FLOAT, INT, Node
-from gymjax._compiler.rules import casting
-from gymjax._compiler.rules.random import rejection
+from gymjax._compiler.rules.ndarray import casting
+from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.rules.random.entropy import (
     Distribution,
     Entropy,
     standard_exponential,
     standard_normal,
 )
-from gymjax._compiler.rules.shapes import anywhere
 
 # Up to this rate, a Poisson draw is looked up in a table of probabilities.
 _MAX_TABLE_RATE = 64.0

@@ -8,10 +8,10 @@ import numpy as np
 from jax import lax
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.sizes import MAX_ELEMENTS
+from gymjax._compiler.heap.size_limits import MAX_ELEMENTS
 from gymjax._compiler.ir import FLOAT, INT, Node
 from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
-from gymjax._core.words import upper_product
+from gymjax._core.wide_multiply import upper_product
 
 # Up to this many values, one word makes them equally likely to one part in 2**24.
 _ONE_WORD = 2**8
@@ -61,7 +61,7 @@ def _integers(entropy: Entropy, low: Node, high: Node) -> Node:
         args = [entropy.words(), entropy.words(), low, high]
         args += [entropy.words()] if widest > 2**32 else []
         value = entropy.elementwise(_in_any_range, args, INT)
-    return ir.bounded(value, least, max(most, least))
+    return ir.assume_range(value, least, max(most, least))
 
 
 def _bisect(totals: Any, target: Any) -> Any:
@@ -135,7 +135,7 @@ def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
             step = ir.cast(ir.less_equal(ranks[earlier], ranks[later]), INT)
             ranks[later] = ir.add(ranks[later], step)
     most = max(_limits(entropy, population)[1], count) - 1
-    return [ir.bounded(rank, 0, most) for rank in ranks]
+    return [ir.assume_range(rank, 0, most) for rank in ranks]
 
 
 def _arrival(unit: Any, log_weight: Any) -> Any:

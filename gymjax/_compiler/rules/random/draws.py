@@ -9,15 +9,15 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import Location
-from gymjax._compiler.heap.values import Scalar, Value
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules import operands
-from gymjax._compiler.rules.arrays.creation import shape_argument
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.ndarray.shapes import Operand, broadcast, valid
+from gymjax._compiler.rules.numpy.creation import shape_argument
 from gymjax._compiler.rules.random import continuous, counts, discrete
 from gymjax._compiler.rules.random.entropy import Entropy
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.shapes import Operand, broadcast, valid
+from gymjax._compiler.values.abstract import Scalar, Value
 
 DISTRIBUTIONS = continuous.DISTRIBUTIONS | discrete.DISTRIBUTIONS | counts.DISTRIBUTIONS
 # A seed with fewer possible values picks one of a set of levels, which a new stream would not.
@@ -57,7 +57,7 @@ def _draw(ctx: Context, name: str, size: Value, *values: Value) -> Value:
     distribution = DISTRIBUTIONS[name]
     typed = zip(values, distribution.parameters, strict=True)
     given = [operands.operand(ctx, value, dtype) for value, dtype in typed]
-    sized = None if ctx.single(size) is None else shape_argument(ctx, size)
+    sized = None if ctx.split_union(size) is None else shape_argument(ctx, size)
     if distribution.takes_whole_arrays:
         nodes = [ir.select(valid(p.shape, p.extents), p.node, 0) for p in given]
         blank = sized or Operand(ir.const(False))
@@ -101,7 +101,7 @@ def is_fresh(seed: Any) -> bool:
 
 @lowers(is_fresh, pure=False)
 def _is_fresh(ctx: Context, seed: Value) -> bool:
-    seed = ctx.single(seed)
+    seed = ctx.split_union(seed)
     if not isinstance(seed, Scalar) or seed.node.dtype.kind not in "iu":
         return seed is None
     node, unspent = seed.node, _unspent_seeds.get(ctx, {})

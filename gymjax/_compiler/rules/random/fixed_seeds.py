@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.errors import CompileError
-from gymjax._compiler.heap.values import Instance, Value
-from gymjax._compiler.rules import native
+from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.arguments import public_methods, refuse
 from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import Instance, Value
 
 # Held here because `standing_in` replaces these names in their own modules.
 _GENERATOR, _RANDOM_STATE, _RANDOM = np.random.Generator, np.random.RandomState, random.Random
@@ -119,16 +119,16 @@ def seeded(kind: str, seed: Any) -> Any:
 @lowers(seeded, pure=False)
 def _seeded(ctx: Context, kind: str, seed: Value) -> Value:
     try:
-        known = native.NativeCall(ctx, pinning=True).real(ctx.usable(seed))
-    except (native.NotKnown, CompileError):
+        known = const_eval.ConstEval(ctx, pinning=True).real(ctx.usable(seed))
+    except (const_eval.NotKnown, CompileError):
         # Only an error if something is drawn from it.
-        return ctx.unusable(
+        return ctx.poison(
             "This generator's seed is only known at run time, and compiled code cannot follow "
             "NumPy's or Python's numbers from there.",
             inert=False,
             hint='Draw from `self.np_random` itself, or pass backend="host".',
         )
-    position = _save(kind, ctx.attempt(_real, kind, known))
+    position = _save(kind, ctx.call_concrete(_real, kind, known))
     _reached.setdefault(ctx, set()).add((position, ctx.loop_depth))
     return _new_model(ctx, _MODELS.get(kind, SeededGenerator), position)
 
@@ -156,9 +156,9 @@ def _advance_now(ctx: Context, at: Value, name: str, /, *args: Value, **kwargs: 
             _HINT,
         )
     try:
-        call = native.NativeCall(ctx, pinning=True)
+        call = const_eval.ConstEval(ctx, pinning=True)
         result, position = call.run(_advance, (position, name, *args), kwargs)
-    except native.NotKnown:
+    except const_eval.NotKnown:
         ctx.refuse("This draw has a fixed seed, and arguments only known at run time.", _HINT)
     reached.add((position, ctx.loop_depth))
     return result, position

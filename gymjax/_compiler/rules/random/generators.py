@@ -14,7 +14,7 @@ from gymjax._compiler.rules.random.distributions import Distributions, plain, sa
 from gymjax._compiler.rules.random.draws import draw
 from gymjax._compiler.rules.random.stateless import Stateless, reseed
 from gymjax._compiler.rules.random.stdlib import Random
-from gymjax._core.per_thread import in_this_thread
+from gymjax._process.per_thread import in_this_thread
 
 
 def _integer_range(dtype: Any) -> tuple[int, int]:

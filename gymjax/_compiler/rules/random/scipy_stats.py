@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules.normal_distribution import FUNCTIONS, MODULE
 from gymjax._compiler.rules.random.arguments import refuse, reject
 from gymjax._compiler.rules.random.draws import draw, is_fresh
 from gymjax._compiler.rules.random.generators import GENERATOR
 from gymjax._compiler.rules.random.stateless import Stateless
-from gymjax._compiler.rules.registry import models
+from gymjax._compiler.rules.registry import polyfill
+from gymjax._compiler.rules.scipy.normal_distribution import FUNCTIONS, MODULE
 
 _DOMAIN = "Domain error in arguments."
 
@@ -147,4 +147,4 @@ MODELS = {
     ("rv_generic", "__call__"): _freeze,
 }
 for _path, _model in MODELS.items():
-    models((MODULE, ".".join(_path)), pure=False)(_model)
+    polyfill((MODULE, ".".join(_path)), pure=False)(_model)

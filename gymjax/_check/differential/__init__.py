@@ -1,0 +1,1 @@
+"""A compiled env against its original, call by call, on the same draws."""

@@ -1,0 +1,53 @@
+"""Random actions, which the original and the compiled env both get."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from gymjax._check.differential.recorded import Recorded
+from gymjax._objects.clone import clone
+from gymjax._pytree.dict_keys import pytree_dict
+
+# The chance that a lane which holds its actions repeats the last one.
+_HOLDING = 0.9
+
+
+def sampled_actions(recorded: Recorded, count: int, generator: np.random.Generator) -> list[Any]:
+    """Samples of the action space, as pytrees that lose nothing in the compiled env's precision."""
+    space = clone(recorded.env.action_space)
+    space.seed(int(generator.integers(2**31)))
+    actions = [_as_pytree(space, space.sample()) for _ in range(count)]
+    return jax.tree.map(
+        lambda own, narrow: narrow.astype(np.asarray(own).dtype)[() if np.isscalar(own) else ...],
+        actions,
+        recorded.narrowed(actions),
+    )
+
+
+def held(choices: np.ndarray, lane: int, generator: np.random.Generator) -> np.ndarray:
+    """A lane's `choices`. Odd lanes hold each for a while, which takes an env further."""
+    holds = (generator.random(len(choices)) < _HOLDING) & bool(lane % 2)
+    return choices[np.maximum.accumulate(np.where(holds, 0, np.arange(len(choices))))]
+
+
+def lane_actions(
+    recorded: Recorded, count: int, lane: int, generator: np.random.Generator
+) -> list[Any]:
+    """The actions of one lane."""
+    actions = sampled_actions(recorded, count, generator)
+    return [actions[choice] for choice in held(np.arange(count), lane, generator)]
+
+
+def stacked(trees: list[Any]) -> Any:
+    """Trees of one structure as a batch."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _as_pytree(space: spaces.Space, action: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return pytree_dict({key: _as_pytree(part, action[key]) for key, part in space.items()})
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_as_pytree, space.spaces, action))
+    return action

@@ -1,0 +1,89 @@
+"""Which state variables are running totals, such as a clock or a balance."""
+
+import numpy as np
+
+from gymjax._check.differential.recorded import Recorded
+from gymjax._compiler import ir
+from gymjax._compiler.driver.state_inference import STEP
+from gymjax._compiler.ir import Node
+
+# For each operation, the arguments whose value can carry on into its result.
+_CARRIED = {
+    **dict.fromkeys(("add", "minimum", "maximum"), slice(None)),
+    **dict.fromkeys(("subtract", "remainder", "fmod", "take", "element"), slice(1)),
+    **dict.fromkeys(("cast", "narrowed", "bounded", "checked", "reshape"), slice(1)),
+    "select": slice(1, None),
+}
+
+
+def running_totals(precise: Recorded, num_steps: int) -> list[int]:
+    """The positions of the variables that `step` adds to, and that 32 bits may not keep up with.
+
+    Those that feed their own increments, as a pendulum's angle does, are left out: they can be
+    chaotic, and then no precision is enough.
+    """
+    graph = precise.program.graphs[STEP]
+    increments = {
+        variable: found
+        for variable, after in zip(graph.before, graph.after, strict=True)
+        if (found := _increments(variable, after))
+    }
+    floats = {variable for variable in increments if variable.dtype == ir.FLOAT}
+    feeds = {variable: _float_inputs(increments[variable]) & floats for variable in floats}
+    largest = np.iinfo(np.int32).max // num_steps
+    totals = {variable for variable in floats if not _feeds_itself(variable, feeds)} | {
+        variable
+        for variable, steps in increments.items()
+        if variable.dtype == ir.INT and any(max(-n.low, n.high) > largest for n in steps)
+    }
+    return [position for position, variable in enumerate(graph.before) if variable in totals]
+
+
+def _increments(variable: Node, after: Node) -> list[Node]:
+    """What is added to `variable` on its way to `after`."""
+    way, work = set(), [after]
+    while work:
+        node = work.pop()
+        if node not in way:
+            way.add(node)
+            work += _carried(node)
+    # A loop's variable carries what it starts from.
+    looped = [(node.args[0].attr, node.attr) for node in way if node.op == "result"]
+    starts = {loop.variables[position]: loop.starts[position] for loop, position in looped}
+    carriers, increments = {variable}, []
+    for node in sorted(way, key=lambda node: node.serial):
+        if carriers.intersection(_carried(node)) or starts.get(node) in carriers:
+            carriers.add(node)
+            if node.op in ("add", "subtract"):
+                increments += [arg for arg in node.args if arg not in carriers]
+    return increments
+
+
+def _carried(node: Node) -> tuple[Node, ...]:
+    if node.op == "put":
+        return node.args[0], node.args[2]
+    if node.op == "result":
+        loop = node.args[0].attr
+        return loop.starts[node.attr], loop.updates[node.attr]
+    return node.args[_CARRIED.get(node.op, slice(0))]
+
+
+def _float_inputs(nodes: list[Node]) -> set[Node]:
+    """All that `nodes` are computed from by way of floats alone."""
+    found, work = set(), list(nodes)
+    while work:
+        node = work.pop()
+        if node not in found and node.dtype.kind == "f":
+            found.add(node)
+            work += ir.live_nodes([node], frozenset()) if node.op == "result" else node.args
+    return found
+
+
+def _feeds_itself(variable: Node, feeds: dict[Node, set[Node]]) -> bool:
+    reached, work = set(), list(feeds[variable])
+    while work:
+        other = work.pop()
+        if other not in reached:
+            reached.add(other)
+            work += feeds[other]
+    return variable in reached

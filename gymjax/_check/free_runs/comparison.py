@@ -1,0 +1,127 @@
+"""The pass that replays nothing: both envs run freely, and their statistics are compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gymjax._check.differential.actions import held, sampled_actions
+from gymjax._check.differential.recorded import Recorded
+from gymjax._check.free_runs.original import PATIENCE, Cost, FreeOriginal
+from gymjax._check.free_runs.shipped import EndlessLoop, FreeShipped, columns_of
+from gymjax._check.free_runs.statistics import Side, compare
+from gymjax._check.free_runs.tables import Columns, Plan
+
+# The chance that a whole check reports a difference between envs that are alike.
+FALSE_ALARMS = 1e-4
+# Many short lanes show the starts of episodes, and fewer long ones show their course.
+_SHORT_LANES, _SHORT_STEPS, _LONG_LANES = 128, 8, 16
+# Fewer lanes than this prove next to nothing.
+_LEAST_LANES = 64
+# Rough seconds: for the short or the long lanes of a default check, and for the fewest short ones.
+_BUDGET, _UTMOST = 3.0, 30.0
+_SECONDS_PER_OPERATION = 5e-9
+_ACTIONS = 256
+
+
+class FreeRuns(NamedTuple):
+    """What differs, what was compared, and what stood in the way of comparing."""
+
+    differences: list[str]
+    notes: list[str]
+    obstacles: list[str]
+
+
+def compare_free_runs(recorded: Recorded, num_steps: int, num_envs: int, seed: int) -> FreeRuns:
+    """Compare the original with the program that users run, in the precision of `recorded`."""
+    generator, found = np.random.default_rng([seed, 1]), FreeRuns([], [], [])
+    columns = columns_of(recorded, generator)
+    original = FreeOriginal(recorded, columns, seed)
+    actions = sampled_actions(recorded, min(_ACTIONS, num_steps * num_envs + 32), generator)
+
+    def plan(lanes: int, steps: int, cut: int | None) -> Plan:
+        choices = generator.integers(len(actions), size=(lanes, steps))
+        return Plan(actions, np.array([held(c, i, generator) for i, c in enumerate(choices)]), cut)
+
+    short = min(num_steps, _SHORT_STEPS)
+    cost = original.cost(plan(1, short, (short + 1) // 2))
+    cost = cost._replace(step=cost.step + _SECONDS_PER_OPERATION * _operations(recorded))
+    sizes = _sizes(cost, num_steps, num_envs)
+    try:
+        for lanes, steps in sizes:
+            if not (found.differences or original.gave_up):
+                cut = (steps + 1) // 2 if steps == short else None
+                _compare(recorded, columns, original, plan(lanes, steps, cut), generator, found)
+    except EndlessLoop as loop:
+        found.obstacles.append(f"The original might never leave this loop.\n{loop}")
+    if original.gave_up:
+        found.obstacles.append(
+            f"The original ran for over {PATIENCE:.0f} seconds, and was stopped."
+        )
+    elif not sizes:
+        found.obstacles.append(
+            f"The original is too slow or too large to run {_LEAST_LANES} lanes."
+        )
+    if columns.sampled and found.notes:
+        found.notes.append(f"They cover a sample of the {columns.numbers} numbers of each step.")
+    return found
+
+
+def _operations(recorded: Recorded) -> int:
+    """The work on arrays in a step, which a count of lines misses."""
+    state = sum(variable.size for variable in recorded.program.variables)
+    return recorded.step_cost + 10 * state
+
+
+def _sizes(cost: Cost, num_steps: int, num_envs: int) -> list[tuple[int, int]]:
+    """The lanes and steps that the budget allows. A larger check has a larger one."""
+    budget = _BUDGET * max(1, num_envs / 8) * max(1, num_steps / 200)
+    short = min(num_steps, _SHORT_STEPS)
+    each = cost.lane + short * cost.step
+    if _LEAST_LANES * each > _UTMOST:
+        return []
+    sizes = [(_fitting(_SHORT_LANES * num_envs, budget / each), short)]
+    lanes = _fitting(_LONG_LANES * num_envs, budget / (cost.lane + num_steps * cost.step))
+    steps = num_steps
+    while steps > short and lanes * (cost.lane + steps * cost.step) > 2 * budget:
+        steps //= 2
+    return sizes + [(lanes, steps)] * (steps > short)
+
+
+def _fitting(wanted: int, affordable: float) -> int:
+    while wanted > max(affordable, _LEAST_LANES):
+        wanted //= 2
+    return max(wanted, _LEAST_LANES)
+
+
+def _compare(
+    recorded: Recorded,
+    columns: Columns,
+    original: FreeOriginal,
+    plan: Plan,
+    generator: np.random.Generator,
+    found: FreeRuns,
+) -> None:
+    shipped, (seed, other) = FreeShipped(recorded, columns, plan), generator.integers(2**31, size=2)
+    with np.errstate(all="ignore"):
+        pilot = shipped.pilot(other)
+        ours, limited = shipped.run(seed, pilot.steps)
+    theirs = original.run(plan._replace(choices=plan.choices[:, : pilot.steps]))
+    # A lane that stopped at a limit has a clear error, which is no difference.
+    lanes = np.flatnonzero(limited[: len(theirs.ages)] > pilot.steps)
+    if not lanes.size:
+        found.obstacles.append("No lane ran to its end on both sides.")
+        return
+    ours, theirs = ours.part(lanes), theirs.part(lanes)
+    with np.errstate(all="ignore"):
+        sides = (
+            Side(ours, pilot.slack(ours)),
+            Side(theirs),
+            Side(pilot.runs, pilot.slack(pilot.runs)),
+        )
+        evidence = compare(*sides, columns.names)
+    found.differences.extend(evidence.differences(FALSE_ALARMS / 2))
+    cause = f" After that {pilot.obstacle}." if pilot.obstacle else ""
+    found.notes.append(
+        f"{evidence.count} statistics of {len(lanes)} lanes of {pilot.steps} steps, "
+        f"in which {(theirs.ages[:, 1:] == 0).sum()} episodes ended.{cause}"
+    )

@@ -1,0 +1,1 @@
+"""What all code generators share: order, precision and the log of draws."""

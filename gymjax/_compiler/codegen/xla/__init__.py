@@ -1,0 +1,1 @@
+"""The graph as JAX operations, and every trick for XLA."""

@@ -1,0 +1,1 @@
+"""Ops that take more than one call of JAX."""

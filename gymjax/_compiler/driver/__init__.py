@@ -1,0 +1,1 @@
+"""From an env to one graph for each of its methods."""

@@ -1,0 +1,46 @@
+"""Proving that no output needs a container, so that it can be dropped and may grow for ever.
+
+That no output reads it is not enough. With a capacity of 64, `sum(x > 0 for x in items) > 100` is a
+constant, and its list only seems unneeded. So the env is compiled once more with no capacity for
+such containers (see `rules.capacities`). Those that an output needs keep theirs, and are checked.
+"""
+
+import copy
+import time
+from collections.abc import Callable, Iterable
+
+import attrs
+
+from gymjax._compiler.errors import CompileError
+from gymjax._compiler.heap.initial_heap import InitialHeap
+from gymjax._compiler.heap.memory import RetryHints
+from gymjax._compiler.ir import Node
+
+
+def unchecked(heap: InitialHeap, needed: Iterable[Node]) -> set:
+    """The capacities whose overflow none of the `needed` nodes looks for."""
+    checked = {heap.limits.get(node.attr) for node in needed if node.op == "check"}
+    return set(heap.limits.values()) - checked
+
+
+def binding(retry_hints: RetryHints, suspects: set, compile_: Callable[[RetryHints], set]) -> set:
+    """Those of the `suspects` that may decide a result. `compile_` returns the unchecked ones."""
+    start = time.thread_time()
+
+    def proved(lifted: set) -> set | None:
+        learnt = attrs.asdict(retry_hints, recurse=False)
+        proof = RetryHints(**{name: copy.copy(value) for name, value in learnt.items()})
+        proof.finite = retry_hints.limits - lifted
+        try:
+            return lifted & compile_(proof)
+        except CompileError:
+            return None
+
+    free = proved(suspects)
+    if free is None:
+        # One of them is used in a way that the proof cannot follow, which need not cost the others.
+        free = set()
+        for suspect in sorted(suspects) if len(suspects) > 1 else ():
+            free = proved(free | {suspect}) or free
+    retry_hints.deadline += time.thread_time() - start
+    return suspects - free

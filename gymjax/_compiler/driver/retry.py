@@ -1,0 +1,93 @@
+"""Compiling again, with what the last attempt taught, until it works or nothing is left to try."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import gymjax._compiler.rules.everything  # noqa: F401
+from gymjax._compiler.errors import CompileError, Location, Restart
+from gymjax._compiler.heap.memory import RetryHints
+from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._process.stack import MAX_FRAMES, with_deep_stack
+
+T = TypeVar("T")
+_MAX_ATTEMPTS = 60
+# Compiling is pure Python, so threads gain nothing by doing it side by side.
+_LOCK = threading.RLock()
+
+
+def exclusively() -> contextlib.AbstractContextManager:
+    """One thread at a time."""
+    return _LOCK
+
+
+class _TooDeep(RecursionError):
+    """The stack overflowed while the code at the end of `chain` was interpreted."""
+
+    def __init__(self, chain: tuple[Location, ...]) -> None:
+        self.chain = chain
+
+
+def with_room(work: Callable[[], T]) -> T:
+    """Run `work` exclusively, and refuse it if even a deep stack overflows."""
+    try:
+        with _LOCK:
+            return with_deep_stack(work)
+    except RecursionError as error:
+        cause = (
+            "This code or its data is too deeply nested to compile: "
+            f"it takes more than {MAX_FRAMES:,} frames of Python's stack."
+        )
+        raise CompileError(cause, chain=getattr(error, "chain", ())) from None
+
+
+def with_retries(
+    attempt: Callable[[], T], retry_hints: RetryHints, integer_params: Callable[[], set[str]] = set
+) -> T:
+    """`integer_params` names those of the last attempt, any of which may have decided a shape."""
+    first: CompileError | None = None
+    for _ in range(_MAX_ATTEMPTS):
+        try:
+            return with_room(attempt)
+        except Restart:
+            continue
+        except CompileError as error:
+            remedies = [
+                (retry_hints.pinned, error._params),
+                (retry_hints.unrolled, error._loops),
+                (retry_hints.pinned, integer_params()),
+            ]
+            # Unrolling may only trade the real cause for a complaint about size.
+            first = error if first is None or not error._exhausted else first
+            untried = [(known, new) for known, new in remedies if not known.issuperset(new)]
+            if error._exhausted or error._hypothetical or not untried:
+                break
+            known, new = untried[0]
+            known.update(new)
+    raise (
+        first or CompileError("The structure of this env's state could not be found.")
+    ).with_traceback(None) from None
+
+
+@contextlib.contextmanager
+def reporting(interpreter: Interpreter) -> Iterator[None]:
+    """Report any fault of the compiler itself at the user's line."""
+    interpreter.heap.builder.locate = interpreter.locations
+    try:
+        yield
+    except CompileError:
+        raise
+    except Exception as fault:
+        chain = getattr(fault, "_gymjax_chain", None) or interpreter.locations()
+        if isinstance(fault, RecursionError):
+            raise _TooDeep(chain) from None
+        if isinstance(fault, MemoryError):
+            cause = "This code or its data is too large to compile in the memory that there is."
+            error = CompileError(cause, chain=chain)
+            error._exhausted = True
+            raise error from None
+        cause = f"This use of Python or NumPy is not compiled ({type(fault).__name__}: {fault})."
+        error = CompileError(cause, chain=chain)
+        error._fault = fault
+        raise error from None

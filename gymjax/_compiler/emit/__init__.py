@@ -1,1 +1,0 @@
-"""From the program graph to JAX."""

@@ -1,0 +1,261 @@
+"""Loops: unrolled while that is cheap and their course is known, and otherwise rolled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import PathEnded
+from gymjax._compiler.fixpoint.state_layout import Reshaped, StateLayout
+from gymjax._compiler.fixpoint.state_variables import StateVariables
+from gymjax._compiler.heap.machine import Jump, Machine
+from gymjax._compiler.heap.memory import PathState
+from gymjax._compiler.ir import Node
+from gymjax._compiler.values.abstract import MISSING, Cell, guard_of, without_missing
+from gymjax._compiler.values.trees import map_nodes
+from gymjax._core.failure import ENDLESS_LOOP
+
+MAX_ITERATIONS = 100_000
+# A loop whose known length is beyond this counts as one that may never end.
+MAX_TRIPS = 100_000_000
+MAX_PASSES = 40
+# A loop with a known bound is unrolled if that takes no more graph nodes than this.
+UNROLL_NODES = 4_000
+# The same, for a loop whose length is only known at run time and that may well stop early.
+UNROLL_NODES_IF_MASKED = 300
+# The same, for a loop with more than so many iterations, since XLA is slow to compile long chains.
+LONG_TRIPS, UNROLL_NODES_IF_LONG = 64, 1_000
+
+
+@attrs.frozen
+class LoopParts:
+    """A loop as `while test(): body()`.
+
+    `remaining` bounds the iterations that are left, and says whether that bound is exact.
+    It only holds while the cells in `sources` stay unchanged.
+    `is_dead` picks the cells that are never read before they are written again.
+    """
+
+    test: Callable[[], Node]
+    body: Callable[[], Any]
+    remaining: Callable[[], tuple[int | None, bool]] = lambda: (None, False)
+    sources: tuple[Cell, ...] = ()
+    is_dead: Callable[[Cell], bool] = lambda cell: False
+    name_of: Callable[[Cell], str | None] = lambda cell: None
+
+
+def run_loop(machine: Machine, loop: LoopParts) -> None:
+    """Run a loop until its test fails. Its body leaves in any other way by a jump."""
+    finished = object()
+    site = (machine.site, machine.calls[-1].node if machine.calls else None)
+    nodes, waiting = machine.heap.builder.nodes, len(machine.jumps)
+
+    def unroll() -> None:
+        cost, start = 0, len(nodes)
+        while True:
+            machine.spend(10)
+            trips, exact = loop.remaining()
+            more = loop.test()
+            verdict = machine.decide(more)
+            if verdict is False or trips == 0:
+                return
+            if trips is None and (verdict is None or len(machine.jumps) > waiting):
+                return _RolledLoop(machine, loop, None).run(more, exact=False)
+            if trips is None:
+                costly = len(nodes) - start > UNROLL_NODES
+            elif verdict:
+                budget = UNROLL_NODES_IF_LONG if trips > LONG_TRIPS else UNROLL_NODES
+                costly = trips > 2 and cost * trips > budget
+            else:
+                costly = trips > ir.SMALL or (trips > 2 and cost * trips > UNROLL_NODES_IF_MASKED)
+            if costly and site not in machine.retry_hints.unrolled:
+                return roll_by_choice(more, trips, exact)
+            machine.when(ir.not_(more), lambda: machine.jump(finished))
+            before = len(nodes)
+            loop.body()
+            cost = len(nodes) - before
+
+    def roll_by_choice(more: Node, trips: int | None, exact: bool) -> None:
+        outer = machine.rolled_by_choice
+        machine.rolled_by_choice += (site,)
+        try:
+            _RolledLoop(machine, loop, trips).run(more, exact)
+        finally:
+            machine.rolled_by_choice = outer
+
+    machine.land(finished, unroll)
+
+
+class _RolledLoop:
+    """Interprets a loop's body on a layout of what it changes, until that layout stops widening."""
+
+    def __init__(self, machine: Machine, loop: LoopParts, trips: int | None) -> None:
+        self._machine = machine
+        self._loop = loop
+        self._trips = trips = trips if trips is not None and trips <= MAX_TRIPS else None
+        self._bit = 1 << machine.loop_depth
+        # Why the loop was left, and for each such target the value that is carried to it.
+        self._exit = machine.cell(None)
+        self._payloads: dict[Any, Cell] = {}
+        self._entry = machine.fork(machine.path)
+        self._since = machine.fork(self._entry).segment
+        self._layout = StateLayout(
+            self._since, self._is_invariant, self._name, trips, keeps_limits=True
+        )
+        chain = machine.locations()
+        self._layout.where = lambda cell: chain
+
+    def _is_invariant(self, node: Node) -> bool:
+        return node.is_const or not (node.loops & self._bit or _has_hole(node))
+
+    def _name(self, cell: Cell) -> str:
+        return str(cell.place or self._loop.name_of(cell) or self._list_name())
+
+    def _list_name(self) -> str:
+        where = self._layout.where(self._exit)[-1]
+        return f"{where.file.rpartition('/')[2]}:{where.line}"
+
+    def run(self, more: Node, exact: bool) -> None:
+        machine, layout = self._machine, self._layout
+        first = ir.and_(machine.guard, more)
+        runaway = machine.failure(RuntimeError, f"{ENDLESS_LOOP} {MAX_ITERATIONS:,} iterations.")
+        for _ in range(MAX_PASSES):
+            running = ir.variable(ir.BOOL, loops=self._bit)
+            state_variables = StateVariables(layout, self._bit)
+            start, again, effects = self._iterate(state_variables, running)
+            try:
+                added = layout.add_cells(machine, self._changed(start), self._entry)
+                snapshot = layout.snapshot(machine)
+                if not layout.widen(snapshot) and not added:
+                    break
+            except Reshaped:
+                layout.restart()
+        else:
+            machine.refuse("The values that this loop changes never settle on one structure.")
+        updates = state_variables.values(machine, snapshot)
+        ancestry, machine.path = machine.path.ancestry, machine.fork(self._entry)
+        machine.path.ancestry |= ancestry
+        starts = state_variables.values(machine, layout.snapshot(machine))
+        trips = None if set(self._loop.sources) & set(layout.cells) else self._trips
+        counted = exact and trips is not None and not self._payloads
+        body = ir.Loop(
+            depth_bit=self._bit,
+            variables=(running, *state_variables.nodes),
+            starts=(first, *starts),
+            updates=(running if counted else again, *updates),
+            effects=tuple(effects),
+            trips=trips,
+            counted=counted,
+            runaway=runaway,
+        )
+        self._finish(state_variables, body)
+
+    def _iterate(
+        self, state_variables: StateVariables, running: Node
+    ) -> tuple[dict, Node, list[Node]]:
+        """One iteration. Ends on the join of all its ways out, and says whether to go on."""
+        machine = self._machine
+        machine.path = machine.fork(self._entry, running, dispatch=True)
+        state_variables.load(machine)
+        start, opening = machine.path.store, machine.path
+        machine.path = machine.fork(opening)
+        outer = machine.effects, machine.jumps
+        machine.effects, machine.jumps = [], []
+        machine.loop_depth += 1
+        try:
+            outcomes = []
+            try:
+                machine.write(machine.tick, ir.add(machine.read(machine.tick), 1))
+                self._loop.body()
+                again = self._loop.test()
+                outcomes.append((machine.path, again))
+            except PathEnded:
+                pass
+            outcomes = [self._leave(jump) for jump in machine.jumps] + outcomes
+            again = self._join(outcomes or [(machine.fork(opening), ir.const(False))])
+            machine.path.conditions, machine.path.guards = opening.conditions, opening.guards
+            return start, again, machine.effects
+        finally:
+            machine.effects, machine.jumps = outer
+            machine.loop_depth -= 1
+
+    def _join(self, outcomes: list[tuple[PathState, Node]]) -> Node:
+        machine = self._machine
+        again = Cell(ir.const(False), self._entry.segment)
+        for machine.path, value in outcomes:
+            store = machine.own_store()
+            for cell in [cell for cell in store if self._loop.is_dead(cell)]:
+                del store[cell]
+            store[again] = value
+        machine.proceed([(path, None) for path, _ in outcomes])
+        return machine.own_store().pop(again)
+
+    def _leave(self, jump: Jump) -> tuple[PathState, Node]:
+        target = next((known for known in self._payloads if known == jump.target), jump.target)
+        payload = self._payloads.setdefault(target, Cell(MISSING, self._entry.segment))
+        with self._machine.on(jump.path):
+            self._machine.own_store().update({self._exit: payload, payload: jump.value})
+        return jump.path, ir.const(False)
+
+    def _changed(self, start: dict) -> list[Cell]:
+        return [
+            cell
+            for cell, content in self._machine.path.store.items()
+            if cell.home < self._since and content is not start.get(cell, cell.initial)
+        ]
+
+    def _finish(self, state_variables: StateVariables, body: ir.Loop) -> None:
+        machine = self._machine
+        finished = ir.loop(body)
+        if not finished.poison:
+            machine.effects.append(finished)
+        elif ir.live_nodes(body.effects, frozenset({"check"})):
+            machine.drop_check(finished.poison)
+        results = {v: _last_value(finished, i) for i, v in enumerate(body.variables) if i}
+        after = map_nodes(
+            state_variables.tree, lambda n: _substitute(n, results), self._layout.inferred
+        )
+        state_variables.install(machine, after)
+        machine.need_binding_lengths(after)
+        exits = machine.read(self._exit)
+        for target, payload in self._payloads.items():
+            value = without_missing(machine.read(payload))
+            left = guard_of(exits, lambda option, payload=payload: option is payload)
+            machine.when(left, lambda t=target, v=value: machine.jump(t, v))
+
+
+def _last_value(finished: Node, position: int) -> Node:
+    """A variable after the loop. A counter of a counted loop is worked out instead."""
+    body: ir.Loop = finished.attr
+    variable, start = body.variables[position], body.starts[position]
+    if body.counted and body.trips and variable.dtype == ir.INT and start.is_const:
+        step = None if variable.shape else ir.difference(body.updates[position], variable)
+        if step is not None and step.is_const:
+            return ir.add(start, ir.multiply(step, body.trips))
+    return ir.loop_result(finished, position)
+
+
+def _substitute(node: Node, results: dict[Node, Node]) -> Node:
+    """A node of a storage's tree, read from the loop's results."""
+    if node in results:
+        return results[node]
+    if not any(part in results for part in _roots(node)):
+        return node
+    parts = [_substitute(arg, results) for arg in node.args]
+    if node.op == "pack":
+        return ir.pack(parts, node.shape, node.dtype)
+    if node.op == "bounded":
+        return ir.assume_range(parts[0], *node.attr)
+    return ir.lossless_cast(parts[0], node.dtype, node.attr)
+
+
+def _roots(node: Node) -> list[Node]:
+    if node.op in ("pack", "bounded", "narrowed"):
+        return [root for arg in node.args for root in _roots(arg)]
+    return [node]
+
+
+def _has_hole(node: Node, depth: int = 4) -> bool:
+    """Padding a hole, or renumbering it as a tag, puts it a few operations deep."""
+    return node.op == "hole" or (depth > 0 and any(_has_hole(a, depth - 1) for a in node.args))

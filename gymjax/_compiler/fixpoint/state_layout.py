@@ -1,0 +1,288 @@
+"""A fixed set of arrays that can hold some cells, whatever path wrote them.
+
+Both a loop's carry and the env's state are layouts. One starts from what the cells hold at entry,
+and widens until running the code on it produces nothing that it cannot hold.
+"""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.errors import CompileError, Location, failure_at
+from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, PathState
+from gymjax._compiler.heap.merge import EXACT_IN_FLOAT, is_small_integer
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Snapshot, holds_objects
+from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.values import unify
+from gymjax._compiler.values.abstract import MISSING, NUMBER_DTYPES, Array, Cell, ListObject, Poison
+from gymjax._compiler.values.trees import (
+    ENTRIES,
+    LOST,
+    SEQUENCE,
+    Aggregate,
+    Endless,
+    Known,
+    PaddedSequence,
+    PoisonLeaf,
+    TaggedUnion,
+    Tree,
+    TreePath,
+    signature,
+)
+from gymjax._core.failure import Failure
+
+# How often the kinds of value at one position may grow before we give up on it.
+MAX_WIDENINGS = 10
+_MAX_INFERRED = 2**16
+SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)
+_PAIR: list[Shape] = [(), ()]
+
+
+class Reshaped(BaseException):
+    """A list of objects turned out to vary in length, so the layout starts again."""
+
+
+def hole(dtype: np.dtype, shape: Shape, small: bool = False) -> Node:
+    """Stands for any value; a `small` one for any integer that a float holds exactly."""
+    return ir.source("hole", (), dtype, shape, small)
+
+
+def path_name(path: TreePath, cell_name: Callable[[Cell], str]) -> str:
+    """How the user would write the position `path` of a layout."""
+    name = cell_name(path[1])
+    for key, label in zip(path[2::2], path[3::2], strict=False):
+        if key == "tag" or label in ("content", "buffer", "rows", "item"):
+            continue
+        is_item = key in (SEQUENCE, ENTRIES) or key[0] == "tuple"
+        name += f"[{label!r}]" if is_item and label != "length" else f".{label}"
+    return name + (".kind" if path[-1] == "tag" else "")
+
+
+class StateLayout(unify.Unifier):
+    """The shape of the `cells` that change, as a tree with holes where their numbers vary.
+
+    Objects made before segment `since` are referred to, and later ones are held. A node that is
+    always the same and for which `invariant` holds needs no hole. `trips` bounds a loop.
+    With `keeps_limits`, a list that comes in with a final capacity keeps it.
+    """
+
+    def __init__(
+        self,
+        since: int,
+        invariant: Callable[[Node], bool],
+        cell_name: Callable[[Cell], str],
+        trips: int | None = None,
+        keeps_limits: bool = False,
+    ) -> None:
+        self.cells: list[Cell] = []
+        self.tree = Aggregate(("cells",), {})
+        self._since = since
+        self._invariant = invariant
+        self.cell_name = cell_name
+        self._trips = trips
+        self._keeps_limits = keeps_limits
+        self._ragged: set[TreePath] = set()
+        self._mixed: set[TreePath] = set()
+        self._growth: collections.Counter[TreePath] = collections.Counter()
+        self._memory: Any = None
+        self._closing = False
+        # The overflows of sequences whose capacity the loop's bound gave, and that may grow later.
+        self.inferred: set[Failure] = set()
+        # Where each cell was last written, for messages.
+        self.where: Callable[[Cell], tuple[Location, ...]] = lambda cell: ()
+
+    def restart(self) -> None:
+        self.cells, self.tree = [], Aggregate(("cells",), {})
+        self._growth.clear()
+
+    def snapshot(self, memory: Memory, cells: Sequence[Cell] | None = None) -> Aggregate:
+        self._memory = memory
+        contents = {cell: memory.read(cell) for cell in (self.cells if cells is None else cells)}
+        return Snapshot(memory, self._since, self._ragged, self.ragged).of(contents)
+
+    def add_cells(self, memory: Memory, cells: Sequence[Cell], entry: PathState | None) -> bool:
+        """Take in cells that were found to change; until now they held what they do at `entry`."""
+        new = [cell for cell in cells if cell not in self.tree.children]
+        self.cells += new
+        if new and entry is not None:
+            with memory.on(entry):
+                earlier = self.snapshot(memory, new)
+            earlier = self.unify([None, earlier], _PAIR)
+            self.tree = Aggregate(earlier.key, self.tree.children | earlier.children)
+        return bool(new)
+
+    def widen(self, snapshot: Aggregate) -> bool:
+        """Make room for `snapshot`, and say whether that changed anything."""
+        before = self.tree
+        self.tree = self.unify([before if before.children else None, snapshot], _PAIR)
+        return signature(self.tree, _by_identity) != signature(before, _by_identity)
+
+    def conform(self, memory: Memory, snapshot: Aggregate) -> Aggregate:
+        """`snapshot` in the structure of the layout, with holes where it has nothing."""
+        self._memory, self._closing = memory, True
+        try:
+            return self.unify([self.tree, snapshot], _PAIR)
+        finally:
+            self._closing = False
+
+    def leaf(self, nodes: unify.Nodes, batches: Sequence[Shape], path: TreePath) -> Node:
+        old, new = nodes
+        some = new or old
+        assert some is not None
+        if self._closing:
+            return new or hole(some.dtype, some.shape)
+        given = [node for node in nodes if node is not None]
+        reason = next((node.poison for node in given if node.poison), None)
+        if old is not None and old.op == "poison" and old.shape == some.shape:
+            return old
+        if reason is not None:
+            return self._memory.unknown(reason, some.dtype, some.shape)
+        shared = path[:-1] in self._mixed and path[-1] != "tag"
+        if given[0] is given[-1] and self._invariant(some) and not shared:
+            return some
+        small = all(n.attr if n.op == "hole" else is_small_integer(n) for n in given)
+        return hole(some.dtype, some.shape, shared and small)
+
+    def choice(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
+        old = trees[0]
+        if any(key[0] == "number" and key[1] and _is_wide_float(key[1]) for key in keys):
+            self._mixed.add(path)
+        if old is not None and len(keys) > (len(old.options) if type(old) is TaggedUnion else 1):
+            self._growth[path] += not self._closing
+        if self._growth[path] <= MAX_WIDENINGS:
+            return None
+        if type(old) is PoisonLeaf:
+            return old
+        cause = (
+            f"`{path_name(path, self.cell_name)}` keeps taking new shapes or values of new kinds."
+        )
+        inert = all(key[0] in ("known", "number", "tuple") or key == LOST for key in keys)
+        reason = CompileError(cause, chain=self.where(path[1]))
+        return PoisonLeaf(Poison(reason, inert, _example_of(trees)))
+
+    def ragged(self, sequences: Sequence[Any], path: TreePath) -> None:
+        if any(type(sequence) is Aggregate and holds_objects(sequence) for sequence in sequences):
+            known = path in self._ragged
+            self._ragged.add(path)
+            if not known:
+                raise Reshaped
+
+    def fit(self, columns: list[Any], path: TreePath) -> list[Any]:
+        old, new = columns
+        if new is None:
+            return columns
+        axis = new.length.ndim
+        if old is None and self._keeps_limits and new.overflow is not None:
+            return columns
+        new = unify.resized(new, axis, max(min(new.capacity, new.length.high), 0))
+        is_endless = self._memory.is_endless(new)
+        if is_endless and (old is None or old.overflow is None):
+            old = self._final(old or new, new, path, unbounded=True)
+        elif old is None or (new.capacity <= old.capacity and not is_endless):
+            return [old, attrs.evolve(new, overflow=old and old.overflow)]
+        if old.overflow is None and not self._closing:
+            self._growth[path] += 1
+            if new.overflow is not None:
+                return [old, new]
+            if self._growth[path] == 1 and self._trips is None:
+                return [old, attrs.evolve(new, overflow=None)]
+            old = self._final(old, new, path)
+        assert old.overflow is not None
+        exceeded = ir.reduce(np.logical_or, ir.less(old.capacity, new.length), tuple(range(axis)))
+        exceeded = ir.and_(self._memory.guard, exceeded)
+        if isinstance(old.overflow, Endless):
+            length = ir.checked(new.length, exceeded, old.overflow)
+        else:
+            length = ir.checked_length(new.length, old.capacity, exceeded, old.overflow)
+        item = unify.resized(new, axis, old.capacity).item
+        return [old, PaddedSequence(item, length, old.capacity, old.overflow)]
+
+    def _final(
+        self, old: PaddedSequence, new: PaddedSequence, path: TreePath, unbounded: bool = False
+    ) -> PaddedSequence:
+        """`old` with the capacity at which a sequence that keeps growing stops."""
+        name = path_name(path, self.cell_name)
+        maxlen = _maxlen(path)
+        capacity = self._memory.retry_hints.capacity(name)
+        needed = old.capacity + (new.capacity - old.capacity) * (self._trips or 0)
+        inferred = self._trips is not None and needed <= _MAX_INFERRED and not capacity
+        inferred &= not unbounded
+        capacity = needed if inferred else capacity
+        if capacity is None:
+            roomy = new.capacity <= DEFAULT_CAPACITY // 2
+            capacity = maxlen or (DEFAULT_CAPACITY if roomy else new.capacity + DEFAULT_CAPACITY)
+        capacity = max(min(capacity, maxlen or capacity), old.capacity, 1)
+        where, is_assumed = self.where(path[1]), not inferred and capacity != maxlen
+        # A loop's variable has no name of its own, and an attribute is written in many places.
+        limit = (name, *where[-1:]) if self._keeps_limits else (name,)
+        finite = self._memory.retry_hints.finite
+        is_lifted = is_assumed and finite is not None and limit not in finite
+        # Any item of a single row is that row, whatever the length.
+        capacity = max(capacity, 2) if is_lifted else capacity
+        text = (
+            f"`{name}` grew past its capacity of {capacity} items. "
+            f"Raise it with capacities={{{name!r}: {capacity * 2}}}."
+        )
+        failure = failure_at(where, OverflowError, text)
+        if is_lifted:
+            failure = Endless(*attrs.astuple(failure))
+        if inferred:
+            self.inferred.add(failure)
+        if is_assumed:
+            self._memory.heap.limits[failure] = limit
+            self._memory.retry_hints.limits.add(limit)
+        return attrs.evolve(unify.resized(old, old.length.ndim, capacity), overflow=failure)
+
+    def parts(self, tree: Any = None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
+        """Every part of the layout, with its path."""
+        tree = tree or self.tree
+        if type(tree) is TaggedUnion:
+            for option in tree.options.values():
+                yield from self.parts(option, path)
+            return
+        path = (*path, tree.key)
+        yield path, tree
+        parts = (
+            {"item": tree.item} if type(tree) is PaddedSequence else getattr(tree, "children", {})
+        )
+        for label, part in parts.items():
+            if part is not None:
+                yield from self.parts(part, (*path, label))
+
+
+def _example_of(trees: Sequence[Any]) -> Any:
+    """An example of text, a tuple or an array that keeps growing; else `MISSING`."""
+    examples = []
+    for tree in filter(None, trees):
+        options: dict[tuple, Any] = tree.options if type(tree) is TaggedUnion else {tree.key: tree}
+        for key, option in options.items():
+            if key[0] == OWNED_ARRAY and type(option.children["content"]) is PaddedSequence:
+                examples.append(np.ones((option.children["content"].capacity, *key[2]), key[1]))
+            elif type(option) is Known and isinstance(option.value, Array):
+                examples.append(np.ones(option.value.shape, option.value.dtype))
+            elif key == LOST:
+                examples.append(option.value.example)
+            elif key[:2] in (("known", str), ("tuple", tuple)):
+                examples.append(key[1]())
+            elif type(option) is not Known or option.value not in (None, MISSING):
+                return MISSING
+    return examples[-1] if len(set(map(type, examples))) == 1 else MISSING
+
+
+def _maxlen(path: TreePath) -> int | None:
+    """The bound of the deque whose content is at `path`, if it is one."""
+    *_, holder, label, _ = path
+    kind = label.owner.kind if isinstance(label, Cell) and label.owner else holder
+    return kind[2] if kind[:2] == (ListObject, collections.deque) else None
+
+
+def _is_wide_float(kind: type) -> bool:
+    return NUMBER_DTYPES[kind].kind == "f" and NUMBER_DTYPES[kind].itemsize >= 4
+
+
+def _by_identity(part: Any) -> Any:
+    return part if isinstance(part, tuple | frozenset | str | int) else id(part)

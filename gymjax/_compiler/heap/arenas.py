@@ -1,0 +1,159 @@
+"""Objects that live in the rows of a table, so that a run-time index can refer to one.
+
+Most objects never need this. It is for those that sit in a list of run-time length and are changed
+there. A row is freed, between steps, once the state no longer refers to it.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.from_tree import build
+from gymjax._compiler.heap.memory import Memory
+from gymjax._compiler.heap.to_tree import ROW, Copy, Table, copy_of
+from gymjax._compiler.ir import Node
+from gymjax._compiler.values import unify
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    OUTSIDE,
+    AccessPath,
+    Cell,
+    HeapObject,
+    Instance,
+)
+from gymjax._compiler.values.trees import (
+    Aggregate,
+    Known,
+    Leaf,
+    PaddedSequence,
+    TaggedUnion,
+    Tree,
+    items_in_use,
+    subtrees,
+)
+from gymjax._core.failure import Failure
+
+
+class Arena:
+    """The objects of one kind that one expression makes."""
+
+    def __init__(self, name: str, kind: tuple, size: int, exhausted: Failure) -> None:
+        self.name = name
+        self.kind = kind
+        self.size = size
+        self._exhausted = exhausted
+        self.table = Cell(Table(None, size), OUTSIDE, place=AccessPath(self, name))
+        self.used = Cell(
+            ir.full((size,), False, ir.BOOL), OUTSIDE, place=AccessPath(self, f"{name}.used")
+        )
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def admit(self, memory: Memory, obj: HeapObject) -> None:
+        """Move a new object into a free row."""
+        used = memory.read(self.used)
+        full = ir.and_(memory.guard, ir.reduce(np.logical_and, used, (0,)))
+        index = ir.checked(ir.arg_extreme(used, 0, largest=False), full, self._exhausted)
+        memory.write(self.used, ir.put(used, index, ir.const(True)))
+        row = attrs.evolve(Copy(memory).contents(obj, (), ir.const(True)), sites=frozenset())
+        rows = unify.with_row(memory.read(self.table).rows, self.size, index, row)
+        memory.write(self.table, Table(rows, self.size))
+        self._attach(obj, index)
+
+    def proxy(self, index: Node) -> HeapObject:
+        """The object in a row."""
+        obj = self.kind[0](self.kind[1], OUTSIDE, None, *self.kind[2:])
+        self._attach(obj, index)
+        return obj
+
+    def _attach(self, obj: HeapObject, index: Node) -> None:
+        obj.row = (self, index)
+        obj.cell = self.cell(obj, "content")
+        if isinstance(obj, Instance):
+            obj.attributes = {}
+
+    def cell(self, obj: HeapObject, field: str) -> "RowCell":
+        return RowCell(obj, field)
+
+    def fields(self, memory: Memory) -> list[str]:
+        rows = memory.read(self.table).rows
+        return list(rows.children) if rows else []
+
+
+class RowCell(Cell):
+    """One field of an object in an arena."""
+
+    __slots__ = ("field",)
+    virtual = True
+
+    def __init__(self, owner: HeapObject, field: str) -> None:
+        super().__init__(None, OUTSIDE, owner)
+        self.field = field
+
+    def _locate(self, memory: Memory) -> tuple[Arena, Node, Aggregate]:
+        assert self.owner is not None and self.owner.row is not None
+        arena, index = self.owner.row
+        return arena, index, memory.read(arena.table).rows
+
+    def load(self, memory: Memory) -> Any:
+        _, index, rows = self._locate(memory)
+        column = rows.children.get(self.field)
+        return MISSING if column is None else build(memory, unify.rows_at(column, index))
+
+    def save(self, memory: Memory, content: Any) -> None:
+        arena, index, rows = self._locate(memory)
+        column = rows.children.get(self.field, Known(MISSING))
+        column = unify.with_row(column, arena.size, index, copy_of(memory, content))
+        rows = attrs.evolve(rows, children=rows.children | {self.field: column})
+        memory.write(arena.table, Table(rows, arena.size))
+
+
+def free_unreachable(memory: Memory, state: Aggregate, arenas: list[Arena]) -> Aggregate:
+    """`state`, with only those rows of arenas in use that it refers to."""
+    arenas = [arena for arena in arenas if arena.used in state.children]
+    own_cells = {cell for arena in arenas for cell in (arena.table, arena.used)}
+    used = {arena: ir.full((arena.size,), False, ir.BOOL) for arena in arenas}
+
+    def mark(tree: Tree, active: Node) -> None:
+        for arena, index, valid in _references(tree, active):
+            rows = ir.select(valid, index, ir.NOWHERE)
+            used[arena] = ir.put(used[arena], rows, ir.const(True))
+
+    for cell, tree in state.children.items():
+        if cell not in own_cells:
+            mark(tree, ir.const(True))
+    tables = {arena: memory.read(arena.table).rows for arena in arenas}
+    while tables:
+        targets = {t.key[1] for rows in tables.values() for t in subtrees(rows) if _is_row(t)}
+        ready = [arena for arena in tables if arena not in targets]
+        if not ready:
+            memory.refuse(
+                f"The objects made at {next(iter(tables))} refer to each other in a cycle."
+            )
+        for arena in ready:
+            mark(tables.pop(arena), used[arena])
+    return attrs.evolve(state, children=state.children | {p.used: Leaf(used[p]) for p in arenas})
+
+
+def _is_row(tree: Any) -> bool:
+    return type(tree) is Aggregate and tree.key[0] == ROW
+
+
+def _references(tree: Any, active: Node) -> Iterator[tuple[Arena, Node, Node]]:
+    """Every reference to an arena in `tree`, and where it counts. `active` has its batch shape."""
+    if not any(map(_is_row, subtrees(tree))):
+        return
+    if _is_row(tree):
+        yield tree.key[1], tree.children["index"].node, active
+    elif type(tree) is Aggregate:
+        for child in tree.children.values():
+            yield from _references(child, active)
+    elif type(tree) is TaggedUnion:
+        for position, option in enumerate(tree.options.values()):
+            yield from _references(option, ir.and_(active, ir.equal(tree.tag, position)))
+    elif type(tree) is PaddedSequence:
+        yield from _references(tree.item, items_in_use(tree, active))

@@ -1,0 +1,293 @@
+"""The real Python objects that exist before `reset`, as values. They are read, never changed."""
+
+import collections
+import datetime
+import enum
+import fractions
+import os
+import pathlib
+import re
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.arenas import Arena
+from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, RetryHints
+from gymjax._compiler.heap.size_limits import Sizes
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    NUMBER_DTYPES,
+    OUTSIDE,
+    AccessPath,
+    Array,
+    BoundMethod,
+    Buffer,
+    Cell,
+    DictObject,
+    Entries,
+    HeapObject,
+    Instance,
+    ListObject,
+    Scalar,
+    UnrolledSequence,
+    Value,
+    c_strides,
+    is_known,
+    node_of,
+    number_type,
+    rebuild_tuple,
+)
+from gymjax._core.failure import Failure
+
+IMMUTABLE = (
+    *(type(None), bool, int, float, complex, str, bytes, range, slice, frozenset, type),
+    *(types.EllipsisType, types.NotImplementedType, types.ModuleType, types.FunctionType),
+    *(types.GenericAlias, types.UnionType, types.MethodDescriptorType, types.WrapperDescriptorType),
+    *(enum.Enum, np.generic, np.dtype, np.ufunc, np.iinfo, np.finfo, type(np.clip), type(np.r_)),
+    *(type(np.c_), type(np.s_), re.Pattern, pathlib.PurePath, fractions.Fraction),
+    *(datetime.date, datetime.timedelta, datetime.timezone, property),
+)
+DICT_TYPES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+_METHOD_TYPES = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+
+
+class InitialHeap:
+    """Turns outside objects into values on first use, one value per object.
+
+    `stand_in` may give an immutable replacement for an object. `param_types` says whether the
+    attribute with a given name is a param, and of which type, given the type of its default.
+    """
+
+    def __init__(
+        self,
+        retry_hints: RetryHints,
+        stand_in: Callable[[Any], Any],
+        param_types: Callable[[AccessPath, Any], Any] = lambda place, default: None,
+    ) -> None:
+        self.retry_hints = retry_hints
+        self.builder = ir.Builder()
+        self.sizes = Sizes(self.builder)
+        self.stand_in = stand_in
+        self._param_types = param_types
+        self.params: dict[str, tuple[AccessPath, Any, Cell | None]] = {}
+        self.arenas: dict[tuple, Arena] = {}
+        self.tables: dict[Any, Any] = {}
+        # Run-time lengths that only fall short of their capacity at the edge of an array.
+        self.nominal_lengths: set[ir.Node] = set()
+        # For each overflow of a capacity that the code does not imply, its container and line.
+        self.limits: dict[Failure | None, tuple] = {}
+        retry_hints.limits = set()
+        # Where each outside cell was last written, and which attributes are ever read.
+        self.written_at: dict[Cell, tuple] = {}
+        self.read: set[Cell] = set()
+        self.names_read: set[str] = set()
+        # What the compiled program leaves out, for `explain`.
+        self.notes: dict[str, None] = {}
+        # The cells of the arrays whose memory is a file.
+        self.mapped_files: set[Cell] = set()
+        self.has_object_keys = False
+        self._values: dict[int, tuple[Any, Value]] = {}
+        self._buffers: dict[int, tuple[Any, Buffer]] = {}
+        self._class_params: dict[str, Value] = {}
+        self._arrays: dict[Array, AccessPath] = {}
+        self._cells: dict[tuple[int, str], tuple[Any, Cell]] = {}
+
+    def value(self, obj: Any, place: AccessPath) -> Value:
+        """The value for an outside object that was found at `place`."""
+        if type(obj) in NUMBER_DTYPES or obj is MISSING:
+            return obj
+        replacement = self.stand_in(obj)
+        if replacement is not None:
+            return replacement
+        if isinstance(obj, IMMUTABLE) or type(obj).__name__.startswith(("cython_fun", "fused_cy")):
+            return obj
+        if isinstance(obj, tuple):
+            items = [self.value(item, place.item(i)) for i, item in enumerate(obj)]
+            same = all(a is b for a, b in zip(items, obj, strict=True))
+            return obj if same else rebuild_tuple(type(obj), items)
+        if isinstance(obj, _METHOD_TYPES):
+            return self._method(obj, place)
+        if id(obj) in self._values:
+            return self._again(self._values[id(obj)][1], place)
+        return self._object(obj, place)
+
+    def _again(self, value: Value, place: AccessPath) -> Value:
+        # Setting one of two attributes that share an array would not change the other.
+        if isinstance(value, Array) and str(value.buffer.place) != str(place):
+            self.retry_hints.pinned.add(str(value.buffer.place))
+        return value
+
+    def _method(self, method: Any, place: AccessPath) -> Value:
+        receiver = method.__self__
+        if receiver is None or isinstance(receiver, types.ModuleType):
+            return method
+        value = self.value(receiver, place.attribute("__self__"))
+        if self.stand_in(receiver) is not None:
+            return BoundMethod(getattr(type(value), method.__name__, method), value)
+        if isinstance(method, types.MethodType):
+            return BoundMethod(method.__func__, value)
+        if is_known(value):
+            return method
+        return BoundMethod(getattr(type(receiver), method.__name__), value)
+
+    def _object(self, obj: Any, place: AccessPath) -> Value:
+        cls = type(obj)
+        value: Any
+        if cls is np.ndarray or cls is np.memmap:
+            value = self._array(obj, place)
+            self._arrays[value] = place
+        elif cls is list or cls is collections.deque:
+            value = ListObject(cls, OUTSIDE, None, getattr(obj, "maxlen", None))
+        elif cls in DICT_TYPES or cls is set or cls is types.MappingProxyType:
+            keyed = str(place) in self.retry_hints.keyed if self.retry_hints.keyed else False
+            factory = getattr(obj, "default_factory", None)
+            value = DictObject(
+                cls if cls in (*DICT_TYPES, set) else dict, OUTSIDE, None, factory, keyed
+            )
+        else:
+            value = Instance(cls, OUTSIDE)
+            value.source = obj
+        self._values[id(obj)] = (obj, value)
+        if isinstance(value, HeapObject):
+            value.place = value.cell.place = place
+            value.cell.initial = self._content(obj, value, place)
+        return value
+
+    def _content(self, obj: Any, value: HeapObject, place: AccessPath) -> Any:
+        if isinstance(value, ListObject | DictObject):
+            self.sizes.count_items(len(obj))
+        if isinstance(value, ListObject):
+            return UnrolledSequence.of(
+                self.value(item, place.item(i)) for i, item in enumerate(obj)
+            )
+        if not isinstance(value, DictObject):
+            return None
+        pairs = obj.items() if isinstance(obj, Mapping) else ((key, None) for key in obj)
+        items = {self.value(k, place): self.value(v, place.item(k)) for k, v in pairs}
+        self.has_object_keys |= not all(map(is_known, items))
+        return UnrolledSequence.of(items.items()) if value.keyed else Entries(items)
+
+    def _array(self, array: np.ndarray, place: AccessPath) -> Array:
+        base, offset, strides = memory_of(array)
+        if id(base) not in self._buffers:
+            self.sizes.require_room(base.shape)
+            data = ir.const(base if base.flags.c_contiguous else base.T)
+            buffer = Buffer(np.ndarray, OUTSIDE, data, data.dtype, data.shape)
+            buffer.place = buffer.cell.place = place
+            self._buffers[id(base)] = (base, buffer)
+        else:
+            self.retry_hints.pinned.add(str(self._buffers[id(base)][1].place))
+        buffer, start = self._buffers[id(base)][1], ir.const(offset, ir.INT)
+        if getattr(array, "mode", None) in ("r+", "w+"):
+            self.mapped_files.add(buffer.cell)
+        made = Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
+        return made if array is base else made.viewed()
+
+    def holds(self, array: Array) -> bool:
+        """Whether `array` is itself an outside object, rather than a new view of one."""
+        return array in self._arrays
+
+    def place_of(self, value: Array | HeapObject) -> AccessPath:
+        place = self._arrays[value] if isinstance(value, Array) else value.place
+        assert place is not None
+        return place
+
+    def attribute_cell(self, instance: Instance, name: str) -> Cell:
+        """The cell for an attribute that an outside instance holds itself."""
+        assert instance.place is not None
+        place, source = instance.place.attribute(name), instance.source
+        found = getattr(source, "__dict__", {}).get(name, MISSING)
+        descriptor = class_attribute(instance.cls, name)
+        if isinstance(descriptor, types.MemberDescriptorType):
+            found = getattr(source, name, MISSING)
+        cell = Cell(None, OUTSIDE, instance, place)
+        cell.initial = self.as_param(found, place, cell)
+        return cell
+
+    def as_param(self, obj: Any, place: AccessPath, cell: Cell | None = None) -> Value:
+        """The value of an attribute, as a param if it can be one."""
+        fresh = id(obj) not in self._values
+        value = self.value(obj, place)
+        is_number = number_type(value) not in (None, bool, np.bool_)
+        if not (is_number or (fresh and _is_whole_array_of_numbers(value))):
+            return value
+        name = str(place)
+        kind = None if name in self.retry_hints.pinned else self._param_types(place, obj)
+        if kind is None:
+            return value
+        self.params[name] = (place, obj, cell)
+        if is_number:
+            default = node_of(obj).attr.astype(NUMBER_DTYPES[kind])
+            return Scalar(ir.param(default, name), kind)
+        value.buffer.dtype = np.dtype(kind)
+        value.buffer.cell.initial = ir.unpacked(ir.param(np.array(obj, kind), name))
+        return value
+
+    def class_param(self, obj: Any, place: AccessPath, cell: Cell) -> Value:
+        """A class attribute that is read through an instance, where a param can override it."""
+        if str(place) not in self._class_params:
+            self._class_params[str(place)] = self.as_param(obj, place, cell)
+        return self._class_params[str(place)]
+
+    def shared_cell(self, owner: Any, name: str, label: str, read: Callable[[], Any]) -> Cell:
+        """The cell for a global, a class attribute or a closure's variable."""
+        key = (id(owner), name)
+        if key not in self._cells:
+            place = AccessPath(owner, label).attribute(name)
+            self._cells[key] = (owner, Cell(self.value(read(), place), OUTSIDE, None, place))
+        return self._cells[key][1]
+
+    def known_value(self, obj: Any) -> Value:
+        """The value for a mutable outside object, or None if no code has met it."""
+        return self._values.get(id(obj), (None, None))[1]
+
+    def known_cell(self, owner: Any, name: str) -> Cell | None:
+        return self._cells.get((id(owner), name), (None, None))[1]
+
+    def arena(self, memory: Memory, site: Any, kind: tuple) -> Arena:
+        if (site, kind) not in self.arenas:
+            where = memory.locations()[-1]
+            name = f"{os.path.basename(where.file)}:{where.line}"
+            size = self.retry_hints.capacity(name) or DEFAULT_CAPACITY
+            text = (
+                f"More than {size} objects made here are in use at once. "
+                f"Raise the limit with capacities={{{name!r}: {size * 2}}}."
+            )
+            twins = sum(arena.name.partition("#")[0] == name for arena in self.arenas.values())
+            name += f"#{twins + 1}" if twins else ""
+            self.arenas[site, kind] = Arena(name, kind, size, Failure(OverflowError, text, *where))
+        return self.arenas[site, kind]
+
+
+def _is_whole_array_of_numbers(value: Value) -> bool:
+    if not isinstance(value, Array) or value.dtype.kind not in "iuf" or 0 in value.shape:
+        return False
+    return value.contiguous and value.buffer.shape == value.shape
+
+
+def memory_of(array: np.ndarray) -> tuple[np.ndarray, int, tuple[int, ...]]:
+    """The dense array whose memory `array` views, and its offset and strides in elements."""
+    base = array
+    while isinstance(base.base, np.ndarray):
+        base = base.base
+    dense = base.flags.c_contiguous or base.flags.f_contiguous
+    size = max(array.itemsize, 1)
+    if base.dtype != array.dtype or not dense or any(step % size for step in array.strides):
+        array = base = np.array(array, order="C")
+    strides = tuple(step // size for step in array.strides)
+    offset = (array.ctypes.data - base.ctypes.data) // size
+    return base, offset, c_strides(array.shape) if array.flags.c_contiguous else strides
+
+
+def class_attribute(cls: type, name: str, after: type | None = None) -> Any:
+    """What `cls` or a base defines under `name`, without running descriptors; else `MISSING`."""
+    owner = defining_class(cls, name, after)
+    return MISSING if owner is None else vars(owner)[name]
+
+
+def defining_class(cls: type, name: str, after: type | None = None) -> type | None:
+    bases = cls.__mro__ if after is None else cls.__mro__[cls.__mro__.index(after) + 1 :]
+    return next((base for base in bases if name in vars(base)), None)

@@ -1,0 +1,110 @@
+"""Where two Python envs of one class differ."""
+
+import collections
+import functools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gymjax._compiler.heap.initial_heap import IMMUTABLE
+from gymjax._compiler.program.assumptions.constants import content
+from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules.random.generators import stand_in
+from gymjax._compiler.values.abstract import MISSING
+
+# A chain of attribute names, starting from the env.
+Path = tuple[str, ...]
+# Records of how an object was made, which say nothing about how it behaves.
+_BOOKKEEPING = frozenset(
+    {"spec", "_cached_spec", "_np_random", "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs"}
+)
+
+
+def differences(first: gym.Env, second: gym.Env) -> set[Path]:
+    """The attributes that differ. Containers, arrays and spaces count as a whole."""
+    return set(_Comparison(first, second).attributes(first, second, ()))
+
+
+def value_at(env: gym.Env, path: Path) -> Any:
+    return functools.reduce(lambda holder, name: getattr(holder, name, MISSING), path, env)
+
+
+class _Comparison:
+    def __init__(self, first: Any, second: Any) -> None:
+        # A pair that is met again inside itself adds no difference of its own.
+        self._open = {(id(first), id(second))}
+
+    def attributes(self, first: Any, second: Any, path: Path) -> Iterator[Path]:
+        for name in (_own_names(first) | _own_names(second)) - _BOOKKEEPING:
+            a, b = getattr(first, name, MISSING), getattr(second, name, MISSING)
+            if a is b or (id(a), id(b)) in self._open:
+                continue
+            if type(a) is type(b) and _is_plain_object(a) and not isinstance(a, gym.Space):
+                self._open.add((id(a), id(b)))
+                yield from self.attributes(a, b, (*path, name))
+                self._open.remove((id(a), id(b)))
+            elif not self._same(a, b):
+                yield (*path, name)
+
+    def _same(self, a: Any, b: Any) -> bool:
+        if a is b or (id(a), id(b)) in self._open:
+            return True
+        if type(a) is not type(b):
+            return False
+        if isinstance(a, np.ndarray | np.generic | float):
+            a, b = np.asarray(a), np.asarray(b)
+            if a.dtype != b.dtype or a.shape != b.shape:
+                return False
+            if a.dtype.hasobject:
+                return self._same(a.tolist(), b.tolist())
+            return a.tobytes() == b.tobytes()
+        if isinstance(a, set | frozenset) or (
+            isinstance(a, IMMUTABLE) and not isinstance(a, types.FunctionType)
+        ):
+            return bool(a == b)
+        if stand_in(a) is not None:
+            return True
+        self._open.add((id(a), id(b)))
+        try:
+            if _is_plain_object(a):
+                return not any(self.attributes(a, b, ()))
+            first, second = _parts(a), _parts(b)
+            if first is None or second is None:
+                return content(a) == content(b)
+            return len(first) == len(second) and all(map(self._same, first, second))
+        finally:
+            self._open.remove((id(a), id(b)))
+
+
+def _is_plain_object(value: Any) -> bool:
+    builtin = (*IMMUTABLE, np.ndarray, tuple, list, dict, set, collections.deque)
+    ours = isinstance(value, types.SimpleNamespace) or not const_eval.is_library(type(value))
+    return ours and value is not MISSING and not isinstance(value, builtin)
+
+
+def _own_names(value: Any) -> set[str]:
+    state: Any = object.__getstate__(value)
+    return {
+        name for part in (state if isinstance(state, tuple) else [state]) for name in part or ()
+    }
+
+
+def _parts(value: Any) -> list | None:
+    """What makes up a container or a function; None for an object that cannot be looked into."""
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, collections.deque):
+        return [value.maxlen, *value]
+    if isinstance(value, tuple | list):
+        return list(value)
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [id(value.__code__), value.__defaults__, value.__kwdefaults__, *cells]
+    return None

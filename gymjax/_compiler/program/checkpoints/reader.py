@@ -1,0 +1,273 @@
+"""Giving a compiled env's variables the values of an export, or saying why they cannot."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gymjax._compiler.codegen.xla.operations import constant, runtime_dtype, text_code
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.wrapper_stack import trail
+from gymjax._compiler.heap.arenas import Arena
+from gymjax._compiler.ir import Node
+from gymjax._compiler.program.assumptions.digest import needed_params
+from gymjax._compiler.program.checkpoints import schema
+from gymjax._compiler.program.checkpoints.archive import Exported
+from gymjax._compiler.program.checkpoints.batch_index import Positions
+from gymjax._compiler.program.checkpoints.build_schema import attributes_of
+from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._objects.layers import layers_of
+from gymjax._pytree.named_arrays import Arrays, converted, escaped
+
+
+def import_variables(
+    program: Program, arrays: Arrays, header: dict[str, Any], failed: np.ndarray
+) -> list[np.ndarray]:
+    """The variables, with the batch axes of `failed`."""
+    reader = _Reader(program, Exported(arrays, header, failed.shape), failed)
+    for path, part in attributes_of(program).items():
+        reader.read(part, Positions.of_lanes(path, failed.size))
+    reader.require_constants()
+    leaves = reader.state_arrays.leaves(reader.written, failed.size)
+    return [leaf.reshape((*failed.shape, *leaf.shape[1:])) for leaf in leaves]
+
+
+class _Reader:
+    def __init__(self, program: Program, exported: Exported, failed: np.ndarray) -> None:
+        self._program, self._exported, self._failed = program, exported, failed
+        self.state_arrays = StateArrays(program)
+        # For each node its values in every lane, and which of them have been set.
+        self.written: dict[Node, tuple[np.ndarray, np.ndarray]] = {}
+        # The export's id for each of the layout's shared objects, and for the rows of each arena.
+        self._ids: dict[int, np.ndarray] = {}
+        self._rows: dict[Arena, dict[tuple[int, Any], int]] = {}
+        self._taken: dict[Arena, np.ndarray] = {}
+        # While an option is only being tried, the positions that it has fitted so far.
+        self._fitting: np.ndarray | None = None
+
+    def read(self, part: schema.Part, at: Positions) -> None:
+        for kind, mask in self._exported.kinds(at) if 0 not in at.shape else ():
+            self._read_kind(part, kind, at.where(mask))
+
+    def require_constants(self) -> None:
+        """An attribute that the exporting env changed may be one that this env only reads."""
+        program, layers = self._program, layers_of(self._program.env)
+        for cell in program.heap.read.difference(program.layout.cells):
+            at = Positions.of_lanes(escaped(str(cell.place)), self._failed.size)
+            if cell.place is None or (values := self._exported.lookup(at)) is None:
+                continue
+            own = trail(layers, cell.place)[-1]
+            is_unneeded = at.path in program.params and at.path not in needed_params(program)
+            if isinstance(own, int | float | np.number | np.bool_) and not is_unneeded:
+                self._set(np.asarray(own), at, values)
+
+    def _read_kind(self, part: schema.Part, kind: str, at: Positions) -> None:
+        if schema.is_dropped(getattr(part, "kind", "")):
+            return
+        is_option = type(part) is schema.UnionPart and _rank(part, kind) is not None
+        if (kind == schema.ABSENT or schema.is_dropped(kind)) and not is_option:
+            return self._do_without(part, kind, at)
+        match part:
+            case schema.UnionPart():
+                self._choose(part, kind, at)
+            case schema.Shared():
+                if part.first and self._fitting is None:
+                    ids = self._ids.setdefault(part.number, np.zeros(self._failed.size, int))
+                    ids[np.broadcast_to(at.lanes, at.shape)] = self._exported.ids(at)
+                self._read_kind(part.target, kind, at)
+            case schema.Pooled():
+                self._pooled(part, kind, at)
+            case _ if _rank(part, kind) is None:
+                self._reject(at, True, f"is {kind}, and this env only holds {part.kind} there")
+            case schema.Number():
+                self._set(part.source, at, self._exported.lookup(at))
+            case schema.Record():
+                if (values := self._exported.lookup(at)) is not None:
+                    problem = f"is given a number, but its `:kind` says that it is {kind}"
+                    self._reject(at, values != 0, problem)
+                for name, field in part.fields.items():
+                    self.read(field, at.field(name))
+            case schema.Items():
+                at = self._of_length(at, len(part.items))
+                for position, item in enumerate(part.items):
+                    self.read(item, at.item(position, len(part.items)))
+            case schema.Series():
+                self._series(part, at)
+
+    def _do_without(self, part: schema.Part, kind: str, at: Positions) -> None:
+        """The export has no value here, which is only a fault where the variables need one."""
+        needed = self._needed(part, at)
+        if kind == schema.ABSENT:
+            self._reject(at, needed, "is part of this env's state, and not of the export")
+        else:
+            problem = (
+                "was dropped from the exported state, and this env needs it. Make both envs with "
+                "the same arguments and the same `keep`"
+            )
+            self._reject(at, needed, problem)
+
+    def _needed(self, part: schema.Part, at: Positions) -> Any:
+        node = schema.deciding_node(part)
+        if node is not None and not node.is_const:
+            return at.in_node(self.state_arrays.known(node))
+        return any(
+            self.state_arrays.known(n).any() for n in schema.nodes_in(part) if not n.is_const
+        )
+
+    def _of_length(self, at: Positions, count: int) -> Positions:
+        lengths = self._exported.lengths(at)
+        return self._reject(at, lengths != count, f"has {{}} items, and not {count}", lengths)
+
+    def _series(self, part: schema.Series, at: Positions) -> None:
+        if part.length is None:
+            return self.read(
+                part.item, self._of_length(at, part.capacity).items(part.capacity, None)
+            )
+        lengths = self._exported.lengths(at)
+        problem = f"has {{}} items, and its capacity is {part.capacity}. See `capacities`"
+        at = self._reject(at, ~np.isin(lengths, range(part.capacity + 1)), problem, lengths)
+        lengths = self._exported.lengths(at)
+        self._set(part.length, at, lengths)
+        self.read(part.item, at.items(part.capacity, lengths))
+
+    def _choose(self, part: schema.UnionPart, kind: str, at: Positions) -> None:
+        """Give each position the first option that fits, from the most alike to the least."""
+        ranks = {i: _rank(option, kind) for i, option in enumerate(part.options)}
+        order = sorted((i for i in ranks if ranks[i] is not None), key=lambda i: ranks[i] or 0)
+        if not order:
+            self._reject(at, True, f"is {kind}, which this env never holds there")
+            return
+
+        def take(position: int, here: Positions) -> None:
+            self._read_kind(part.options[position], kind, here)
+            if isinstance(part.tag, Node):
+                self._set(part.tag, here, np.full(here.shape, position))
+
+        for position in order if len(order) > 1 else ():
+            fits = self._is_same_object(part.options[position], at)
+            fits = fits & self._trying(lambda here, position=position: take(position, here), at)
+            if fits.any():
+                take(position, at.where(fits))
+            if fits.all():
+                return
+            at = at.where(~fits)
+        # The only option, or the one whose complaint is the most telling.
+        take(next((i for i in order if not _is_alias(part.options[i])), order[0]), at)
+
+    def _is_same_object(self, option: schema.Part, at: Positions) -> Any:
+        if not _is_alias(option):
+            return True
+        first = self._ids.get(option.number, np.zeros(self._failed.size, int))[at.lanes]  # pyright: ignore
+        return (first != 0) & (first == self._exported.ids(at))
+
+    def _trying(self, attempt: Callable[[Positions], None], at: Positions) -> np.ndarray:
+        """Where `attempt` would succeed. It writes nothing."""
+        outer, fitting = self._fitting, np.ones(at.shape, bool)
+        self._fitting = fitting.reshape(-1)
+        attempt(attrs.evolve(at, origin=(np.arange(fitting.size).reshape(at.shape),)))
+        self._fitting = outer
+        return fitting
+
+    def _pooled(self, part: schema.Pooled, kind: str, at: Positions) -> None:
+        at = at.where(at.in_node(self.state_arrays.known(part.index)))
+        rows = np.zeros(at.shape, int) if self._fitting is not None else self._rows_for(part, at)
+        problem = f"needs more than {part.arena.size} objects. See capacities[{part.arena.name!r}]"
+        rows, at = rows[rows < part.arena.size], self._reject(at, rows >= part.arena.size, problem)
+        rows = rows.reshape(at.shape)
+        self._set(part.index, at, rows)
+        row = attrs.evolve(at, inner=(rows,))
+        self._set(part.used, row, np.ones(at.shape, bool))
+        self._read_kind(part.target, kind, row)
+
+    def _rows_for(self, part: schema.Pooled, at: Positions) -> np.ndarray:
+        known = self._rows.setdefault(part.arena, {})
+        taken = self._taken.setdefault(part.arena, np.zeros(self._failed.size, int))
+        lanes, rows = np.broadcast_to(at.lanes, at.shape), []
+        for lane, id in zip(lanes.flat, self._exported.ids(at).flat, strict=True):
+            key = (lane, id or object())
+            if key not in known:
+                known[key] = int(taken[lane])
+                taken[lane] += 1
+            rows.append(known[key])
+        return np.array(rows, int).reshape(at.shape)
+
+    def _set(self, source: Node | np.ndarray, at: Positions, values: Any) -> None:
+        if (fixed := _fixed(source)) is not None:
+            differs = _differs(values, at.in_node(fixed))
+            self._reject(at, differs, "is {}, and this env never changes it there", values)
+            return
+        assert isinstance(source, Node)
+        stored, misfit = converted(values, runtime_dtype(source.dtype))
+        holds = f"{stored.dtype} numbers"
+        if source.dtype.kind in "US":
+            misfit = misfit | ~np.isin(values, [*map(text_code, self._program.heap.builder.texts)])
+            holds = "the codes of its own strings"
+        elif source.dtype.kind != "f":
+            low, high = self.state_arrays.integer_bounds(source)
+            misfit = misfit | (stored < low) | (stored > high)
+            holds = f"integers from {low} to {high}"
+        known = at.in_node(self.state_arrays.known(source))
+        self._reject(at, misfit & known, f"is {{}}, and this env only holds {holds} there", values)
+        if self._fitting is None:
+            self._write(source, at.where(known & ~misfit), stored[known & ~misfit])
+
+    def _write(self, node: Node, at: Positions, values: np.ndarray) -> None:
+        if node not in self.written:
+            shape = (self._failed.size, *node.shape)
+            self.written[node] = np.zeros(shape, values.dtype), np.zeros(shape, bool)
+        (array, is_set), values = self.written[node], values.reshape(at.shape)
+        index = tuple(np.broadcast_to(axis, at.shape) for axis in (at.lanes, *at.inner))
+        clashes = is_set[index] & _differs(array[index], values)
+        array[index], is_set[index] = values, True
+        problem = "is {}, and another place that refers to the same object (see `:id`) disagrees"
+        self._reject(at, clashes | _differs(array[index], values), problem, values)
+
+    def _reject(self, at: Positions, bad: Any, problem: str, shown: Any = None) -> Positions:
+        """Raise if `bad` holds anywhere, unless only trying. Returns the other positions."""
+        bad = np.broadcast_to(bad, at.shape)
+        if self._fitting is not None:
+            self._fitting[np.broadcast_to(at.origin[0], at.shape)[bad]] = False
+        # What a lane holds after it has failed means nothing.
+        elif (counts := bad & ~self._failed.reshape(-1)[at.lanes]).any():
+            lane = np.broadcast_to(at.lanes, at.shape)[counts][0]
+            index = ", ".join(map(str, np.unravel_index(lane, self._failed.shape or (1,))))
+            where = f" in lane {index}" if self._failed.shape else ""
+            problem = problem if shown is None else problem.format(shown[counts][0])
+            raise ValueError(f"Cannot import this state: `{at.path}`{where} {problem}.")
+        return at.where(~bad)
+
+
+def _fixed(source: Node | np.ndarray) -> np.ndarray | None:
+    if isinstance(source, Node):
+        return constant(source.attr) if source.is_const else None
+    return constant(source)
+
+
+def _differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Floats are compared in the narrower of the two precisions."""
+    if first.dtype.kind == second.dtype.kind == "f":
+        dtype = min(first.dtype, second.dtype, key=lambda dtype: dtype.itemsize)
+        first, second = converted(first, dtype)[0], converted(second, dtype)[0]
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
+def _is_alias(part: schema.Part) -> bool:
+    return type(part) is schema.Shared and not part.first
+
+
+def _rank(part: schema.Part, kind: str) -> int | None:
+    """How unlike `part` is to a value of `kind`; None if it cannot stand in for one."""
+    if isinstance(part, schema.Shared | schema.Pooled):
+        rank = _rank(part.target, kind)
+        return None if rank is None else rank - _is_alias(part)
+    if type(part) is schema.UnionPart:
+        ranks = (_rank(option, kind) for option in part.options)
+        return min((rank for rank in ranks if rank is not None), default=None)
+    assert not isinstance(part, schema.UnionPart)
+    own, kind = (name.removeprefix(f"{schema.DROPPED} ") for name in (part.kind, kind))
+    if own == kind:
+        return 0
+    if schema.family(own) != schema.family(kind) or "the original" in own:
+        return None
+    return 2 if ("int" in own) == ("int" in kind) else 3

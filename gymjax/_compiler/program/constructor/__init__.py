@@ -1,0 +1,1 @@
+"""What an env's constructor makes of its arguments: `params_for`."""

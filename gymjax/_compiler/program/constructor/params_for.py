@@ -1,0 +1,254 @@
+"""What an env's constructor makes of its arguments and attributes: `params_for`."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+from gymjax._arguments import did_you_mean, sentences
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.state_inference import Withheld
+from gymjax._compiler.driver.wrapper_stack import Layer
+from gymjax._compiler.errors import CompileError
+from gymjax._compiler.program.assumptions.differences import Path, differences, value_at
+from gymjax._compiler.program.assumptions.digest import digest_of
+from gymjax._compiler.program.assumptions.option_reads import may_read_under_options
+from gymjax._compiler.program.constructor.dataflow import Derivations
+from gymjax._compiler.program.constructor.defaults import Evidence
+from gymjax._compiler.program.constructor.rerun import Constructor
+from gymjax._compiler.program.explain import state_identity
+from gymjax._compiler.program.live.undo_writes import seeded_globals
+from gymjax._compiler.program.params import Params
+from gymjax._compiler.values.abstract import AccessPath
+from gymjax._objects.clone import clone
+from gymjax._objects.layers import layers_of
+from gymjax._process.dry_run import dry_run
+from gymjax._pytree.leaves import contains_tracer
+
+_SPACES = {"observation_space", "action_space"}
+
+
+class Construction:
+    """Computes params by running the constructor of the env inside `original`.
+
+    `places` has each param's place by its name, and `compile` compiles a variation of `original`.
+    """
+
+    def __init__(
+        self,
+        original: gym.Env,
+        program: Program,
+        places: Mapping[str, AccessPath],
+        compile: Callable[[gym.Env], Program],
+    ) -> None:
+        self._original, self._env = original, original.unwrapped
+        self._program, self._compile = program, compile
+        self._names = {_path(place): name for name, place in places.items() if _is_own(place)}
+        written = [cell.place for cell in program.layout.cells if cell.place]
+        self._state = {place.steps[0][1] for place in written if _is_own(place) and place.steps}
+        self._unused: set[Path] = set()
+
+    def notes(self) -> dict[str, str]:
+        """A warning for each param that `replace` would put at odds with other attributes."""
+        derivations = Derivations(type(self._env))
+        derived = {
+            name: derivations.derived_from(path[0])
+            for path, name in self._names.items()
+            if len(path) == 1
+        }
+        return {
+            name: f"the constructor derives {', '.join(others)} from it, which replace does not"
+            for name, others in derived.items()
+            if others
+        }
+
+    def params_for(self, params: Params, arguments: Mapping[str, Any]) -> Params:
+        arguments = {name: self._concrete(name, value) for name, value in arguments.items()}
+        if not arguments:
+            return params
+        with dry_run(), seeded_globals(None):
+            built = self._constructor.run_for_params(arguments)
+            changed = differences(self._reference(arguments, built), built)
+        changed |= {(name,) for name in arguments} & self._names.keys()
+        changed &= differences(self._env, built)
+        self._require_unused(changed - self._names.keys(), arguments)
+        return params.replace(
+            **{
+                name: _like(getattr(params, name), value_at(built, path), name, arguments)
+                for path, name in self._names.items()
+                if path in changed
+            }
+        )
+
+    @cached_property
+    def _constructor(self) -> Constructor:
+        return Constructor(self._env, self._state)
+
+    @cached_property
+    def _baseline(self) -> gym.Env:
+        return self._constructor.run({})
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence(self._constructor, self._baseline, self._state)
+
+    def needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
+        """The attributes of any layer that an output needs and in which `others` differ."""
+        unlike = [(other, differences(self._original, other)) for other in others]
+        paths = set().union(*(own for _, own in unlike))
+        kinds = [type(layer) for layer in layers_of(self._original)]
+        if any([type(layer) for layer in layers_of(other)] != kinds for other, _ in unlike):
+            return ["__class__"]
+        if not paths or not (needed := self._needed(paths, self._original)):
+            return []
+        # A container counts as a whole there, though outputs may need only its equal parts.
+        own = digest_of(self._program)
+        try:
+            if all(digest_of(self._compile(other)) == own for other, paths in unlike if paths):
+                return []
+        except CompileError:
+            pass
+        return [re.sub(r"^(env\.)+", "", name) for name in needed]
+
+    def _concrete(self, name: str, value: Any) -> Any:
+        taken = [*self._constructor.names, *self._constructor.known]
+        if name not in taken and not hasattr(self._env, name):
+            message = sentences(
+                self._why_not_taken(name, taken),
+                f"Its constructor takes: {', '.join(dict.fromkeys(taken)) or 'no arguments'}.",
+            )
+            raise TypeError(message)
+        if contains_tracer(value):
+            raise TypeError(
+                f"params_for runs the constructor in Python, and {name!r} is traced. Call it "
+                "outside jit and vmap and stack the results, or use env.params.replace."
+            )
+        if isinstance(value, jax.Array):
+            return np.array(value) if value.ndim else value.item()
+        return value
+
+    def _why_not_taken(self, name: str, taken: list[str]) -> str:
+        env = type(self._env).__name__
+        if held := [path for path, param in self._names.items() if param == name]:
+            return (
+                f"The param {name!r} is `{'.'.join(held[0])}` of {env}. Use env.params.replace, "
+                f"or pass params_for the argument that `{held[0][0]}` is made from."
+            )
+        return sentences(
+            f"{env} has no constructor argument or attribute {name!r}.",
+            did_you_mean(name, [*taken, *vars(self._env)]),
+        )
+
+    def _reference(self, arguments: Mapping[str, Any], built: gym.Env) -> gym.Env:
+        """The env against which `built` shows what `arguments` change."""
+        unknown = self._constructor.unknown
+        missing = [name for name in unknown if name not in arguments]
+        if unknown and not missing:
+            return self._env
+        try:
+            baseline = self._baseline
+        except TypeError:
+            if missing:
+                raise _not_recorded(missing) from None
+            raise
+        altered = {p for p in differences(baseline, self._env) if p[0] not in self._state}
+        if missing and altered:
+            raise _not_recorded(missing)
+        if missing and (doubtful := self._evidence.doubtful(arguments, built)):
+            raise ValueError(
+                f"What {_spelled(arguments)} would do may depend on {', '.join(doubtful)}, and "
+                "this env does not show what it was made with. Pass those to params_for as well, "
+                "or make the env with gymnasium.make, which records them."
+            )
+        # An attribute that was set after construction stays, unless it bears on what changes.
+        changed = {path[0] for path in differences(baseline, built)}
+        for path in sorted(altered):
+            affected = {path[0], *self._constructor.derivations.derived_from(path[0])}
+            if path[0] not in arguments and affected & changed:
+                raise ValueError(
+                    f"`{'.'.join(path)}` is not what the constructor makes it: it was set "
+                    f"afterwards, or it is random. So params_for cannot tell what "
+                    f"{_spelled(arguments)} would do. Pass `{path[0]}` to it as well."
+                )
+        return baseline
+
+    def _require_unused(self, paths: set[Path], arguments: Mapping[str, Any]) -> None:
+        """Params cannot carry these changes, so nothing that the env returns may depend on them."""
+        needed = sorted(".".join(path) for path in paths if path[0] in _SPACES)
+        if not needed and not paths <= self._unused:
+            needed = self._needed(paths, self._env) or self._needed_under_options(paths)
+        if needed:
+            raise _not_a_param(arguments, f"changes {', '.join(needed)}, which params do not hold")
+        self._unused |= paths
+
+    def _needed_under_options(self, paths: set[Path]) -> list[str]:
+        names = may_read_under_options(self._original, {path[-1] for path in paths})
+        return sorted(
+            f"{'.'.join(path)} (which reset options may bring into use)"
+            for path in paths
+            if path[-1] in names
+        )
+
+    def _needed(self, paths: set[Path], root: gym.Env) -> list[str]:
+        """Those of `paths` from `root` without which the env does not compile as before."""
+        twin = clone(self._original)
+        names = sorted(".".join(path) for path in paths)
+        for path in paths:
+            _withhold(twin if root is self._original else twin.unwrapped, root, path)
+        try:
+            program = self._compile(twin)
+        except CompileError as error:
+            return [error.cause] if error.cause in names else names
+        same = state_identity(program) == state_identity(self._program)
+        return [] if same else names
+
+
+def _is_own(place: AccessPath) -> bool:
+    return isinstance(place.root, Layer) and place.root.depth == 0
+
+
+def _path(place: AccessPath) -> Path:
+    return tuple(name for _, name in place.steps)
+
+
+def _withhold(twin: Any, original: Any, path: Path) -> None:
+    """Make an attribute of `twin` unusable, without touching an object that both share."""
+    marker = Withheld(".".join(path))
+    for depth, name in enumerate(path, 1):
+        inner, original = getattr(twin, name, None), getattr(original, name, None)
+        if depth == len(path) or inner is original:
+            return object.__setattr__(twin, name, marker)
+        twin = inner
+
+
+def _like(default: Any, value: Any, name: str, arguments: Mapping[str, Any]) -> Any:
+    """`value` for the param `name`. A float param stays a float, so that results can be stacked."""
+    numeric = isinstance(value, int | float | np.number | np.ndarray)
+    if not numeric or np.asarray(value).dtype.kind not in "iuf":
+        raise _not_a_param(arguments, f"makes {name} a {type(value).__name__}")
+    if np.shape(value) != np.shape(default):
+        raise _not_a_param(arguments, f"changes the shape of {name}")
+    return float(value) if isinstance(default, float) and isinstance(value, int) else value
+
+
+def _spelled(arguments: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+
+
+def _not_a_param(arguments: Mapping[str, Any], effect: str) -> ValueError:
+    return ValueError(
+        f"Constructing this env with {_spelled(arguments)} {effect}. "
+        "Make a Python env with these values, and wrap that."
+    )
+
+
+def _not_recorded(names: list[str]) -> ValueError:
+    return ValueError(
+        f"params_for needs the arguments that this env was made with, and the defaults for "
+        f"{', '.join(names)} do not give the same env. Pass those to params_for as well, or make "
+        "the env with gymnasium.make, which records them."
+    )

@@ -1,0 +1,86 @@
+"""Taking a real Python object apart in the way that a layout describes it."""
+
+import itertools
+import types
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.heap.initial_heap import memory_of
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, VIEW
+from gymjax._compiler.values import counters
+from gymjax._compiler.values.abstract import MISSING, DictObject, Instance, ListObject
+from gymjax._compiler.values.trees import ENTRIES, SEQUENCE, Aggregate
+
+_SEQUENCES = (list, tuple, np.ndarray)
+
+
+class Members(list):
+    """The items of a set, whose order means nothing."""
+
+
+def own_attribute(holder: Any, name: str, found: Any) -> Any:
+    """`found`, unless `holder` only has it from its class."""
+    inherited = name not in getattr(holder, "__dict__", (name,))
+    is_slot = hasattr(getattr(type(holder), name, None), "__set__")
+    return MISSING if inherited and not is_slot else found
+
+
+def parts_of(tree: Aggregate, obj: Any, exact: bool) -> dict | None:
+    """The parts of `obj` under the labels of `tree`; None if it is not of that kind."""
+    kind, *options = tree.key
+    convertible = not exact and isinstance(obj, _SEQUENCES) and getattr(obj, "ndim", 1) > 0
+    if tree.key == SEQUENCE:
+        return dict(enumerate(obj)) if isinstance(obj, list) else None
+    if tree.key == ENTRIES:
+        return obj if isinstance(obj, dict) else None
+    if kind == "tuple":
+        return dict(enumerate(obj)) if convertible or type(obj) is options[0] else None
+    if kind == OWNED_ARRAY:
+        if convertible or (isinstance(obj, np.ndarray) and obj.dtype == options[0]):
+            return _array_parts(obj, has_axes=options[1] is not None)
+        return None
+    if kind == VIEW and isinstance(obj, np.ndarray):
+        base, offset, strides = memory_of(obj)
+        varying = {axis: obj.shape[axis] for axis, varies in enumerate(options[2]) if varies}
+        alike = varying or (obj.shape, strides) == tuple(options[:2])
+        return {"buffer": base, "offset": offset, **varying} if alike else None
+    if kind == "method" and isinstance(obj, types.MethodType):
+        return {0: obj.__func__, 1: obj.__self__}
+    if kind == "steps" and isinstance(obj, slice | range):
+        return dict(enumerate((obj.start, obj.stop, obj.step)))
+    if not isinstance(kind, type) or type(obj) is not options[0]:
+        return None
+    if type(obj) is itertools.count:
+        return counters.fields_of(obj)
+    if kind is Instance:
+        return {k: own_attribute(obj, k, _stored_attribute(obj, k)) for k in tree.children}
+    return {"content": content_of(tree.key, obj)}
+
+
+def _stored_attribute(obj: Any, name: str) -> Any:
+    own = getattr(obj, "__dict__", {})
+    return own[name] if name in own else getattr(obj, name, MISSING)
+
+
+def _array_parts(obj: Any, has_axes: bool) -> dict | None:
+    try:
+        content = np.asarray(obj)
+    except ValueError:  # A ragged list.
+        return None
+    return {"content": content} if bool(content.ndim) == has_axes else None
+
+
+def content_of(kind: tuple, obj: Any) -> Any:
+    """What the cell of a container of that kind holds, for a real container."""
+    if type(obj) is not kind[1]:
+        return None
+    if kind[0] is ListObject:
+        return list(obj)
+    if kind[0] is DictObject:
+        is_set, is_keyed = kind[1] is set, kind[3]
+        entries = dict.fromkeys(obj) if is_set else dict(obj)
+        return (Members if is_set else list)(entries.items()) if is_keyed else entries
+    base = memory_of(obj)[0]
+    data = base if base.flags.c_contiguous else base.T
+    return data.reshape(kind[3]) if data.size == np.prod(kind[3]) else None

@@ -1,0 +1,232 @@
+"""A private copy of the original env, put into a compiled env's state for its `render`.
+
+What the compiler dropped cannot be given to the copy. Reading it there raises, so that a picture
+is never drawn from a stale value.
+"""
+
+import collections
+import contextlib
+import copy
+import functools
+import random
+import types
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.wrapper_stack import Layer
+from gymjax._compiler.heap.arenas import Arena
+from gymjax._compiler.heap.initial_heap import class_attribute, memory_of
+from gymjax._compiler.program.live.read_state import StateReader
+from gymjax._compiler.program.live.undo_writes import assign, give_params, refill, seeded_globals
+from gymjax._compiler.program.live.write_state import Dropped, Realiser, as_filling
+from gymjax._compiler.rules.random.stateless import Stateless
+from gymjax._compiler.values.abstract import MISSING, AccessPath, Buffer, Cell, Instance
+from gymjax._objects.clone import Cloner
+from gymjax._objects.layers import layers_of
+
+_LEGACY_GENERATORS = (np.random.RandomState, random.Random)
+
+
+class WithheldRead(BaseException):
+    """Not an `Exception`, so that neither `except Exception` nor `hasattr` hides it."""
+
+
+class _Trap:
+    """In the place of a class attribute that must not be read."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, *_: Any) -> NoReturn:
+        raise WithheldRead(self._name)
+
+
+class Scene:
+    """A copy of the env, with the `params` that have these paths."""
+
+    def __init__(self, program: Program, params: Mapping[str, Any]) -> None:
+        self._program = program
+        self._met: list[Any] = []
+        self._cloner = Cloner(program.env, self._met.append)
+        self.env = self._cloner.copy(program.env)
+        give_params(program, layers_of(self.env), params)
+        self._trail = StateReader(program, self.env).trail
+        # Variables that cannot be watched, and are only unset, with their names for `keep`.
+        self.removed: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def standing_in(
+        self,
+        leaves: Sequence[Any],
+        seed: int,
+        withheld: Collection[Cell],
+        overrides: Mapping[Cell, Any],
+    ) -> Iterator[list[Cell]]:
+        """Put the copy into a state, and yield the cells that it could be given.
+
+        The cells in `overrides` get those values instead. Writes are undone on leaving, since the
+        copy shares globals and classes.
+        """
+        with contextlib.ExitStack() as self._undo, seeded_globals(seed):
+            self._seeds = np.random.default_rng(seed)
+            # For each class that is watched, the names for `keep` by object and attribute.
+            self._watched: dict[type, dict[tuple[int, str], str]] = {}
+            realiser = Realiser(self._program, leaves, self._own, self._withhold)
+            cells = [c for c in self._program.layout.cells if not isinstance(c.place.root, Arena)]  # pyright: ignore
+            # Every place is looked up before any is written.
+            self._trails = {c: self._trail(c.place) for c in (*cells, *withheld) if c.place}
+            self._seed_generators()
+            values, dropped = {}, list(withheld)
+            for cell in cells:
+                try:
+                    values[cell] = realiser.cell(cell)
+                except Dropped:
+                    dropped.append(cell)
+            for cell, value in (values | dict(overrides)).items():
+                self._write(cell, self._trails[cell], value)
+            for cell in reversed(dropped):
+                self._withhold_cell(cell, self._trails[cell])
+            yield [cell for cell in values if cell not in withheld]
+
+    def in_cell(self, cell: Cell) -> Any:
+        """What `cell` holds at present, in the form that `overrides` take."""
+        assert cell.place is not None
+        *holders, found = self._trails[cell]
+        if cell.is_variable:
+            label = cell.place.steps[-1][1]
+            return stored_in(holders[-1], label).get(label, MISSING)
+        if isinstance(cell.owner, Buffer):
+            base = memory_of(found)[0]
+            return np.array(base if base.flags.c_contiguous else base.T)
+        return dict.fromkeys(found) if isinstance(found, set) else copy.copy(found)
+
+    def _seed_generators(self) -> None:
+        """Those that the stream stands for. One that only `render` uses goes on as it is."""
+        core = layers_of(self.env)[0]
+        if hasattr(core, "_np_random"):
+            self._assign(core, "_np_random", np.random.default_rng(self._next_seed()))
+        cells = (c for c in self._program.heap.read if isinstance(c.initial, Stateless))
+        for cell in sorted(cells, key=lambda cell: str(cell.place)):
+            if (
+                cell.place
+                and isinstance(cell.place.root, Layer)
+                and isinstance(cell.owner, Instance)
+            ):
+                holder = self._trail(cell.place)[-2]
+                self._assign(holder, cell.place.steps[-1][1], self._own(cell.initial))
+
+    def _next_seed(self) -> int:
+        return int(self._seeds.integers(2**32))
+
+    def _own(self, original: Any) -> Any:
+        if isinstance(original, AccessPath):
+            return self._trail(original)[-1]
+        if isinstance(original, Stateless):
+            kinds = (kind for kind in _LEGACY_GENERATORS if isinstance(original, kind))
+            return next(kinds, np.random.default_rng)(self._next_seed())
+        return self._cloner.copy(original) if self._cloner.has_reached(original) else original
+
+    def _write(self, cell: Cell, trail: list[Any], value: Any) -> None:
+        assert cell.place is not None
+        found = trail[-1]
+        if cell.is_variable:
+            self._assign(trail[-2], cell.place.steps[-1][1], value)
+        elif isinstance(cell.owner, Buffer):
+            base = memory_of(found)[0]
+            self._undo.callback(functools.partial(np.copyto, base), base.copy())
+            np.copyto(base if base.flags.c_contiguous else base.T, value, "unsafe")
+        else:
+            assert cell.owner is not None
+            self._undo.callback(refill, found, copy.copy(found))
+            refill(found, as_filling(cell.owner.kind, value))
+
+    def _assign(self, holder: Any, label: str, value: Any) -> None:
+        before = stored_in(holder, label).get(label, MISSING)
+        assign(holder, label, value)
+        self._undo.callback(assign, holder, label, before)
+
+    def _withhold_cell(self, cell: Cell, trail: list[Any]) -> None:
+        assert cell.place is not None
+        name, steps = str(cell.place), cell.place.steps
+        if cell.is_variable:
+            return self._withhold(trail[-2], steps[-1][1], name)
+        # A container is withheld wherever the copy refers to it.
+        last = max(i for i, (kind, _) in enumerate(steps) if kind == "attribute")
+        originals = [obj for obj in self._met if not isinstance(obj, type | types.ModuleType)]
+        holders = [*map(self._cloner.copy, originals), trail[last]]
+        for holder in {id(holder): holder for holder in holders}.values():
+            for label, value in list(stored_in(holder, steps[last][1]).items()):
+                if _leads_to(value, trail[-1], set()):
+                    self._withhold(holder, label, name)
+
+    def _withhold(self, holder: Any, label: str, name: str) -> None:
+        if isinstance(holder, type):
+            return self._assign(holder, label, _Trap(name))
+        self._assign(holder, label, MISSING)
+        try:
+            self._watch(type(holder))[id(holder), label] = name
+        except TypeError:  # A builtin type: a module's dict, a closure's cell or a namespace.
+            self.removed[label] = name
+
+    def _watch(self, cls: type) -> dict[tuple[int, str], str]:
+        """Make reads of the listed attributes raise. A subclass would show in `type(obj)`."""
+        if cls not in self._watched:
+            names: dict[tuple[int, str], str] = {}
+            usual: Any = cls.__getattribute__
+
+            def watching(obj: Any, label: str) -> Any:
+                if (id(obj), label) in names and not _is_set(obj, label):
+                    raise WithheldRead(names[id(obj), label])
+                return usual(obj, label)
+
+            self._assign(cls, "__getattribute__", watching)
+            self._watched[cls] = names
+        return self._watched[cls]
+
+
+def _is_set(obj: Any, label: str) -> bool:
+    """Whether `render` has set the attribute itself."""
+    slot = class_attribute(type(obj), label)
+    if not isinstance(slot, types.MemberDescriptorType):
+        return label in vars(obj)
+    try:
+        slot.__get__(obj)
+    except AttributeError:
+        return False
+    return True
+
+
+def stored_in(holder: Any, label: str) -> Mapping[str, Any]:
+    """The variables that an object, a class, a module's dict or a closure's cell holds itself.
+
+    A cell does not know the name of its variable, which is `label`.
+    """
+    if isinstance(holder, types.CellType):
+        try:
+            return {label: holder.cell_contents}
+        except ValueError:
+            return {}
+    if isinstance(holder, dict):
+        return holder
+    members = (pair for cls in type(holder).__mro__[:-1] for pair in vars(cls).items())
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+    if isinstance(holder, type) or not hasattr(type(holder), "__slots__"):
+        slots = []
+    own = {name: getattr(holder, name) for name in slots if _is_set(holder, name)}
+    return {**getattr(holder, "__dict__", {}), **own}
+
+
+def _leads_to(value: Any, container: Any, seen: set[int]) -> bool:
+    """Whether `value` is `container`, a view of it, or builtin containers with it inside."""
+    if isinstance(value, np.ndarray) and isinstance(container, np.ndarray):
+        return np.may_share_memory(value, memory_of(container)[0])
+    if value is container:
+        return True
+    if not isinstance(value, list | tuple | dict | collections.deque) or id(value) in seen:
+        return False
+    seen.add(id(value))
+    items = value.values() if isinstance(value, dict) else value
+    return any(_leads_to(item, container, seen) for item in items)

@@ -1,0 +1,188 @@
+"""The state of a live Python env, which must be the env that was compiled: `state_from`."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from gymjax._bridge.wrapper import Bridge
+from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.wrapper_stack import layer_places, trail
+from gymjax._compiler.errors import CompileError
+from gymjax._compiler.program.assumptions.constants import Fact, constants_of, follow
+from gymjax._compiler.program.assumptions.digest import digest_of, needed_params
+from gymjax._compiler.program.live.originals import Originals
+from gymjax._compiler.program.live.read_state import StateReader
+from gymjax._compiler.program.live.undo_writes import assign
+from gymjax._compiler.program.naming import users_layers
+from gymjax._compiler.program.params import is_same_number
+from gymjax._compiler.values.abstract import MISSING, AccessPath
+from gymjax._objects.clone import Cloner, clone
+from gymjax._objects.layers import layers_of
+from gymjax._pytree.leaves import is_traced
+
+
+class Mismatch(NamedTuple):
+    """A `fact` about the object that was at `place`, which does not hold for its `counterpart`."""
+
+    place: AccessPath
+    fact: Fact
+    counterpart: Any
+
+    @property
+    def whole_place(self) -> AccessPath:
+        return self.place._replace(steps=self.place.steps + self.fact.steps)
+
+    @property
+    def found(self) -> Any:
+        return follow(self.counterpart, self.fact.steps)
+
+    @property
+    def name(self) -> str:
+        return str(self.whole_place) or "__class__"
+
+
+class LiveReader:
+    """Reads states of `program` off live envs. `compile` compiles a variation of its env."""
+
+    def __init__(self, program: Program, compile: Callable[[gym.Env], Program]) -> None:
+        self._program, self._compile = program, compile
+        self._constants = constants_of(program)
+        self._harmless: set[Hashable] = set()
+
+    def read(self, env: gym.Env, params: Mapping[str, Any], names: Mapping[str, str]) -> list:
+        """The variables. `params` has those that are not at their defaults, and `names` all names.
+
+        Both are by path.
+        """
+        own = self._constants.layers[-1]
+        if isinstance(own, Bridge) and not isinstance(env, Bridge):
+            env = own.around(env)
+        layers = layers_of(env)
+        wanted, found = ([type(x).__name__ for x in users_layers(each)] for each in (own, env))
+        if found != wanted:
+            raise TypeError(f"Expected an env made of {', '.join(wanted)}; got {', '.join(found)}.")
+        if traced := [names[path] for path, value in params.items() if is_traced(value)]:
+            raise TypeError(
+                f"state_from compares the params with the Python env, and {traced[0]!r} is "
+                "traced. Pass the Python env's own values here, and others to `step`."
+            )
+        reader = StateReader(self._program, env, params)
+        values, misfits = reader.read()
+        self._require_params(reader.originals, params, names)
+        self._require_constants(list(self._mismatches(layers, reader.originals)), layers)
+        if misfits:
+            raise ValueError(
+                f"{misfits[0]}: its own `reset` and `step` never put such a value there, or it is "
+                "over its capacity. Reset the Python env first, and make it with the same "
+                "arguments. If it was reset with options, pass those as `options`."
+            )
+        for variable, value in zip(self._program.variables, values, strict=True):
+            if value.dtype.kind in "iu" and (constant(value) != value).any():
+                raise OverflowError(
+                    f"`{self._program.state_variables.names[variable]}` does not fit in 32 bits. "
+                    "Turn on JAX's 64-bit mode."
+                )
+        return [constant(value) for value in values]
+
+    @cached_property
+    def _needed_params(self) -> list[str]:
+        return sorted(needed_params(self._program) & self._program.params.keys())
+
+    def _require_params(
+        self, originals: Originals, given: Mapping[str, Any], names: Mapping[str, str]
+    ) -> None:
+        for path in self._needed_params:
+            place, default, _ = self._program.params[path]
+            holder = originals.counterpart(place._replace(steps=place.steps[:-1]))
+            if holder is MISSING:
+                continue
+            own, found = given.get(path, default), getattr(holder, place.steps[-1][1], MISSING)
+            if not is_same_number(own, found):
+                raise ValueError(
+                    f"{_contrast(path, found, own)}, so the two would go different ways. Pass "
+                    f"params=env.params.replace({names[path]}=...) with the Python env's value to "
+                    "state_from and to `step`, or wrap this Python env."
+                )
+
+    def _mismatches(self, layers: list[gym.Env], originals: Originals) -> Iterator[Mismatch]:
+        own = self._constants.layers
+        pairs = [*zip(layer_places(own), own, layers, strict=True), *originals.moved()]
+        for place, original, counterpart in pairs:
+            unlike = None
+            for fact in self._constants.survey(original).facts:
+                # What lies within a part of another length or kind is no news.
+                if unlike and fact.steps[: len(unlike)] == unlike:
+                    continue
+                if not fact.holds_for(counterpart):
+                    unlike = fact.steps
+                    yield Mismatch(place, fact, counterpart)
+
+    def _require_constants(self, mismatches: list[Mismatch], layers: list[gym.Env]) -> None:
+        """Whether a difference matters shows when the env is compiled with it."""
+        key = tuple((each.name, each.fact.summarise(each.found)) for each in mismatches)
+        if not mismatches or key in self._harmless:
+            return
+        # Drawing in a window need not compile, and is no part of any output.
+        without_mode = [each for each in mismatches if each.name != "render_mode"]
+        digest = self._digest_with(mismatches, layers)
+        if digest is None and len(without_mode) < len(mismatches):
+            digest = self._digest_with(without_mode, layers)
+        if digest != self._digest:
+            first, *others = without_mode or mismatches
+            own = self._constants.original(first.whole_place)
+            also = f" (see also {', '.join(f'`{each.name}`' for each in others[:5])})" * bool(
+                others
+            )
+            raise ValueError(
+                f"{_contrast(first.name, first.found, own)}{also}, so the two would go different "
+                "ways. Params cannot change that: wrap this Python env, or one made like it."
+            )
+        self._harmless.add(key)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return digest_of(self._program)
+
+    def _digest_with(self, mismatches: list[Mismatch], layers: list[gym.Env]) -> bytes | None:
+        """That of the env with the live values in these places; None if it does not compile."""
+        twin = layers_of(clone(self._program.env))
+        cloner = Cloner(layers[-1])
+        for live, own in zip(layers, twin, strict=True):
+            cloner.record(live, own)
+        if not all(self._transplant(each, twin, cloner.copy) for each in mismatches):
+            return None
+        with contextlib.suppress(CompileError):
+            return digest_of(self._compile(twin[-1]))
+        return None
+
+    def _transplant(self, mismatch: Mismatch, twin: list[gym.Env], copy: Callable) -> bool:
+        """Give `twin` the live value, or the smallest part around it that can be replaced."""
+        place, steps = mismatch.whole_place, mismatch.fact.steps
+        if not place.steps:
+            twin[place.root.depth].__class__ = type(mismatch.counterpart)
+            return True
+        holders, shared = trail(twin, place), trail(self._constants.layers, place)
+        for count in range(len(steps), -1, -1):
+            position = len(mismatch.place.steps) + count - 1
+            if not 0 <= position < len(holders) or holders[position] is shared[position]:
+                continue
+            holder, (kind, label) = holders[position], place.steps[position]
+            value = copy(follow(mismatch.counterpart, steps[:count]))
+            with contextlib.suppress(AttributeError, TypeError):
+                if kind == "item":
+                    holder[label] = value
+                else:
+                    assign(holder, label, value)
+                return True
+        return False
+
+
+def _contrast(name: str, found: Any, own: Any) -> str:
+    theirs, ours = ("not set" if value is MISSING else repr(value) for value in (found, own))
+    if max(len(theirs), len(ours)) > 80 or " at 0x" in theirs:
+        return f"`{name}` is not the same in this Python env as in the compiled one"
+    return f"`{name}` is {theirs} in this Python env and {ours} in the compiled one"

@@ -1,0 +1,87 @@
+"""Writing to the places of real Python objects, and undoing what is written outside an env."""
+
+import contextlib
+import copy
+import functools
+import random
+import types
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.wrapper_stack import Layer, trail
+from gymjax._compiler.heap.arenas import Arena
+from gymjax._compiler.heap.initial_heap import memory_of
+from gymjax._compiler.values.abstract import MISSING
+
+
+@contextlib.contextmanager
+def restoring_shared(program: Program) -> Iterator[None]:
+    """On leaving, give each such place that `program` writes the value that it has now."""
+    with contextlib.ExitStack() as undo:
+        for cell in program.layout.cells:
+            if cell.place is None or isinstance(cell.place.root, Layer | Arena):
+                continue
+            *holders, found = trail([], cell.place)
+            if cell.is_variable:
+                undo.callback(assign, holders[-1], cell.place.steps[-1][1], found)
+            elif isinstance(found, np.ndarray):
+                base = memory_of(found)[0]
+                undo.callback(functools.partial(np.copyto, base), base.copy())
+            elif isinstance(found, list | deque | dict | set):
+                undo.callback(refill, found, copy.copy(found))
+        yield
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int | None) -> Iterator[None]:
+    """Within this, `np.random` and `random` start from `seed`, if any. Then they are as before."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    try:
+        if seed is not None:
+            np.random.seed(divmod(seed, 2**32))
+            random.seed(seed)
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
+
+
+def assign(holder: Any, name: str, value: Any) -> None:
+    """Set an attribute, a global or a closure's variable; `MISSING` removes it."""
+    if isinstance(holder, types.CellType):
+        name = "cell_contents"
+    owner: Any = type if isinstance(holder, type) else object
+    if isinstance(holder, dict) and value is MISSING:
+        holder.pop(name, None)
+    elif isinstance(holder, dict):
+        holder.update({name: value})
+    elif value is not MISSING:
+        owner.__setattr__(holder, name, value)
+    else:
+        with contextlib.suppress(AttributeError):
+            owner.__delattr__(holder, name)
+
+
+def refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if isinstance(container, list | deque) else container.update)(items)
+
+
+def give_params(program: Program, layers: list[Any], values: Mapping[str, Any]) -> None:
+    """Set the params with these paths as attributes of a copy of the program's env."""
+    for path, given in values.items():
+        value, (place, default, _) = np.asarray(given), program.params[path]
+        if not np.array_equal(value, default):
+            assign(trail(layers, place)[-2], place.steps[-1][1], _like(default, value))
+
+
+def _like(default: Any, value: np.ndarray) -> Any:
+    """`value` in the type of `default`, unless it makes a float of an integer."""
+    retyped = value.dtype.kind == "f" and np.asarray(default).dtype.kind != "f"
+    if isinstance(default, np.ndarray):
+        return value.astype(float if retyped else default.dtype)
+    return (float if retyped else type(default))(value)

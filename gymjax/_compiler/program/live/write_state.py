@@ -1,0 +1,188 @@
+"""One lane's state as real Python values: the inverse of `readback`."""
+
+import collections
+import itertools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gymjax._compiler.codegen.xla.operations import text_code
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.fixpoint.state_layout import path_name
+from gymjax._compiler.heap.initial_heap import memory_of
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
+from gymjax._compiler.ir import Node
+from gymjax._compiler.program.live.undo_writes import refill
+from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.values import counters
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    Array,
+    Buffer,
+    Cell,
+    DictObject,
+    HeapObject,
+    Instance,
+    rebuild_tuple,
+)
+from gymjax._compiler.values.trees import (
+    ENTRIES,
+    SEQUENCE,
+    Alias,
+    Known,
+    Leaf,
+    PaddedSequence,
+    TaggedUnion,
+)
+
+Index = tuple[int, ...]
+
+
+class Dropped(Exception):
+    """Some of a value is not in the state."""
+
+
+class Realiser:
+    """Builds values for a copy of the program's env.
+
+    `own` gives the copy's counterpart of a place or a constant. `withhold(obj, attribute, name)`
+    is called for an attribute that cannot be built, with its `name` for `keep`.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        leaves: Sequence[Any],
+        own: Callable[[Any], Any],
+        withhold: Callable[[Any, str, str], None],
+    ) -> None:
+        self._program, self._own, self._withhold = program, own, withhold
+        self._state_arrays = StateArrays(program)
+        self._leaves = [np.asarray(leaf) for leaf in leaves]
+        self._cells: dict[Cell, Any] = program.state_variables.tree.children
+        self._trees = dict(program.layout.parts(program.state_variables.tree))
+        self._texts = {text_code(text): text for text in program.heap.builder.texts}
+        self._numbers: dict[Node, np.ndarray] = {}
+        self._objects: dict[tuple, Any] = {}
+        self._referrer: str | None = None
+
+    def cell(self, cell: Cell) -> Any:
+        """An attribute's value, or a container's items. Raises `Dropped`."""
+        return self._value(self._cells[cell], (), (("cells",), cell))
+
+    def _read(self, node: Node, index: Index) -> Any:
+        if not self._state_arrays.known(node)[index].all():
+            raise Dropped
+        if node.is_const:
+            return node.attr[index]
+        if node not in self._numbers:
+            self._numbers[node] = self._state_arrays.read(node, self._leaves, 1)[0]
+        numbers = self._numbers[node][index]
+        if node.dtype.kind in "US":
+            texts = [self._texts.get(code, "") for code in np.ravel(numbers).tolist()]
+            return np.array(texts, node.dtype).reshape(np.shape(numbers))[()]
+        return numbers.astype(node.dtype)
+
+    def _value(self, tree: Any, index: Index, path: tuple) -> Any:
+        match tree:
+            case Leaf():
+                numbers = self._read(tree.node, index)
+                return numbers if tree.type is None else tree.type(numbers)
+            case Known():
+                return self._known(tree.value)
+            case Alias():
+                return self._value(self._trees[tree.path], (), tree.path[:-1])
+            case TaggedUnion():
+                kept = self._state_arrays.known(tree.tag)[index]
+                tag = (
+                    self._read(tree.tag, index) if kept else self._state_arrays.representative(tree)
+                )
+                if tag is None:
+                    raise Dropped
+                return self._value(list(tree.options.values())[tag], index, path)
+            case PaddedSequence():
+                rows, path = range(self._read(tree.length, index)), (*path, tree.key, "item")
+                return [self._value(tree.item, (*index, row), path) for row in rows]
+        if not hasattr(tree, "children"):
+            raise Dropped
+        if (tree, index) not in self._objects:
+            try:
+                self._objects[tree, index] = self._branch(tree, index, (*path, tree.key))
+            except Dropped:
+                self._objects.pop((tree, index), None)
+                raise
+        return self._objects[tree, index]
+
+    def _known(self, value: Any) -> Any:
+        if not isinstance(value, HeapObject | Array):
+            return self._own(value)
+        found = self._own(self._program.heap.place_of(value))
+        return memory_of(found)[0] if isinstance(value, Buffer) else found
+
+    def _branch(self, tree: Any, index: Index, path: tuple) -> Any:
+        kind, *options = tree.key
+        if kind == ROW:
+            return self._row(tree, index, path)
+        if kind is Instance and tree.key[1] is not itertools.count:
+            return self._instance(tree, index, path)
+        if isinstance(kind, type) and kind not in (Buffer, Instance):
+            # It exists before its items do, since they may refer to it.
+            container = self._objects[tree, index] = self._empty(tree.key)
+            items = self._value(tree.children["content"], index, (*path, "content"))
+            if container == () and type(container) is tuple:
+                return tuple(items)
+            refill(container, as_filling(tree.key, items))
+            return container
+        parts = {k: self._value(child, index, (*path, k)) for k, child in tree.children.items()}
+        if kind is Instance:
+            return itertools.count(*(parts[name] for name in counters.FIELDS))
+        if kind is Buffer:
+            return np.array(parts["content"], options[1])
+        if kind == OWNED_ARRAY:
+            array = np.array(parts["content"], options[0])
+            return array if options[1] is None else array.reshape(len(array), *options[1])
+        if kind == VIEW:
+            memory = parts["buffer"].ravel("K")[parts["offset"] :]
+            shape = [parts.get(axis, size) for axis, size in enumerate(options[0])]
+            return as_strided(memory, shape, [step * memory.itemsize for step in options[1]])
+        if tree.key == ENTRIES:
+            return {self._known(key): v for key, v in parts.items() if v is not MISSING}
+        if tree.key == SEQUENCE:
+            return list(parts.values())
+        if kind == "tuple":
+            return rebuild_tuple(options[0], parts.values())
+        if kind == "method":
+            return types.MethodType(*parts.values())
+        return (slice if options[0] is slice else range)(*parts.values())
+
+    def _row(self, tree: Any, index: Index, path: tuple) -> Any:
+        row, outer = int(self._read(tree.children["index"].node, index)), self._referrer
+        self._referrer = outer or self._program.layout.cell_name(path[1])
+        try:
+            return self._value(self._cells[tree.key[1].table].children["rows"].item, (row,), path)
+        finally:
+            self._referrer = outer
+
+    def _instance(self, tree: Any, index: Index, path: tuple) -> Any:
+        obj = self._objects[tree, index] = object.__new__(tree.key[1])
+        for label, child in tree.children.items():
+            try:
+                if (value := self._value(child, index, (*path, label))) is not MISSING:
+                    object.__setattr__(obj, label, value)
+            except Dropped:
+                name = self._referrer or path_name((*path, label), self._program.layout.cell_name)
+                self._withhold(obj, label, name)
+        return obj
+
+    def _empty(self, kind: tuple) -> Any:
+        if kind[1] is collections.deque:
+            return collections.deque(maxlen=kind[2])
+        return kind[1](self._known(kind[2])) if kind[1] is collections.defaultdict else kind[1]()
+
+
+def as_filling(kind: tuple, items: Any) -> Any:
+    """What `refill` takes for a container of that `kind` whose cell holds `items`."""
+    return dict(items) if kind[0] is DictObject else items

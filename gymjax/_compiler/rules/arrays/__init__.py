@@ -1,1 +1,0 @@
-"""NumPy functions and array methods, beyond indexing and ufuncs."""

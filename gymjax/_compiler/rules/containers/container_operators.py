@@ -1,0 +1,88 @@
+"""Binary operators on sequences, text, sets and dicts."""
+
+import collections
+import enum
+from collections.abc import Callable
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import (
+    comparisons,
+    lists,
+    mapping_views,
+    sequence_search,
+    sets,
+)
+from gymjax._compiler.rules.containers.mapping_keys import VALUES
+from gymjax._compiler.rules.containers.mapping_order import forget_order
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import text
+from gymjax._compiler.rules.language.operator_table import (
+    ARITHMETIC,
+    MIRRORED,
+    Operator,
+    unsupported,
+)
+from gymjax._compiler.values.abstract import (
+    DictObject,
+    ListObject,
+    Symbolic,
+    Value,
+    number_type,
+    scalar,
+    type_of,
+)
+
+
+def _is_set(value: Value) -> bool:
+    return isinstance(value, frozenset) or (isinstance(value, DictObject) and value.cls is set)
+
+
+def _is_set_like_view(value: Value) -> bool:
+    return isinstance(value, mapping_views.View) and value.part != VALUES
+
+
+def _as_set(ctx: Context, view: Value) -> Value:
+    return forget_order(ctx, ctx.usable(ctx.call(set, view)))
+
+
+def container_binary(
+    ctx: Context, op: Operator, a: Value, b: Value, equal_items: Callable[[Value, Value], Node]
+) -> Value:
+    """`a op b`, where neither has operators of its own and NumPy has no say."""
+    if op.name == "mul" and isinstance(a if number_type(b) else b, str | bytes):
+        return text.repeat(ctx, a, b)
+    if op.name == "mul" and (lists.is_sequence(a) or lists.is_sequence(b)):
+        return lists.repeat(ctx, *((a, b) if lists.is_sequence(a) else (b, a)))
+    if lists.comparable(a, b):
+        if op.name == "add":
+            return lists.concatenate(ctx, a, b)
+        if op.name in ("eq", "ne"):
+            same = sequence_search.equal(ctx, a, b, equal_items)
+            return scalar(same if op.name == "eq" else ir.not_(same), bool)
+        if op.name in MIRRORED:
+            return ctx.call(comparisons.order_sequences, op.python, a, b)
+    if op.name in sets.OPERATORS and any(map(_is_set_like_view, (a, b))):
+        a, b = (_as_set(ctx, v) if _is_set_like_view(v) else v for v in (a, b))
+        if not (_is_set(a) and _is_set(b)):
+            ctx.refuse("This operator is only compiled between a dict's view and a set.")
+    if _is_set(a) and _is_set(b) and op.name in sets.OPERATORS:
+        if type(a) is frozenset and op.name in ARITHMETIC:
+            return ctx.call(frozenset, ctx.call(sets.OPERATORS[op.name], a, b))
+        return ctx.call(sets.OPERATORS[op.name], a, b)
+    if collections.Counter in (type_of(a), type_of(b)):
+        ctx.refuse("Operators on a Counter are not compiled.", "Loop over its items instead.")
+    dicts = all(isinstance(v, DictObject) and not _is_set(v) for v in (a, b))
+    if dicts and op.name in comparisons.DICT_OPERATORS:
+        return ctx.call(comparisons.DICT_OPERATORS[op.name], a, b)
+    if not (_is_ordinary(a) and _is_ordinary(b)):
+        names = f"{type_of(a).__name__} and {type_of(b).__name__}"
+        ctx.refuse(f"This operator is not compiled for {names}.")
+    return op.name == "ne" if op.name in ("eq", "ne") else unsupported(ctx, op, a, b)
+
+
+def _is_ordinary(value: Value) -> bool:
+    """Whether all the operators that a value supports are among those handled above."""
+    if number_type(value) or isinstance(value, ListObject | DictObject | enum.Enum | tuple):
+        return type_of(value).__module__ != "numpy"
+    return not isinstance(value, Symbolic | int | complex) and type(value).__module__ == "builtins"

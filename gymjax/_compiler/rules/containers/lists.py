@@ -1,0 +1,327 @@
+"""Lists, deques and tuples: indexing, and the methods that are not plain Python over those."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import sequences, slices
+from gymjax._compiler.rules.containers.sequences import Content, any_content
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterators, mutation_guard
+from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.values.abstract import (
+    Array,
+    ListObject,
+    Poison,
+    UnrolledSequence,
+    Value,
+    is_immutable,
+    is_known,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.values.trees import Leaf, PaddedSequence
+
+deque = collections.deque
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, tuple | ListObject)
+
+
+def comparable(a: Value, b: Value) -> bool:
+    """Whether two values are sequences of one family."""
+    families = [tuple if isinstance(v, tuple) else type_of(v) for v in (a, b)]
+    return is_sequence(a) and is_sequence(b) and families[0] is families[1]
+
+
+def like(ctx: Context, cls: type, content: Content, maxlen: int | None = None) -> Value:
+    """A new sequence of class `cls`."""
+    if not issubclass(cls, tuple):
+        return ctx.new_list(content, cls, maxlen)
+    if content.length.is_const and (
+        isinstance(content, UnrolledSequence) or content.length.low <= 64
+    ):
+        return tuple(all_items(ctx, content))
+    return ctx.new_list(content, tuple)
+
+
+def all_items(ctx: Context, content: Content) -> list[Value]:
+    """The items of a sequence whose length must be known."""
+    count = int(ctx.known_node(content.length, "The length of this sequence"))
+    if isinstance(content, UnrolledSequence):
+        return list(content.items[:count])
+    return [sequences.item(ctx, content, ir.const(i, ir.INT)) for i in range(count)]
+
+
+def lost_content(ctx: Context, value: Value) -> Poison | None:
+    content = ctx.read(value.cell) if hasattr(value, "cell") else None
+    return content if isinstance(content, Poison) else None
+
+
+def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
+    content = any_content(ctx, sequence)
+    cls = type_of(sequence)
+    if isinstance(index, slice):
+        if cls is deque:
+            ctx.throw(TypeError, "sequence index must be integer, not 'slice'")
+        if isinstance(content, UnrolledSequence) and content.length.is_const and is_known(index):
+            return like(
+                ctx, cls, UnrolledSequence.of(ctx.call_concrete(content.items.__getitem__, index))
+            )
+        span = slices.span(ctx, index, content.length)
+        return like(ctx, cls, sequences.sliced(ctx, content, span))
+    return sequences.item(ctx, content, _position(ctx, content, index, f"{cls.__name__} index"))
+
+
+def _position(ctx: Context, content: Content, index: Value, what: str) -> Node:
+    return slices.checked_index(ctx, operands.index_node(ctx, index), content.length, what)
+
+
+def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
+    content = any_content(ctx, sequence)
+    if not isinstance(index, slice):
+        position = _position(ctx, content, index, "list assignment index")
+        return ctx.write(sequence.cell, sequences.with_item(ctx, content, position, value))
+    if sequence.cls is deque:
+        ctx.throw(TypeError, "sequence index must be integer, not 'slice'")
+    span = slices.span(ctx, index, content.length)
+    new = collect(ctx, value)
+    if span.step != 1:
+        sequences.within_capacity(ctx, content)
+        ctx.fail_if(
+            ir.not_(ir.equal(new.length, span.length)), ValueError, "extended slice size differs"
+        )
+        for position, item in zip(ir.elements(span.positions()), all_items(ctx, new), strict=False):
+            content = sequences.with_item(ctx, content, position, item)
+        return ctx.write(sequence.cell, content)
+    end = ir.add(span.start, span.length)
+    rest = slices.span(ctx, slice(scalar(end, int), None), content.length)
+    tail = sequences.sliced(ctx, content, rest)
+    head = sequences.concatenated(ctx, sequences.shortened(ctx, content, span.start), new)
+    ctx.write(sequence.cell, sequences.concatenated(ctx, head, tail))
+
+
+def delete_item(ctx: Context, sequence: ListObject, index: Value) -> None:
+    if isinstance(index, slice) and ctx.resolve(index.step) is None:
+        set_item(ctx, sequence, index, ())
+    elif isinstance(index, slice):
+        ctx.call(_delete_every, sequence, index)
+    else:
+        _pop(ctx, sequence, index)
+
+
+def _delete_every(items: list, part: slice) -> None:
+    doomed = list(range(len(items)))[part]
+    items[:] = [item for position, item in enumerate(items) if position not in doomed]
+
+
+def concatenate(ctx: Context, a: Value, b: Value) -> Value:
+    if getattr(a, "maxlen", None) is not None:
+        ctx.refuse("Adding to a bounded deque is not compiled.", "Use extend on a copy.")
+    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    if lost:
+        return ctx.new_list(lost, type_of(a))
+    content = sequences.concatenated(ctx, any_content(ctx, a), any_content(ctx, b))
+    return like(ctx, tuple if isinstance(a, tuple) else type_of(a), content)
+
+
+def repeat(ctx: Context, sequence: Value, times: Value) -> Value:
+    if getattr(sequence, "maxlen", None) is not None:
+        ctx.refuse("Repeating a bounded deque is not compiled.", "Use extend instead.")
+    count = ctx.settled(operands.index_node(ctx, times))
+    if ctx.static(any_content(ctx, sequence).length) is None:
+        return ctx.call(_repeated, sequence, scalar(count, int))
+    items = all_items(ctx, any_content(ctx, sequence))
+    most = max(ctx.bounds(count)[1], 0)
+    if not count.is_const and most > 4096:
+        most = ctx.known_int(times, "The number of repeats")
+    ctx.spend(len(items) * most // 4)
+    length = ir.assume_range(ir.multiply(ir.maximum(count, 0), len(items)), 0, most * len(items))
+    return like(ctx, type_of(sequence), UnrolledSequence(tuple(items) * most, length))
+
+
+def _repeated(sequence: Any, count: int) -> Any:
+    items = []
+    for _ in range(count):
+        items.extend(sequence)
+    return type(sequence)(items)
+
+
+def collect(ctx: Context, iterable: Value) -> Content:
+    """The items of any iterable."""
+    return sequences.within_capacity(ctx, _collect_any(ctx, iterable))
+
+
+def _collect_any(ctx: Context, iterable: Value) -> Content:
+    iterable = ctx.usable(iterable)
+    if is_sequence(iterable):
+        return any_content(ctx, iterable)
+    if isinstance(iterable, range) and len(iterable) > 0:
+        ctx.spend(len(iterable) // 4)
+        return UnrolledSequence.of(iterable)
+    if isinstance(iterable, Array) and len(iterable.shape) == 1 and iterable.dtype.kind in "biuf":
+        found = operands.operand(ctx, iterable)
+        return from_vector(found.node, found.length(0), found.dtype.type)
+    cell = ctx.cell(UnrolledSequence.of(()))
+    iterators.for_each(
+        ctx, iterable, lambda v: ctx.write(cell, sequences.appended(ctx, ctx.read(cell), v))
+    )
+    return ctx.read(cell)
+
+
+def from_vector(vector: Node, length: Node, kind: type) -> Content:
+    """Numbers of one type as the content of a list."""
+    if vector.is_const or vector.size <= sequences.MAX_SLOTS:
+        return UnrolledSequence(
+            tuple(scalar(each, kind) for each in ir.elements(vector)[: length.high]), length
+        )
+    return PaddedSequence(Leaf(vector, kind), length, vector.size)
+
+
+@lowers(list, pure=False)
+def _list(ctx: Context, iterable: Value = ()) -> Value:
+    lost = ctx.resolve(iterable) if isinstance(iterable, Poison) else lost_content(ctx, iterable)
+    return ctx.new_list(lost or _collect_any(ctx, iterable))
+
+
+@lowers(tuple, pure=False)
+def _tuple(ctx: Context, iterable: Value = ()) -> Value:
+    return (
+        iterable if isinstance(iterable, Poison) else like(ctx, tuple, _collect_any(ctx, iterable))
+    )
+
+
+@lowers(deque, pure=False)
+def _deque(ctx: Context, iterable: Value = (), maxlen: Value = None) -> Value:
+    limit = None if ctx.split_union(maxlen) is None else ctx.known_int(maxlen, "maxlen")
+    ctx.call_concrete(deque, (), limit)
+    return ctx.new_list(_last(ctx, collect(ctx, iterable), limit), deque, limit)
+
+
+def _last(ctx: Context, content: Content, limit: int | None) -> Content:
+    if limit is None or content.length.high <= limit:
+        return content
+    span = slices.span(ctx, slice(-limit, None) if limit else slice(0), content.length)
+    return sequences.sliced(ctx, content, span)
+
+
+def changes(function: Callable[..., Value]) -> Callable[..., Value]:
+    """A method that changes a container; on a content that is lost it has nothing to do."""
+
+    def rule(ctx: Context, container: Value, *args: Value, **kwargs: Value) -> Value:
+        lost = lost_content(ctx, container)
+        if lost is None:
+            return function(ctx, container, *args, **kwargs)
+        lost = Poison(lost.reason, lost.inert and is_immutable(args))
+        ctx.write(container.cell, lost)
+        return lost
+
+    return rule
+
+
+@lowers(list.append, deque.append, pure=False)
+@changes
+def append(ctx: Context, sequence: ListObject, value: Value) -> None:
+    if sequence.maxlen is not None:
+        full = ir.equal(any_content(ctx, sequence).length, sequence.maxlen)
+        if not sequence.maxlen:
+            return
+        ctx.when(full, lambda: _pop(ctx, sequence, 0))
+        content = any_content(ctx, sequence)
+        ctx.write(
+            sequence.cell,
+            sequences.shortened(
+                ctx, content, ir.assume_range(content.length, 0, sequence.maxlen - 1)
+            ),
+        )
+    mutation_guard.note(ctx, sequence)
+    ctx.write(sequence.cell, sequences.appended(ctx, any_content(ctx, sequence), value))
+
+
+@lowers(list.extend, deque.extend, pure=False)
+@changes
+def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
+    lost = iterable if isinstance(iterable, Poison) else lost_content(ctx, iterable)
+    if lost:
+        return ctx.write(sequence.cell, Poison(lost.reason, inert=False))
+    if isinstance(ctx.split_union(iterable), iterators.Generator):
+        # It may look at the list, which grows item by item.
+        return iterators.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
+    more = _collect_any(ctx, iterable)
+    mutation_guard.note(
+        ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0))
+    )
+    joined = sequences.concatenated(ctx, any_content(ctx, sequence), more)
+    ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
+
+
+@lowers(list.insert, deque.insert, pure=False)
+@changes
+def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
+    content = any_content(ctx, sequence)
+    if sequence.maxlen is not None:
+        ctx.fail_if(
+            ir.equal(content.length, sequence.maxlen),
+            IndexError,
+            "deque already at its maximum size",
+        )
+        content = sequences.shortened(
+            ctx, content, ir.assume_range(content.length, 0, sequence.maxlen - 1)
+        )
+    start = scalar(operands.index_node(ctx, index), int)
+    position = slices.span(ctx, slice(start, None), content.length).start
+    mutation_guard.note(ctx, sequence)
+    ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
+
+
+@lowers(list.pop, pure=False)
+def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
+    content = any_content(ctx, sequence)
+    position = _position(ctx, content, index, "pop index")
+    value = sequences.item(ctx, content, position)
+    mutation_guard.note(ctx, sequence)
+    ctx.write(sequence.cell, sequences.without(ctx, content, position))
+    return value
+
+
+@lowers(deque.pop, pure=False)
+def _pop_right(ctx: Context, sequence: ListObject) -> Value:
+    return _pop(ctx, sequence)
+
+
+@lowers(deque.popleft, pure=False)
+def _popleft(ctx: Context, sequence: ListObject) -> Value:
+    return _pop(ctx, sequence, 0)
+
+
+@lowers(list.clear, deque.clear, pure=False)
+def _clear(ctx: Context, sequence: ListObject) -> None:
+    if lost_content(ctx, sequence) is None:
+        mutation_guard.note(ctx, sequence, ir.less(0, any_content(ctx, sequence).length))
+    ctx.write(sequence.cell, UnrolledSequence.of(()))
+
+
+@lowers(list.copy, deque.copy, pure=False)
+def _copy(ctx: Context, sequence: ListObject) -> Value:
+    return ctx.new_list(ctx.read(sequence.cell), sequence.cls, sequence.maxlen)
+
+
+@lowers(list.reverse, deque.reverse, pure=False)
+@changes
+def _reverse(ctx: Context, sequence: ListObject) -> None:
+    ctx.write(sequence.cell, sequences.reversed_content(ctx, any_content(ctx, sequence)))
+
+
+lowers(deque.maxlen, pure=False)(lambda ctx, sequence: sequence.maxlen)
+
+
+@intrinsic
+def reorder(ctx: Context, sequence: ListObject, order: Value) -> None:
+    """Put the items of a list in the order of an array of its indices."""
+    content = sequences.content_of(ctx, sequence)
+    positions = operands.operand(ctx, order, ir.INT).node
+    ctx.write(sequence.cell, sequences.gathered(ctx, content, positions, content.length))

@@ -1,0 +1,238 @@
+"""Dicts and sets. A set is a dict whose values are None."""
+
+import collections
+import functools
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.initial_heap import DICT_TYPES
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import lists, sequences
+from gymjax._compiler.rules.containers.mapping_keys import (
+    find_pair,
+    for_each_option,
+    is_fixed_key,
+    locate,
+)
+from gymjax._compiler.rules.containers.mapping_order import SetInOrder, forget_order
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import mutation_guard
+from gymjax._compiler.rules.language import hashing
+from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    DictObject,
+    Entries,
+    Poison,
+    UnrolledSequence,
+    Value,
+    guard_of,
+    is_immutable,
+    is_known,
+    is_missing,
+    node_of,
+    scalar,
+    without_missing,
+)
+
+
+def new_set(ctx: Context, members: set | frozenset, in_order: bool) -> DictObject:
+    """A set of known items. With `in_order`, Python would iterate over it in just this order."""
+    made = new_dict(ctx, [(member, None) for member in members], set)
+    if not made.keyed and members:
+        kind = SetInOrder if in_order else Entries
+        ctx.write(made.cell, kind(ctx.read(made.cell).items, False))
+    return made
+
+
+def new_dict(
+    ctx: Context, pairs: Iterable[tuple[Value, Value]], cls: type = dict, factory: Any = None
+) -> DictObject:
+    keyed = ctx.site in ctx.retry_hints.keyed
+    pairs = list(pairs)
+    plain = not keyed and all(is_known(key) for key, _ in pairs)
+    content = (
+        UnrolledSequence.of(())
+        if keyed
+        else Entries(ctx.call_concrete(dict, pairs) if plain else {})
+    )
+    mapping = ctx.create(DictObject(cls, ctx.path.segment, content, factory, keyed))
+    if not plain:
+        for key, value in pairs:
+            set_item(ctx, mapping, key, value)
+    return mapping
+
+
+def lookup(ctx: Context, mapping: DictObject, key: Value) -> tuple[Node, Value]:
+    """Whether `key` is present, and its value where it is."""
+    content = ctx.read(mapping.cell)
+
+    def one(key: Value) -> Value:
+        lost = next((v for v in (content, key) if isinstance(v, Poison)), None)
+        if lost:
+            return scalar(ctx.unknown(lost.reason), bool), Poison(lost.reason, inert=False)
+        fixed = is_fixed_key(ctx, key, content)
+        if not (content.length.high if mapping.keyed else content.items):
+            return False, MISSING
+        if mapping.keyed:
+            found, position = find_pair(ctx, content, key)
+            value = sequences.item(ctx, content, position)[1]
+        elif fixed:
+            found, value = ir.const(True), content.items.get(key, MISSING)
+        else:
+            found, position = locate(ctx, content, key)
+            value = sequences.pick(ctx, list(content.items.values()), position, content)
+        return scalar(ir.and_(found, guard_of(value, lambda v: v is not MISSING)), bool), value
+
+    found, value = for_each_option(ctx, key, one)
+    return node_of(found), without_missing(value)
+
+
+def get_item(ctx: Context, mapping: DictObject, key: Value) -> Value:
+    found, value = lookup(ctx, mapping, key)
+    if mapping.cls is collections.Counter:
+        return merge.merge(found, value, 0)
+    if mapping.factory is None:
+        ctx.fail_if(ir.not_(found), KeyError, repr(key) if is_known(key) else "no such key")
+        return value
+
+    def default() -> Value:
+        made = ctx.call(mapping.factory)
+        set_item(ctx, mapping, key, made)
+        return made
+
+    return ctx.branch(found, lambda: value, default)
+
+
+@lists.changes
+def set_item(ctx: Context, mapping: DictObject, key: Value, value: Value) -> None:
+    """Store `value`; storing `MISSING` removes the key."""
+    if value is MISSING and mutation_guard.is_watched(ctx, mapping):
+        mutation_guard.note(ctx, mapping, lookup(ctx, mapping, key)[0])
+    for_each_option(
+        ctx, key, lambda each: ctx.write(mapping.cell, _with_entry(ctx, mapping, each, value))
+    )
+
+
+def _with_entry(ctx: Context, mapping: DictObject, key: Value, value: Value) -> Any:
+    content = ctx.read(mapping.cell)
+    if isinstance(key, Poison):
+        return Poison(key.reason, inert=False)
+    fixed = is_fixed_key(ctx, key, content)
+    if value is not MISSING and not fixed and hashing.has_own_hash(key):
+        hashing.digest(ctx, key, kept=True)
+    if mapping.keyed:
+        return _with_pair(ctx, content, key, value)
+    items = dict(content.items)
+    if fixed and mapping.cls is set and value is MISSING:
+        # What a set once held bears on its order.
+        return Entries(items | {key: MISSING}, False) if key in items else content
+    if fixed:
+        absent = ctx.decide(is_missing(items.get(key, MISSING)))
+        if absent or value is MISSING:
+            items.pop(key, None)
+        ordered = absent is not None or value is MISSING or next(reversed(items)) == key
+        return Entries(
+            items if value is MISSING else items | {key: value}, content.ordered and ordered
+        )
+    if value is not MISSING and not ctx.decide(lookup(ctx, mapping, key)[0]):
+        make_keyed(ctx, mapping)
+        ctx.refuse("This dict or set cannot take a key that is only known at run time.")
+    found, position = locate(ctx, content, key) if items else (ir.const(False), ir.const(0))
+    for i, (known, old) in enumerate(content.items.items()):
+        items[known] = merge.merge(ir.and_(found, ir.equal(position, i)), value, old)
+    return Entries(items, content.ordered and mapping.cls is not set)
+
+
+def make_keyed(ctx: Context, mapping: DictObject) -> None:
+    """Start over with `mapping` as a sequence of pairs, unless that has been tried."""
+    origins = mapping.sites or ([str(mapping.place)] if mapping.place else [])
+    ctx.learn(ctx.retry_hints.keyed, origins)
+
+
+def _with_pair(ctx: Context, pairs: sequences.Content, key: Value, value: Value) -> Any:
+    found, position = find_pair(ctx, pairs, key) if pairs.length.high else (ir.const(False), None)
+    cell = ctx.cell(pairs)
+
+    def replace() -> None:
+        assert position is not None
+        if value is MISSING:
+            return ctx.write(cell, sequences.without(ctx, pairs, position))
+        kept = sequences.item(ctx, pairs, position)[0]
+        ctx.write(cell, sequences.with_item(ctx, pairs, position, (kept, value)))
+
+    def add() -> None:
+        if value is not MISSING:
+            ctx.write(cell, sequences.appended(ctx, pairs, (key, value)))
+
+    ctx.branch(found, replace, add)
+    return ctx.read(cell)
+
+
+def delete_item(ctx: Context, mapping: DictObject, key: Value) -> None:
+    if mapping.cls is not collections.Counter:
+        ctx.fail_if(ir.not_(lookup(ctx, mapping, key)[0]), KeyError, "no such key")
+    set_item(ctx, mapping, key, MISSING)
+
+
+def size(ctx: Context, mapping: DictObject) -> Node:
+    content = ctx.read(mapping.cell)
+    if isinstance(content, Poison):
+        return ctx.unknown(content.reason, ir.INT)
+    if not isinstance(content, Entries):
+        return content.length
+    present = [guard_of(value, lambda v: v is not MISSING) for value in content.items.values()]
+    return ir.count(ir.pack(present, (len(present),), ir.BOOL))
+
+
+@intrinsic
+def absorb(ctx: Context, target: DictObject, source: Value) -> bool:
+    """`target.update(source)`, if both have known keys. It needs no order, and passes on none."""
+    source = ctx.resolve(source)
+    alike = isinstance(source, DictObject) and (source.cls is set) == (target.cls is set)
+    if not alike or not all(isinstance(ctx.read(m.cell), Entries) for m in (target, source)):
+        return False
+    entries = ctx.read(source.cell)
+    for key, value in entries.items.items():
+        store = functools.partial(set_item, ctx, target, key, without_missing(value))
+        ctx.when(ir.not_(is_missing(value)), store)
+    if not entries.ordered:
+        forget_order(ctx, target)
+    return True
+
+
+@lowers(dict.get, pure=False)
+def _get(ctx: Context, mapping: DictObject, key: Value, default: Value = None) -> Value:
+    found, value = lookup(ctx, mapping, key)
+    verdict = ctx.decide(found)
+    return merge.merge(found if verdict is None else ir.const(verdict), value, default)
+
+
+@lowers(dict.clear, OrderedDict.clear, set.clear, pure=False)
+def _clear(ctx: Context, mapping: DictObject) -> None:
+    mutation_guard.note(ctx, mapping, ir.less(0, size(ctx, mapping)))
+    ctx.write(mapping.cell, UnrolledSequence.of(()) if mapping.keyed else Entries({}))
+
+
+@lowers(*(cls.copy for cls in (*DICT_TYPES, set)), pure=False)
+def _copy(ctx: Context, mapping: DictObject) -> Value:
+    content = ctx.read(mapping.cell)
+    copy = DictObject(mapping.cls, ctx.path.segment, content, mapping.factory, mapping.keyed)
+    ctx.create(copy).sites |= mapping.sites or {str(mapping.place)}
+    return forget_order(ctx, copy) if mapping.cls is set else copy
+
+
+lowers(set.add, pure=False)(lambda ctx, items, item: set_item(ctx, items, item, None))
+lowers(set.discard, pure=False)(lambda ctx, items, item: set_item(ctx, items, item, MISSING))
+lowers(set.remove, pure=False)(delete_item)
+
+
+@intrinsic
+def empty(ctx: Context, cls: type, factory: Value = None) -> Value:
+    """A new dict or set of class `cls`."""
+    if not is_immutable(factory):
+        ctx.refuse("The default factory of this dict must not use local variables.")
+    return new_dict(ctx, (), cls, factory)

@@ -1,0 +1,134 @@
+"""Comparing the items of sequences: `==` between two, and finding one in another."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.fixpoint.loops import LoopParts, run_loop
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import sequences
+from gymjax._compiler.rules.containers.lists import lost_content
+from gymjax._compiler.rules.containers.sequences import Content, content_of
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.ndarray.shapes import anywhere
+from gymjax._compiler.values.abstract import (
+    UnrolledSequence,
+    Value,
+    is_immutable,
+    node_of,
+    number_type,
+    scalar,
+)
+from gymjax._compiler.values.trees import Leaf
+
+# Longer sequences of numbers are compared as vectors.
+_MOST_ONE_BY_ONE = 4
+
+
+def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
+    """`a == b` for sequences, given the test for two items."""
+    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    if lost:
+        return ctx.unknown(lost.reason)
+    first, second = content_of(ctx, a), content_of(ctx, b)
+    result = ir.equal(first.length, second.length)
+    count = min(first.length.high, second.length.high, first.capacity, second.capacity)
+    vectors = _as_vectors(ctx, first, second) if count > _MOST_ONE_BY_ONE else None
+    if vectors:
+        x, y = (ir.resize(vector, 0, count) for vector in vectors)
+        both = ir.and_(is_nan(x), is_nan(y))
+        require_no_two_nans(ctx, ir.and_(result, anywhere(both, (first.length,))))
+        differs = anywhere(ir.not_(ir.equal(x, y)), (first.length,))
+        return ir.and_(result, ir.not_(differs))
+    for position in range(count if result.high else 0):
+        index = ir.const(position, ir.INT)
+        x, y = (sequences.item(ctx, each, index) for each in (first, second))
+        present = ir.less(index, first.length)
+        if number_type(x) and number_type(y):
+            both = ir.and_(is_nan(node_of(x)), is_nan(node_of(y)))
+            require_no_two_nans(ctx, ir.and_(result, present, both))
+            alike = ctx.call(bool, ctx.call(operator.eq, x, y))
+            result = ir.and_(result, ir.or_(ir.not_(present), node_of(alike)))
+        else:
+
+            def compare(x: Value = x, y: Value = y) -> Value:
+                return scalar(same(x, y), bool)
+
+            alike = ctx.branch(ir.and_(result, present), compare, lambda: True)
+            result = ir.and_(result, node_of(alike))
+    return result
+
+
+def _as_vectors(ctx: Context, first: Content, second: Content) -> tuple[Node, Node] | None:
+    """The items of both, if all of them are numbers of one type."""
+    a, b = (sequences.plain_numbers(ctx, each) for each in (first, second))
+    return (a[0], b[0]) if a and b and a[1] is b[1] else None
+
+
+def is_nan(node: Node) -> Node:
+    return ir.ufunc(np.isnan, node) if node.dtype.kind == "f" else ir.const(False)
+
+
+def require_no_two_nans(ctx: Context, both_are_nan: Node) -> None:
+    """To a container, two NaNs are equal if they are one object, which numbers do not tell."""
+    ctx.require(ir.not_(both_are_nan), "A container compares NaN with NaN, which is not compiled.")
+
+
+def find(
+    ctx: Context, content: Content, wanted: Value, same: Callable[[Value, Value], Node]
+) -> tuple[Node, Node]:
+    """Whether an item equals `wanted`, and the position of the first that does."""
+    wanted = ctx.resolve(wanted)
+    is_endless = ctx.is_endless(content)
+    at_once = content.capacity > _MOST_ONE_BY_ONE and not is_endless
+    hits = _matches(ctx, content, wanted) if at_once else None
+    if hits is not None:
+        hits = ir.and_(hits, sequences.in_use(content))
+        return ir.reduce(np.logical_or, hits, (0,)), ir.arg_extreme(hits, 0, largest=True)
+    found = object()
+    positions = iterators.count_up(ctx, content.length)
+
+    def test() -> None:
+        index = positions.next(ctx)
+        hit = same(sequences.item(ctx, content, node_of(index)), wanted)
+        ctx.when(hit, lambda: ctx.jump(found, (True, index)))
+
+    def search() -> Value:
+        run_loop(
+            ctx, LoopParts(lambda: positions.has_next(ctx), test, lambda: positions.remaining(ctx))
+        )
+        return False, 0
+
+    present, position = ctx.land(found, search)
+    most = content.length.high if is_endless else content.capacity
+    return node_of(present), ir.assume_range(node_of(position), 0, most - 1)
+
+
+def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:
+    """Which items equal `wanted`, all at once, if they are numbers or flat tuples of numbers."""
+    parts = wanted if type(wanted) is tuple else (wanted,)
+    if not all(map(number_type, parts)) or not parts:
+        return None
+    if isinstance(content, UnrolledSequence) and not all(map(is_immutable, content.items)):
+        return None
+    rows: Any = sequences.column_of(ctx, content).item
+    if type(wanted) is tuple:
+        if getattr(rows, "key", None) != ("tuple", tuple, len(parts)):
+            return None
+        columns = list(rows.children.values())
+    else:
+        columns: list[Any] = [rows]
+    hits = []
+    for column, part in zip(columns, parts, strict=True):
+        kinds = {column.node.dtype, node_of(part).dtype} if type(column) is Leaf else None
+        if kinds is None or not (len(kinds) == 1 or kinds <= {ir.BOOL, ir.INT, ir.FLOAT}):
+            return None
+        dtype = np.result_type(*kinds)
+        both = ir.and_(is_nan(column.node), is_nan(node_of(part)))
+        require_no_two_nans(ctx, anywhere(both, (content.length,)))
+        hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))
+    return ir.and_(*hits)

@@ -1,0 +1,347 @@
+"""The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.from_tree import build
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Refer, column_of, copy_of
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import capacities
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.values import unify
+from gymjax._compiler.values.abstract import (
+    Array,
+    DictObject,
+    HeapObject,
+    ListObject,
+    Poison,
+    UnrolledSequence,
+    Value,
+    holder_of,
+    is_immutable,
+    is_known,
+    number_type,
+)
+from gymjax._compiler.values.trees import (
+    SEQUENCE,
+    Aggregate,
+    Endless,
+    Leaf,
+    PaddedSequence,
+    TaggedUnion,
+    items_in_use,
+)
+
+if TYPE_CHECKING:
+    from gymjax._compiler.rules.containers.slices import Span
+
+Content = UnrolledSequence | PaddedSequence
+# Up to here a sequence of run-time length is held item by item, and its objects are not copied.
+MAX_SLOTS = 12
+# A longer slice of an endless sequence is endless too.
+_MAX_WINDOW = 4096
+
+
+def content_of(ctx: Context, value: Value) -> Content:
+    """What a tuple, string, list or keyed dict holds."""
+    return within_capacity(ctx, any_content(ctx, value))
+
+
+def within_capacity(ctx: Context, content: Content) -> Content:
+    if ctx.is_endless(content):
+        raise ctx.needs_capacity()
+    return content
+
+
+def any_content(ctx: Context, value: Value) -> Content:
+    """`content_of`, for code that only hands it to this module, and so can take an endless one."""
+    if not isinstance(value, ListObject | DictObject):
+        return UnrolledSequence.of(value)
+    content = ctx.read(value.cell)
+    if isinstance(content, Poison):
+        raise content.reason
+    maxlen = getattr(value, "maxlen", None)
+    if isinstance(content, PaddedSequence) and content.overflow and content.capacity == maxlen:
+        # The deque cannot outgrow this capacity, and what is made from it must be free to.
+        return PaddedSequence(content.item, content.length, content.capacity)
+    return content
+
+
+def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = None) -> Value:
+    """`items[index]`. `cache_key` stands for `items`, if they may be asked for again."""
+    low, high = ctx.bounds(index)
+    low, high = min(max(low, 0), len(items) - 1), min(max(high, 0), len(items) - 1)
+    if low == high:
+        return items[low]
+    table = ctx.heap.tables.get(cache_key)
+    if table is not None:
+        return build(ctx, unify.rows_at(table, index))
+    site = ("table", ctx.site)
+    copying = site not in ctx.retry_hints.by_reference and _is_table(items)
+    if not copying and high - low < 8 and len(set(map(number_type, items)) - {None}) != 1:
+        return merge.first_of([(ir.equal(index, i), items[i]) for i in range(low, high + 1)])
+    ctx.spend(len(items))
+    if copying or all(map(is_immutable, items)):
+        table = column_of(ctx, UnrolledSequence.of(items), site).item
+        # Other items can differ from path to path.
+        if cache_key is not None and all(is_known(each) or _is_outside(each) for each in items):
+            ctx.heap.tables[cache_key] = table
+    else:
+        refer, always = Refer(ctx), ir.const(True)
+        table = unify.stack([refer.tree(each, (), always) for each in items])
+    return build(ctx, unify.rows_at(table, index))
+
+
+def _is_outside(value: Value) -> bool:
+    holder = holder_of(value)
+    return isinstance(holder, HeapObject) and holder.place is not None
+
+
+def _is_table(items: Sequence[Value]) -> bool:
+    """Whether items are containers that are better copied into one table than told apart."""
+    containers = [each for each in items if isinstance(each, ListObject | DictObject | Array)]
+    containers = [each for each in containers if getattr(each, "row", None) is None]
+    return bool(containers) and (len(items) > 64 or all(map(_is_outside, containers)))
+
+
+def item(ctx: Context, content: Content, index: Node) -> Value:
+    if isinstance(content, UnrolledSequence):
+        return pick(ctx, content.items, index, content)
+    index = capacities.somewhere(content, index) if ctx.is_endless(content) else index
+    return build(ctx, unify.rows_at(content.item, index))
+
+
+def any_item(ctx: Context, content: PaddedSequence) -> Value:
+    """A value with every kind that an item can have. Only its kinds mean anything."""
+    return item(ctx, content, ir.assume_range(ir.variable(ir.INT), 0, content.capacity - 1))
+
+
+def numbers_in_use(tree: Any, used: Node) -> Iterator[tuple[Leaf, Node]]:
+    """The leaves of a nest of sequences, each with the mask of its elements that are in use."""
+    if type(tree) is Leaf:
+        yield tree, used
+    elif type(tree) is PaddedSequence:
+        yield from numbers_in_use(tree.item, items_in_use(tree, used))
+    elif type(tree) is TaggedUnion:
+        for position, option in enumerate(tree.options.values()):
+            yield from numbers_in_use(option, ir.and_(used, ir.equal(tree.tag, position)))
+    elif type(tree) is Aggregate:
+        for child in tree.children.values():
+            yield from numbers_in_use(child, used)
+
+
+def numbers_in(column: PaddedSequence, dtype: np.dtype | None = None) -> Node | None:
+    """A column as one array, if its items are numbers or equal nests of them.
+
+    Numbers of several types are cast to `dtype`; without one they must have a single type.
+    """
+    return _numbers(column.item, 1, dtype)
+
+
+def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
+    if type(tree) is Leaf:
+        return tree.node if tree.node.dtype.kind in "biuf" else None
+    if type(tree) is PaddedSequence:
+        whole = tree.length.is_const and tree.length.low == tree.length.high == tree.capacity
+        return _numbers(tree.item, rank + 1, dtype) if whole else None
+    if type(tree) is Aggregate and tree.key[0] in (ListObject, OWNED_ARRAY):
+        return _numbers(tree.children["content"], rank, dtype)
+    is_sequence = type(tree) is Aggregate and (tree.key == SEQUENCE or tree.key[0] == "tuple")
+    if dtype is None or not (is_sequence or type(tree) is TaggedUnion):
+        return None
+    branches = tree.options if isinstance(tree, TaggedUnion) else tree.children
+    found = [_numbers(part, rank, dtype) for part in branches.values()]
+    parts = [ir.cast(part, dtype) for part in found if part is not None]
+    if len(parts) < len(found) or len({part.shape for part in parts}) != 1:
+        return None
+    if not isinstance(tree, TaggedUnion):
+        return ir.stack(parts, rank)
+    tag = ir.reshape(tree.tag, tree.tag.shape + (1,) * (parts[0].ndim - rank))
+    merged = parts[0]
+    for position, part in enumerate(parts[1:], 1):
+        merged = ir.select(ir.equal(tag, position), part, merged)
+    return merged
+
+
+def plain_numbers(ctx: Context, content: Any) -> tuple[Node, type] | None:
+    """The items as a vector and their type, if all are numbers of one type."""
+    if (
+        isinstance(content, UnrolledSequence)
+        and len(set(map(number_type, content.items)) - {None}) == 1
+    ):
+        content = column_of(ctx, content) if all(map(number_type, content.items)) else content
+    if isinstance(content, PaddedSequence) and type(content.item) is Leaf and content.item.type:
+        return content.item.node, content.item.type
+    return None
+
+
+def in_use(content: Content) -> Node:
+    """Which positions hold an item."""
+    return ir.less(ir.iota(content.capacity), content.length)
+
+
+def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Content:
+    low, high = ctx.bounds(index)
+    if isinstance(content, UnrolledSequence):
+        many = min(high, content.capacity - 1) - max(low, 0) >= ir.SMALL
+        if not (many and is_immutable(value) and all(map(is_immutable, content.items))):
+            items = list(content.items)
+            for i in range(max(low, 0), min(high + 1, len(items))):
+                items[i] = (
+                    value if low == high else merge.merge(ir.equal(index, i), value, items[i])
+                )
+            return UnrolledSequence(tuple(items), content.length)
+    column = column_of(ctx, content)
+    index = capacities.somewhere(column, index) if ctx.is_endless(column) else index
+    rows = unify.with_row(column.item, column.capacity, index, copy_of(ctx, value))
+    return PaddedSequence(rows, column.length, column.capacity, column.overflow)
+
+
+def appended(ctx: Context, content: Content, value: Value) -> Content:
+    end = ir.assume_range(content.length, *ctx.bounds(content.length))
+    length = ir.add(end, 1)
+    if isinstance(content, UnrolledSequence) and (end.is_const or end.high < MAX_SLOTS):
+        items = content.items[: end.high]
+        kept = (
+            merge.merge(ir.equal(end, i), value, old)
+            for i, old in enumerate(items[end.low :], end.low)
+        )
+        return UnrolledSequence((*items[: end.low], *kept, value), length)
+    column = with_room(ctx, column_of(ctx, content), length)
+    end = capacities.somewhere(column) if ctx.is_endless(column) else end
+    rows = unify.with_row(column.item, column.capacity, end, copy_of(ctx, value))
+    return PaddedSequence(rows, column.length, column.capacity, column.overflow)
+
+
+def with_room(ctx: Context, column: PaddedSequence, length: Node) -> PaddedSequence:
+    """`column` with a new length, grown to hold it unless its capacity is final."""
+    if ctx.is_endless(column):
+        return capacities.with_length(column, length)
+    is_final = column.overflow is not None and not isinstance(column.overflow, Endless)
+    if length.high > column.capacity and not is_final:
+        column = unify.resized(column, 0, length.high)
+    elif length.high > column.capacity and column.overflow is not None:
+        exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
+        length = ir.checked_length(length, column.capacity, exceeded, column.overflow)
+    longer = PaddedSequence(column.item, length, column.capacity, column.overflow)
+    ctx.need_binding_lengths(longer)
+    return longer
+
+
+def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> Content:
+    """The first `length` of the items at `positions`."""
+    length = ir.assume_range(length, 0, positions.size)
+    size = min(positions.size, length.high)
+    if isinstance(content, UnrolledSequence) and (positions.is_const or size <= MAX_SLOTS):
+        if not content.items:
+            return UnrolledSequence.of(())
+        return UnrolledSequence(
+            tuple(item(ctx, content, at) for at in ir.elements(positions)[:size]), length
+        )
+    if (
+        isinstance(content, UnrolledSequence)
+        and length.is_const
+        and not all(map(is_immutable, content.items))
+    ):
+        return UnrolledSequence.of(item(ctx, content, at) for at in ir.elements(positions)[:size])
+    column = column_of(ctx, content)
+    if column.item is None or not size:
+        return UnrolledSequence.of(())
+    if positions.size == column.capacity and column.overflow:
+        return PaddedSequence(
+            unify.rows_at(column.item, positions), length, positions.size, column.overflow
+        )
+    return PaddedSequence(unify.rows_at(column.item, ir.resize(positions, 0, size)), length, size)
+
+
+def sliced(ctx: Context, content: Content, span: "Span") -> Content:
+    if not (isinstance(content, PaddedSequence) and ctx.is_endless(content)):
+        return gathered(ctx, content, span.positions(), span.length)
+    if span.capacity > _MAX_WINDOW:
+        return capacities.rearranged(content, span.length, span.start)
+    positions = capacities.somewhere(content, span.start, shape=(span.capacity,))
+    return gathered(ctx, attrs.evolve(content, overflow=None), positions, span.length)
+
+
+def without(ctx: Context, content: Content, index: Node) -> Content:
+    if isinstance(content, PaddedSequence) and ctx.is_endless(content):
+        return capacities.rearranged(content, ir.maximum(ir.subtract(content.length, 1), 0), index)
+    length = ir.assume_range(ir.subtract(content.length, 1), 0, content.capacity)
+    if isinstance(content, UnrolledSequence) and index.is_const:
+        return UnrolledSequence(content.items[: index.low] + content.items[index.low + 1 :], length)
+    if ir.difference(content.length, index) is ir.const(1, ir.INT):
+        return shortened(ctx, content, length)
+    keeps_capacity = isinstance(content, PaddedSequence) and content.overflow
+    places = ir.iota(content.capacity if keeps_capacity else length.high)
+    following = ir.minimum(ir.add(places, 1), content.capacity - 1)
+    return gathered(ctx, content, ir.select(ir.less(places, index), places, following), length)
+
+
+def shortened(ctx: Context, content: Content, length: Node) -> Content:
+    if isinstance(content, UnrolledSequence):
+        return UnrolledSequence(content.items[: length.high], length)
+    if ctx.is_endless(content):
+        return capacities.with_length(content, length)
+    return PaddedSequence(content.item, length, content.capacity, content.overflow)
+
+
+def inserted(ctx: Context, content: Content, index: Node, value: Value) -> Content:
+    if isinstance(content, UnrolledSequence) and index.is_const:
+        items = (*content.items[: index.low], value, *content.items[index.low :])
+        return UnrolledSequence(items, ir.add(content.length, 1))
+    longer = appended(ctx, content, value)
+    if isinstance(longer, PaddedSequence) and ctx.is_endless(longer):
+        return capacities.rearranged(longer, longer.length, index)
+    places = ir.iota(longer.capacity)
+    later = ir.select(
+        ir.equal(places, index), content.length, ir.maximum(ir.subtract(places, 1), 0)
+    )
+    return gathered(ctx, longer, ir.select(ir.less(places, index), places, later), longer.length)
+
+
+def concatenated(ctx: Context, first: Content, second: Content) -> Content:
+    length = ir.add(first.length, second.length)
+    ctx.spend((first.capacity + second.capacity) // 64)
+    if (
+        isinstance(first, UnrolledSequence)
+        and isinstance(second, UnrolledSequence)
+        and first.length.is_const
+    ):
+        return UnrolledSequence(first.items + second.items, length)
+    for one, other in ((first, second), (second, first)):
+        if isinstance(one, PaddedSequence) and ctx.is_endless(one):
+            return capacities.mixed(one, column_of(ctx, other), length)
+    count = min(second.capacity, second.length.high)
+    if count <= 4:
+        for position in range(count):
+            index = ir.const(position, ir.INT)
+            if position < second.length.low:
+                first = appended(ctx, first, item(ctx, second, index))
+            else:
+                present = ir.less(index, second.length)
+                first = _appended_where(ctx, present, first, item(ctx, second, index))
+        return first
+    head = with_room(ctx, column_of(ctx, first), length)
+    places = ir.iota(head.capacity)
+    tail = unify.rows_at(column_of(ctx, second).item, ir.subtract(places, first.length))
+    rows = unify.select(ir.less(places, first.length), head.item, tail, (head.capacity,))
+    return PaddedSequence(rows, head.length, head.capacity, head.overflow)
+
+
+def _appended_where(ctx: Context, condition: Node, content: Content, value: Value) -> Content:
+    cell = ctx.cell(content)
+    ctx.when(condition, lambda: ctx.write(cell, appended(ctx, content, value)))
+    return ctx.read(cell)
+
+
+def reversed_content(ctx: Context, content: Content) -> Content:
+    if isinstance(content, PaddedSequence) and ctx.is_endless(content):
+        return capacities.rearranged(content, content.length)
+    last = ir.subtract(content.length, 1)
+    positions = ir.maximum(ir.subtract(last, ir.iota(content.capacity)), 0)
+    return gathered(ctx, content, positions, content.length)

@@ -1,0 +1,100 @@
+"""Python's rules for one index or slice along an axis, whose length may vary."""
+
+from typing import NamedTuple
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray.operands import Extents, index_node
+from gymjax._compiler.rules.ndarray.shapes import anywhere
+from gymjax._compiler.values.abstract import GuardedUnion, Value, node_of, scalar
+
+
+class Span(NamedTuple):
+    """`length` positions from `start` on, `step` apart; never more than `capacity`."""
+
+    start: Node
+    step: int
+    length: Node
+    capacity: int
+
+    def positions(self) -> Node:
+        return ir.add(self.start, ir.multiply(ir.iota(self.capacity), self.step))
+
+
+def checked_index(
+    ctx: Context, index: Node, length: Node, what: str, extents: Extents = ()
+) -> Node:
+    """`index` counted from the start; IndexError where it is out of range."""
+    low, high = ctx.bounds(index) if not index.shape else (index.low, index.high)
+    if high < 0:
+        index = ir.add(index, length)
+    elif low < 0:
+        index = ir.select(ir.less(index, 0), ir.add(index, length), index)
+    outside = ir.not_(ir.less(index, length)) if high >= 0 else ir.const(False)
+    if low < 0:
+        outside = ir.or_(ir.less(index, 0), outside)
+    ctx.fail_if(anywhere(outside, extents), IndexError, f"{what} out of range")
+    return ir.assume_range(
+        index, max(low, 0), length.high - 1 if low < 0 else min(high, length.high - 1)
+    )
+
+
+def span(ctx: Context, part: slice, length: Node) -> Span:
+    """The positions that a slice takes from a sequence of `length` items."""
+    step = ctx.resolve(part.step)
+    step = 1 if step is None else ctx.known_int(step, "The step of a slice")
+    if step == 0:
+        ctx.throw(ValueError, "slice step cannot be zero")
+    start, stop = (_bound(ctx, bound) for bound in (part.start, part.stop))
+    zero, last = ir.const(0, ir.INT), ir.subtract(length, 1)
+    lowest, highest = (zero, length) if step > 0 else (ir.const(-1, ir.INT), last)
+    first = _clipped(ctx, start, length, lowest, highest) or (zero if step > 0 else last)
+    end = _clipped(ctx, stop, length, lowest, highest) or (length if step > 0 else lowest)
+    reach = ir.subtract(end, first) if step > 0 else ir.subtract(first, end)
+    count = ir.maximum(reach, 0)
+    if abs(step) > 1:
+        count = ir.floor_divide(ir.add(count, abs(step) - 1), abs(step))
+    widest = _widest(ctx, start, stop) if step > 0 else None
+    # What the slice takes unless the edge of the sequence cuts it short.
+    nominal = None if widest is None else -(-widest // step)
+    capacity = min(count.high, length.high, count.high if nominal is None else nominal)
+    count = ir.assume_range(count, 0, capacity)
+    if capacity == nominal and not count.is_const:
+        ctx.heap.nominal_lengths.add(count)
+    return Span(first, step, count, capacity)
+
+
+def _bound(ctx: Context, value: Value) -> Node | None:
+    value = ctx.resolve(value)
+    if isinstance(value, GuardedUnion) and any(option is None for _, option in value.options):
+        value = ctx.split_union(value)
+    if value is None:
+        return None
+    return ctx.settled(node_of(ctx.each(value, lambda v: scalar(index_node(ctx, v), int))))
+
+
+def _clipped(
+    ctx: Context, bound: Node | None, length: Node, lowest: Node, highest: Node
+) -> Node | None:
+    if bound is None:
+        return None
+    low, high = ctx.bounds(bound)
+    from_end = ir.maximum(ir.add(bound, length), lowest)
+    from_start = ir.minimum(ir.assume_range(bound, max(low, 0), high), highest)
+    if low >= 0 or high < 0:
+        return from_start if low >= 0 else ir.assume_range(from_end, lowest.low, highest.high)
+    return ir.assume_range(
+        ir.select(ir.less(bound, 0), from_end, from_start), lowest.low, highest.high
+    )
+
+
+def _widest(ctx: Context, start: Node | None, stop: Node | None) -> int | None:
+    """A bound on `stop - start` that holds wherever in the sequence they lie."""
+    if start is None:
+        return None
+    if stop is None:
+        low, high = ctx.bounds(start)
+        return -low if high < 0 else None
+    width = ctx.settled(ir.difference(stop, start))
+    return width.high if width.low >= 0 else None

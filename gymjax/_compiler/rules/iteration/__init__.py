@@ -1,0 +1,1 @@
+"""Iterators, and the builtins that make or consume them."""

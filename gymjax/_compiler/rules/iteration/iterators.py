@@ -1,0 +1,366 @@
+"""Iterators, and running a body once per item."""
+
+import collections
+import enum
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.fixpoint.loops import LoopParts, run_loop
+from gymjax._compiler.heap.machine import Raised
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import sequences
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterables, mutation_guard
+from gymjax._compiler.rules.language import attributes
+from gymjax._compiler.rules.ndarray import indexing, operands
+from gymjax._compiler.values.abstract import (
+    Array,
+    Cell,
+    DictObject,
+    GuardedUnion,
+    Instance,
+    ListObject,
+    Range,
+    Transient,
+    UnrolledSequence,
+    Value,
+    node_of,
+    scalar,
+    type_of,
+)
+
+# Beyond this, a length's upper bound says nothing useful.
+_UNBOUNDED = 1_000_000
+
+
+class Iterable(Transient):
+    def iterator(self, ctx: Context) -> "Iterator":
+        raise NotImplementedError
+
+
+class Iterator(Iterable):
+    """An iterator whose position is a cell, so that loops carry it like any variable."""
+
+    cls = type(iter(()))
+    sources: tuple[Cell, ...] = ()
+
+    def iterator(self, ctx: Context) -> "Iterator":
+        return self
+
+    def has_next(self, ctx: Context) -> Node:
+        raise NotImplementedError
+
+    def next(self, ctx: Context) -> Value:
+        raise NotImplementedError
+
+    def finish(self, ctx: Context) -> None:
+        """Do what asking for an item does when there is none."""
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        """The most items that are left, if known, and whether it is exactly that many."""
+        raise NotImplementedError
+
+
+class Indexed(Iterator):
+    """Gives `get(0)`, `get(1)`... up to a length that is read afresh each time, as Python does."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        length: Callable[[], Node],
+        get: Callable[[Node], Value],
+        sources: tuple[Cell, ...] = (),
+    ) -> None:
+        self.home = ctx.path.segment
+        self.sources = sources
+        self._length = length
+        self._get = get
+        self._position = ctx.cell(0)
+
+    def _index(self, ctx: Context) -> Node:
+        return node_of(ctx.read(self._position))
+
+    def has_next(self, ctx: Context) -> Node:
+        return ir.less(self._index(ctx), self._length())
+
+    def next(self, ctx: Context) -> Value:
+        index = self._index(ctx)
+        ctx.write(self._position, scalar(ir.add(index, 1), int))
+        return self._get(ir.assume_range(index, 0, self._length().high - 1))
+
+    def finish(self, ctx: Context) -> None:
+        # It stays exhausted if its list grows later.
+        if self.sources:
+            ctx.write(self._position, _UNBOUNDED * 1000)
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        index, length = self._index(ctx), self._length()
+        most = max(ctx.bounds(length)[1] - max(index.low, 0), 0)
+        exact = index.is_const and length.is_const
+        return (most, exact) if exact or most <= _UNBOUNDED else (None, False)
+
+
+class Backwards(Indexed):
+    """`reversed(a_list)`, which stops early if the list shrinks past its position."""
+
+    def __init__(self, ctx: Context, sequence: ListObject) -> None:
+        count = sequences.any_content(ctx, sequence).length
+        self._sequence = sequence
+        self._last = ir.subtract(count, 1)
+
+        def get(index: Node) -> Value:
+            content = sequences.any_content(ctx, sequence)
+            return sequences.item(ctx, content, ir.subtract(self._last, index))
+
+        super().__init__(ctx, lambda: count, get, (sequence.cell,))
+
+    def has_next(self, ctx: Context) -> Node:
+        position = ir.subtract(self._last, self._index(ctx))
+        length = sequences.any_content(ctx, self._sequence).length
+        inside = ir.const(True) if length is self._length() else ir.less(position, length)
+        return ir.and_(super().has_next(ctx), inside)
+
+
+class Endless(Indexed):
+    """Gives `get(0)`, `get(1)` and so on for ever."""
+
+    def __init__(self, ctx: Context, get: Callable[[Node], Value]) -> None:
+        super().__init__(ctx, lambda: ir.const(2**31 - 1, ir.INT), get)
+
+    def has_next(self, ctx: Context) -> Node:
+        return ir.const(True)
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        return None, True
+
+
+class Guarded(Iterator):
+    """An iterator over a container that must not change: `check` raises if it has."""
+
+    def __init__(self, inner: Iterator, check: Callable[[], None]) -> None:
+        self.home, self.sources = inner.home, inner.sources
+        self._inner = inner
+        self._check = check
+
+    def has_next(self, ctx: Context) -> Node:
+        return self._inner.has_next(ctx)
+
+    def next(self, ctx: Context) -> Value:
+        self._check()
+        return self._inner.next(ctx)
+
+    def finish(self, ctx: Context) -> None:
+        self._check()
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        return self._inner.remaining(ctx)
+
+
+class Zipped(Iterator):
+    """`shared` are those of `parts` that the program can also reach by another name."""
+
+    cls = zip
+
+    def __init__(
+        self, ctx: Context, parts: Sequence[Iterator], shared: Sequence[Value] = ()
+    ) -> None:
+        self._shared = shared
+        self.home = ctx.path.segment
+        self.parts = parts
+        self.sources = tuple(cell for part in parts for cell in part.sources)
+
+    def has_next(self, ctx: Context) -> Node:
+        return (
+            ir.and_(*(part.has_next(ctx) for part in self.parts)) if self.parts else ir.const(False)
+        )
+
+    def next(self, ctx: Context) -> Value:
+        return tuple(part.next(ctx) for part in self.parts)
+
+    def finish(self, ctx: Context) -> None:
+        # Each part before the first exhausted one loses an item.
+        reached = ir.const(True)
+        for part in self.parts:
+            more = part.has_next(ctx)
+            ctx.when(ir.and_(reached, ir.not_(more)), functools.partial(part.finish, ctx))
+            reached = ir.and_(reached, more)
+            if part in self._shared:
+                ctx.when(reached, functools.partial(part.next, ctx))
+
+    def remaining(self, ctx: Context) -> tuple[int | None, bool]:
+        bounds = [part.remaining(ctx) for part in self.parts]
+        known = [most for most, _ in bounds if most is not None]
+        most = min(known, default=None)
+        return most, all(exact for _, exact in bounds)
+
+
+class Generator(Transient):
+    """A generator, which runs by handing each of its items to its one consumer."""
+
+    cls = type(item for item in ())
+
+    def __init__(self, ctx: Context, run: Callable[[Callable[[Value], None]], None]) -> None:
+        self.home = ctx.path.segment
+        self._run = run
+        self._state = ctx.cell("new")
+
+    def drive(self, ctx: Context, consume: Callable[[Value], None]) -> None:
+        state = ctx.resolve(ctx.read(self._state))
+        if state == "finished":
+            return
+        if state != "new":
+            ctx.refuse(
+                "A generator cannot be resumed in compiled code.", "Collect it in a list first."
+            )
+        ctx.write(self._state, "started")
+        since, from_consumer = len(ctx.jumps), []
+
+        def hand_over(item: Value) -> None:
+            before = len(ctx.jumps)
+            try:
+                consume(item)
+            finally:
+                from_consumer.extend(jump.target for jump in ctx.jumps[before:])
+
+        def is_own_stop(target: Any) -> bool:
+            stops = isinstance(target, Raised) and issubclass(target.failure.kind, StopIteration)
+            return stops and target not in from_consumer
+
+        try:
+            self._run(hand_over)
+        finally:
+            # Python lets no handler see it: a generator raises RuntimeError, and `map` just ends.
+            for jump in ctx.take_jumps(since, is_own_stop):
+                with ctx.on(jump.path):
+                    ctx.require(ir.const(False), "A generator's own code raised StopIteration.")
+        ctx.write(self._state, "finished")
+
+
+def while_unchanged(ctx: Context, items: Iterator, sources: Sequence[Value]) -> Iterator:
+    """An iterator that took its items from `sources` at once, where Python's takes them later."""
+    mutable = [each for each in sources if isinstance(each, ListObject | DictObject)]
+    contents = [(each.cell, ctx.read(each.cell)) for each in mutable if not each.cell.virtual]
+
+    def check() -> None:
+        if any(ctx.read(cell) is not content for cell, content in contents):
+            ctx.refuse(
+                "A container changes while an iterator over it is in use, which is not compiled.",
+                "Collect the iterator in a list first.",
+            )
+
+    return Guarded(items, check) if contents else items
+
+
+def count_up(ctx: Context, length: Node) -> Indexed:
+    return Indexed(ctx, lambda: length, lambda index: scalar(index, int))
+
+
+def range_parts(ctx: Context, value: range | Range) -> tuple[Node, Node, Node]:
+    """The start, step and length of a range."""
+    start, stop, step = (operands.index_node(ctx, v) for v in (value.start, value.stop, value.step))
+    reach = ir.multiply(ctx.settled(ir.difference(stop, start)), ir.ufunc(np.sign, step))
+    size = ir.ufunc(np.absolute, step)
+    if not size.low == size.high == 1:
+        reach = ir.floor_divide(ir.add(reach, ir.subtract(size, 1)), size)
+    return start, step, ir.maximum(reach, 0)
+
+
+def iterate(ctx: Context, value: Value) -> Iterator:
+    """`iter(value)`, for anything but a generator."""
+    value = ctx.resolve(value)
+    if not (isinstance(value, GuardedUnion) and _arrays_only(value)):
+        value = ctx.usable(value)
+    if isinstance(value, Iterable):
+        return value.iterator(ctx)
+    if isinstance(value, range | Range):
+        start, step, length = range_parts(ctx, value)
+        return Indexed(
+            ctx, lambda: length, lambda i: scalar(ir.add(start, ir.multiply(i, step)), int)
+        )
+    if isinstance(value, ListObject) and value.cls is collections.deque:
+        return _deque_iterator(ctx, value)
+    if isinstance(value, ListObject):
+        return Indexed(
+            ctx,
+            lambda: sequences.any_content(ctx, value).length,
+            lambda index: sequences.item(ctx, sequences.any_content(ctx, value), index),
+            (value.cell,),
+        )
+    if isinstance(value, Array | GuardedUnion):
+        length = node_of(ctx.call(len, value))
+        return Indexed(
+            ctx,
+            lambda: length,
+            lambda i: ctx.each(value, lambda a: indexing.get_item(ctx, a, scalar(i, int))),
+        )
+    if isinstance(value, DictObject):
+        return iterate(ctx, ctx.call(dict.keys, value))
+    if isinstance(value, Generator):
+        ctx.refuse(
+            "A generator cannot be stepped by hand in compiled code.", "Collect it in a list first."
+        )
+    if isinstance(value, Instance):
+        return iterate(ctx, own_iterable(ctx, value))
+    if not isinstance(value, tuple | str | bytes | frozenset | enum.EnumMeta):
+        if hasattr(type_of(value), "__iter__"):
+            ctx.refuse(f"Iterating over a {type_of(value).__name__} is not compiled.")
+        ctx.throw(TypeError, f"'{type_of(value).__name__}' object is not iterable")
+    items = UnrolledSequence.of(value)
+    return Indexed(ctx, lambda: items.length, lambda index: sequences.item(ctx, items, index))
+
+
+def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
+    length = sequences.any_content(ctx, line).length
+
+    def get(index: Node) -> Value:
+        return sequences.item(ctx, sequences.any_content(ctx, line), index)
+
+    return Guarded(Indexed(ctx, lambda: length, get), mutation_guard.deque_check(ctx, line))
+
+
+def _one_length(arrays: GuardedUnion) -> bool:
+    return len({(v.shape[:1], v.extents[:1]) for _, v in arrays.options}) == 1
+
+
+def own_iterable(ctx: Context, instance: Instance) -> Value:
+    """What an object's `__iter__` returns."""
+    if instance.cls is itertools.count:
+        return Endless(ctx, lambda index: attributes.call_method(ctx, instance, "__next__"))
+    if attributes.has_method(instance, "__iter__"):
+        found = attributes.call_method(ctx, instance, "__iter__")
+        return ctx.call(iterables.by_next, found) if isinstance(found, Instance) else found
+    if not attributes.has_method(instance, "__getitem__"):
+        ctx.throw(TypeError, f"'{instance.cls.__name__}' object is not iterable")
+    return ctx.call(iterables.by_index, instance)
+
+
+def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hooks: Any) -> None:
+    """Run `body` on each item. `hooks` are those of `LoopParts`."""
+
+    def over(value: Value) -> None:
+        if isinstance(value, Instance):
+            return for_each(ctx, own_iterable(ctx, value), body, **hooks)
+        if isinstance(value, Generator):
+            return value.drive(ctx, body)
+        items = iterate(ctx, value)
+        loop = LoopParts(
+            lambda: items.has_next(ctx),
+            lambda: ctx.splitting(lambda: body(items.next(ctx))),
+            lambda: items.remaining(ctx),
+            items.sources,
+            **hooks,
+        )
+        run_loop(ctx, loop)
+        items.finish(ctx)
+
+    merged = isinstance(iterable, GuardedUnion) and _arrays_only(iterable)
+    ctx.splitting(lambda: over(iterable if merged else ctx.split_union(iterable)))
+
+
+def _arrays_only(union: GuardedUnion) -> bool:
+    return all(isinstance(v, Array) for _, v in union.options) and _one_length(union)

@@ -1,0 +1,1 @@
+"""Python's object model, operators, numbers and text."""

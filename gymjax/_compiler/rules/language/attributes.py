@@ -1,0 +1,339 @@
+"""Reading and writing attributes, with Python's rules for classes and descriptors."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.heap.initial_heap import class_attribute, defining_class
+from gymjax._compiler.rules import left_out
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import lowers, rule_for
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    PYTHON_NUMBERS,
+    AccessPath,
+    BoundMethod,
+    GuardedUnion,
+    Instance,
+    Poison,
+    Range,
+    Scalar,
+    Transient,
+    Value,
+    guard_of,
+    is_known,
+    is_missing,
+    type_of,
+    without_missing,
+)
+
+_TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
+_DESCRIPTOR_MODULES = ("functools", "enum", "types")
+_BUILTIN_ERRORS = (StopIteration, SystemExit, OSError, ImportError, NameError, AttributeError)
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_C_FIELDS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+
+
+class Super(Transient):
+    cls = super
+
+    def __init__(self, after: type, receiver: Value, home: int) -> None:
+        self.after, self.receiver, self.home = after, receiver, home
+
+
+def has_source(function: Any) -> bool:
+    """Whether somebody wrote `function` in Python, rather than generated it."""
+    is_python = isinstance(function, types.FunctionType)
+    return is_python and not function.__code__.co_filename.startswith("<string")
+
+
+def has_method(value: Value, name: str) -> bool:
+    """Whether a value's class has a special method of its own, rather than a builtin type's."""
+    owner = defining_class(type_of(value), name)
+    if owner is None or owner is object or vars(owner)[name] is None:
+        return False
+    return isinstance(value, Instance) or owner.__module__ not in ("builtins", "enum")
+
+
+@functools.lru_cache(maxsize=256)
+def defines_operators(cls: type) -> bool:
+    """Whether a tuple or enum class has operators written in Python."""
+    ignored = ("__new__", "__init__", "__repr__", "__str__", "__getnewargs__", "__replace__")
+    return any(
+        name.startswith("__") and name not in ignored and isinstance(member, types.FunctionType)
+        for base in cls.__mro__
+        if base.__module__ not in ("builtins", "enum", "typing")
+        for name, member in vars(base).items()
+        if getattr(member, "__module__", None) != "enum" and not name.startswith("__annotate")
+    )
+
+
+def special_rule(value: Any, name: str) -> Any:
+    """The special method of a known value, if a rule covers it."""
+    method = class_attribute(type(value), name)
+    return method if method is not MISSING and rule_for(method) else None
+
+
+def call_method(ctx: Context, receiver: Value, name: str, *args: Value) -> Value:
+    cls = type_of(receiver)
+    return ctx.call(_bind(ctx, class_attribute(cls, name), receiver, cls, name), *args)
+
+
+def get_attribute(ctx: Context, value: Value, name: str) -> Value:
+    def one(each: Value) -> Value:
+        found = find_attribute(ctx, each, name)
+        if found is MISSING or isinstance(found, GuardedUnion):
+            cls = type_of(each.example if isinstance(each, Poison) else each)
+            message = f"'{cls.__name__}' object has no attribute '{name}'"
+            ctx.fail_if(is_missing(found), AttributeError, message)
+        return without_missing(found)
+
+    return ctx.each(value, one)
+
+
+def find_attribute(ctx: Context, value: Value, name: str) -> Value:
+    """An attribute of one value, or `MISSING`."""
+    if isinstance(value, Instance):
+        return _of_instance(ctx, value, name)
+    if isinstance(value, Poison):
+        return left_out.attribute(ctx, value, name)
+    if isinstance(value, Super):
+        cls = value.receiver if isinstance(value.receiver, type) else type_of(value.receiver)
+        receiver = MISSING if cls is value.receiver else value.receiver
+        return _of_class(ctx, cls, name, receiver, value.after)
+    if isinstance(value, types.ModuleType):
+        cell = ctx.heap.shared_cell(
+            vars(value), name, value.__name__, lambda: getattr(value, name, MISSING)
+        )
+        return ctx.read(cell)
+    if name == "__class__":
+        return type_of(value)
+    if isinstance(value, type):
+        plain = defining_class(value, name) is not None and not isinstance(value, enum.EnumMeta)
+        plain = plain and not isinstance(class_attribute(type(value), name), _C_FIELDS)
+        return _of_class(ctx, value, name, MISSING) if plain else _of_known(ctx, value, name)
+    if isinstance(value, Range) and name in ("start", "stop", "step"):
+        return getattr(value, name)
+    if isinstance(value, Scalar) and value.type not in PYTHON_NUMBERS and hasattr(value.type, name):
+        return _of_class(ctx, np.ndarray if hasattr(np.ndarray, name) else value.type, name, value)
+    member = class_attribute(type_of(value), name)
+    written_in_python = (
+        isinstance(member, types.FunctionType | property) and type(member) is not enum.property
+    )
+    if is_known(value) and not written_in_python and not isinstance(member, _C_METHODS):
+        return _of_known(ctx, value, name)
+    if isinstance(value, slice) and isinstance(member, _C_FIELDS):
+        return getattr(value, name)
+    return _of_class(ctx, type_of(value), name, value)
+
+
+def _of_known(ctx: Context, value: Any, name: str) -> Value:
+    found = ctx.call_concrete(getattr, value, name, MISSING)
+    return ctx.heap.value(found, AccessPath(value, type(value).__name__).attribute(name))
+
+
+def _of_instance(ctx: Context, instance: Instance, name: str) -> Value:
+    cls = instance.cls
+    if name == "__class__":
+        return cls
+    if isinstance(class_attribute(cls, "__getattribute__"), types.FunctionType):
+        ctx.refuse(f"`{cls.__name__}` defines __getattribute__, which is not compiled.")
+    member = class_attribute(cls, name)
+    stored = isinstance(member, types.MemberDescriptorType) or (
+        name == "args" and issubclass(cls, BaseException)
+    )
+    is_builtin = getattr(member, "__objclass__", None) in _BUILTIN_ERRORS
+    if is_builtin and isinstance(member, types.MemberDescriptorType) and instance.source is None:
+        # Its constructor fills this in, unless the code has since.
+        own = ctx.read(ctx.attribute_cell(instance, name))
+        return ctx.poison(f"`{cls.__name__}.{name}` is not kept.") if own is MISSING else own
+    if isinstance(member, property) and has_method(instance, "__getattr__"):
+        return ctx.call(_property_or_hook, member.fget, instance, name)
+    if not stored and hasattr(type(member), "__set__"):
+        return _bind(ctx, member, instance, cls, name)
+
+    def fallback() -> Value:
+        found = MISSING if stored else _of_class(ctx, cls, name, instance)
+        if found is MISSING and has_method(instance, "__getattr__"):
+            return call_method(ctx, instance, "__getattr__", name)
+        return found
+
+    cell = ctx.attribute_cell(instance, name)
+    ctx.heap.names_read.add(name)
+    if instance.place is not None:
+        ctx.heap.read.add(cell)
+    own = ctx.resolve(ctx.read(cell))
+    if own is not MISSING and not isinstance(own, GuardedUnion):
+        return own
+    if member is MISSING and not has_method(instance, "__getattr__"):
+        return own
+    return ctx.branch(is_missing(own), fallback, lambda: without_missing(own))
+
+
+def _property_or_hook(getter: Any, instance: Any, name: str) -> Any:
+    try:
+        return getter(instance)
+    except AttributeError:
+        return instance.__getattr__(name)
+
+
+def _of_class(
+    ctx: Context, cls: type, name: str, receiver: Value, after: type | None = None
+) -> Value:
+    owner = defining_class(cls, name, after)
+    for base in cls.__mro__[: cls.__mro__.index(owner) if owner else None]:
+        cell = ctx.heap.known_cell(base, name)
+        if cell is not None and after is None:
+            ctx.refuse(f"The class attribute `{base.__name__}.{name}` is created at run time.")
+    if owner is None:
+        return MISSING
+    member = vars(owner)[name]
+    if hasattr(type(member), "__get__"):
+        return _bind(ctx, member, receiver, cls, name)
+    cell = ctx.heap.shared_cell(owner, name, owner.__name__, lambda: member)
+    if (
+        isinstance(receiver, Instance)
+        and receiver.place
+        and cell not in ctx.path.store
+        and is_known(cell.initial)
+    ):
+        return ctx.heap.class_param(member, receiver.place.attribute(name), cell)
+    found = ctx.read(cell)
+    if receiver is MISSING or not guard_of(found, _is_function).high:
+        return found
+    return ctx.each(found, lambda each: BoundMethod(each, receiver) if _is_function(each) else each)
+
+
+def _is_function(value: Value) -> bool:
+    return not isinstance(value, Poison) and type_of(value) is types.FunctionType
+
+
+def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> Value:
+    """What a descriptor gives for `receiver`, which is `MISSING` for the class itself."""
+    if isinstance(member, staticmethod):
+        return member.__func__
+    if isinstance(member, classmethod):
+        return BoundMethod(member.__func__, cls)
+    if isinstance(member, types.ClassMethodDescriptorType):
+        return getattr(cls, name)
+    getter = class_attribute(type(member), "__get__")
+    is_own = isinstance(getter, types.FunctionType) and getter.__module__ not in _DESCRIPTOR_MODULES
+    if is_own:
+        descriptor = ctx.heap.value(member, AccessPath(cls, cls.__name__).attribute(name))
+        owner = None if receiver is MISSING else receiver
+        return ctx.call(getter, descriptor, owner, cls)
+    if receiver is MISSING:
+        return member
+    if isinstance(member, property):
+        return ctx.call(member.fget, receiver)
+    if isinstance(member, functools.cached_property):
+        value = ctx.call(member.func, receiver)
+        ctx.write(ctx.attribute_cell(receiver, name), value)
+        return value
+    if isinstance(member, _TUPLE_FIELD):
+        return tuple.__getitem__(receiver, class_attribute(cls, "_fields").index(name))
+    if isinstance(member, _C_FIELDS):
+        if rule_for(member) is None:
+            return ctx.poison(
+                f"`{cls.__name__}.{name}` cannot be read in compiled code.", inert=False
+            )
+        return ctx.call(member, receiver)
+    if callable(member):
+        return BoundMethod(member, receiver)
+    if isinstance(class_attribute(type(member), "__get__"), types.FunctionType):
+        descriptor = ctx.heap.value(member, AccessPath(cls, cls.__name__).attribute(name))
+        return call_method(ctx, descriptor, "__get__", receiver, cls)
+    return ctx.poison(f"`{cls.__name__}.{name}` is a descriptor that is not compiled.", inert=False)
+
+
+def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
+    """`target.name = value`; storing `MISSING` deletes it."""
+
+    def one(each: Value) -> None:
+        hook = "__delattr__" if value is MISSING else "__setattr__"
+        if isinstance(each, Instance) and is_frozen(each.cls):
+            ctx.throw(dataclasses.FrozenInstanceError, f"cannot assign to field '{name}'")
+        elif isinstance(each, Instance) and isinstance(
+            class_attribute(each.cls, hook), types.FunctionType
+        ):
+            call_method(ctx, each, hook, name, *(() if value is MISSING else (value,)))
+        elif isinstance(each, Instance):
+            _store(ctx, each, name, value)
+        elif isinstance(each, type) and _is_bound_early(each, name):
+            ctx.refuse(f"Replacing the method `{each.__name__}.{name}` is not compiled.")
+        elif isinstance(each, type | types.ModuleType):
+            owner = each if isinstance(each, type) else vars(each)
+            ctx.write(
+                ctx.heap.shared_cell(
+                    owner, name, each.__name__, lambda: vars(each).get(name, MISSING)
+                ),
+                value,
+            )
+        elif isinstance(each, Poison):
+            raise each.reason
+        elif isinstance(each, tuple) or each is None:
+            ctx.throw(
+                AttributeError, f"cannot set attribute '{name}' of '{type_of(each).__name__}'"
+            )
+        else:
+            ctx.refuse(f"Setting `{name}` on a {type_of(each).__name__} is not compiled.")
+
+    ctx.each(target, one)
+
+
+def _is_bound_early(cls: type, name: str) -> bool:
+    """Whether this class attribute is looked up on the real class, rather than in a cell."""
+    is_special = name.startswith("__") and name.endswith("__")
+    return is_special or hasattr(type(class_attribute(cls, name)), "__get__")
+
+
+def is_frozen(cls: type) -> bool:
+    return getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+
+
+@lowers(object.__setattr__, pure=False)
+def _store(ctx: Context, instance: Instance, name: Value, value: Value) -> None:
+    name = ctx.known(name, "The attribute's name")
+    member = class_attribute(instance.cls, name)
+    if isinstance(member, property):
+        function = member.fdel if value is MISSING else member.fset
+        if function is None:
+            ctx.throw(
+                AttributeError, f"property '{name}' of '{instance.cls.__name__}' cannot be set"
+            )
+        ctx.call(function, instance, *(() if value is MISSING else (value,)))
+    elif isinstance(member, types.MemberDescriptorType) or not hasattr(type(member), "__set__"):
+        if member is MISSING and not instance.cls.__dictoffset__:
+            ctx.throw(AttributeError, f"'{instance.cls.__name__}' object has no attribute '{name}'")
+        cell = ctx.attribute_cell(instance, name)
+        if value is MISSING:
+            ctx.fail_if(is_missing(ctx.read(cell)), AttributeError, name)
+        ctx.write(cell, value)
+    elif (
+        isinstance(class_attribute(type(member), "__set__"), types.FunctionType)
+        and value is not MISSING
+    ):
+        descriptor = ctx.heap.value(
+            member, AccessPath(instance.cls, instance.cls.__name__).attribute(name)
+        )
+        call_method(ctx, descriptor, "__set__", instance, value)
+    else:
+        ctx.refuse(f"Setting `{instance.cls.__name__}.{name}` is not compiled.")
+
+
+@lowers(object.__delattr__, pure=False)
+def _delete(ctx: Context, instance: Instance, name: Value) -> None:
+    _store(ctx, instance, name, MISSING)
+
+
+@lowers(super, pure=False)
+def _super(ctx: Context, after: type, receiver: Value) -> Value:
+    receiver = ctx.usable(receiver)
+    if not issubclass(receiver if isinstance(receiver, type) else type_of(receiver), after):
+        ctx.throw(TypeError, "super(type, obj): obj must be an instance or subtype of type")
+    return Super(after, receiver, ctx.path.segment)

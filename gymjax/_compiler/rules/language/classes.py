@@ -1,0 +1,186 @@
+"""Making objects, and asking about their classes."""
+
+import builtins
+import enum
+import types
+import typing
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.initial_heap import defining_class
+from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.hints import hint_for
+from gymjax._compiler.rules.language import operators
+from gymjax._compiler.rules.language.attributes import has_source
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import (
+    AccessPath,
+    Instance,
+    Poison,
+    Symbolic,
+    Value,
+    guard_of,
+    is_known,
+    rebuild_tuple,
+    scalar,
+    type_of,
+)
+
+
+def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
+    """`cls(*args, **kwargs)` for a class without a rule."""
+    if isinstance(cls, enum.EnumMeta) and len(args) == 1:
+        return _enum_member(ctx, cls, args[0])
+    if issubclass(cls, tuple) and hasattr(cls, "_fields") and not has_source(cls.__new__):
+        return _named_tuple(ctx, cls, args, kwargs)
+    is_exception = issubclass(cls, BaseException)
+    if cls is types.SimpleNamespace and not args:
+        instance = Instance(cls, ctx.path.segment)
+        for name, value in kwargs.items():
+            ctx.write(ctx.attribute_cell(instance, name), value)
+        return ctx.create(instance)
+    custom = has_source(cls.__new__) or has_source(type(cls).__call__)
+    plain = cls is object or (cls.__new__ is object.__new__ and not const_eval.is_library(cls))
+    if custom or not (is_exception or plain):
+        ctx.refuse(
+            f"A `{cls.__name__}` cannot be made in compiled code.",
+            hint_for(cls, "Make it in __init__"),
+        )
+    if has_source(getattr(cls, "__del__", None)):
+        ctx.refuse(f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs.")
+    if getattr(cls, "__abstractmethods__", None):
+        ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
+    if cls is OSError and len(args) > 1:
+        cls = type(OSError(ctx.known(args[0], "The error number"), ""))
+    instance = Instance(cls, ctx.path.segment)
+    instance.sites, instance.is_new = frozenset([ctx.site]), True
+    if is_exception:
+        _set_args(ctx, instance, *args)
+    if isinstance(cls.__init__, types.FunctionType):
+        returned = ctx.call(cls.__init__, instance, *args, **kwargs)
+        is_something = guard_of(returned, lambda option: option is not None)
+        ctx.fail_if(is_something, TypeError, "__init__() should return None")
+    elif is_exception and kwargs and not issubclass(cls, (ImportError, NameError, AttributeError)):
+        ctx.throw(TypeError, f"{cls.__name__}() takes no keyword arguments")
+    elif (args or kwargs) and not is_exception:
+        ctx.throw(TypeError, f"{cls.__name__}() takes no arguments")
+    return ctx.create(instance)
+
+
+def _set_args(ctx: Context, exception: Instance, *args: Value) -> None:
+    ctx.write(ctx.attribute_cell(exception, "args"), args)
+
+
+_BUILTIN_CLASSES = [each for each in vars(builtins).values() if isinstance(each, type)]
+_EXCEPTION_INITS = {cls.__init__ for cls in _BUILTIN_CLASSES if issubclass(cls, BaseException)}
+lowers(*_EXCEPTION_INITS, pure=False)(_set_args)
+lowers(object.__init__, pure=False)(lambda ctx, instance: None)
+
+
+def _enum_member(ctx: Context, cls: Any, value: Value) -> Value:
+    has_own_lookup = defining_class(cls, "_missing_").__module__ != "enum"
+
+    def one(each: Value) -> Value:
+        if not has_own_lookup and (is_known(each) or issubclass(cls, enum.Flag)):
+            return ctx.call_concrete(cls, ctx.known(each))
+        values = [ctx.heap.value(member.value, AccessPath(cls, cls.__name__)) for member in cls]
+        options = [
+            (operators.equal(ctx, each, v), member) for v, member in zip(values, cls, strict=True)
+        ]
+        found = ir.or_(*(hit for hit, _ in options))
+        if has_own_lookup:
+            hook = cls._missing_.__func__
+            return ctx.branch(
+                found, lambda: merge.first_of(options), lambda: ctx.call(_by_hook, hook, cls, each)
+            )
+        ctx.fail_if(ir.not_(found), ValueError, f"not a valid {cls.__name__}")
+        return merge.first_of(options)
+
+    return ctx.each(value, lambda each: each if type(each) is cls else one(each))
+
+
+def _by_hook(hook: Any, cls: type, value: Any) -> Any:
+    member = hook(cls, value)
+    if member is None:
+        raise ValueError("not a valid member")
+    if not isinstance(member, cls):
+        raise TypeError("_missing_ returned neither None nor a valid member")
+    return member
+
+
+# What a hook of the env's falls back on.
+lowers(vars(enum.Enum)["_missing_"].__func__, pure=False)(lambda ctx, cls, value: None)
+
+
+def _named_tuple(ctx: Context, cls: Any, args: tuple, kwargs: dict) -> tuple:
+    # Its generated constructor only stores what it is given.
+    made = ctx.call_concrete(cls, *args, **kwargs)
+    place = AccessPath(cls, cls.__name__)
+    given = [*args, *kwargs.values()]
+    return rebuild_tuple(
+        cls, (v if any(v is g for g in given) else ctx.heap.value(v, place) for v in made)
+    )
+
+
+@lowers(type, pure=False)
+def _type(ctx: Context, value: Value) -> Value:
+    return ctx.each(value, lambda each: each if isinstance(each, Poison) else type_of(each))
+
+
+@lowers(isinstance, pure=False)
+def _isinstance(ctx: Context, value: Value, kinds: Value) -> Value:
+    kinds, value = ctx.known(kinds, "The class"), ctx.resolve(value)
+    lost = guard_of(value, lambda each: isinstance(each, Poison))
+    if lost.high:
+        return ctx.each(value, lambda v: v if isinstance(v, Poison) else _isinstance(ctx, v, kinds))
+
+    def test(each: Value) -> bool:
+        if isinstance(each, Symbolic):
+            _require_class_decides(ctx, type_of(each), kinds)
+            return ctx.call_concrete(issubclass, type_of(each), kinds)
+        return ctx.call_concrete(isinstance, each, kinds)
+
+    return scalar(guard_of(value, test), bool)
+
+
+def _require_class_decides(ctx: Context, cls: type, kinds: Any) -> None:
+    """Refuse an `isinstance` that looks at the object itself."""
+    if isinstance(kinds, tuple):
+        for kind in kinds:
+            _require_class_decides(ctx, cls, kind)
+    elif isinstance(kinds, type) and kinds not in cls.__mro__:
+        owner: Any = defining_class(type(kinds), "__instancecheck__")
+        is_protocol = getattr(kinds, "_is_protocol", False) and not const_eval.is_library(kinds)
+        if (is_protocol and not _has_its_methods(cls, kinds)) or not const_eval.is_library(owner):
+            ctx.refuse(f"Whether an object is a `{kinds.__name__}` is not compiled.")
+
+
+def _has_its_methods(cls: type, protocol: type) -> bool:
+    try:
+        return issubclass(cls, protocol)
+    except TypeError:  # It has members that are not methods.
+        return False
+
+
+@lowers(issubclass, pure=False)
+def _issubclass(ctx: Context, cls: Value, kinds: Value) -> Value:
+    return ctx.call_concrete(issubclass, ctx.known(cls), ctx.known(kinds))
+
+
+@lowers(callable, pure=False)
+def _callable(ctx: Context, value: Value) -> Value:
+    return defining_class(type_of(ctx.usable(value)), "__call__") is not None
+
+
+lowers(typing.cast, pure=False)(lambda ctx, kind, value: value)
+
+
+def attribute_names(ctx: Context, instance: Instance) -> list[str]:
+    """The names under which an object may hold something itself."""
+    members = (pair for base in instance.cls.__mro__ for pair in vars(base).items())
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+    pooled = instance.row[0].fields(ctx) if instance.row else []
+    names = [*getattr(instance.source, "__dict__", ()), *slots, *pooled, *instance.attributes]
+    return list(dict.fromkeys(names))

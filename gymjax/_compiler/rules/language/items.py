@@ -1,0 +1,274 @@
+"""`x[i]`, `del x[i]`, `in`, `len` and unpacking, dispatched on the kind of container."""
+
+import enum
+import operator
+import sys
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import const_eval, left_out
+from gymjax._compiler.rules.containers import (
+    comparisons,
+    grids,
+    lists,
+    mapping_views,
+    mappings,
+    sequence_search,
+    sequences,
+    slices,
+)
+from gymjax._compiler.rules.containers.mapping_keys import KEYS, same_key
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import attributes, hashing, operators, text
+from gymjax._compiler.rules.ndarray import indexing, operands
+from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.values.abstract import (
+    Array,
+    DictObject,
+    GuardedUnion,
+    Instance,
+    ListObject,
+    Poison,
+    Range,
+    Symbolic,
+    UnrolledSequence,
+    Value,
+    is_immutable,
+    is_known,
+    node_of,
+    number_type,
+    scalar,
+    type_of,
+)
+
+
+def _no_method(ctx: Context, container: Value, method: str, action: str) -> Value:
+    cls = type_of(container)
+    if isinstance(container, Symbolic) and hasattr(cls, method):
+        ctx.refuse(f"`{cls.__name__}.{method}` is not compiled.")
+    ctx.throw(TypeError, f"'{cls.__name__}' object {action}")
+
+
+def _sequence_index(ctx: Context, index: Value) -> Value:
+    index = ctx.resolve(index)
+    mixed = isinstance(index, GuardedUnion) and any(isinstance(v, slice) for _, v in index.options)
+    return ctx.split_union(index) if mixed else index
+
+
+@lowers(operator.getitem, pure=False)
+def get_item(ctx: Context, container: Value, index: Value) -> Value:
+    if grid := grids.row_of_grid(ctx, container, index):
+        container = grid.row
+    return ctx.each(container, lambda each: ctx.splitting(lambda: _get_item(ctx, each, index)))
+
+
+def _get_item(ctx: Context, container: Value, index: Value) -> Value:
+    if isinstance(container, Array):
+        return indexing.get_item(ctx, container, index)
+    lost = container if isinstance(container, Poison) else lists.lost_content(ctx, container)
+    if lost:
+        return left_out.item(ctx, lost, ctx.split_union(index))
+    if isinstance(container, DictObject) and container.cls is not set:
+        return mappings.get_item(ctx, container, index)
+    if isinstance(container, Instance | tuple) and attributes.has_method(container, "__getitem__"):
+        return attributes.call_method(ctx, container, "__getitem__", index)
+    index = _sequence_index(ctx, index)
+    if lists.is_sequence(container):
+        return lists.get_item(ctx, container, index)
+    if isinstance(container, range | Range) and not isinstance(index, slice):
+        start, step, length = iterators.range_parts(ctx, container)
+        position = slices.checked_index(ctx, operands.index_node(ctx, index), length, "range index")
+        return scalar(ir.add(start, ir.multiply(position, step)), int)
+    if isinstance(container, str | bytes) and number_type(index) and not is_known(index):
+        return lists.get_item(ctx, tuple(container), index)
+    if isinstance(container, str | bytes) and isinstance(index, slice) and not is_known(index):
+        return _part_of_text(ctx, container, index)
+    if isinstance(container, Symbolic):
+        return _no_method(ctx, container, "__getitem__", "is not subscriptable")
+    model = attributes.special_rule(container, "__getitem__")
+    if model is not None:
+        return ctx.call(model, container, index)
+    return const_eval.ConstEval(ctx).run(
+        operator.getitem, (container, ctx.known(index, "This index")), {}
+    )
+
+
+def _part_of_text(ctx: Context, whole: str | bytes, part: slice) -> Value:
+    span = slices.span(ctx, part, ir.const(len(whole), ir.INT))
+    start, count = (scalar(ctx.settled(node), int) for node in (span.start, span.length))
+    return text.make_text(ctx, lambda i, n: whole[i :: span.step][:n], (start, count))
+
+
+@lowers(operator.setitem, pure=False)
+def set_item(ctx: Context, container: Value, index: Value, value: Value) -> None:
+    def one(each: Value) -> None:
+        if isinstance(each, Array):
+            indexing.set_item(ctx, each, index, value)
+        elif isinstance(each, ListObject) and each.cls is not tuple:
+            lists.set_item(ctx, each, _sequence_index(ctx, index), value)
+        elif isinstance(each, DictObject) and each.cls is not set:
+            mappings.set_item(ctx, each, index, value)
+        elif isinstance(each, Instance) and attributes.has_method(each, "__setitem__"):
+            attributes.call_method(ctx, each, "__setitem__", index, value)
+        elif not isinstance(each, Poison):
+            _no_method(ctx, each, "__setitem__", "does not support item assignment")
+        elif not (each.inert and left_out.is_vouched_for(ctx, each.reason)):
+            raise each.reason
+
+    grid = grids.row_of_grid(ctx, container, index) if is_immutable(value) else None
+    ctx.each(grid.row if grid else container, lambda each: ctx.splitting(lambda: one(each)))
+    if grid:
+        grid.write_back(ctx)
+
+
+@lowers(operator.delitem, pure=False)
+def delete_item(ctx: Context, container: Value, index: Value) -> None:
+    def one(each: Value) -> None:
+        if isinstance(each, ListObject) and each.cls is not tuple:
+            lists.delete_item(ctx, each, _sequence_index(ctx, index))
+        elif isinstance(each, DictObject) and each.cls is not set:
+            mappings.delete_item(ctx, each, index)
+        elif isinstance(each, Instance) and attributes.has_method(each, "__delitem__"):
+            attributes.call_method(ctx, each, "__delitem__", index)
+        else:
+            _no_method(ctx, ctx.usable(each), "__delitem__", "does not support item deletion")
+
+    ctx.each(container, lambda each: ctx.splitting(lambda: one(each)))
+
+
+@lowers(len, pure=False)
+def length(ctx: Context, container: Value) -> Value:
+    return ctx.each(container, lambda each: _length(ctx, each))
+
+
+def _length(ctx: Context, value: Value) -> Value:
+    unsized = isinstance(value, Poison) and not hasattr(value.example, "__len__")
+    if unsized and not left_out.is_vouched_for(ctx, value.reason):
+        raise value.reason
+    lost = value if isinstance(value, Poison) else lists.lost_content(ctx, value)
+    if lost:
+        node = ir.assume_range(ctx.unknown(lost.reason, ir.INT), 0, sys.maxsize)
+    elif isinstance(value, ListObject):
+        node = ctx.read(value.cell).length
+    elif isinstance(value, Array):
+        if not value.shape:
+            ctx.throw(TypeError, "len() of unsized object")
+        return (
+            scalar(value.extents[0], int) if value.extents and value.extents[0] else value.shape[0]
+        )
+    elif isinstance(value, DictObject):
+        node = mappings.size(ctx, value)
+    elif isinstance(value, mapping_views.View):
+        node = value.size_of(ctx)
+    elif isinstance(value, Range):
+        node = iterators.range_parts(ctx, value)[2]
+    elif isinstance(value, Instance) and attributes.has_method(value, "__len__"):
+        node = operands.index_node(ctx, attributes.call_method(ctx, value, "__len__"))
+        ctx.fail_if(ir.less(node, 0), ValueError, "__len__() should return >= 0")
+    elif isinstance(value, Symbolic):
+        return _no_method(ctx, value, "__len__", "has no len()")
+    else:
+        return ctx.call_concrete(len, value)
+    return scalar(node, int)
+
+
+def contains(ctx: Context, container: Value, item: Value) -> Node:
+    def one(each: Value) -> Value:
+        return scalar(_contains(ctx, each, ctx.resolve(item)), bool)
+
+    return node_of(ctx.each(container, lambda each: ctx.splitting(lambda: one(each))))
+
+
+lowers(operator.contains, pure=False)(lambda ctx, a, b: scalar(contains(ctx, a, b), bool))
+
+
+def _contains(ctx: Context, container: Value, item: Value) -> Node:
+    lost = next(
+        (v for v in (container, item) if isinstance(v, Poison)),
+        lists.lost_content(ctx, container),
+    )
+    if lost:
+        return ctx.unknown(lost.reason)
+    if isinstance(container, mapping_views.View) and container.part == KEYS:
+        container = container.mapping
+    if isinstance(item, DictObject) and item.cls is set and type_of(container) in (set, frozenset):
+        ctx.refuse("Looking for a set in a set is not compiled.", "Use a sorted tuple instead.")
+    if isinstance(container, DictObject):
+        return mappings.lookup(ctx, container, item)[0]
+    if is_known((container, item)):
+        return ir.const(ctx.call_concrete(operator.contains, container, item))
+    if isinstance(container, str | bytes | enum.EnumMeta):
+        return ir.const(ctx.call_concrete(operator.contains, container, ctx.known(item)))
+    if isinstance(container, Instance) and attributes.has_method(container, "__contains__"):
+        return operators.truth(ctx, attributes.call_method(ctx, container, "__contains__", item))
+    if isinstance(container, frozenset):
+        hashing.require_hashable(ctx, item)
+        members = UnrolledSequence.of(container)
+        return sequence_search.find(ctx, members, item, lambda a, b: same_key(ctx, a, b))[0]
+    if isinstance(container, tuple | ListObject):
+        return _find(ctx, container, item)[0]
+    model = {Array: comparisons.in_array, range: comparisons.in_range, Range: comparisons.in_range}
+    return operators.truth(
+        ctx, ctx.call(model.get(type(container), comparisons.in_iterable), container, item)
+    )
+
+
+def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:
+    content = sequences.any_content(ctx, sequence)
+    return sequence_search.find(ctx, content, item, lambda a, b: operators.equal(ctx, a, b))
+
+
+@intrinsic
+def position_of(ctx: Context, sequence: Value, item: Value) -> Value:
+    """`sequence.index(item)`."""
+    found, position = _find(ctx, sequence, item)
+    ctx.fail_if(ir.not_(found), ValueError, f"the item is not in the {type_of(sequence).__name__}")
+    return scalar(position, int)
+
+
+def unpack(ctx: Context, value: Value, before: int, after: int | None = None) -> list[Value]:
+    """The values for `before` targets; with `after`, then a starred one and that many more."""
+    if isinstance(value, tuple) and after is None and len(value) == before:
+        return list(value)
+    count = before + (after or 0)
+
+    def one(each: Value) -> Value:
+        if isinstance(each, Poison) and left_out.is_vouched_for(ctx, each.reason):
+            return (each,) * (count + (after is not None))
+        content = lists.collect(ctx, each)
+        ctx.fail_if(
+            ir.less(content.length, count),
+            ValueError,
+            f"not enough values to unpack (expected {count})",
+        )
+        if (
+            after is None
+            and ctx.handlers
+            and isinstance(each, iterators.Iterator | iterators.Generator)
+        ):
+            # Python leaves the rest in the iterator.
+            used_up = ir.less_equal(content.length, count + 1)
+            ctx.require(used_up, "Unpacking too few of an iterator's items is not compiled.")
+        if after is None:
+            ctx.fail_if(
+                ir.less(count, content.length),
+                ValueError,
+                f"too many values to unpack (expected {count})",
+            )
+        items = [sequences.item(ctx, content, ir.const(i, ir.INT)) for i in range(before)]
+        if after is not None:
+            items.append(lists.get_item(ctx, ctx.new_list(content), slice(before, -after or None)))
+            items += [
+                sequences.item(ctx, content, ir.subtract(content.length, i))
+                for i in range(after, 0, -1)
+            ]
+        return tuple(items)
+
+    return list(ctx.each(value, one))
+
+
+def spread(ctx: Context, value: Value) -> list[Value]:
+    """The items of `*value`, whose number must be known."""
+    content = UnrolledSequence.of(value) if isinstance(value, tuple) else lists.collect(ctx, value)
+    return lists.all_items(ctx, content)

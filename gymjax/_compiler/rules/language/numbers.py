@@ -1,0 +1,220 @@
+"""Python's own numbers, where they differ from NumPy's: they never wrap, and they raise."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import attributes
+from gymjax._compiler.rules.ndarray import casting, operands, ufuncs
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import (
+    NUMBER_DTYPES,
+    PYTHON_NUMBERS,
+    Array,
+    Instance,
+    Value,
+    node_of,
+    number_type,
+    scalar,
+    type_of,
+)
+from gymjax._process.quiet import quietly
+
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_SHIFTS = (np.left_shift, np.right_shift)
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+_KINDS = {"b": bool, "i": int, "f": float}
+
+
+def python_number(node: Node) -> Value:
+    return scalar(node, _KINDS[node.dtype.kind])
+
+
+def operate(ctx: Context, function: np.ufunc, *values: Value) -> Value:
+    """An operator on Python bools, ints and floats."""
+    kinds = [number_type(value) for value in values]
+    if float in kinds and function in (*_BITWISE, *_SHIFTS, np.invert):
+        ctx.throw(TypeError, "unsupported operand type for a bitwise operator: 'float'")
+    if float in kinds or function is np.divide:
+        dtype = ir.FLOAT
+    else:
+        logical = function in (*_BITWISE, np.equal, np.not_equal) and set(kinds) == {bool}
+        dtype = ir.BOOL if logical else ir.INT
+    nodes = [ir.cast(node_of(value), dtype) for value in values]
+    if function in _DIVISIONS:
+        ctx.fail_if(ir.equal(node_of(values[1]), 0), ZeroDivisionError, "division by zero")
+    if function in _SHIFTS:
+        ctx.fail_if(ir.less(nodes[1], 0), ValueError, "negative shift count")
+    if function is np.power and dtype == ir.FLOAT:
+        return _float_power(ctx, *nodes)
+    if function is np.power:
+        return ctx.branch(
+            ir.less(ctx.settled(nodes[1]), 0),
+            lambda: _float_power(ctx, *(ir.cast(node, ir.FLOAT) for node in nodes)),
+            lambda: python_number(ufuncs.compute(ctx, function, nodes)),
+        )
+    return python_number(ufuncs.compute(ctx, function, nodes))
+
+
+def _float_power(ctx: Context, base: Node, exponent: Node, *, in_math: bool = False) -> Value:
+    pole = ir.and_(ir.equal(base, 0), ir.less(exponent, 0), ir.ufunc(np.isfinite, exponent))
+    fractional = ir.less(ir.ufunc(np.floor, exponent), exponent)
+    imaginary = ir.and_(fractional, ir.less(base, 0), ir.ufunc(np.isfinite, base))
+    if in_math:
+        ctx.fail_if(ir.or_(pole, imaginary), ValueError, "math domain error")
+    else:
+        ctx.fail_if(pole, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+        ctx.require(ir.not_(imaginary), "This power is a complex number, which is not compiled.")
+    return _finite_result(ctx, np.power, [base, exponent])
+
+
+def _finite_result(ctx: Context, function: np.ufunc, nodes: list[Node]) -> Value:
+    node = ufuncs.compute(ctx, function, nodes)
+    finite = ir.and_(*(ir.ufunc(np.isfinite, each) for each in nodes))
+    ctx.fail_if(ir.and_(ir.ufunc(np.isinf, node), finite), OverflowError, "result too large")
+    return python_number(node)
+
+
+def as_number(ctx: Context, value: Value, method: str = "__float__") -> Value:
+    """The number that `int`, `float` and the `math` functions see in a value."""
+    value = operands.plain_number(ctx.usable(value))
+    if isinstance(value, Array) and not value.shape:
+        return operands.item_value(ctx, operands.fixed(ctx, value))
+    if isinstance(value, Array):
+        # Whether NumPy converts an array with one element depends on its version.
+        node = operands.fixed(ctx, value)
+        ctx.call_concrete(_quietly_float, np.zeros(node.shape))
+        return operands.item_value(ctx, ir.element(node, 0))
+    if isinstance(value, Instance) and attributes.has_method(value, method):
+        return ctx.usable(attributes.call_method(ctx, value, method))
+    if number_type(value) is None:
+        if isinstance(value, str | bytes | int):
+            return ctx.call_concrete(float if method == "__float__" else int, value)
+        ctx.throw(TypeError, f"must be a real number, not {type_of(value).__name__}")
+    return value
+
+
+def _quietly_float(array: np.ndarray) -> None:
+    with quietly():
+        float(array)
+
+
+def real(ctx: Context, value: Value) -> Node:
+    """An argument of a `math` function, as a float."""
+
+    def one(option: Value) -> Value:
+        if isinstance(option, str | bytes):
+            ctx.throw(TypeError, f"must be a real number, not {type(option).__name__}")
+        return _float(ctx, option)
+
+    return node_of(ctx.each(value, one))
+
+
+@lowers(float)
+def _float(ctx: Context, value: Value) -> Value:
+    return ctx.each(value, lambda v: scalar(ir.cast(node_of(as_number(ctx, v)), ir.FLOAT), float))
+
+
+def integer(ctx: Context, value: Value, rounding: np.ufunc = np.trunc) -> Value:
+    def one(option: Value) -> Value:
+        node = node_of(as_number(ctx, option, "__int__"))
+        if node.dtype.kind == "f" and rounding is not np.trunc:
+            node = ufuncs.compute(ctx, rounding, [node])
+        return scalar(casting.adapt(ctx, node, ir.INT), int)
+
+    return ctx.each(value, one)
+
+
+lowers(int, math.trunc)(lambda ctx, value: integer(ctx, value))
+lowers(math.floor)(lambda ctx, value: integer(ctx, value, np.floor))
+lowers(math.ceil)(lambda ctx, value: integer(ctx, value, np.ceil))
+
+
+def _numpy_scalar(kind: type) -> None:
+    @lowers(kind)
+    def rule(ctx: Context, value: Value) -> Value:
+        dtype = NUMBER_DTYPES[kind]
+        own_type = number_type(ctx.resolve(value)) not in (None, *PYTHON_NUMBERS)
+        if own_type:
+            return scalar(casting.convert(ctx, node_of(ctx.resolve(value)), dtype), kind)
+        found = operands.operand(ctx, value, dtype)
+        return operands.result(ctx, found.node, found.extents)
+
+
+for _kind in NUMBER_DTYPES.keys() - set(PYTHON_NUMBERS):
+    _numpy_scalar(_kind)
+
+
+def _outside_unit(x: Node) -> Node:
+    return ir.less(1, ir.ufunc(np.absolute, x))
+
+
+def _infinite(x: Node) -> Node:
+    return ir.ufunc(np.isinf, x)
+
+
+def _without_remainder(x: Node, y: Node) -> Node:
+    return ir.and_(ir.or_(_infinite(x), ir.equal(y, 0)), ir.equal(x, x), ir.equal(y, y))
+
+
+_ALWAYS_DEFINED = (
+    *("tanh", "fabs", "cbrt", "copysign", "degrees", "radians"),
+    *("isnan", "isinf", "isfinite", "nextafter"),
+)
+# Each function's ufunc, and where it raises ValueError.
+_MATH: dict[Any, tuple[np.ufunc, Any]] = {
+    math.sqrt: (np.sqrt, lambda x: ir.less(x, 0)),
+    math.log2: (np.log2, lambda x: ir.less_equal(x, 0)),
+    math.log10: (np.log10, lambda x: ir.less_equal(x, 0)),
+    math.log1p: (np.log1p, lambda x: ir.less_equal(x, -1)),
+    math.sin: (np.sin, _infinite),
+    math.cos: (np.cos, _infinite),
+    math.tan: (np.tan, _infinite),
+    math.asin: (np.arcsin, _outside_unit),
+    math.acos: (np.arccos, _outside_unit),
+    math.acosh: (np.arccosh, lambda x: ir.less(x, 1)),
+    math.atanh: (np.arctanh, lambda x: ir.less_equal(1, ir.ufunc(np.absolute, x))),
+    math.fmod: (np.fmod, _without_remainder),
+    **{getattr(math, name): (getattr(np, name), None) for name in _ALWAYS_DEFINED},
+    math.atan: (np.arctan, None),
+    math.atan2: (np.arctan2, None),
+    math.asinh: (np.arcsinh, None),
+}
+_OVERFLOWING = {
+    getattr(math, name): getattr(np, name) for name in ["exp", "exp2", "expm1", "sinh", "cosh"]
+}
+
+
+def _math(target: Any, function: np.ufunc, undefined: Any) -> None:
+    @lowers(target)
+    def rule(ctx: Context, *values: Value) -> Value:
+        if len(values) != function.nin:
+            ctx.refuse(f"`math.{target.__name__}` is not compiled with {len(values)} arguments.")
+        nodes = [real(ctx, value) for value in values]
+        if undefined is not None:
+            ctx.fail_if(undefined(*nodes), ValueError, "math domain error")
+        if target in _OVERFLOWING:
+            return _finite_result(ctx, function, nodes)
+        return python_number(ufuncs.compute(ctx, function, nodes))
+
+
+for _target, _row in (_MATH | {k: (v, None) for k, v in _OVERFLOWING.items()}).items():
+    _math(_target, *_row)
+
+
+@lowers(math.pow)
+def _pow(ctx: Context, x: Value, y: Value) -> Value:
+    return _float_power(ctx, real(ctx, x), real(ctx, y), in_math=True)
+
+
+@lowers(math.log)
+def _log(ctx: Context, x: Value, *base: Value) -> Value:
+    logs = []
+    for node in [real(ctx, value) for value in (x, *base)]:
+        ctx.fail_if(ir.less_equal(node, 0), ValueError, "math domain error")
+        logs.append(python_number(ufuncs.compute(ctx, np.log, [node])))
+    return operate(ctx, np.divide, *logs) if base else logs[0]

@@ -1,0 +1,272 @@
+"""Python's operators and truth, dispatched on the kinds of their operands."""
+
+import enum
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules import const_eval, left_out
+from gymjax._compiler.rules.containers import sequence_search
+from gymjax._compiler.rules.containers.container_operators import container_binary
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import attributes, identity, numbers
+from gymjax._compiler.rules.language.operator_table import (
+    BINARY,
+    MIRRORED,
+    UNARY,
+    Operator,
+    unsupported,
+)
+from gymjax._compiler.rules.ndarray import object_arrays, operands, ufuncs
+from gymjax._compiler.rules.ndarray.array_operators import is_numpy, numpy_binary
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import (
+    PYTHON_NUMBERS,
+    Array,
+    DictObject,
+    GuardedUnion,
+    HeapObject,
+    Instance,
+    ListObject,
+    Poison,
+    Range,
+    Scalar,
+    Symbolic,
+    Value,
+    guard_of,
+    is_known,
+    node_of,
+    number_type,
+    options_of,
+    same_object,
+    scalar,
+    type_of,
+)
+
+
+def _same_arrays(value: Value) -> bool:
+    """Whether a union is of arrays that `operand` merges without splitting."""
+    options = [option for _, option in value.options]
+    arrays = all(isinstance(each, Array) and not each.extents for each in options)
+    return arrays and len({(each.dtype, each.shape) for each in options}) == 1
+
+
+def _per_option(ctx: Context, value: Value, function: Callable[[Value], Value]) -> Value:
+    value = ctx.resolve(value)
+    if type(value) is GuardedUnion and not _same_arrays(value):
+        return ctx.each(value, function)
+    return function(value)
+
+
+def binary(ctx: Context, name: str, left: Value, right: Value) -> Value:
+    op = BINARY[name]
+    if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS and name != "pow":
+        if name in ("mul", "lshift"):
+            _refuse_huge(ctx, op, left, right)
+        return ctx.call_concrete(op.python, left, right)
+    return _per_option(
+        ctx,
+        left,
+        lambda a: _per_option(ctx, right, lambda b: ctx.splitting(lambda: _binary(ctx, op, a, b))),
+    )
+
+
+def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    for value in (a, b):
+        if isinstance(value, Poison) and not (op.name == "mod" and isinstance(a, str | bytes)):
+            return left_out.call(ctx, value.reason, op.python, (a, b))
+    if op.name == "mod" and type(a) in (str, bytes) and not is_known(b):
+        return ctx.call(type(a).__mod__, a, b)
+    if _has_own_methods(a) or _has_own_methods(b):
+        return _by_methods(ctx, op, a, b)
+    if is_known((a, b)):
+        if op.name in ("pow", "lshift", "mul"):
+            _refuse_huge(ctx, op, a, b)
+        return const_eval.ConstEval(ctx).run(op.python, (a, b), {})
+    a, b = operands.plain_number(a), operands.plain_number(b)
+    are_numbers = number_type(a) in PYTHON_NUMBERS and number_type(b) in PYTHON_NUMBERS
+    if are_numbers and op.name != "matmul":
+        return numbers.operate(ctx, op.ufunc, a, b)
+    if is_numpy(a) or is_numpy(b):
+        repeats = op.name == "mul" and not any(isinstance(v, Array | GuardedUnion) for v in (a, b))
+        if not (repeats and any(isinstance(v, tuple | ListObject | str) for v in (a, b))):
+            object_arrays.require_unchanged(ctx, (a, b))
+            return numpy_binary(ctx, op, a, b)
+    return container_binary(ctx, op, a, b, lambda x, y: equal(ctx, x, y))
+
+
+def _refuse_huge(ctx: Context, op: Operator, a: Any, b: Any) -> None:
+    if op.name == "mul":
+        sizes = [len(v) if isinstance(v, tuple | str | bytes) else v for v in (a, b)]
+        if sizes != [a, b] and all(isinstance(size, int) for size in sizes):
+            ctx.spend(max(sizes[0] * sizes[1], 0))
+        elif type(a) is int and type(b) is int and min(a.bit_length(), b.bit_length()) > 1024:
+            ctx.spend(a.bit_length() + b.bit_length())
+    elif isinstance(a, int) and isinstance(b, int) and op.name == "pow":
+        ctx.spend(max(b, 0) * max(a.bit_length() - 1, 0))
+    elif isinstance(a, int) and isinstance(b, int) and a:
+        ctx.spend(max(b, 0) // 64)
+
+
+def _has_own_methods(value: Value) -> bool:
+    if isinstance(value, Instance):
+        return True
+    return isinstance(value, tuple | enum.Enum) and attributes.defines_operators(type(value))
+
+
+def _by_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    attempts = [(a, op.name, b), (b, op.reflected, a)]
+    if isinstance(a, GuardedUnion) or isinstance(b, GuardedUnion) or isinstance(a, Array):
+        ctx.refuse("An operator between an array and an object is not compiled.")
+    if type_of(b) is not type_of(a) and issubclass(type_of(b), type_of(a)):
+        # A subclass on the right goes first, in a comparison or if it has a method of its own.
+        of_a, of_b = (getattr(type_of(each), f"__{op.reflected}__", 0) for each in (a, b))
+        if of_a is not of_b or op.name in MIRRORED:
+            attempts.reverse()
+
+    def attempt(remaining: list[tuple[Value, str, Value]]) -> Value:
+        if not remaining:
+            return _without_methods(ctx, op, a, b)
+        (receiver, name, other), *rest = remaining
+        if name == "ne" and not attributes.has_method(receiver, "__ne__"):
+            name = "eq"
+        if not (_has_own_methods(receiver) and attributes.has_method(receiver, f"__{name}__")):
+            return attempt(rest)
+
+        def settle(outcome: Value) -> Value:
+            if outcome is NotImplemented:
+                return attempt(rest)
+            negated = (op.name, name) == ("ne", "eq")
+            return scalar(ir.not_(truth(ctx, outcome)), bool) if negated else outcome
+
+        return ctx.each(attributes.call_method(ctx, receiver, f"__{name}__", other), settle)
+
+    return attempt(attempts)
+
+
+def _without_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if not isinstance(a, Instance) and not isinstance(b, Instance):
+        plain = [tuple(v) if isinstance(v, tuple) else operands.plain_number(v) for v in (a, b)]
+        if not any(map(_has_own_methods, plain)):
+            return _binary(ctx, op, *plain)
+    if op.name not in ("eq", "ne"):
+        return unsupported(ctx, op, a, b)
+    same = identity.identical(ctx, a, b)
+    return scalar(same if op.name == "eq" else ir.not_(same), bool)
+
+
+def unary(ctx: Context, name: str, operand: Value) -> Value:
+    op = UNARY[name]
+
+    def one(value: Value) -> Value:
+        if isinstance(value, Poison):
+            return left_out.call(ctx, value.reason, op.python, (value,))
+        if _has_own_methods(value) and attributes.has_method(value, f"__{name}__"):
+            return attributes.call_method(ctx, value, f"__{name}__")
+        if is_known(value):
+            return const_eval.ConstEval(ctx).run(op.python, (value,), {})
+        if number_type(value) in PYTHON_NUMBERS:
+            return numbers.operate(ctx, op.ufunc, value)
+        if is_numpy(value):
+            return ufuncs.apply(ctx, op.ufunc, value)
+        ctx.throw(TypeError, f"bad operand type for {name}: '{type_of(value).__name__}'")
+
+    return _per_option(ctx, operand, one)
+
+
+def truth(ctx: Context, value: Value) -> Node:
+    """`bool(value)` as a node."""
+    if isinstance(value, Scalar):
+        return ir.cast(value.node, ir.BOOL)
+    if isinstance(value, GuardedUnion):
+        return node_of(ctx.each(value, lambda option: scalar(truth(ctx, option), bool)))
+    if isinstance(value, Poison):
+        return ctx.unknown(value.reason)
+    if isinstance(value, Array):
+        found = operands.operand(ctx, value, ir.BOOL)
+        several = ir.or_(*(ir.not_(ir.equal(found.length(i), 1)) for i in range(found.ndim)))
+        ctx.fail_if(
+            several,
+            ValueError,
+            "The truth value of an array without exactly one element is ambiguous.",
+        )
+        return ir.element(found.node, 0)
+    if _has_own_methods(value) and attributes.has_method(value, "__bool__"):
+        outcome = attributes.call_method(ctx, value, "__bool__")
+        wrong = guard_of(outcome, lambda v: not isinstance(v, Poison) and type_of(v) is not bool)
+        ctx.fail_if(wrong, TypeError, "__bool__ should return bool")
+        return truth(ctx, outcome)
+    sized = isinstance(value, ListObject | DictObject | Range) or hasattr(type(value), "size_of")
+    if sized or (isinstance(value, Instance) and attributes.has_method(value, "__len__")):
+        return truth(ctx, ctx.call(len, value))
+    return ir.const(isinstance(value, Symbolic) or ctx.call_concrete(bool, value))
+
+
+def equal(ctx: Context, a: Value, b: Value) -> Node:
+    """Equality as containers test it: an object always equals itself."""
+
+    def by_value() -> Value:
+        return scalar(truth(ctx, binary(ctx, "eq", a, b)), bool)
+
+    if a is b and isinstance(a, HeapObject | Array):
+        return ir.const(True)
+    if all(guard_of(each, lambda v: isinstance(v, Array)).high for each in (a, b)):
+        return node_of(ctx.branch(identity.identical(ctx, a, b), lambda: True, by_value))
+    sequence_search.require_no_two_nans(ctx, ir.and_(_is_nan(a), _is_nan(b)))
+    same = [
+        ir.and_(g, h, same_object(x, y))
+        for g, x in options_of(a)
+        if isinstance(x, Instance) and x.cls.__eq__ is not object.__eq__
+        for h, y in options_of(b)
+        if isinstance(y, Instance)
+    ]
+    return node_of(ctx.branch(ir.or_(*same), lambda: True, by_value))
+
+
+def _is_nan(value: Value) -> Node:
+    floats = [(g, node_of(v)) for g, v in options_of(value) if number_type(v)]
+    return ir.or_(*(ir.and_(g, sequence_search.is_nan(node)) for g, node in floats))
+
+
+def _register_binary(name: str) -> None:
+    lowers(BINARY[name].python, pure=False)(lambda ctx, a, b, /: binary(ctx, name, a, b))
+
+
+def _register_unary(name: str, *aliases: Any) -> None:
+    lowers(UNARY[name].python, *aliases, pure=False)(lambda ctx, a, /: unary(ctx, name, a))
+
+
+for _name in BINARY:
+    _register_binary(_name)
+for _name in UNARY:
+    _register_unary(_name, *([abs] if _name == "abs" else []))
+
+
+@lowers(pow, pure=False)
+def _pow(ctx: Context, base: Value, exp: Value, mod: Value = None) -> Value:
+    if ctx.split_union(mod) is None:
+        return binary(ctx, "pow", base, exp)
+    if is_known((base, exp, mod)):
+        return ctx.call_concrete(pow, base, exp, mod)
+    if not all(number_type(ctx.usable(each)) is int for each in (base, exp, mod)):
+        ctx.refuse("`pow` with a modulus is only compiled for Python integers.")
+    ctx.require(ir.less_equal(0, node_of(exp)), "A modular inverse is not compiled.")
+    return ctx.call(_modular_power, base, exp, mod)
+
+
+def _modular_power(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    result, base = 1 % modulus, base % modulus
+    while exponent:
+        if exponent % 2:
+            result = result * base % modulus
+        base, exponent = base * base % modulus, exponent // 2
+    return result
+
+
+@lowers(bool, operator.truth, pure=False)
+def _bool(ctx: Context, value: Value = False) -> Value:
+    return scalar(truth(ctx, value), bool)

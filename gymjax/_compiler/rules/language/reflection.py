@@ -1,0 +1,79 @@
+"""`getattr`, `hasattr`, `setattr` and `delattr`."""
+
+from typing import Any
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.initial_heap import class_attribute
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language.attributes import (
+    find_attribute,
+    get_attribute,
+    has_method,
+    set_attribute,
+)
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    Instance,
+    Poison,
+    Value,
+    guard_of,
+    is_missing,
+    scalar,
+    without_missing,
+)
+
+
+def _catching(ctx: Context, value: Value, name: Value) -> Value:
+    """An attribute, or `MISSING` where reading it raises AttributeError."""
+    name = ctx.known(name, "The attribute's name")
+
+    def one(each: Value) -> Value:
+        computed = isinstance(each, Instance) and (
+            isinstance(class_attribute(each.cls, name), property) or has_method(each, "__getattr__")
+        )
+        if not computed:
+            return find_attribute(ctx, each, name)
+        found = ctx.call(_or_absent, each, name)
+        return ctx.each(found, lambda option: MISSING if option is _Absent else option)
+
+    return ctx.each(value, one)
+
+
+class _Absent:
+    """`MISSING` for interpreted code, where a variable that holds `MISSING` is unset."""
+
+
+def _or_absent(value: Any, name: str) -> Any:
+    try:
+        return getattr(value, name)
+    except AttributeError:
+        return _Absent
+
+
+@lowers(getattr, pure=False)
+def _getattr(ctx: Context, value: Value, name: Value, *default: Value) -> Value:
+    if not default:
+        return get_attribute(ctx, value, ctx.known(name, "The attribute's name"))
+    found = _catching(ctx, value, name)
+    absent = is_missing(found)
+    return ctx.branch(absent, lambda: default[0], lambda: without_missing(found))
+
+
+@lowers(hasattr, pure=False)
+def _hasattr(ctx: Context, value: Value, name: Value) -> Value:
+    if isinstance(value, Poison):
+        return value
+    if guard_of(ctx.resolve(value), lambda v: isinstance(v, Poison)).high:
+        return ctx.each(value, lambda each: _hasattr(ctx, each, name))
+    return scalar(ir.not_(is_missing(_catching(ctx, value, name))), bool)
+
+
+@lowers(setattr, pure=False)
+def _setattr(ctx: Context, target: Value, name: Value, value: Value) -> None:
+    set_attribute(ctx, target, ctx.known(name, "The attribute's name"), value)
+
+
+@lowers(delattr, pure=False)
+def _delattr(ctx: Context, target: Value, name: Value) -> None:
+    _setattr(ctx, target, name, MISSING)

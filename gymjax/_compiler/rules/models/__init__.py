@@ -1,1 +1,0 @@
-"""Library functions written again in plain Python, for the interpreter to run in their place."""

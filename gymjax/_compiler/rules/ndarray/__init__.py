@@ -1,0 +1,1 @@
+"""The array object: shapes, casts, indexing and ufuncs."""

@@ -1,0 +1,76 @@
+"""Binary operators with an array or a NumPy scalar on one side."""
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules.containers import lists
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import text
+from gymjax._compiler.rules.language.operator_table import Operator, unsupported
+from gymjax._compiler.rules.ndarray import floating_errors, operands, ufuncs
+from gymjax._compiler.rules.ndarray.shapes import broadcast
+from gymjax._compiler.values.abstract import (
+    PYTHON_NUMBERS,
+    Array,
+    GuardedUnion,
+    Symbolic,
+    Value,
+    node_of,
+    number_type,
+    type_of,
+)
+
+
+def is_numpy(value: Value) -> bool:
+    return isinstance(value, Array | GuardedUnion) or number_type(value) not in (
+        None,
+        *PYTHON_NUMBERS,
+    )
+
+
+def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+    if op.name == "matmul":
+        return ctx.call(np.matmul, a, b)
+    if op.name == "pow" and isinstance(a, Array) and type(b) is int and b == 2:
+        # NumPy takes this shortcut too, and for booleans it gives another dtype.
+        return ufuncs.apply(ctx, np.square, a)
+    foreign = [v for v in (a, b) if not (is_numpy(v) or number_type(v) or lists.is_sequence(v))]
+    textual = any(isinstance(v, Array) and v.dtype.kind not in "biuf" for v in (a, b))
+    if foreign or textual or any(isinstance(v, str | bytes) for v in (a, b)):
+        try:
+            return const_eval.ConstEval(ctx, pinning=True).run(op.python, (a, b), {})
+        except const_eval.NotKnown:
+            return _foreign_binary(ctx, op, a, b, textual)
+    made = ufuncs.apply(ctx, op.ufunc, a, b)
+    if all(map(number_type, (a, b, made))):
+        floating_errors.of_scalar_integers(ctx, op.ufunc, [node_of(a), node_of(b)], node_of(made))
+    return made
+
+
+def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: bool) -> Value:
+    """A NumPy value against something that is not a number."""
+    numpy_side, other = (a, b) if is_numpy(a) else (b, a)
+    if isinstance(a, str) and op.name == "mod":
+        return ctx.poison(text.NOT_KNOWN)
+    if textual and op.name in ("eq", "ne"):
+        outcome = _compared_texts(ctx, a, b, op.name == "eq")
+        if outcome is not None:
+            return outcome
+    if textual or isinstance(other, Symbolic | int | complex):
+        return ctx.poison(f"This operator is not compiled for a {type_of(other).__name__}.")
+    if op.name not in ("eq", "ne"):
+        return unsupported(ctx, op, a, b)
+    found = operands.operand(ctx, numpy_side)
+    return operands.result(ctx, ir.full(found.shape, op.name == "ne", ir.BOOL), found.extents)
+
+
+def _compared_texts(ctx: Context, a: Value, b: Value, equal: bool) -> Value | None:
+    """`a == b` or `a != b`, if both are text of one kind."""
+    parts = [operands.operand(ctx, each) for each in (a, b)]
+    if {part.dtype.kind for part in parts} not in ({"U"}, {"S"}):
+        return None
+    dtype = np.result_type(*(part.dtype for part in parts))
+    nodes, extents = broadcast(ctx, parts)
+    same = ir.equal(*(ir.cast(node, dtype) for node in nodes))
+    return operands.result(ctx, same if equal else ir.not_(same), extents)

@@ -1,0 +1,125 @@
+"""Where NumPy's operations divide by zero, overflow, underflow or give an invalid value."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray.error_modes import are_noticed, report
+from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere
+
+_abs, _is_nan, _is_inf, _is_finite = (
+    functools.partial(ir.ufunc, each) for each in (np.absolute, np.isnan, np.isinf, np.isfinite)
+)
+
+
+def _bits(x: Node) -> Node:
+    return ir.ufunc(np.log2, _abs(x))
+
+
+# Where finite floats give an exact infinity.
+_POLES: dict[np.ufunc, Callable[..., Node]] = {
+    **dict.fromkeys(
+        (np.divide, np.floor_divide), lambda x, y: ir.and_(ir.equal(y, 0), ir.less(0, _abs(x)))
+    ),
+    **dict.fromkeys((np.log, np.log2, np.log10, np.reciprocal), lambda x: ir.equal(x, 0)),
+    **dict.fromkeys(
+        (np.power, np.float_power), lambda x, y: ir.and_(ir.equal(x, 0), ir.less(y, 0))
+    ),
+    np.log1p: lambda x: ir.equal(x, -1),
+    np.arctanh: lambda x: ir.equal(_abs(x), 1),
+}
+# The binary exponent of a result. It tells NumPy's range from the narrower one that JAX may use.
+_EXPONENTS: dict[np.ufunc, Callable[..., Node]] = {
+    np.multiply: lambda x, y: ir.add(_bits(x), _bits(y)),
+    np.square: lambda x: ir.multiply(_bits(x), 2),
+    np.divide: lambda x, y: ir.subtract(_bits(x), _bits(y)),
+    np.reciprocal: lambda x: ir.ufunc(np.negative, _bits(x)),
+    **dict.fromkeys((np.power, np.float_power), lambda x, y: ir.multiply(_bits(x), y)),
+    np.exp: lambda x: ir.multiply(x, math.log2(math.e)),
+    np.exp2: lambda x: x,
+}
+# The same for functions that can only overflow.
+_LARGE_EXPONENTS: dict[np.ufunc, Callable[..., Node]] = {
+    **dict.fromkeys((np.sinh, np.cosh), lambda x: ir.subtract(_EXPONENTS[np.exp](_abs(x)), 1)),
+    **dict.fromkeys(
+        (np.add, np.subtract, np.hypot), lambda x, y: ir.add(ir.maximum(_bits(x), _bits(y)), 1)
+    ),
+    np.expm1: _EXPONENTS[np.exp],
+    np.floor_divide: _EXPONENTS[np.divide],
+}
+# So much of an exponent may be rounding.
+_SLACK = 1e-3
+
+
+def of_ufunc(
+    ctx: Context, function: np.ufunc, args: Sequence[Node], result: Operand, used: Node
+) -> None:
+    """Report the errors of a ufunc, for the elements that are `used`."""
+    if not are_noticed(ctx):
+        return
+
+    blank = ir.full(result.shape, False, ir.BOOL)
+
+    def flag(words: str, where: Node) -> None:
+        where = ir.and_(where, used)
+        happened = lambda: anywhere(ir.or_(where, blank), result.extents)  # noqa: E731
+        report(ctx, words, function.__name__, happened)
+
+    if result.dtype.kind != "f":
+        if function in (np.floor_divide, np.remainder, np.fmod):
+            flag("divide by zero", ir.equal(args[1], 0))
+        return
+    floats = [arg for arg in args if arg.dtype.kind == "f"]
+    regular, limits = ir.and_(*map(_is_finite, floats)), np.finfo(result.dtype)
+    if function in _POLES:
+        pole = _POLES[function](*args)
+        flag("divide by zero", ir.and_(regular, pole))
+        regular = ir.and_(regular, ir.not_(pole))
+    if formula := _EXPONENTS.get(function) or _LARGE_EXPONENTS.get(function):
+        exponent = formula(*args)
+        large = ir.less(limits.maxexp - _SLACK, exponent)
+        flag("overflow", ir.and_(regular, large, _is_inf(result.node)))
+        if function in _EXPONENTS:
+            flag("underflow", ir.and_(_is_finite(exponent), ir.less(exponent, limits.minexp)))
+    flag("invalid value", ir.and_(_is_nan(result.node), ir.not_(ir.or_(*map(_is_nan, floats)))))
+
+
+def of_total(ctx: Context, operation: str, terms: Sequence[Operand], total: Operand) -> None:
+    """Report the errors of a sum or a product of many `terms`."""
+    if total.dtype.kind != "f" or not are_noticed(ctx):
+        return
+
+    def first_in_total(test: Callable[[Node], Node]) -> Node:
+        given = ir.or_(*(anywhere(test(term.node), term.extents) for term in terms))
+        return ir.and_(anywhere(test(total.node), total.extents), ir.not_(given))
+
+    report(ctx, "overflow", operation, lambda: first_in_total(lambda x: ir.not_(_is_finite(x))))
+    report(ctx, "invalid value", operation, lambda: first_in_total(_is_nan))
+
+
+def of_cast(ctx: Context, values: Operand, dtype: np.dtype) -> None:
+    """Report floats that no integer stands for."""
+    if values.dtype.kind == "f" and dtype.kind in "iu":
+        lost = lambda: anywhere(ir.not_(_is_finite(values.node)), values.extents)  # noqa: E731
+        report(ctx, "invalid value", "cast", lost)
+
+
+def of_scalar_integers(
+    ctx: Context, function: np.ufunc, args: Sequence[Node], result: Node
+) -> None:
+    """Report a narrow integer that wraps. NumPy only does so for operators on scalars."""
+
+    def wrapped() -> Node:
+        if result.dtype.itemsize == 4:
+            return ir.overflows(function, [ir.cast(arg, result.dtype) for arg in args])
+        exact = ir.ufunc(function, *(ir.cast(arg, ir.INT) for arg in args))
+        return ir.not_(ir.equal(exact, ir.cast(result, ir.INT)))
+
+    is_narrow = result.dtype.kind in "iu" and result.dtype.itemsize < 8
+    if is_narrow and function in (np.add, np.subtract, np.multiply):
+        report(ctx, "overflow", f"scalar {function.__name__}", wrapped)

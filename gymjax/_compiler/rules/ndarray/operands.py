@@ -1,0 +1,328 @@
+"""Values as NumPy sees them: a node with a dtype and a shape, whatever held the numbers."""
+
+import enum
+import functools
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
+from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers import sequences
+from gymjax._compiler.rules.context import Context, Split
+from gymjax._compiler.rules.ndarray import casting, text_arrays
+from gymjax._compiler.rules.ndarray.shapes import (
+    Operand,
+    anywhere,
+    same_shape,
+    trimmed,
+    with_length,
+)
+from gymjax._compiler.values.abstract import (
+    NUMBER_DTYPES,
+    PYTHON_NUMBERS,
+    AccessPath,
+    Array,
+    Extents,
+    GuardedUnion,
+    ListObject,
+    Poison,
+    Symbolic,
+    Value,
+    node_of,
+    number_type,
+    options_of,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.values.trees import PaddedSequence
+
+_RAGGED = "setting an array element with a sequence of another shape"
+_MAYBE_VIEW = frozenset(["an array that may be a view"])
+
+
+def result(ctx: Context, node: Node, extents: Extents = ()) -> Value:
+    """What a NumPy function returns for `node`: a scalar, or a new array."""
+    return ctx.new_array(node, trimmed(extents)) if node.shape else item_value(ctx, node)
+
+
+def may_share_memory(ctx: Context, *arrays: Value) -> None:
+    """Refuse later writes to arrays that are copies here, but may be views in NumPy."""
+    for array in map(ctx.resolve, arrays):
+        for _, option in options_of(array):
+            if isinstance(option, Array):
+                option.buffer.copied |= _MAYBE_VIEW
+
+
+def item_value(ctx: Context, node: Node) -> Value:
+    """One element of an array. Text and objects from a known array become a union."""
+    if node.dtype.kind in "biuf":
+        return scalar(node)
+    if node.is_const:
+        return ctx.heap.value(node.attr[()], AccessPath(node.attr, "array element"))
+    if node.op == "take" and node.args[0].is_const:
+        table = node.args[0].attr.ravel()
+        values = [ctx.heap.value(item, AccessPath(table, "array element")) for item in table]
+        return sequences.pick(ctx, values, node.args[1], cache_key=node.args[0])
+    return Poison(node.poison) if node.poison else text_arrays.element(ctx, node)
+
+
+def plain_number(value: Value) -> Value:
+    """An `IntEnum` member as the integer that arithmetic sees."""
+    return int(value) if isinstance(value, enum.Enum) and isinstance(value, int) else value
+
+
+def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operand:
+    """`np.asarray(value, dtype)`, without making an array."""
+    value = plain_number(ctx.resolve(value))
+    kind = number_type(value)
+    if kind is not None:
+        if dtype is None:
+            return Operand(node_of(value), weak=kind if kind in PYTHON_NUMBERS else None)
+        # NumPy checks its own scalars only on their way into a signed type.
+        strict = kind in PYTHON_NUMBERS or dtype.kind == "i"
+        return Operand((casting.adapt if strict else casting.convert)(ctx, node_of(value), dtype))
+    if isinstance(value, Array):
+        node = read_array(ctx, value)
+        node = node if dtype is None else casting.convert(ctx, node, dtype, value.extents)
+        return Operand(node, value.extents)
+    if isinstance(value, GuardedUnion):
+        return _union_operand(ctx, value, dtype)
+    if isinstance(value, tuple | ListObject):
+        return _listed_operand(ctx, value, dtype)
+    if isinstance(value, Poison):
+        raise value.reason
+    if isinstance(value, Symbolic):
+        ctx.refuse(f"A {type_of(value).__name__} cannot be used as an array in compiled code.")
+    array = ctx.call_concrete(np.asarray, value, dtype)
+    if array.dtype == object and isinstance(value, int):
+        ctx.refuse("This integer needs more than 64 bits.")
+    return Operand(ir.const(array))
+
+
+def _union_operand(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) -> Operand:
+    """Options that NumPy treats alike merge here; others are compiled one by one."""
+    options = [plain_number(option) for _, option in union.options]
+    if all(map(number_type, options)) and dtype is not None:
+        nodes = ctx.each(union, lambda v: scalar(operand(ctx, v, dtype).node))
+        return Operand(node_of(nodes))
+    if all(isinstance(v, Array) and len(v.extents) == 1 for v in options) and (
+        len({v.dtype for v in options}) == 1
+    ):
+        return _one_of_the_vectors(ctx, union, dtype)
+    alike = {
+        (dtype or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
+        for v in options
+    }
+    if len(alike) > 1 or None in alike:
+        return operand(ctx, ctx.split_union(union), dtype)
+    *firsts, last = [operand(ctx, option, dtype) for option in options]
+    node = last.node
+    for (guard, _), other in zip(union.options, firsts, strict=False):
+        node = ir.choose(guard, other.node, node)
+    return last._replace(node=node)
+
+
+def _one_of_the_vectors(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) -> Operand:
+    """A union of vectors of one dtype, each with a run-time length."""
+    capacity = max(vector.shape[0] for _, vector in union.options)
+    parts = [(guard, operand(ctx, vector)) for guard, vector in union.options]
+    node, length = ir.resize(parts[-1][1].node, 0, capacity), parts[-1][1].length(0)
+    for guard, other in parts[:-1]:
+        node = ir.choose(guard, ir.resize(other.node, 0, capacity), node)
+        length = ir.select(guard, other.length(0), length)
+    return Operand(
+        node if dtype is None else casting.convert(ctx, node, dtype, (length,)), (length,)
+    )
+
+
+def dtypes_of(ctx: Context, value: Value) -> Value:
+    """The dtype that NumPy finds for nested sequences, or a union of them; None if empty."""
+    value = ctx.resolve(value)
+    if isinstance(value, GuardedUnion):
+        return merge.first_of([(g, dtypes_of(ctx, v)) for g, v in value.options])
+    if not isinstance(value, tuple | ListObject):
+        kind = number_type(plain_number(value))
+        if isinstance(value, Array) or kind is not None:
+            return value.dtype if kind is None else NUMBER_DTYPES[kind]
+        return operand(ctx, value).dtype
+    present = _dtypes_present(ctx, sequences.content_of(ctx, value))
+    if len(present) < 2:
+        return next(iter(present), None)
+    some = (merge.merge(condition, dtype, None) for dtype, condition in present.items())
+    found, widest = functools.reduce(_promote, some), functools.reduce(_promote, present)
+    return merge.first_of([(g, widest if each is None else each) for g, each in options_of(found)])
+
+
+def _dtypes_present(ctx: Context, content: sequences.Content) -> dict[np.dtype, Node]:
+    """The dtypes that items can have, each with the condition that one in use has it."""
+    count = min(content.capacity, content.length.high)
+    if isinstance(content, PaddedSequence) and count:
+        kinds = dtypes_of(ctx, sequences.any_item(ctx, content))
+        if not isinstance(kinds, GuardedUnion):
+            return {} if kinds is None else {kinds: ir.less(0, content.length)}
+    if isinstance(content, PaddedSequence) and sequences.numbers_in(content, ir.FLOAT) is not None:
+        leaves = sequences.numbers_in_use(content, ir.const(True))
+        found = [(leaf.node.dtype, anywhere(used)) for leaf, used in leaves]
+    else:
+        found = [
+            (dtype, ir.and_(ir.less(position, content.length), guard))
+            for position in range(count)
+            for guard, dtype in options_of(dtypes_of(ctx, _item_at(ctx, content, position)))
+        ]
+    present: dict[np.dtype, Node] = {}
+    for dtype, condition in found:
+        if dtype is not None:
+            present[dtype] = ir.or_(present.get(dtype, ir.const(False)), condition)
+    return present
+
+
+def _item_at(ctx: Context, content: sequences.Content, position: int) -> Value:
+    if isinstance(content, PaddedSequence):
+        return sequences.item(ctx, content, ir.const(position, ir.INT))
+    return content.items[position]
+
+
+def _promote(a: Value, b: Value) -> Value:
+    if a is None or b is None or a is b:
+        return b if a is None else a
+    pairs = [
+        (ir.and_(g, h), y if x is None else x if y is None else np.promote_types(x, y))
+        for g, x in options_of(a)
+        for h, y in options_of(b)
+    ]
+    return merge.first_of(pairs)
+
+
+def _listed_operand(ctx: Context, value: Value, dtype: np.dtype | None) -> Operand:
+    """The array of a sequence. Without items it has no rows, and by default is of floats."""
+    if dtype is None:
+        dtype = ctx.split_union(dtypes_of(ctx, value))
+        if dtype is None or (dtype != ir.FLOAT and _holds(ctx, _is_hollow(ctx, value))):
+            dtype = ir.FLOAT
+    found = _sequence_operand(ctx, value, dtype)
+    is_empty = ir.equal(sequences.content_of(ctx, value).length, 0)
+    if _holds(ctx, is_empty) if found.ndim > 1 else ctx.decide(is_empty):
+        return Operand(ir.full((0,), 0, dtype))
+    return found
+
+
+def positions(ctx: Context, value: Value) -> Operand:
+    """`operand`, for an argument in which NumPy takes an empty sequence for integers."""
+    value = ctx.resolve(value)
+    if not isinstance(value, tuple | ListObject):
+        return operand(ctx, value)
+    dtype = ctx.split_union(dtypes_of(ctx, value))
+    if dtype is None or (dtype.kind not in "iu" and _holds(ctx, _is_hollow(ctx, value))):
+        dtype = ir.INT
+    return operand(ctx, value, dtype)
+
+
+def _holds(ctx: Context, condition: Node) -> bool:
+    """Whether `condition` is true. The rule is compiled for both cases if the run decides."""
+    verdict = ctx.decide(condition)
+    if verdict is None:
+        raise Split([condition, ir.not_(condition)])
+    return verdict
+
+
+def _is_hollow(ctx: Context, value: Value) -> Node:
+    """Whether `value` is nested sequences with nothing else in them."""
+    value = ctx.resolve(value)
+    if not isinstance(value, tuple | ListObject):
+        return ir.const(False)
+    content = sequences.content_of(ctx, value)
+    if isinstance(content, PaddedSequence) or not content.length.is_const:
+        return ir.equal(content.length, 0)
+    # Sequences of unequal lengths raise anyway, so the first speaks for all.
+    return _is_hollow(ctx, content.items[0]) if content.length.low else ir.const(True)
+
+
+def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
+    content = sequences.content_of(ctx, value)
+    length = None if content.length.is_const else content.length
+    count = min(content.capacity, content.length.high)
+    if isinstance(content, PaddedSequence):
+        rows = sequences.numbers_in(content, dtype)
+        if rows is not None:
+            rows = ir.resize(rows, 0, count)
+            extents = trimmed((length, *[None] * (rows.ndim - 1)))
+            for leaf, used in sequences.numbers_in_use(content, ir.const(True)):
+                # NumPy checks its own scalars only on their way into a signed type, and no array.
+                if leaf.type and dtype.kind in ("iu" if leaf.type in PYTHON_NUMBERS else "i"):
+                    casting.check_fit(ctx, leaf.node, dtype, used)
+            return Operand(casting.convert(ctx, rows, dtype, extents), extents)
+    parts = _rows(ctx, content, count, dtype)
+    if not parts:
+        return Operand(ir.full((0,), 0, dtype))
+    inner = parts[0].extents or (None,) * parts[0].ndim
+    length = length and ir.assume_range(length, 0, len(parts))
+    return Operand(ir.stack([part.node for part in parts]), trimmed((length, *inner)))
+
+
+def _rows(ctx: Context, content: sequences.Content, count: int, dtype: np.dtype) -> list[Operand]:
+    """The items as arrays of one shape. One that is not in use cannot raise."""
+    certain = min(content.length.low, count)
+    rows = [operand(ctx, _item_at(ctx, content, i), dtype) for i in range(certain)]
+    rows = same_shape(ctx, rows, _RAGGED) if rows else []
+
+    def add(position: int) -> None:
+        row = operand(ctx, _item_at(ctx, content, position), dtype)
+        if rows and (row.shape, row.extents) != (rows[0].shape, rows[0].extents):
+            same_shape(ctx, [rows[0], row], _RAGGED)
+            for axis, size in enumerate(rows[0].shape):
+                row = with_length(row, axis, size, rows[0].length(axis))
+        rows.append(row)
+
+    for position in range(certain, count):
+        ctx.when(ir.less(position, content.length), functools.partial(add, position))
+        if len(rows) == position:
+            # No lane that goes on has this item.
+            break
+    return rows
+
+
+def fixed(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Node:
+    """`value` as a node, for an operation that needs to know its shape."""
+    part = value if isinstance(value, Operand) else operand(ctx, value, dtype)
+    node = part.node
+    for axis, extent in enumerate(part.extents):
+        if extent is not None:
+            node = ir.resize(node, axis, fixed_length(ctx, extent, part.shape[axis]))
+    return node
+
+
+def fixed_length(ctx: Context, extent: Node, capacity: int) -> int:
+    if extent in ctx.heap.nominal_lengths and capacity > 4:
+        ctx.require(
+            ir.equal(extent, capacity),
+            "A slice was cut short by the edge of its array, and this operation is compiled for "
+            'the full length. Pad the array, or pass backend="host".',
+        )
+        return capacity
+    return int(ctx.known_node(extent, "The length of this array"))
+
+
+def dtype_of(ctx: Context, value: Value) -> np.dtype | None:
+    """A `dtype=` argument."""
+    value = ctx.known(value, "The dtype")
+    return None if value is None else ctx.call_concrete(np.dtype, value)
+
+
+def index_node(ctx: Context, value: Value) -> Node:
+    """`operator.index(value)`."""
+    value = ctx.resolve(value)
+    if isinstance(value, GuardedUnion):
+        return node_of(ctx.each(value, lambda v: scalar(index_node(ctx, v), int)))
+    if isinstance(value, Poison):
+        return ir.poison(value.reason, ir.INT)
+    value = plain_number(value)
+    kind = number_type(value)
+    if kind is bool or (kind is not None and NUMBER_DTYPES[kind].kind in "iu"):
+        return casting.convert(ctx, node_of(value), ir.INT)
+    if isinstance(value, Array) and not value.shape and value.dtype.kind in "iu":
+        return casting.convert(ctx, read_array(ctx, value), ir.INT)
+    if kind is None and not isinstance(value, Array) and hasattr(type_of(value), "__index__"):
+        ctx.refuse(f"This {type_of(value).__name__} cannot be used as an index in compiled code.")
+    ctx.throw(TypeError, f"'{type_of(value).__name__}' object cannot be interpreted as an integer")

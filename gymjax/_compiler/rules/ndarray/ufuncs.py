@@ -1,0 +1,303 @@
+"""NumPy's elementwise functions. NumPy itself picks the dtypes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import (
+    casting,
+    floating_errors,
+    indexing,
+    memory_order,
+    operands,
+)
+from gymjax._compiler.rules.ndarray.operands import operand
+from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, broadcast, valid
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import Array, Extents, Value
+
+COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+_LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
+_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint)
+_CAN_OVERFLOW = (
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.power,
+    np.left_shift,
+    np.negative,
+    np.absolute,
+)
+# For functions whose value or slope can be infinite or NaN: arguments at which neither is.
+_HARMLESS: dict[np.ufunc, tuple[float | None, ...]] = {
+    **dict.fromkeys((np.sqrt, np.cbrt, np.log, np.log2, np.log10, np.log1p, np.reciprocal), (1,)),
+    **dict.fromkeys((np.arcsin, np.arccos, np.arctanh, np.exp, np.exp2, np.expm1), (0,)),
+    **dict.fromkeys((np.sinh, np.cosh), (0,)),
+    **dict.fromkeys((np.divide, np.floor_divide, np.remainder, np.fmod), (None, 1)),
+    **dict.fromkeys((np.power, np.float_power, np.hypot, np.arctan2), (1, 1)),
+    np.arccosh: (2,),
+}
+
+
+def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents = ()) -> Node:
+    """A ufunc on nodes of its loop's dtypes, safe off the current path and against overflow."""
+    if function in (np.gcd, np.lcm):
+        return _by_common_divisor(ctx, function, nodes, extents)
+    if function is np.square:
+        function, nodes = np.multiply, [nodes[0], nodes[0]]
+    polynomial = function is np.power and nodes[1].is_const and not nodes[1].shape
+    if function in _HARMLESS and not (polynomial and nodes[1].attr in (0, 1, 2, 3, 4)):
+        pairs = zip(nodes, _HARMLESS[function], strict=True)
+        nodes = [n if safe is None else _shield(ctx, n, safe, extents) for n, safe in pairs]
+    if function in _ROUNDINGS:
+        nodes = [casting.exact_quotients(nodes[0])]
+    if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
+        return _wrapping_power(*nodes)
+    node = ir.ufunc(function, *nodes)
+    if node.dtype.kind == "f" and function in (np.multiply, np.power):
+        node = _smooth_squares(node)
+    if function is np.divide and _is_whole(nodes[0]):
+        node = casting.exact_quotients(node)
+    if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
+        return node
+    lost = anywhere(_overflows(ctx, function, nodes), extents)
+    return ctx.limited(node, lost, OverflowError, casting.NEEDS_X64)
+
+
+def _smooth_squares(node: Node) -> Node:
+    """The square of a root, as in `norm(v) ** 2`, has derivatives where the root has none."""
+    if node.op == "pack":
+        return ir.pack([_smooth_squares(item) for item in node.args], node.shape, node.dtype)
+    if node.op != "multiply" or node.args[0] is not node.args[1]:
+        return node
+    root = node.args[0].args[0] if node.args[0].op == "cast" else node.args[0]
+    return ir.derived_as(node, ir.cast(root.args[0], node.dtype)) if root.op == "sqrt" else node
+
+
+def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:
+    if function in _CAN_OVERFLOW:
+        return ir.overflows(function, nodes, [ctx.bounds(each) for each in nodes])
+    if function is np.floor_divide and nodes[1].low < 0:
+        return ir.and_(ir.equal(nodes[1], -1), ir.overflows(np.negative, nodes[:1]))
+    return ir.const(False)
+
+
+def _wrapping_power(base: Node, exponent: Node) -> Node:
+    """A power of narrow integers, five bits of the exponent at a time: JAX reads only six."""
+    node = ir.ufunc(np.power, base, ir.ufunc(np.bitwise_and, exponent, 31))
+    for shift in range(5, exponent.high.bit_length(), 5):
+        base = ir.ufunc(np.power, base, 32)
+        digit = ir.ufunc(np.bitwise_and, ir.ufunc(np.right_shift, exponent, shift), 31)
+        node = ir.multiply(node, ir.ufunc(np.power, base, digit))
+    return node
+
+
+def _by_common_divisor(
+    ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents
+) -> Node:
+    """`gcd` or `lcm`. JAX's own can loop forever on the most negative integer, so we drop signs."""
+    dtype = nodes[0].dtype
+    a, b = (ir.cast(ir.ufunc(np.absolute, node), f"u{dtype.itemsize}") for node in nodes)
+    divisor = ir.ufunc(np.gcd, a, b)
+    if function is np.gcd:
+        return ir.cast(divisor, dtype)
+    factors = [ir.cast(each, dtype) for each in (ir.floor_divide(a, ir.maximum(divisor, 1)), b)]
+    return compute(ctx, np.multiply, factors, extents)
+
+
+def _is_whole(node: Node) -> bool:
+    """Whether floats were made from integers."""
+    if node.op == "pack":
+        return any(map(_is_whole, node.args))
+    return node.op == "cast" and node.args[0].dtype.kind in "biu"
+
+
+def _shield(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
+    if extents and node.runtime and node.dtype.kind == "f" and node.ndim == len(extents):
+        own = tuple(e if size > 1 else None for e, size in zip(extents, node.shape, strict=True))
+        node = ir.select(valid(node.shape, own), node, harmless)
+    return ctx.mask_gradient(node, harmless)
+
+
+def evaluate(
+    ctx: Context,
+    function: np.ufunc,
+    parts: Sequence[Operand],
+    dtype: np.dtype | None = None,
+    used: Node | None = None,
+) -> Operand:
+    """`function(*parts, dtype=dtype)`. Only the elements that are `used` can raise."""
+    if any(part.dtype.kind not in "biuf" for part in parts):
+        ctx.refuse(f"`np.{function.__name__}` is only compiled for real numbers.")
+    types = [part.weak if part.weak in (int, float) else part.dtype for part in parts]
+    if all(isinstance(each, type) for each in types):
+        types = [part.dtype for part in parts]
+    if function in _LOGICAL and dtype is None:
+        loop = [ir.BOOL] * len(parts)
+    elif function in COMPARISONS and all(part.dtype.kind in "biu" for part in parts):
+        same = parts[0].dtype == parts[1].dtype
+        loop = [parts[0].dtype if same else ir.INT] * 2
+        parts = [part._replace(weak=None) for part in parts]
+    else:
+        signature = (*[None] * len(parts), dtype)
+        loop = ctx.call_concrete(function.resolve_dtypes, (*types, None), signature=signature)
+    nodes, extents = broadcast(ctx, parts)
+    nodes = [
+        casting.adapt(ctx, node, to)
+        if part.weak
+        else casting.convert(ctx, node, to, part.extents and extents[len(extents) - node.ndim :])
+        for part, node, to in zip(parts, nodes, loop, strict=False)
+    ]
+    if function is np.reciprocal and nodes[0].dtype.kind != "f":
+        # The reciprocal of an integer zero depends on the processor.
+        zero = anywhere(ir.equal(nodes[0], 0), extents)
+        ctx.require(ir.not_(zero), "`np.reciprocal` got an integer zero. Use floats.")
+    if function is np.power and nodes[1].dtype.kind == "i":
+        negative = anywhere(ir.less(nodes[1], 0), parts[1].extents)
+        ctx.fail_if(negative, ValueError, "Integers to negative integer powers are not allowed.")
+    found = Operand(compute(ctx, function, nodes, extents), extents)
+    floating_errors.of_ufunc(ctx, function, nodes, found, used or ir.const(True))
+    return found
+
+
+def with_named_output(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+    """The arguments of a call, with an output array that was passed by position as `out=`."""
+    if isinstance(function, np.ufunc):
+        inputs = function.nin
+    elif function is np.clip or function is np.ndarray.clip:
+        inputs = 3
+    else:
+        return args, kwargs
+    if len(args) != inputs + 1 or "out" in kwargs:
+        return args, kwargs
+    return args[:-1], {**kwargs, "out": args[-1]}
+
+
+def apply(
+    ctx: Context,
+    function: np.ufunc,
+    *values: Value,
+    out: Value = None,
+    dtype: Value = None,
+    where: Value = True,
+) -> Value:
+    """A call of a ufunc with one result."""
+    if len(values) != function.nin:
+        ctx.throw(TypeError, f"{function.__name__}() takes {function.nin} positional arguments")
+    out = ctx.usable(out[0] if isinstance(out, tuple) else out)
+    parts = [operand(ctx, value) for value in values]
+    if ctx.split_union(where) is not True:
+        return _apply_where(ctx, function, parts, out, dtype, operand(ctx, where, ir.BOOL))
+    made = deliver(ctx, evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype)), out)
+    return made if out is not None else memory_order.inherited(ctx, made, values)
+
+
+def _apply_where(
+    ctx: Context, function: np.ufunc, parts: list[Operand], out: Value, dtype: Value, mask: Operand
+) -> Value:
+    if not isinstance(out, Array):
+        ctx.refuse("Without `out=`, the elements that `where=` leaves out have no defined value.")
+    (used, old, *nodes), extents = broadcast(ctx, [mask, operand(ctx, out), *parts])
+    # Ones stand in for what is left out, such as zero divisors, to keep NaN out of gradients.
+    parts = [
+        Operand(ir.select(used, node, 1), extents) if node.shape else part
+        for part, node in zip(parts, nodes, strict=True)
+    ]
+    shaped = any(node.shape for node in nodes)
+    counted = used if shaped else anywhere(used, extents)
+    found = evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype), counted)
+    node = ir.select(used, _for_output(ctx, found, out), old)
+    return deliver(ctx, Operand(node, extents), out)
+
+
+def deliver(ctx: Context, found: Operand, out: Value) -> Value:
+    """A result, as a new value or written into the array `out`."""
+    out = ctx.usable(out[0] if isinstance(out, tuple) else out)
+    if out is None:
+        return operands.result(ctx, found.node, found.extents)
+    if not isinstance(out, Array):
+        ctx.throw(TypeError, "return arrays must be of ArrayType")
+    if found.ndim > len(out.shape):
+        ctx.throw(ValueError, "non-broadcastable output operand")
+    indexing.assign(ctx, out, Operand(_for_output(ctx, found, out), found.extents))
+    return out
+
+
+def _for_output(ctx: Context, found: Operand, out: Array) -> Node:
+    if not np.can_cast(found.dtype, out.dtype, "same_kind"):
+        # NumPy raises a private subclass of TypeError.
+        ctx.call_concrete(np.maximum, *np.zeros((2, 1), found.dtype), out=np.zeros(1, out.dtype))
+    return casting.convert(ctx, found.node, out.dtype, found.extents)
+
+
+def _register(function: np.ufunc) -> None:
+    def rule(
+        ctx: Context, *values: Value, out: Value = None, dtype: Value = None, where: Value = True
+    ) -> Value:
+        return apply(ctx, function, *values, out=out, dtype=dtype, where=where)
+
+    lowers(function)(rule)
+
+
+for _function in {each for each in vars(np).values() if isinstance(each, np.ufunc)}:
+    if _function.nout == 1 and _function.signature is None and hasattr(jnp, _function.__name__):
+        _register(_function)
+
+
+@lowers(np.clip, np.ndarray.clip)
+def _clip(
+    ctx: Context,
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    out: Value = None,
+    **names: Value,
+) -> Value:
+    bounds = (names.pop("min", a_min), names.pop("max", a_max))
+    if names:
+        ctx.refuse(f"`np.clip` is not compiled with `{next(iter(names))}=`.")
+    found = operand(ctx, a)._replace(weak=None)
+    for function, bound in zip((np.maximum, np.minimum), bounds, strict=True):
+        if ctx.resolve(bound) is not None:
+            limit = operand(ctx, bound)
+            if limit.weak is int and found.dtype.kind in "iu":
+                # NumPy ignores a Python bound that lies beyond the dtype.
+                low, high = ir.dtype_range(found.dtype)
+                edge = low if function is np.maximum else min(high, 2**63 - 1)
+                if (limit.node.low < low) if function is np.maximum else (limit.node.high > high):
+                    node = ir.ufunc(function, limit.node, ir.saturated(edge, ir.INT))
+                    limit = limit._replace(node=node)
+            found = evaluate(ctx, function, [found, limit])
+    return deliver(ctx, found, out)
+
+
+def common_dtype(parts: Sequence[Operand]) -> np.dtype:
+    """`np.result_type`, with Python numbers weak."""
+    return np.result_type(*(part.weak(0) if part.weak else part.dtype for part in parts))
+
+
+@lowers(np.where)
+def _where(ctx: Context, condition: Value, *choices: Value) -> Value:
+    mask = operand(ctx, condition, ir.BOOL)
+    if not choices:
+        return nonzero(ctx, condition)
+    if len(choices) != 2:
+        ctx.throw(ValueError, "either both or neither of x and y should be given")
+    parts = [operand(ctx, choice) for choice in choices]
+    dtype = common_dtype(parts)
+    parts = [Operand(casting.convert(ctx, p.node, dtype, p.extents), p.extents) for p in parts]
+    nodes, extents = broadcast(ctx, [mask, *parts])
+    return ctx.new_array(ir.select(*nodes), extents)
+
+
+@lowers(np.nonzero, np.ndarray.nonzero)
+def nonzero(ctx: Context, a: Value) -> Value:
+    mask = operand(ctx, a, ir.BOOL)
+    if not mask.shape:
+        ctx.throw(ValueError, "Calling nonzero on 0d arrays is not allowed.")
+    return tuple(ctx.new_array(axis.node, axis.extents) for axis in indexing.nonzero(ctx, mask))

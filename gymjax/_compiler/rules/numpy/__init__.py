@@ -1,0 +1,1 @@
+"""NumPy's functions and array methods, beyond indexing and ufuncs."""

@@ -1,0 +1,223 @@
+"""Making, copying and converting arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules.containers import lists
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.ndarray import (
+    casting,
+    floating_errors,
+    indexing,
+    memory_order,
+    operands,
+)
+from gymjax._compiler.rules.ndarray.operands import dtype_of, operand
+from gymjax._compiler.rules.ndarray.shapes import Operand, trimmed
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import Array, GuardedUnion, Poison, Value, scalar
+
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+
+
+@lowers(np.array, pure=False)
+def _array(
+    ctx: Context, object: Value, dtype: Value = None, *, copy: Value = True, ndmin: Value = 0
+) -> Value:
+    if ctx.known(copy):
+        return ctx.call(_new_array, object, dtype, ndmin)
+    object = ctx.split_union(object)
+    array = as_array(ctx, object, dtype)
+    if ctx.known(copy) is not None and array is not object:
+        ctx.throw(ValueError, "Unable to avoid copy while creating an array as requested.")
+    return ctx.call(_with_leading_axes, array, ndmin) if ctx.known(ndmin) else array
+
+
+def _with_leading_axes(array: np.ndarray, ndim: int) -> np.ndarray:
+    return array if array.ndim >= ndim else array[(None,) * (ndim - array.ndim)]
+
+
+def _new_array(values: Any, dtype: Any, ndmin: int) -> np.ndarray:
+    return np.array(values, dtype, ndmin=ndmin)
+
+
+@lowers(_new_array)
+def _lower_new_array(ctx: Context, values: Value, dtype: Value, ndmin: Value) -> Value:
+    found = operand(ctx, values, dtype_of(ctx, dtype))
+    extra = max(ctx.known_int(ndmin, "ndmin") - found.ndim, 0)
+    extents = found.extents and (None,) * extra + found.extents
+    return ctx.new_array(ir.reshape(found.node, (1,) * extra + found.shape), extents)
+
+
+@lowers(np.asarray, np.asanyarray, pure=False)
+def as_array(ctx: Context, a: Value, dtype: Value = None) -> Value:
+    """`a` itself where it is already such an array."""
+    a, wanted = ctx.resolve(a), dtype_of(ctx, dtype)
+    if isinstance(a, GuardedUnion) and any(isinstance(option, Array) for _, option in a.options):
+        return ctx.each(a, lambda option: ctx.call(np.asarray, option, dtype))
+    if isinstance(a, Poison) or (isinstance(a, Array) and (wanted is None or wanted == a.dtype)):
+        return a
+    return ctx.call(_new_array, a, dtype, 0)
+
+
+@lowers(np.ascontiguousarray, pure=False)
+def _as_contiguous(ctx: Context, a: Value, dtype: Value = None) -> Value:
+    a = ctx.split_union(a)
+    if isinstance(a, Array) and a.contiguous and a.ordered:
+        return ctx.call(np.atleast_1d, as_array(ctx, a, dtype))
+    made = ctx.call(np.ndarray.copy, ctx.call(_new_array, a, dtype, 1))
+    if isinstance(a, Array) and not a.ordered:
+        operands.may_share_memory(ctx, made)
+    return made
+
+
+def same_kind(ctx: Context, original: Value, found: Operand) -> Value:
+    """A scalar for a scalar, and otherwise a new array."""
+    is_array = (
+        isinstance(ctx.split_union(original) if not found.shape else None, Array) or found.shape
+    )
+    return ctx.new_array(found.node, found.extents) if is_array else scalar(found.node)
+
+
+@lowers(np.ndarray.copy)
+def _copy_method(ctx: Context, a: Value) -> Value:
+    return same_kind(ctx, a, operand(ctx, a))
+
+
+@lowers(np.copy)
+def _copy(ctx: Context, a: Value) -> Value:
+    return _lower_new_array(ctx, a, None, 0)
+
+
+@lowers(np.ndarray.astype, np.astype, pure=False)
+def _astype(ctx: Context, a: Value, dtype: Value, *, copy: Value = True) -> Value:
+    if not ctx.known(copy) and isinstance(ctx.split_union(a), Array):
+        return as_array(ctx, a, dtype)
+    return ctx.call(_converted, a, dtype)
+
+
+def _converted(a: Any, dtype: Any) -> Any:
+    return a.astype(dtype)
+
+
+@lowers(_converted)
+def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
+    found = operand(ctx, a)
+    node = casting.convert(ctx, found.node, dtype_of(ctx, dtype), found.extents)
+    floating_errors.of_cast(ctx, found, node.dtype)
+    return same_kind(ctx, a, Operand(node, found.extents))
+
+
+def shape_argument(ctx: Context, shape: Value) -> Operand:
+    """Zeros with the shape that a `shape=` or `size=` argument asks for."""
+    shape = ctx.usable(shape)
+    is_sequence = lists.is_sequence(shape) or (isinstance(shape, Array) and shape.shape)
+    parts = lists.all_items(ctx, lists.collect(ctx, shape)) if is_sequence else [shape]
+    sizes, extents = [], []
+    for part in parts:
+        length = ctx.settled(operands.index_node(ctx, part))
+        ctx.fail_if(ir.less(length, 0), ValueError, "negative dimensions are not allowed")
+        most = ctx.bounds(length)[1]
+        if length.poison or (not length.is_const and most > 2**16):
+            ctx.known_node(length, "The size of this array")
+        sizes.append(most)
+        extents.append(None if length.is_const else ir.assume_range(length, 0, most))
+    ctx.heap.sizes.require_room(sizes)
+    return Operand(ir.full(tuple(sizes), False, ir.BOOL), trimmed(extents))
+
+
+def _filled(ctx: Context, like: Operand, value: Value, dtype: np.dtype | None) -> Value:
+    fill = operand(ctx, value, dtype)
+    if fill.shape:
+        made = ctx.new_array(ir.full(like.shape, 0, fill.dtype), like.extents)
+        indexing.assign(ctx, made, fill)
+        return made
+    return ctx.new_array(ir.broadcast(fill.node, like.shape), like.extents)
+
+
+def _constant_makers(plain: tuple, like: tuple, value: int) -> None:
+    @lowers(*plain, pure=False)
+    def make(ctx: Context, shape: Value, dtype: Value = None) -> Value:
+        blank, wanted = shape_argument(ctx, shape), dtype_of(ctx, dtype)
+        if wanted is not None and wanted.kind not in "biuf":
+            return const_eval.ConstEval(ctx).run(plain[-1], (ctx.known(shape), wanted), {})
+        return _filled(ctx, blank, value, ir.FLOAT if wanted is None else wanted)
+
+    @lowers(*like, pure=False)
+    def make_like(ctx: Context, a: Value, dtype: Value = None, *, shape: Value = None) -> Value:
+        return _full_like(ctx, a, value, dtype, shape=shape)
+
+
+# What `np.empty` holds is unspecified, so zeros are as right as anything.
+_constant_makers((np.empty, np.zeros), (np.empty_like, np.zeros_like), 0)
+_constant_makers((np.ones,), (np.ones_like,), 1)
+
+
+@lowers(np.full, pure=False)
+def _full(ctx: Context, shape: Value, fill_value: Value, dtype: Value = None) -> Value:
+    return _filled(ctx, shape_argument(ctx, shape), fill_value, dtype_of(ctx, dtype))
+
+
+@lowers(np.full_like, pure=False)
+def _full_like(
+    ctx: Context, a: Value, fill_value: Value, dtype: Value = None, *, shape: Value = None
+) -> Value:
+    like, wanted = operand(ctx, a), dtype_of(ctx, dtype)
+    blank = like if ctx.split_union(shape) is None else shape_argument(ctx, shape)
+    made = _filled(ctx, blank, fill_value, like.dtype if wanted is None else wanted)
+    return memory_order.inherited(ctx, made, [a])
+
+
+@lowers(np.arange)
+def _arange(ctx: Context, *args: Value, dtype: Value = None) -> Value:
+    if any(operand(ctx, arg).dtype.kind == "f" for arg in args):
+        args = ctx.known(args, "An argument of `np.arange` over floats")
+        return const_eval.ConstEval(ctx).run(np.arange, args, {"dtype": ctx.known(dtype)})
+    start, step, length = iterators.range_parts(ctx, ctx.call(range, *args))
+    blank = shape_argument(ctx, scalar(length, int))
+    node = ir.add(start, ir.multiply(ir.iota(blank.shape[0]), step))
+    return ctx.new_array(ir.cast(node, dtype_of(ctx, dtype) or ir.INT), blank.extents)
+
+
+@lowers(np.ndarray.fill, pure=False)
+def _fill(ctx: Context, a: Array, value: Value) -> None:
+    indexing.set_item(ctx, a, Ellipsis, value)
+
+
+@lowers(np.ndarray.item)
+def _item(ctx: Context, a: Value, *index: Value) -> Value:
+    if index:
+        flat = len(index) == 1 and not isinstance(index[0], tuple)
+        a = ctx.call(np.ravel, a) if flat else a
+        a = indexing.get_item(ctx, ctx.usable(a), index[0] if len(index) == 1 else index)
+    found = operand(ctx, a)
+    several = ir.or_(*(ir.not_(ir.equal(found.length(axis), 1)) for axis in range(found.ndim)))
+    ctx.fail_if(several, ValueError, "can only convert an array of size 1 to a Python scalar")
+    node, kind = _as_python(ctx, ir.element(found.node, 0))
+    return scalar(node, kind)
+
+
+def _as_python(ctx: Context, node: ir.Node, extents: tuple = ()) -> tuple[ir.Node, type]:
+    if node.dtype.kind not in _PYTHON_TYPES:
+        ctx.refuse(f"An array of dtype {node.dtype} depends on run-time values here.")
+    kind = _PYTHON_TYPES[node.dtype.kind]
+    return casting.convert(ctx, node, np.dtype(kind), extents), kind
+
+
+@lowers(np.ndarray.tolist)
+def _tolist(ctx: Context, a: Value) -> Value:
+    found = operand(ctx, a)
+    if not found.shape:
+        return _item(ctx, a)
+    if found.ndim > 1:
+        return ctx.call(_rows_to_lists, a)
+    node, kind = _as_python(ctx, found.node, found.extents)
+    return ctx.new_list(lists.from_vector(node, found.length(0), kind))
+
+
+def _rows_to_lists(array: np.ndarray) -> list:
+    return [row.tolist() for row in array]

@@ -1,0 +1,254 @@
+"""Norms, determinants, inverses and small products."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.codegen.xla.kernels.determinants import smooth_det
+from gymjax._compiler.rules.composite import composite, floating, refuse
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.registry import intrinsic
+from gymjax._compiler.values.abstract import Value
+
+# Up to this size, elimination is written out as arithmetic that fuses with its surroundings.
+_WRITTEN_OUT = 4
+# Where JAX's defaults differ from NumPy's.
+_AS_NUMPY = {"cholesky": {"symmetrize_input": False}}
+
+
+def _in_jax(*arrays: Any, name: str) -> Any:
+    options = _AS_NUMPY.get(name, {})
+    with jax.default_matmul_precision("highest"):
+        return getattr(jnp.linalg, name)(*arrays, **options)
+
+
+def _in_numpy(*arrays: np.ndarray, name: str) -> Any:
+    try:
+        return getattr(np.linalg, name)(*arrays)
+    except np.linalg.LinAlgError:
+        return np.full(arrays[-1].shape, np.nan)
+
+
+@intrinsic
+def _library(ctx: Context, name: str, *arrays: Value) -> Value:
+    """A function of `linalg` on float arrays of one dtype. It gives NaN where NumPy raises."""
+    nodes = [operands.fixed(ctx, array) for array in arrays]
+    like = [jax.ShapeDtypeStruct(node.shape, np.float32) for node in nodes]
+    shape = jax.eval_shape(lambda *args: _in_jax(*args, name=name), *like).shape
+    node = ir.apply(_in_jax, _in_numpy, nodes, nodes[0].dtype, shape, name=name)
+    return operands.result(ctx, node)
+
+
+def _vector_norm(x: Any, order: Any, axis: Any, keepdims: bool) -> Any:
+    if order is None or order == 2:
+        return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+    if isinstance(order, str):
+        raise ValueError("Invalid norm order for vectors")
+    if order == np.inf:
+        return abs(x).max(axis, keepdims=keepdims)
+    if order == -np.inf:
+        return abs(x).min(axis, keepdims=keepdims)
+    if order == 0:
+        return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
+    return (abs(x) ** float(order)).sum(axis, keepdims=keepdims) ** (1 / float(order))
+
+
+def _matrix_norm(x: Any, order: Any) -> Any:
+    if order == "nuc":
+        return _library("svdvals", x).sum()
+    if order in (2, -2):
+        sizes = _library("svdvals", x)
+    elif order in (1, -1, np.inf, -np.inf):
+        sizes = abs(x).sum(0 if abs(order) == 1 else 1)
+    else:
+        raise ValueError("Invalid norm order for matrices.")
+    return sizes.max() if order > 0 else sizes.min()
+
+
+@composite(np.linalg.norm, known=("ord",))
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = floating(x)
+    count = x.ndim if axis is None else np.size(axis)
+    if count == 1 or (ord is None and (axis is None or count == 2)):
+        return _vector_norm(x, ord, axis, keepdims)
+    if count != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    if ord in ("fro", "f"):
+        return _vector_norm(x, None, axis, keepdims)
+    if axis is not None or keepdims:
+        refuse("This matrix norm with `axis` or `keepdims`")
+    return _matrix_norm(x, ord)
+
+
+def _square(a: Any) -> Any:
+    a = floating(a)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    return a
+
+
+def _is_tiny(a: Any) -> bool:
+    return a.ndim == 2 and 0 < len(a) <= _WRITTEN_OUT
+
+
+def _eliminated(rows: list) -> tuple[list, Any]:
+    """Rows in triangular form, by elimination with pivoting, and the sign of their permutation."""
+    sign = 1
+    for column in range(len(rows)):
+        for other in range(column + 1, len(rows)):
+            upper, lower = rows[column], rows[other]
+            swap = abs(lower[column]) > abs(upper[column])
+            rows[column], rows[other] = np.where(swap, lower, upper), np.where(swap, upper, lower)
+            sign = -sign if swap else sign
+        pivot = rows[column][column]
+        for other in range(column + 1, len(rows)):
+            factor = rows[other][column] / np.where(pivot == 0, 1, pivot)
+            rows[other] = rows[other] - factor * rows[column]
+    return rows, sign
+
+
+@composite(np.linalg.det)
+def _det(a: Any) -> Any:
+    a = _square(a)
+    if not _is_tiny(a):
+        return _as_determinant(_library("det", a), a)
+    rows, sign = _eliminated([a[i] for i in range(len(a))])
+    return _as_determinant(np.prod([rows[i][i] for i in range(len(a))]) * sign, a)
+
+
+@intrinsic
+def _as_determinant(ctx: Context, value: Value, a: Value) -> Value:
+    """`value`, with the derivatives of `det(a)`. Those of elimination miss a zero pivot."""
+    node, matrix = operands.fixed(ctx, value), operands.fixed(ctx, a)
+    if not matrix.size:
+        return value
+    twin = ir.apply(smooth_det, np.linalg.det, [matrix], node.dtype, node.shape)
+    return operands.result(ctx, ir.derived_as(node, twin))
+
+
+def _zero_pivot_in_jax(a: Any) -> Any:
+    factors = jax.lax.linalg.lu(jax.lax.stop_gradient(a))[0]
+    return (jnp.diagonal(factors, axis1=-2, axis2=-1) == 0).any()
+
+
+def _zero_pivot_in_numpy(a: np.ndarray) -> Any:
+    return (np.linalg.slogdet(a).sign == 0).any()
+
+
+@intrinsic
+def _has_zero_pivot(ctx: Context, a: Value) -> Value:
+    """NumPy's own test of a singular matrix."""
+    args = [operands.fixed(ctx, a)]
+    return operands.result(ctx, ir.apply(_zero_pivot_in_jax, _zero_pivot_in_numpy, args, bool, ()))
+
+
+@composite(np.linalg.solve)
+def _solve(a: Any, b: Any) -> Any:
+    a, b = _square(a), floating(b)
+    if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
+        raise ValueError("solve: the shapes of the matrix and the right-hand side do not match")
+    if not _is_tiny(a) or b.ndim > 2:
+        dtype = np.result_type(a, b)
+        if _has_zero_pivot(a.astype(dtype)):
+            raise np.linalg.LinAlgError("Singular matrix")
+        return _library("solve", a.astype(dtype), b.astype(dtype))
+    with np.errstate(all="ignore"):
+        return _solve_tiny(a, b)
+
+
+def _solve_tiny(a: Any, b: Any) -> Any:
+    size = len(a)
+    rows, _ = _eliminated([np.append(a[i], b[i]) for i in range(size)])
+    solved = [row[size] if b.ndim == 1 else row[size:] for row in rows]
+    for i in range(size - 1, -1, -1):
+        if rows[i][i] == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        for j in range(i + 1, size):
+            solved[i] = solved[i] - rows[i][j] * solved[j]
+        solved[i] = solved[i] / rows[i][i]
+    return np.array(solved)
+
+
+@composite(np.linalg.inv)
+def _inv(a: Any) -> Any:
+    a = _square(a)
+    return _solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+@composite(np.linalg.cholesky)
+def _cholesky(a: Any, /) -> Any:
+    factor = _library("cholesky", _square(a))
+    if np.isnan(factor).any() & ~np.isnan(a).any():
+        raise np.linalg.LinAlgError("Matrix is not positive definite")
+    return factor
+
+
+@composite(np.linalg.eigvalsh)
+def _eigvalsh(a: Any) -> Any:
+    a = _square(a)
+    return _library("eigvalsh", np.tril(a) + np.swapaxes(np.tril(a, -1), -1, -2))
+
+
+@composite(np.linalg.svdvals)
+def _svdvals(x: Any, /) -> Any:
+    if np.ndim(x) < 2:
+        raise np.linalg.LinAlgError("Array must be at least two-dimensional")
+    return _library("svdvals", floating(x))
+
+
+@composite(np.linalg.pinv)
+def _pinv(a: Any) -> Any:
+    if np.ndim(a) < 2:
+        raise np.linalg.LinAlgError("Array must be at least two-dimensional")
+    return _library("pinv", floating(a))
+
+
+@composite(np.linalg.matrix_power, known=("n",))
+def _matrix_power(a: Any, n: int) -> Any:
+    _square(a)
+    factor = _inv(a) if n < 0 else np.array(a)
+    if factor.ndim != 2:
+        refuse("`np.linalg.matrix_power` of a stack of matrices")
+    power = np.eye(len(factor), dtype=factor.dtype) if n == 0 else factor
+    for digit in bin(abs(n))[3:]:
+        power = power @ power @ factor if digit == "1" else power @ power
+    return power
+
+
+@composite(np.linalg.multi_dot)
+def _multi_dot(arrays: Any) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    product = arrays[0]
+    for factor in arrays[1:]:
+        product = np.dot(product, factor)
+    return product
+
+
+@composite(np.cross)
+def _cross(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    # Whether vectors of two elements are allowed depends on NumPy's version.
+    np.cross(np.ones(a.shape[-1:]), np.ones(b.shape[-1:]))
+    if a.shape[-1] == b.shape[-1] == 2:
+        return np.asarray(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
+    if a.shape[-1] != b.shape[-1]:
+        refuse("A cross product of vectors with two and with three elements")
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
+@composite(np.trace, np.ndarray.trace, known=("offset", "axis1", "axis2"))
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+@composite(np.kron)
+def _kron(a: Any, b: Any) -> Any:
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = np.array(a, ndmin=ndim), np.array(b, ndmin=ndim)
+    blocks = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
+    return blocks.reshape([a.shape[axis] * b.shape[axis] for axis in range(ndim)])

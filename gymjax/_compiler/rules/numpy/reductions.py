@@ -1,0 +1,264 @@
+"""Sums, extremes and running totals."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import casting, error_modes, floating_errors, operands, ufuncs
+from gymjax._compiler.rules.ndarray.operands import operand
+from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, broadcast, trimmed, valid
+from gymjax._compiler.rules.numpy.joining import axis_argument
+from gymjax._compiler.rules.numpy.views import flattened
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import Value, scalar
+
+# The most terms for which `_checked_sum` is right in 32 bits.
+_MOST_SHIFTED = 2**14
+
+
+def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
+    axis = ctx.known(axis, "The axis")
+    normalise = np.lib.array_utils.normalize_axis_tuple
+    return (
+        tuple(range(ndim))
+        if axis is None
+        else tuple(sorted(ctx.call_concrete(normalise, axis, ndim)))
+    )
+
+
+def neutral(function: np.ufunc, dtype: np.dtype) -> ir.Node:
+    """The element that `function` ignores."""
+    if function not in (np.minimum, np.maximum):
+        return ir.const(function.identity, dtype)
+    if dtype.kind == "f":
+        return ir.const(np.inf if function is np.minimum else -np.inf, dtype)
+    return ir.saturated(ir.dtype_range(dtype)[function is np.minimum], dtype)
+
+
+def masked(found: Operand, function: np.ufunc, exact: bool = False) -> ir.Node:
+    """The operand with the elements that are not in use made neutral.
+
+    Unless `exact`, an extreme's filler is only neutral among the operand's own values, which
+    keeps the bounds of the result tight.
+    """
+    node = found.node
+    if not found.extents:
+        return node
+    filler = neutral(function, node.dtype)
+    if function in (np.minimum, np.maximum) and node.dtype.kind != "f" and not exact:
+        filler = ir.saturated(node.high if function is np.minimum else node.low, node.dtype)
+    return ir.select(valid(node.shape, found.extents), node, filler)
+
+
+def _require_elements(ctx: Context, found: Operand, axes: tuple[int, ...]) -> None:
+    empty = ir.or_(*(ir.equal(found.length(axis), 0) for axis in axes))
+    ctx.fail_if(empty, ValueError, "a reduction without an identity got an empty array")
+
+
+def reduced(
+    ctx: Context,
+    function: np.ufunc,
+    found: Operand,
+    axes: tuple[int, ...],
+    may_be_empty: bool = False,
+) -> Operand:
+    """Reduce in the operand's own dtype."""
+    if found.dtype.kind not in "biuf":
+        ctx.refuse("Reductions are only compiled for real numbers.")
+    if function.identity is None and not may_be_empty:
+        _require_elements(ctx, found, axes)
+    extents = trimmed([e for axis, e in enumerate(found.extents) if axis not in axes])
+    if not found.node.size:
+        shape = tuple(size for axis, size in enumerate(found.shape) if axis not in axes)
+        return Operand(ir.broadcast(neutral(function, found.dtype), shape), extents)
+    node = masked(found, function, exact=may_be_empty)
+    total = ir.reduce(function, node, axes)
+    if function is np.add and node.dtype == ir.INT and ir.SMALL < node.size <= _MOST_SHIFTED:
+        total = _checked_sum(ctx, total, node, axes, extents)
+    elif function in (np.add, np.multiply):
+        total = _checked_total(
+            ctx, total, lambda wide: ir.reduce(function, wide, axes), node, extents
+        )
+    if function in (np.add, np.multiply):
+        floating_errors.of_total(ctx, "reduce", [found], Operand(total, extents))
+    return Operand(total, extents)
+
+
+def _checked_sum(
+    ctx: Context, total: ir.Node, node: ir.Node, axes: tuple[int, ...], extents: tuple
+) -> ir.Node:
+    """The sum of the terms' high bits cannot wrap, and is far from those of a total that has."""
+    if not ir.unrepresentable(total).high:
+        return total
+    shift = node.size.bit_length()
+    estimate = ir.reduce(np.add, ir.ufunc(np.right_shift, node, shift), axes)
+    gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
+    lost = operands.anywhere(ir.or_(ir.less(gap, 0), ir.less(node.size, gap)), extents)
+    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
+
+
+def _checked_total(
+    ctx: Context, total: ir.Node, redo: Any, node: ir.Node, extents: tuple
+) -> ir.Node:
+    """Integer totals are computed again in floats, which shows when they overflow."""
+    if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or not ir.unrepresentable(total).high:
+        return total
+    lost = anywhere(ir.unrepresentable(redo(ir.cast(node, ir.FLOAT))), extents)
+    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
+
+
+def finish(ctx: Context, found: Operand, axes: tuple[int, ...], keepdims: Value) -> Value:
+    """The value of a reduction over `axes`."""
+    if ctx.known(keepdims):
+        shape, extents = list(found.shape), list(found.extents)
+        for axis in axes:
+            shape.insert(axis, 1)
+            extents.insert(axis, None)
+        found = Operand(ir.reshape(found.node, tuple(shape)), found.extents and tuple(extents))
+    return operands.result(ctx, found.node, found.extents)
+
+
+def _total_operand(ctx: Context, a: Value, dtype: Value) -> Operand:
+    """An operand in the dtype in which NumPy sums it."""
+    found = operand(ctx, a)
+    wanted = operands.dtype_of(ctx, dtype) or ctx.call_concrete(np.zeros(0, found.dtype).sum).dtype
+    return Operand(casting.convert(ctx, found.node, wanted, found.extents), found.extents)
+
+
+def _reduction_value(
+    ctx: Context,
+    function: np.ufunc,
+    found: Operand,
+    axis: Value,
+    keepdims: Value,
+    initial: Value,
+    where: Value,
+) -> Value:
+    axes, dtype = axes_argument(ctx, axis, found.ndim), found.dtype
+    initial = ctx.split_union(initial)
+    if ctx.split_union(where) is not True:
+        if initial is None and function.identity is None:
+            ctx.throw(ValueError, "to use a where mask one has to specify 'initial'")
+        (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        found = Operand(ir.select(mask, node, neutral(function, dtype)), extents)
+    total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
+    if initial is not None:
+        total = ufuncs.evaluate(ctx, function, [total, operand(ctx, initial, dtype)])
+    return finish(ctx, total, axes, keepdims)
+
+
+def _arithmetic(function: np.ufunc, total: str, running: str) -> None:
+    @lowers(getattr(np, total), getattr(np.ndarray, total))
+    def reduce(
+        ctx: Context,
+        a: Value,
+        axis: Value = None,
+        dtype: Value = None,
+        *,
+        keepdims: Value = False,
+        initial: Value = None,
+        where: Value = True,
+    ) -> Value:
+        found = _total_operand(ctx, a, dtype)
+        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
+
+    @lowers(getattr(np, running), getattr(np.ndarray, running))
+    def accumulate(ctx: Context, a: Value, axis: Value = None, dtype: Value = None) -> Value:
+        found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
+        redo = functools.partial(ir.accumulate, function, axis=at)
+        node = masked(found, function)
+        totals = _checked_total(ctx, redo(node), redo, node, found.extents)
+        floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
+        return ctx.new_array(totals, found.extents)
+
+
+_arithmetic(np.add, "sum", "cumsum")
+_arithmetic(np.multiply, "prod", "cumprod")
+
+
+def along_one_axis(ctx: Context, found: Operand, axis: Value) -> tuple[Operand, int]:
+    """The operand and axis of a function for which `axis=None` means the flattened array."""
+    if ctx.split_union(axis) is None:
+        return flattened(found), 0
+    return found, axis_argument(ctx, axis, found.ndim)
+
+
+def _reduction(function: np.ufunc, dtype: np.dtype | None, *targets: Any) -> None:
+    @lowers(*targets)
+    def rule(
+        ctx: Context,
+        a: Value,
+        axis: Value = None,
+        *,
+        keepdims: Value = False,
+        initial: Value = None,
+        where: Value = True,
+    ) -> Value:
+        found = operand(ctx, a, dtype)
+        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
+
+
+_reduction(np.maximum, None, np.max, np.amax, np.ndarray.max)
+_reduction(np.minimum, None, np.min, np.amin, np.ndarray.min)
+_reduction(np.logical_or, ir.BOOL, np.any, np.ndarray.any)
+_reduction(np.logical_and, ir.BOOL, np.all, np.ndarray.all)
+
+
+@lowers(np.count_nonzero)
+def _count_nonzero(ctx: Context, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+    found = operand(ctx, a, ir.BOOL)
+    axes = axes_argument(ctx, axis, found.ndim)
+    counts = reduced(ctx, np.add, Operand(ir.cast(found.node, ir.INT), found.extents), axes)
+    if ctx.split_union(axis) is None and not ctx.known(keepdims):
+        # NumPy 2.3 changed this from a Python int to a NumPy one.
+        return scalar(counts.node, type(np.count_nonzero([])))
+    return finish(ctx, counts, axes, keepdims)
+
+
+def _arg_extreme(largest: bool, *targets: Any) -> None:
+    @lowers(*targets)
+    def rule(ctx: Context, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+        whole = operand(ctx, a)
+        found, at = along_one_axis(ctx, whole, axis)
+        _require_elements(ctx, found, (at,))
+        node = ir.arg_extreme(masked(found, np.maximum if largest else np.minimum), at, largest)
+        places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
+        return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
+
+
+_arg_extreme(True, np.argmax, np.ndarray.argmax)
+_arg_extreme(False, np.argmin, np.ndarray.argmin)
+
+
+@lowers(np.mean, np.ndarray.mean)
+def _mean(
+    ctx: Context,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    *,
+    keepdims: Value = False,
+    where: Value = True,
+) -> Value:
+    found = operand(ctx, a)
+    wanted = operands.dtype_of(ctx, dtype) or (found.dtype if found.dtype.kind == "f" else ir.FLOAT)
+    if wanted.kind != "f":
+        ctx.refuse("A mean with an integer dtype is not compiled.")
+    working = np.promote_types(wanted, np.float32)
+    axes = axes_argument(ctx, axis, found.ndim)
+    found = Operand(ir.cast(found.node, working), found.extents)
+    count = functools.reduce(ir.multiply, map(found.length, axes), ir.const(1, ir.INT))
+    if ctx.split_union(where) is not True:
+        (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
+        found = Operand(ir.select(mask, node, 0), extents)
+        counted = Operand(ir.cast(ir.broadcast(mask, found.shape), ir.INT), extents)
+        count = reduced(ctx, np.add, counted, axes).node
+    total = reduced(ctx, np.add, found, axes)
+    is_empty = lambda: anywhere(ir.equal(count, 0), total.extents if count.shape else ())  # noqa: E731
+    error_modes.warn(ctx, "Mean of empty slice", is_empty)
+    error_modes.report(ctx, "invalid value", "divide", is_empty)
+    mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, working)], total.extents)
+    return finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)

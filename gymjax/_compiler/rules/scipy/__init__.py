@@ -1,0 +1,1 @@
+"""SciPy's functions. They are registered by name, so SciPy is never imported."""

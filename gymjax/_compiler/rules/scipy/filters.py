@@ -1,0 +1,95 @@
+"""SciPy's convolutions of a grid with a kernel, as for counting neighbours or diffusing heat."""
+
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.rules.composite import composite, refuse, rehearsed, require
+
+_SIGNAL, _IMAGE = "scipy.signal._signaltools", "scipy.ndimage._filters"
+# NumPy's name for each way of extending a grid beyond its edges.
+_SIGNAL_EDGES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
+_IMAGE_EDGES = {
+    "constant": "constant",
+    "wrap": "wrap",
+    "reflect": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+}
+
+
+def _padded(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> Any:
+    if mode is None or not kernel.size:
+        refuse("A convolution with an empty kernel, or in this mode")
+    if np.greater(kernel.shape, grid.shape).any():
+        refuse("A convolution with a kernel that is larger than its grid")
+    if mode == "constant":
+        return np.pad(grid, widths, constant_values=fill)
+    return np.pad(grid, widths, mode)  # pyright: ignore
+
+
+def _windows(padded: Any, kernel: Any) -> list:
+    """For each of the kernel's weights, the elements that it multiplies."""
+    sizes = np.subtract(padded.shape, kernel.shape) + 1
+    return [
+        padded[tuple([slice(start, start + size) for start, size in zip(at, sizes, strict=True)])]
+        for at in np.ndindex(kernel.shape)
+    ]
+
+
+def _in_signal(name: str) -> None:
+    def model(
+        in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+    ) -> Any:
+        in1, in2 = np.asarray(in1), np.asarray(in2)
+        options = {"mode": mode, "boundary": boundary, "fillvalue": fillvalue}
+        dtype = rehearsed(_SIGNAL, name, in1, in2, **options).dtype
+        kernel = (np.flip(in2) if name == "convolve2d" else in2).astype(dtype)
+        if mode == "same":
+            before = [n // 2 if name == "convolve2d" else (n - 1) // 2 for n in kernel.shape]
+            widths = [(m, n - 1 - m) for m, n in zip(before, kernel.shape, strict=True)]
+        else:
+            widths = [(n - 1, n - 1) if mode == "full" else (0, 0) for n in kernel.shape]
+        padded = _padded(in1.astype(dtype), kernel, widths, _SIGNAL_EDGES.get(boundary), fillvalue)
+        pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
+        return sum([window * weight for window, weight in pairs])
+
+    composite((_SIGNAL, name), known=("mode", "boundary", "fillvalue"))(model)
+
+
+def _in_image(name: str) -> None:
+    def model(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+        grid, weights = np.asarray(input), np.asarray(weights)
+        rehearsed(_IMAGE, name, grid, weights, mode=mode)
+        if grid.dtype == bool:
+            refuse("A convolution of booleans")
+        kernel = (np.flip(weights) if name == "convolve" else weights).astype(float)
+        before = [(n - 1) // 2 if name == "convolve" else n // 2 for n in kernel.shape]
+        widths = [(m, n - 1 - m) for m, n in zip(before, kernel.shape, strict=True)]
+        padded = _padded(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
+        # It works in doubles, passes over negligible weights, and then converts as C does.
+        pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
+        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for window, w in pairs])
+        if grid.dtype.kind != "f":
+            _require_exact(total, kernel, cval, grid.dtype)
+        return total.astype(grid.dtype)
+
+    composite((_IMAGE, name), known=("mode",))(model)
+
+
+def _require_exact(total: Any, kernel: Any, cval: Any, dtype: Any) -> None:
+    least, most = max(np.iinfo(dtype).min, -(2**24)), min(np.iinfo(dtype).max, 2**24)
+    require(
+        (kernel == np.rint(kernel)).all() & (cval == np.rint(cval)),
+        "An integer grid got fractional weights, so rounding decides the result. Use floats.",
+    )
+    require(
+        ((total >= least) & (total <= most)).all(),
+        "The convolution of an integer grid is beyond its dtype, or beyond 2**24.",
+    )
+
+
+_in_signal("convolve2d")
+_in_signal("correlate2d")
+_in_image("convolve")
+_in_image("correlate")

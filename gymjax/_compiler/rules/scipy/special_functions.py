@@ -1,0 +1,95 @@
+"""Error, gamma and logistic functions, from `math` and from `scipy.special`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax.scipy import special
+
+from gymjax._compiler import ir
+from gymjax._compiler.rules.composite import composite, floating
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.registry import intrinsic
+from gymjax._compiler.values.abstract import Value
+
+
+@intrinsic
+def special_function(ctx: Context, name: str, x: Value) -> Value:
+    """One of JAX's special functions, in the precision in which SciPy would compute it."""
+    found = operands.operand(ctx, x)
+    dtype = found.dtype if found.dtype == np.float32 else ir.FLOAT
+    argument = ctx.mask_gradient(ir.cast(found.node, dtype), 0.5)
+    node = ir.apply(getattr(special, name), None, [argument], dtype, found.shape)
+    return operands.result(ctx, node, found.extents)
+
+
+@composite(math.erf)
+def _erf(x: Any, /) -> float:
+    return float(special_function("erf", float(x)))
+
+
+@composite(math.erfc)
+def _erfc(x: Any, /) -> float:
+    return float(special_function("erfc", float(x)))
+
+
+def _off_the_poles(x: Any) -> float:
+    if x <= 0 and float(x).is_integer():
+        raise ValueError("math domain error")
+    return float(x)
+
+
+@composite(math.lgamma)
+def _lgamma(x: Any, /) -> float:
+    return float(special_function("gammaln", _off_the_poles(x)))
+
+
+@composite(math.gamma)
+def _gamma(x: Any, /) -> float:
+    if x == -math.inf:
+        raise ValueError("math domain error")
+    value = float(special_function("gamma", _off_the_poles(x)))
+    if math.isinf(value) and math.isfinite(x):
+        raise OverflowError("math range error")
+    # Factorials are exact in Python, and code may truncate them to integers.
+    return float(np.rint(value)) if float(x).is_integer() else value
+
+
+def _scipy_ufunc(name: str, in_jax: str) -> Callable[..., Any]:
+    def model(x: Any, /) -> Any:
+        return special_function(in_jax, x)
+
+    return composite(("scipy.special", name))(model)
+
+
+for _name in ("erf", "erfc", "erfinv", "expit", "logit", "gamma", "gammaln", "ndtr", "ndtri"):
+    _scipy_ufunc(_name, _name)
+_scipy_ufunc("psi", "digamma")
+
+
+def _shifted(x: Any, axis: Any) -> tuple[Any, Any]:
+    """`x` less its largest finite value, whose exponential cannot overflow, and that value."""
+    x = floating(x)
+    top = x.max(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
+    return x - top, top
+
+
+@composite(("scipy.special._logsumexp", "softmax"))
+def _softmax(x: Any, axis: Any = None) -> Any:
+    weights = np.exp(x - np.max(x, axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+@composite(("scipy.special._logsumexp", "log_softmax"))
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted, _ = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+@composite(("scipy.special._logsumexp", "logsumexp"))
+def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    shifted, top = _shifted(a, axis)
+    return np.log(np.exp(shifted).sum(axis, keepdims=keepdims)) + top.sum(axis, keepdims=keepdims)

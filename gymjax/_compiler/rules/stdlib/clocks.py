@@ -1,0 +1,71 @@
+"""Clocks, UUIDs and waiting: what a compiled env leaves out, and says so in `explain`."""
+
+import datetime
+import time
+import uuid
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.rules import left_out
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.values.abstract import Value, node_of, number_type
+
+_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+
+
+def leave_out(what: str, *callables: Any) -> None:
+    """Compile calls of `callables` to nothing."""
+
+    @lowers(*callables, pure=False)
+    def rule(ctx: Context, *args: Value, **kwargs: Value) -> None:
+        note(ctx, what)
+
+
+def note(ctx: Context, what: str) -> None:
+    ctx.heap.notes[f"{what} at {ctx.locations()[-1]}"] = None
+
+
+@lowers(time.sleep, pure=False)
+def _sleep(ctx: Context, seconds: Value, /) -> None:
+    def check(value: Value) -> None:
+        kind = number_type(ctx.usable(value))
+        if kind is None:
+            ctx.refuse("Waiting is only compiled for a number of seconds.")
+        # Python takes only some types of number.
+        ctx.call_concrete(time.sleep, kind(0))
+        node = node_of(value)
+        ctx.fail_if(
+            ir.not_(ir.less_equal(0, node)), ValueError, "sleep length must be non-negative"
+        )
+        if node.dtype.kind == "f":
+            ctx.fail_if(ir.ufunc(np.isinf, node), OverflowError, "the time is out of range")
+
+    ctx.each(seconds, check)
+    note(ctx, "waiting")
+
+
+def _register_clock(read: Any) -> None:
+    @lowers(read, pure=False)
+    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
+        def real(zone: Value) -> Any:
+            return getattr(zone, "source", None) or ctx.known(zone)
+
+        options = {name: real(option) for name, option in kwargs.items()}
+        example = ctx.call_concrete(read, *map(real, args), **options)
+        return left_out.like(ctx, left_out.no_clock(ctx), example)
+
+
+for _read in (
+    *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
+    *(datetime.datetime.now, datetime.datetime.today, datetime.date.today),
+):
+    _register_clock(_read)
+
+
+@lowers(uuid.uuid4, pure=False)
+def _new_uuid(ctx: Context) -> Value:
+    hint = 'Count with an integer, or pass backend="host".'
+    return left_out.like(ctx, ctx.error("Compiled code has no UUIDs.", hint), uuid.UUID(int=1))

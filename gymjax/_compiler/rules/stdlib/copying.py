@@ -1,0 +1,162 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+import contextlib
+import copy
+import dataclasses
+import random
+import types
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.heap.initial_heap import class_attribute
+from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules.containers import mappings, sequences
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import attributes
+from gymjax._compiler.rules.language.attributes import has_source
+from gymjax._compiler.rules.language.classes import attribute_names
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.stdlib.deepcopy_aliases import Repeats
+from gymjax._compiler.values.abstract import (
+    Array,
+    BoundMethod,
+    DictObject,
+    Entries,
+    GuardedUnion,
+    HeapObject,
+    Instance,
+    ListObject,
+    Poison,
+    Transient,
+    UnrolledSequence,
+    Value,
+    is_immutable,
+    node_of,
+    rebuild_tuple,
+    scalar,
+    type_of,
+)
+from gymjax._compiler.values.trees import PaddedSequence
+
+_PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+
+class _Copier:
+    """One call of `copy` or `deepcopy`."""
+
+    def __init__(self, ctx: Context, deep: bool) -> None:
+        self._ctx = ctx
+        self._deep = deep
+        self._memo: dict[Any, Value] = {}
+        self._repeats = Repeats(ctx)
+
+    def run(self, value: Value) -> Value:
+        made = self.copy(value)
+        self._repeats.mark(self._memo.values(), but=made)
+        return made
+
+    def copy(self, value: Value) -> Value:
+        value = self._ctx.resolve(value)
+        if isinstance(value, GuardedUnion):
+            return GuardedUnion(
+                tuple((g, self._copy_where(g, option)) for g, option in value.options)
+            )
+        if isinstance(value, tuple):
+            return rebuild_tuple(type(value), map(self._part, value))
+        if isinstance(value, BoundMethod):
+            return BoundMethod(value.function, self._part(value.receiver))
+        if isinstance(value, Transient) and value.cls is not types.FunctionType:
+            return self._ctx.poison("Copying an iterator is not compiled.", inert=False)
+        if isinstance(value, _GENERATORS):
+            return self._ctx.poison("Copying a random generator is not compiled.", inert=False)
+        if not isinstance(value, HeapObject | Array):
+            return value
+        if value in self._memo:
+            return self._memo[value]
+        with self._repeats.copying(value) if self._deep else contextlib.nullcontext():
+            return self._instance(value) if isinstance(value, Instance) else self._container(value)
+
+    def _copy_where(self, condition: ir.Node, value: Value) -> Value:
+        with self._repeats.where(condition):
+            return self.copy(value)
+
+    def _part(self, value: Value) -> Value:
+        return self.copy(value) if self._deep else value
+
+    def _container(self, value: Any) -> Value:
+        ctx = self._ctx
+        if type_of(value) is tuple:
+            made = ctx.new_list(ctx.read(value.cell), tuple)
+        else:
+            made = ctx.call(attributes.get_attribute(ctx, value, "copy"))
+        self._memo[value] = made
+        if self._deep and isinstance(made, ListObject | DictObject):
+            ctx.write(made.cell, self._content(ctx.read(value.cell)))
+        return made
+
+    def _content(self, content: Any) -> Any:
+        ctx = self._ctx
+        if isinstance(content, Entries):
+            return Entries({k: self.copy(v) for k, v in content.items.items()}, content.ordered)
+        if isinstance(content, UnrolledSequence):
+            used = (ir.less(position, content.length) for position in range(content.capacity))
+            return UnrolledSequence(
+                tuple(map(self._copy_where, used, content.items)), content.length
+            )
+        if isinstance(content, Poison) or not content.capacity:
+            return content
+        if is_immutable(sequences.any_item(ctx, content)):
+            return content
+        return self._item_by_item(content)
+
+    def _item_by_item(self, column: PaddedSequence) -> Any:
+        """The memo cannot span the rounds of a run-time loop, so each item has one of its own."""
+        ctx, outer = self._ctx, self._memo
+        copies, positions = ctx.cell(UnrolledSequence.of(())), scalar(column.length, int)
+        self._repeats.are_possible = True
+
+        def copy_item(position: Value) -> None:
+            self._memo = dict(outer)
+            made = self.copy(sequences.item(ctx, column, node_of(position)))
+            self._repeats.mark(own for source, own in self._memo.items() if source not in outer)
+            ctx.write(copies, sequences.appended(ctx, ctx.read(copies), made))
+
+        try:
+            iterators.for_each(ctx, ctx.call(range, positions), copy_item)
+        finally:
+            self._memo = outer
+        return ctx.read(copies)
+
+    def _instance(self, value: Instance) -> Value:
+        ctx, cls = self._ctx, value.cls
+        hook = "__deepcopy__" if self._deep else "__copy__"
+        if attributes.has_method(value, hook):
+            memo = [mappings.new_dict(ctx, ())] if self._deep else []
+            self._memo[value] = attributes.call_method(ctx, value, hook, *memo)
+            return self._memo[value]
+        generated = attrs.has(cls) or dataclasses.is_dataclass(cls)
+        custom = any(has_source(class_attribute(cls, name)) for name in _PICKLING_HOOKS)
+        foreign = const_eval.is_library(cls) and cls is not types.SimpleNamespace
+        if foreign or (custom and not generated):
+            cause = f"A `{cls.__name__}` copies itself in its own way, which is not compiled."
+            return ctx.poison(cause, inert=False)
+        made = self._memo[value] = Instance(cls, ctx.path.segment)
+        for name in attribute_names(ctx, value):
+            part = self._part(ctx.read(ctx.attribute_cell(value, name)))
+            ctx.write(ctx.attribute_cell(made, name), part)
+        return ctx.create(made)
+
+
+@lowers(copy.copy, pure=False)
+def _copy(ctx: Context, value: Value) -> Value:
+    return _Copier(ctx, deep=False).run(value)
+
+
+@lowers(copy.deepcopy, pure=False)
+def _deepcopy(ctx: Context, value: Value) -> Value:
+    return _Copier(ctx, deep=True).run(value)

@@ -1,0 +1,180 @@
+"""Printing, logging and warning. They compile to nothing but their errors, unless they write
+somewhere other than the console."""
+
+import io
+import logging
+import os
+import pprint
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.language import attributes, text_methods, warning_filters
+from gymjax._compiler.rules.registry import lowers
+from gymjax._compiler.rules.stdlib.clocks import note
+from gymjax._compiler.values.abstract import AccessPath, Instance, Value, is_known, type_of
+
+_LEVELS = {
+    **{"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING},
+    **{"error": logging.ERROR, "exception": logging.ERROR, "critical": logging.CRITICAL},
+}
+_LOG_OPTIONS = frozenset({"exc_info", "extra", "stack_info", "stacklevel"})
+_RECORD_FIELDS = frozenset({"message", "asctime", *vars(logging.makeLogRecord({}))})
+# Packages whose handlers show a record to whoever runs the program.
+_CONSOLES = ("_pytest", "absl", "rich", "tqdm")
+_HINT = 'Write it outside the env, from what `step` returns, or pass backend="host".'
+
+
+def _require_console(ctx: Context, file: Value) -> None:
+    file = ctx.usable(file)
+    consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    if file is not None and not any(getattr(file, "source", file) is each for each in consoles):
+        ctx.refuse("This writes to a file or a stream, which compiled code cannot do.", _HINT)
+
+
+@lowers(print, pure=False)
+def _print(
+    ctx: Context,
+    *values: Value,
+    sep: Value = None,
+    end: Value = None,
+    file: Value = None,
+    flush: Value = False,
+) -> None:
+    _require_console(ctx, file)
+    for given in map(ctx.split_union, (sep, end)):
+        if given is not None:
+            text_methods.require_text(ctx, given, "sep and end must be None or a string")
+    for value in values:
+        ctx.call(str, value)
+    note(ctx, "printing")
+
+
+@lowers(pprint.pprint, pure=False)
+def _pretty_print(
+    ctx: Context, value: Value, stream: Value = None, *layout: Value, **options: Value
+) -> None:
+    _require_console(ctx, stream)
+    options = {name: ctx.known(option) for name, option in options.items()}
+    ctx.call_concrete(pprint.pformat, None, *ctx.known(layout), **options)
+    ctx.call(repr, value)
+    note(ctx, "printing")
+
+
+@lowers(warnings.warn, pure=False)
+def warn(
+    ctx: Context,
+    message: Value,
+    category: Value = None,
+    stacklevel: Value = 1,
+    source: Value = None,
+) -> None:
+    """`warnings.warn`, which raises if the filters say so."""
+    given = ctx.split_union(message)
+    is_made = isinstance(given, Instance) and issubclass(given.cls, Warning)
+    category = type_of(given) if is_made else ctx.known(category) or UserWarning
+    if not (isinstance(category, type) and issubclass(category, Warning)):
+        ctx.throw(TypeError, "category must be a Warning subclass")
+    if is_made:
+        args = attributes.get_attribute(ctx, given, "args")
+        plain = isinstance(args, tuple) and len(args) == 1
+        text = args[0] if plain and not text_methods.own_method(str, given) else None
+    else:
+        text = given
+    text = text if isinstance(text, str) else None
+    if warning_filters.is_error(ctx, category, text, ctx.known_int(stacklevel, "stacklevel")):
+        ctx.call(_raise, given if is_made else ctx.call(category, given))
+    note(ctx, "a warning")
+
+
+def _raise(warning: Warning) -> None:
+    raise warning
+
+
+@lowers(logging.getLogger, pure=False)
+def _get_logger(ctx: Context, name: Value = None) -> Value:
+    logger = ctx.call_concrete(logging.getLogger, ctx.known(name, "The logger's name"))
+    return ctx.heap.value(logger, AccessPath(logger, "logger"))
+
+
+@lowers(logging.Logger.log, pure=False)
+def _log(
+    ctx: Context, owner: Value, level: Value, msg: Value, *args: Value, **options: Value
+) -> None:
+    logger, level = ctx.usable(owner).source, ctx.known(level, "The level")
+    if not isinstance(level, int):
+        ctx.throw(TypeError, "level must be an integer")
+    note(ctx, "logging")
+    if not logger.isEnabledFor(level):
+        return
+    if unknown := options.keys() - _LOG_OPTIONS:
+        ctx.throw(TypeError, f"got an unexpected keyword argument '{min(unknown)}'")
+    if "extra" in options:
+        ctx.call(_check_extra, options["extra"])
+    handlers = [each for each in _handlers(logger) if each.level <= level]
+    for handler in handlers:
+        if not _is_console(handler):
+            ctx.refuse(
+                f"This record goes to {handler!r}, which compiled code cannot write to.", _HINT
+            )
+    if not all(type(each) is logging.Filter for each in logger.filters):
+        ctx.refuse("This logger has a filter of its own, which is not compiled.")
+    for value in (msg, *args):
+        if not is_known(value) and text_methods.runs_own_code(ctx, value):
+            ctx.call(_format_record, msg, args, len(handlers) or int(level >= logging.WARNING))
+            break
+
+
+def _check_extra(extra: Any) -> None:
+    for key in extra or ():
+        if key in _RECORD_FIELDS:
+            raise KeyError("Attempt to overwrite a field of LogRecord")
+
+
+def _format_record(message: Any, args: tuple, handlers: int) -> None:
+    for _ in range(handlers):
+        try:  # noqa: SIM105
+            _ = str(message) % args if args else str(message)
+        except Exception:  # A handler only reports it.
+            pass
+
+
+def _handlers(logger: Any) -> Iterator[logging.Handler]:
+    while logger is not None:
+        yield from logger.handlers
+        logger = logger.parent if logger.propagate else None
+
+
+def _is_console(handler: logging.Handler) -> bool:
+    emit = type(handler).emit
+    if emit is logging.NullHandler.emit or type(handler).__module__.partition(".")[0] in _CONSOLES:
+        return True
+    if emit is logging.FileHandler.emit:
+        return vars(handler)["baseFilename"] == os.devnull
+    if emit is not logging.StreamHandler.emit:
+        return False
+    stream = handler.stream  # pyright: ignore[reportAttributeAccessIssue]
+    name = getattr(stream, "name", None)
+    is_file = isinstance(name, str | os.PathLike) and os.path.isfile(name)
+    return not is_file and (type(stream) is not io.StringIO or stream in (sys.stdout, sys.stderr))
+
+
+def _register_level(name: str, level: int) -> None:
+    @lowers(getattr(logging.Logger, name), pure=False)
+    def method(ctx: Context, owner: Value, msg: Value, *args: Value, **options: Value) -> None:
+        _log(ctx, owner, level, msg, *args, **options)
+
+    @lowers(getattr(logging, name), pure=False)
+    def function(ctx: Context, msg: Value, *args: Value, **options: Value) -> None:
+        _log_to_root(ctx, level, msg, *args, **options)
+
+
+@lowers(logging.log, pure=False)
+def _log_to_root(ctx: Context, level: Value, msg: Value, *args: Value, **options: Value) -> None:
+    _log(ctx, _get_logger(ctx), level, msg, *args, **options)
+
+
+for _name, _level in _LEVELS.items():
+    _register_level(_name, _level)

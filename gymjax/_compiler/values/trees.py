@@ -1,0 +1,166 @@
+"""Values without a heap: trees whose leaves are nodes.
+
+A tree can stand for many values at once, with a leading batch axis on every node. That one idea
+gives lists of run-time length, tables indexed at run time, loop carries and the env's state.
+"""
+
+from collections.abc import Callable, Container, Iterator
+from typing import Any
+
+import attrs
+
+from gymjax._compiler import ir
+from gymjax._compiler.ir import Node
+from gymjax._compiler.values.abstract import Poison, identity_key
+from gymjax._core.failure import Failure
+
+TreePath = tuple[Any, ...]
+SEQUENCE = ("sequence",)
+ENTRIES = ("entries",)
+LOST = ("lost",)
+# The length of a column without a capacity is below the first, and can be beyond the second.
+NO_BOUND, ENDLESS_FROM = 2**48, 2**32
+
+
+class Endless(Failure):
+    """The overflow of a column whose capacity is lifted; see `rules.capacities`."""
+
+
+@attrs.frozen(eq=False)
+class Leaf:
+    """A number of type `type`, or with None raw data."""
+
+    node: Node
+    type: Any = None
+
+    @property
+    def key(self) -> tuple:
+        return ("number", self.type)
+
+
+@attrs.frozen(eq=False)
+class Known:
+    """An immutable value, or a reference to an object that outlives the tree."""
+
+    value: Any
+
+    @property
+    def key(self) -> tuple:
+        return identity_key(self.value)
+
+
+@attrs.frozen(eq=False)
+class PoisonLeaf:
+    value: Poison
+    key = LOST
+
+
+@attrs.frozen(eq=False)
+class Alias:
+    """The same object as the one at another path of the tree."""
+
+    path: TreePath
+
+    @property
+    def key(self) -> tuple:
+        return ("alias", self.path)
+
+
+@attrs.frozen(eq=False)
+class Aggregate:
+    """A value with parts. Branches with one `key` can be combined part by part."""
+
+    key: tuple
+    children: dict[Any, "Tree"]
+    sites: frozenset = frozenset()
+    copied: frozenset = frozenset()
+    ordered: bool = True
+
+
+@attrs.frozen(eq=False)
+class TaggedUnion:
+    """The option at position `tag`."""
+
+    tag: Node
+    options: dict[tuple, "Tree"]
+
+
+@attrs.frozen(eq=False)
+class PaddedSequence:
+    """The first `length` of `capacity` items. `item` has one more batch axis than `length`.
+
+    With an `overflow` failure the capacity is final; without one it grows as needed.
+    """
+
+    item: "Tree | None"
+    length: Node
+    capacity: int
+    overflow: Failure | None = None
+    key = SEQUENCE
+
+
+Tree = Leaf | Known | PoisonLeaf | Alias | Aggregate | TaggedUnion | PaddedSequence
+
+
+def map_nodes(tree: Any, function: Callable[[Node], Node], lifted: Container[Failure] = ()) -> Any:
+    """`tree` with `function` applied to every node, and without the `lifted` overflows."""
+    kind = type(tree)
+    if kind is Leaf:
+        return Leaf(function(tree.node), tree.type)
+    if kind is Aggregate:
+        children = {k: map_nodes(child, function, lifted) for k, child in tree.children.items()}
+        return Aggregate(tree.key, children, tree.sites, tree.copied, tree.ordered)
+    if kind is TaggedUnion:
+        options = {k: map_nodes(option, function, lifted) for k, option in tree.options.items()}
+        return TaggedUnion(function(tree.tag), options)
+    if kind is PaddedSequence:
+        item = map_nodes(tree.item, function, lifted)
+        overflow = None if tree.overflow in lifted else tree.overflow
+        return PaddedSequence(item, function(tree.length), tree.capacity, overflow)
+    return tree
+
+
+def items_in_use(column: PaddedSequence, active: Node) -> Node:
+    """Which items of `column` count, given which of its batch do."""
+    shape = (*column.length.shape, 1)
+    filled = ir.less(ir.iota(column.capacity), ir.reshape(column.length, shape))
+    return ir.and_(ir.reshape(ir.broadcast(active, column.length.shape), shape), filled)
+
+
+def own_nodes(tree: Any) -> list[Node]:
+    """The node of a leaf, the tag of a choice or the length of a column."""
+    found = (getattr(tree, name, None) for name in ("node", "tag", "length"))
+    return [node for node in found if node is not None]
+
+
+def subtrees(tree: Any) -> Iterator[Any]:
+    """`tree` and everything beneath it."""
+    work = [tree]
+    while work:
+        tree = work.pop()
+        if tree is None:
+            continue
+        yield tree
+        if type(tree) is Aggregate:
+            work += tree.children.values()
+        elif type(tree) is TaggedUnion:
+            work += tree.options.values()
+        elif type(tree) is PaddedSequence:
+            work.append(tree.item)
+
+
+def signature(tree: Any, describe: Callable[[Any], Any] = lambda part: part) -> Any:
+    """A nest of tuples that is equal for trees with the same structure and nodes."""
+    kind = type(tree)
+    if kind is Leaf:
+        return (tree.type, describe(tree.node))
+    if kind is Aggregate:
+        parts = tuple((describe(k), signature(c, describe)) for k, c in tree.children.items())
+        return (describe(tree.key), parts, describe(tree.copied), tree.ordered)
+    if kind is TaggedUnion:
+        return (describe(tree.tag), *(signature(o, describe) for o in tree.options.values()))
+    if kind is PaddedSequence:
+        return (signature(tree.item, describe), describe(tree.length), tree.capacity)
+    if kind is Known:
+        return describe(tree.value), describe(tree.key)
+    return tree and describe(tree.key)

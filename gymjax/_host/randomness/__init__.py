@@ -1,0 +1,1 @@
+"""Letting the key decide every draw of a Python env."""

@@ -1,0 +1,75 @@
+"""The generators that an env's code finds in a global, a class attribute or a closure."""
+
+import functools
+import random
+from typing import Any
+
+import numpy as np
+
+from gymjax._host.randomness.entropy import GENERATORS
+from gymjax._host.randomness.tripwire import NUMPY, PYTHON
+from gymjax._host.randomness.twister import Slot, gaussian_slot, numpy_slot, python_slot
+from gymjax._objects.reach import Reach, bind, namespace_of
+
+
+def shared_generators(reach: Reach) -> list[Any]:
+    """Those that the env's code finds outside the env, with the spaces that it may sample."""
+    may_sample = not reach.names.isdisjoint({"sample", "np_random"})
+    # A space's generator is swapped as a whole, or not used.
+    inner = [getattr(v, "_np_random", None) for v in reach.shared if is_space(v)]
+    inner += [getattr(generator, "_bit_generator", None) for generator in inner]
+    excluded = set(map(id, (*inner, NUMPY, PYTHON, NUMPY._bit_generator)))
+    return [
+        value
+        for value in reach.shared
+        if (isinstance(value, GENERATORS) or (may_sample and is_space(value)))
+        and not isinstance(value, random.SystemRandom)
+        and id(value) not in excluded
+    ]
+
+
+def is_space(value: Any) -> bool:
+    # The old `gym` package has spaces of its own.
+    kind = type(value)
+    return hasattr(kind, "sample") and isinstance(getattr(kind, "np_random", None), property)
+
+
+def slots_of(generator: Any) -> list[Slot]:
+    if isinstance(generator, np.random.Generator):  # Its bit generator is listed too.
+        return []
+    if isinstance(generator, np.random.RandomState):
+        return [gaussian_slot(generator)]
+    if isinstance(generator, np.random.MT19937):
+        return [numpy_slot(generator)]
+    if isinstance(generator, np.random.BitGenerator):
+        return [Slot(generator.__getstate__, generator.__setstate__)]  # pyright: ignore
+    if isinstance(generator, random.Random):
+        return [python_slot(generator), _attribute_slot(generator, "gauss_next")]
+    return [_attribute_slot(generator, "_np_random")]
+
+
+def _attribute_slot(owner: Any, name: str) -> Slot:
+    return Slot(lambda: getattr(owner, name, None), functools.partial(setattr, owner, name))
+
+
+def generator_bindings(reach: Reach) -> list[tuple[Any, str, Any]]:
+    """The shared names to which the env may assign a generator, each with its present value."""
+    found = {
+        (id(owner), name): (owner, name, namespace_of(owner).get(name))
+        for owner, name in reach.bindings
+    }
+    return [each for each in found.values() if each[2] is None or isinstance(each[2], GENERATORS)]
+
+
+def binding_slot(owner: Any, name: str, first: Any) -> Slot:
+    """A generator under this name belongs to the instance that put it there. Nothing else does."""
+
+    def get() -> Any:
+        value = namespace_of(owner).get(name)
+        return value if value is not first and isinstance(value, GENERATORS) else None
+
+    def set(own: Any) -> None:
+        if own is not None or get() is not None:
+            bind(owner, name, first if own is None else own)
+
+    return Slot(get, set)

@@ -1,0 +1,194 @@
+"""Spreading a batch over worker processes."""
+
+import contextlib
+import json
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gymjax._host.faults import Fault
+from gymjax._host.instance import Blueprint
+from gymjax._host.instances import Faults, Request, Task
+from gymjax._host.interrupts import raise_if_interrupted
+from gymjax._host.workers.channel import Channel
+from gymjax._host.workers.child import Exchange
+from gymjax._host.workers.shared_memory import create_nameless_file
+from gymjax._objects.pickling import dumps, loads
+
+# A new interpreter, because forking is unsafe beside JAX's threads and `multiprocessing` would run
+# the user's script again. The package's __init__, which imports JAX, only runs if the env needs it.
+_BOOTSTRAP = """
+import importlib.util, json, sys
+sys.path[:], descriptors = json.loads(sys.argv.pop())
+spec = importlib.util.find_spec("gymjax")
+package = sys.modules["gymjax"] = importlib.util.module_from_spec(spec)
+def load(name):
+    if name.startswith("_"):
+        raise AttributeError(name)
+    del package.__getattr__
+    spec.loader.exec_module(package)
+    return getattr(package, name)
+package.__getattr__ = load
+from gymjax._host.workers.child import main
+main(*descriptors)
+"""
+_POLL_SECONDS = 0.2
+_SECONDS_TO_EXIT = 2
+
+
+class Workers:
+    """Like `Instances`, but instance `id` lives in process `id % count`, which starts on demand."""
+
+    def __init__(self, blueprint: Blueprint, count: int) -> None:
+        if os.name != "posix":
+            raise NotImplementedError("workers needs Linux or macOS. Leave it out on this system.")
+        try:
+            self._pickled = dumps(blueprint)
+        except Exception as error:  # Whatever an object raises, it means that it does not pickle.
+            raise TypeError(
+                f"workers needs to send the env to other processes, but it does not pickle: "
+                f"{error}. Pass a function that makes it: gymjax.wrap(lambda: make_env(...))."
+            ) from error
+        self.blueprint, self.processes = blueprint, count
+        self._workers: dict[int, _Worker] = {}
+        self._memory: tuple[int, Exchange] | None = None
+
+    def run(
+        self,
+        request: Request,
+        tasks: Sequence[Task],
+        actions: Sequence[np.ndarray],
+        columns: Sequence[np.ndarray],
+    ) -> Faults:
+        faults, lanes = [], len(columns[0])
+        inputs, outputs = self._shared()[1].columns(request.operation, request.x64, lanes)
+        for shared, action in zip(inputs, actions, strict=False):
+            shared[...] = action
+        for shared in outputs:
+            shared.fill(0)
+        slices: dict[int, list[Task]] = {}
+        for task in tasks:
+            slices.setdefault(task[1] % self.processes, []).append(task)
+        # Builtin types pickle several times faster than classes.
+        common = request.operation.name, request.x64, request.options, lanes
+        messages = {index: ("run", (*common, own)) for index, own in slices.items()}
+        for index, answer in self._ask(messages, plain=request.options is None).items():
+            if isinstance(answer, Fault):
+                faults.extend((task[0], answer) for task in slices[index])
+            elif answer is not None:
+                faults.extend(answer)
+        for column, shared in zip(columns, outputs, strict=True):
+            column[...] = shared
+        return faults
+
+    def ask(self, method: str, id: int, *arguments: Any) -> Any:
+        index = id % self.processes
+        return self._ask({index: ("ask", (method, id, *arguments))}, plain=True)[index]
+
+    def discard(self, ids: Sequence[int]) -> None:
+        for id in ids:
+            if worker := self._workers.get(id % self.processes):
+                worker.discarded.append(id)
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].stop(_SECONDS_TO_EXIT)
+        if self._memory:
+            os.close(self._memory[0])
+            self._memory = None
+
+    def _shared(self) -> tuple[int, Exchange]:
+        if self._memory is None:
+            descriptor = create_nameless_file()
+            self._memory = descriptor, Exchange(self.blueprint, descriptor)
+        return self._memory
+
+    def _ask(self, messages: dict[int, tuple], plain: bool) -> dict[int, Any]:
+        """Each worker's answer to its message. That of a dead worker is a `Fault`."""
+        answers = {}
+        try:
+            new = [index for index in messages if index not in self._workers]
+            for index in new:
+                self._workers[index] = _Worker(self._shared()[0])
+            for index in new:
+                self._workers[index].send(self._pickled)
+            for index, message in messages.items():
+                worker = self._workers[index]
+                worker.send((pickle.dumps if plain else dumps)((worker.discarded, *message)))
+                worker.discarded = []
+            for index in messages:
+                answers[index] = self._receive(index)
+        finally:
+            # After an interrupt, a worker that is still busy would write into the next call.
+            for index in messages.keys() - answers.keys():
+                if worker := self._workers.pop(index, None):
+                    worker.stop(0)
+        return answers
+
+    def _receive(self, index: int) -> Any:
+        answer = self._workers[index].receive()
+        if answer is not None:
+            return loads(answer) if answer else None
+        code = self._workers.pop(index).stop(_SECONDS_TO_EXIT)
+        cause = f"exit code {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+        return Fault(
+            RuntimeError,
+            f"Worker process {index} died ({cause}), and its envs with it. "
+            "Reset without the old state to start a new worker.",
+        )
+
+
+class _Worker:
+    """One process. `discarded` holds the ids that it is told to drop with the next message."""
+
+    def __init__(self, memory: int) -> None:
+        self.discarded: list[int] = []
+        ours, theirs = socket.socketpair()
+        lifeline, self._lifeline = os.pipe()
+        descriptors = theirs.fileno(), memory, lifeline
+        self._channel = Channel(ours.detach())
+        try:
+            arguments = json.dumps([list(map(str, sys.path)), descriptors])
+            # In its own session Ctrl-C does not reach it, so the parent alone decides what follows.
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        finally:
+            theirs.close()
+            os.close(lifeline)
+
+    def send(self, message: bytes) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` reports the death.
+            self._channel.send_bytes(message)
+
+    def receive(self) -> bytes | None:
+        """The next answer, or None if the process has died."""
+        try:
+            # A process that the env forked may hold the channel open after the worker's death.
+            while not self._channel.wait(_POLL_SECONDS):
+                raise_if_interrupted()
+                if self._process.poll() is not None:
+                    return None
+            return self._channel.recv_bytes()
+        except (EOFError, OSError):
+            return None
+
+    def stop(self, patience: float) -> int:
+        """End the process, by force after `patience` seconds, and return its exit code."""
+        self._channel.close()
+        try:
+            self._process.wait(patience)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        os.close(self._lifeline)
+        return self._process.wait()

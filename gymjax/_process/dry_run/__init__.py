@@ -1,0 +1,8 @@
+"""Running the user's code for a purpose of ours, such as a trial, with no effect on their files.
+
+Worker processes use this too, so it needs no JAX.
+"""
+
+from gymjax._process.dry_run.run import DryRun, dry_run
+
+__all__ = ["DryRun", "dry_run"]

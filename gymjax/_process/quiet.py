@@ -1,0 +1,85 @@
+"""Silencing one thread, while the others warn and print as ever."""
+
+import contextlib
+import functools
+import io
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gymjax._process.per_thread import PerThread, overlaid
+
+
+class _Pattern(threading.local):
+    """Takes the place of a filter's pattern. It matches nothing until a thread sets `match`."""
+
+    # Python code here would let us remove the filter in the middle of another thread's search,
+    # which would then skip the next one.
+    match: Callable[[str], bool] = frozenset().__contains__
+
+
+def quietly() -> contextlib.AbstractContextManager[None]:
+    """Unlike `warnings.catch_warnings`, this leaves other threads and their filters alone."""
+    return _ignoring(Warning, lambda message: True)
+
+
+@contextlib.contextmanager
+def overheard() -> Iterator[list[str]]:
+    """`quietly`, with a list of the messages of the RuntimeWarnings that it drops."""
+    heard: list[str] = []
+    with quietly(), _ignoring(RuntimeWarning, lambda message: heard.append(message) is None):
+        yield heard
+
+
+@contextlib.contextmanager
+def _ignoring(category: type[Warning], match: Callable[[str], bool]) -> Iterator[None]:
+    filters: Any = warnings.filters
+    pattern = _Pattern()
+    pattern.match = match
+    entry = ("ignore", pattern, category, None, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        del pattern.match
+        # Another thread may have reset the filters, or swapped in a copy of them.
+        _remove(entry, filters, warnings.filters)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Run an env's code with its warnings and prints dropped, and the filters it adds undone."""
+    with contextlib.ExitStack() as undo:
+
+        def undone(add: Callable[..., None]) -> Callable[..., None]:
+            def add_for_now(*args: Any, **kwargs: Any) -> None:
+                before = list(warnings.filters)
+                add(*args, **kwargs)
+                for entry in (each for each in warnings.filters if each not in before):
+                    undo.callback(_remove, entry, warnings.filters)
+
+            return add_for_now
+
+        adders = {name: undone(vars(warnings)[name]) for name in ("simplefilter", "filterwarnings")}
+        muted = _muted(sys.stdout, threading.get_ident())
+        with quietly(), overlaid(warnings, adders), contextlib.redirect_stdout(muted):
+            yield
+
+
+def _remove(entry: Any, *lists: Any) -> None:
+    for filters in lists:
+        with contextlib.suppress(ValueError):
+            filters.remove(entry)
+
+
+class _Sink(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+# `print` in another thread holds no reference to the stream, so that must outlive its use.
+@functools.lru_cache(maxsize=16)
+def _muted(stream: Any, thread: int) -> Any:
+    return PerThread(_Sink(), stream)

@@ -1,0 +1,1 @@
+"""Values as JAX sees them: structs, leaves and static keys."""

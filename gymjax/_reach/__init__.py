@@ -1,1 +1,0 @@
-"""The globals and class attributes around an env. Workers use this, so it needs no JAX."""

@@ -1,0 +1,243 @@
+"""What cannot be compiled gets an error with the user's line, the cause and a way forward."""
+
+import collections
+import functools
+import importlib.util
+import json
+import queue
+import statistics
+import threading
+import time
+import uuid
+import warnings
+
+import numpy as np
+import pytest
+
+from gymjax import CompileError
+from gymjax._process.quiet import quietly
+from tests.compiler.harness import agrees, run_compiled
+
+LEVELS = [1, 2]
+
+
+def refusal(program):
+    with pytest.raises(CompileError) as caught:
+        run_compiled(program, (1, 2))
+    assert caught.value._fault is None
+    return caught.value
+
+
+def refused(cause, hint=""):
+    """Turns a function into a test that its line with the comment `here` is refused."""
+
+    def decorate(program):
+        def test():
+            error = refusal(program)
+            assert cause in error.cause and hint in error.hint and error.hint, error
+            assert error.file == __file__
+            assert str(error).splitlines()[1].endswith("# here"), error
+
+        return test
+
+    return decorate
+
+
+@refused("`json.dumps` is outside", 'backend="host"')
+def test_outside_library(a, b):
+    return len(json.dumps(a))  # here
+
+
+@refused("`json.dumps` is outside")
+def test_handlers_do_not_swallow_a_refusal(a, b):
+    try:
+        json.dumps(a)  # here
+    except Exception:
+        return 0
+    return 1
+
+
+@refused("`numpy.roots`")
+def test_call_whose_failure_a_handler_waits_for(a, b):
+    try:
+        np.roots([a, b])  # here
+    except ValueError:
+        return 0
+    return 1
+
+
+@refused("no clock", "Count steps")
+def test_clock_that_reaches_an_output(a, b):
+    start = time.time()  # here
+    return a if start > 5 else b
+
+
+@agrees()
+def test_clock_and_text_that_reach_no_output(a, b):
+    start = time.perf_counter()
+    log = [f"{a / 3} after {time.perf_counter() - start}"]
+    log.append(str(np.roots([1, a])))
+    return a + b
+
+
+@refused("no UUIDs", "Count with an integer")
+def test_uuid_that_reaches_an_output(a, b):
+    name = uuid.uuid4().hex  # here
+    return a if name < "8" else b
+
+
+@agrees()
+def test_uuid_that_is_only_a_label(a, b):
+    jobs = [{"name": str(uuid.uuid4())[:8], "size": b} for _ in range(a % 3)]
+    return sum(job["size"] for job in jobs)
+
+
+@refused("`Queue` cannot be made", "Use a deque")
+def test_class_with_a_known_replacement(a, b):
+    return queue.Queue().qsize()  # here
+
+
+@refused("`numpy.partition`", "Use np.sort")
+def test_function_with_a_known_replacement(a, b):
+    return np.partition([a / 2, b], 1)  # here
+
+
+@refused("only compiled for Python's numbers", "NumPy's function")
+def test_mean_that_would_truncate(a, b):
+    return statistics.mean(np.array([a, b]))  # here
+
+
+def factorial(n):
+    return n * factorial(n - 1) if n > 0 else 1  # here
+
+
+@refused("recursion", "as a loop")
+def test_unbounded_recursion(a, b):
+    return factorial(a)
+
+
+@refused("takes too long")
+def test_endless_loop(a, b):
+    while True:  # here
+        pass  # here
+
+
+MADE_BY_EVAL = eval("lambda x: x + 1")
+
+
+@refused("no source code", "in a file")
+def test_code_without_source(a, b):
+    return MADE_BY_EVAL(a)  # here
+
+
+def test_file_edited_since_import(tmp_path):
+    file = tmp_path / "edited.py"
+    file.write_text("def same(a, b):\n    return a\n\n\ndef changed(a, b):\n    return a + 1\n")
+    spec = importlib.util.spec_from_file_location("edited", file)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    file.write_text(file.read_text().replace("+ 1", "+ 2"))
+    assert "`changed` has been edited" in refusal(module.changed).cause
+    assert run_compiled(module.same, (1, 2)) == [1]
+
+
+@refused("order of this set", "sorted")
+def test_order_of_a_set_with_run_time_items(a, b):
+    return list({a, b})  # here
+
+
+@refused("order of this set", "sorted")
+def test_order_of_a_set_that_has_shrunk(a, b):
+    members = set(range(20))
+    members.difference_update(set(range(20)) - {1, 8})
+    return list(members)  # here
+
+
+@refused("cannot be resumed", "list")
+def test_resuming_a_generator(a, b):
+    items = (x for x in (a, b))
+    return next(items), next(items)  # here
+
+
+def guarded_items():
+    try:  # here
+        yield 1
+    except ValueError:
+        yield 2
+
+
+@refused("`yield` inside `try`")
+def test_yield_inside_try(a, b):
+    return list(guarded_items())
+
+
+@refused("arguments of an exception")
+def test_arguments_of_an_exception_that_python_raises(a, b):
+    try:
+        return {5: 2}[a]  # here
+    except KeyError as error:
+        return error.args[0]
+
+
+@functools.cache
+def level(i):
+    return LEVELS[i]
+
+
+@refused("is cached and reads an object")
+def test_cache_that_may_be_stale(a, b):
+    return level(0)  # here
+
+
+@refused("eigvals")
+def test_an_error_that_hangs_on_an_unusable_value(a, b):
+    if np.linalg.eigvals(np.eye(2) * a)[0] > 0:  # here
+        LEVELS[b]
+    return a
+
+
+@refused("not compiled with these arguments")
+def test_a_deque_pops_at_no_index(a, b):
+    return collections.deque([a, b]).pop(0)  # here
+
+
+@refused("ClassDef")
+def test_class_statement(a, b):
+    class Local:  # here
+        pass
+
+    return Local
+
+
+@refused("`locals` is outside")
+def test_reflection(a, b):
+    return locals()["a"]  # here
+
+
+@refused("not compiled with these arguments")
+def test_builtin_with_other_arguments(a, b):
+    return list(iter(lambda: a, 1))  # here
+
+
+def test_compiling_leaves_the_warnings_of_other_threads_alone():
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        before = list(warnings.filters)
+        with quietly():
+            warnings.warn("ours", stacklevel=1)
+            other = threading.Thread(target=warnings.warn, args=("theirs",))
+            other.start()
+            other.join()
+        assert warnings.filters == before
+    assert [str(each.message) for each in seen] == ["theirs"]
+
+
+def constant_function(value):
+    return lambda: value
+
+
+@refused("cannot be kept")
+def test_closure_kept_from_a_run_time_loop(a, b):
+    function = constant_function(b)
+    for i in range(a):  # here
+        function = constant_function(i)
+    return function()
