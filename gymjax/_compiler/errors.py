@@ -1,5 +1,6 @@
 """How the compiler says no."""
 
+import enum
 import linecache
 from typing import NamedTuple
 
@@ -29,10 +30,42 @@ def failure_at(chain: tuple[Location, ...], kind: type[BaseException], message: 
     return Failure(kind, message, file, line, function)
 
 
+class Kind(enum.Enum):
+    """Whose fault a refusal is. The last three are cases that the compiler itself tells apart."""
+
+    ENV = enum.auto()
+    NOT_YET = enum.auto()
+    NEVER = enum.auto()
+    BUG = enum.auto()
+    # A budget is used up, so compiling in another way would not help.
+    EXHAUSTED = enum.auto()
+    # The value is a clock's reading, which differs between two runs in Python too.
+    CLOCK = enum.auto()
+    # The value is only withheld, to learn whether an output needs it.
+    HYPOTHETICAL = enum.auto()
+
+    def error(
+        self, cause: str, hint: str = HOST_HINT, chain: tuple[Location, ...] = ()
+    ) -> "CompileError":
+        error = CompileError(cause, hint, chain)
+        error._kind = self
+        return error
+
+
+_PUBLIC_KINDS = {Kind.ENV: "env", Kind.NEVER: "never", Kind.CLOCK: "never", Kind.BUG: "bug"}
+_VERDICTS = {
+    "env": "This is a fault in the env: plain Python fails here too.",
+    "not yet": "This is something that gymjax cannot compile yet.",
+    "never": "This is something that cannot be compiled, by its nature.",
+    "bug": "This is a bug in gymjax. Please report it, with the traceback.",
+}
+
+
 class CompileError(Exception):
     """The env's code cannot be turned into a JAX program that gives the same results.
 
-    `file` and `line` point at the code, `cause` says why, and `hint` is a way forward.
+    `file` and `line` point at the code, `cause` says why, `kind` says whose fault it is, and
+    `hint` is a way forward.
     """
 
     __module__ = "gymjax"
@@ -42,15 +75,20 @@ class CompileError(Exception):
         self.cause = cause
         self.hint = hint
         self._chain = chain
+        self._kind = Kind.NOT_YET
         # Fixing the params that lead to the line, or unrolling the loops around it, may help.
-        self._params: frozenset[str] = frozenset()
-        self._loops: tuple = ()
-        self._exhausted = False
-        # For a value that cannot be compiled: it is a clock's, or it is only withheld to learn
-        # whether an output needs it.
-        self._from_clock = self._hypothetical = False
-        # The exception inside the compiler that this error reports, if there was one.
-        self._fault: BaseException | None = None
+        self._deciding_params: frozenset[str] = frozenset()
+        self._rolled_loops: tuple = ()
+
+    @property
+    def kind(self) -> str:
+        """One of "env" (plain Python fails too), "not yet", "never" and "bug"."""
+        return _PUBLIC_KINDS.get(self._kind, "not yet")
+
+    # Until heap/machine.py and the generated tests use `Kind`.
+    _exhausted = property(None, lambda self, _: setattr(self, "_kind", Kind.EXHAUSTED))
+    _from_clock = property(lambda self: self._kind is Kind.CLOCK)
+    _fault = property(lambda self: self.__cause__)
 
     @property
     def file(self) -> str | None:
@@ -64,7 +102,7 @@ class CompileError(Exception):
         lines = []
         if self._chain:
             lines += [str(self._chain[-1]), f"    {self._chain[-1].text}"]
-        lines += [self.cause, self.hint]
+        lines += [self.cause, _VERDICTS[self.kind], self.hint]
         callers = self._chain[-2::-1]
         lines += [f"  called from {caller}" for caller in callers[:12]]
         if len(callers) > 12:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import gymjax._compiler.rules.everything  # noqa: F401
-from gymjax._compiler.errors import CompileError, Location, Restart
+from gymjax._compiler.errors import CompileError, Kind, Location, Restart
 from gymjax._compiler.heap.memory import RetryHints
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._process.stack import MAX_FRAMES, with_deep_stack
@@ -54,20 +54,19 @@ def with_retries(
             continue
         except CompileError as error:
             remedies = [
-                (retry_hints.pinned, error._params),
-                (retry_hints.unrolled, error._loops),
+                (retry_hints.pinned, error._deciding_params),
+                (retry_hints.unrolled, error._rolled_loops),
                 (retry_hints.pinned, integer_params()),
             ]
             # Unrolling may only trade the real cause for a complaint about size.
-            first = error if first is None or not error._exhausted else first
+            first = error if first is None or error._kind is not Kind.EXHAUSTED else first
             untried = [(known, new) for known, new in remedies if not known.issuperset(new)]
-            if error._exhausted or error._hypothetical or not untried:
+            if error._kind in (Kind.EXHAUSTED, Kind.HYPOTHETICAL) or not untried:
                 break
             known, new = untried[0]
             known.update(new)
-    raise (
-        first or CompileError("The structure of this env's state could not be found.")
-    ).with_traceback(None) from None
+    first = first or CompileError("The structure of this env's state could not be found.")
+    raise first.with_traceback(None) from first.__cause__
 
 
 @contextlib.contextmanager
@@ -84,10 +83,6 @@ def reporting(interpreter: Interpreter) -> Iterator[None]:
             raise _TooDeep(chain) from None
         if isinstance(fault, MemoryError):
             cause = "This code or its data is too large to compile in the memory that there is."
-            error = CompileError(cause, chain=chain)
-            error._exhausted = True
-            raise error from None
-        cause = f"This use of Python or NumPy is not compiled ({type(fault).__name__}: {fault})."
-        error = CompileError(cause, chain=chain)
-        error._fault = fault
-        raise error from None
+            raise Kind.EXHAUSTED.error(cause, chain=chain) from None
+        hint = 'Meanwhile, write that line in another way, or pass backend="host".'
+        raise Kind.BUG.error(f"gymjax failed on this line ({fault!r}).", hint, chain) from fault

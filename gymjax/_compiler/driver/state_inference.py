@@ -16,7 +16,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.driver import outputs
 from gymjax._compiler.driver.retry import reporting
 from gymjax._compiler.driver.wrapper_stack import Layer, layer_places, reset_arguments, trail
-from gymjax._compiler.errors import CompileError, PathEnded
+from gymjax._compiler.errors import CompileError, Kind, PathEnded
 from gymjax._compiler.fixpoint.loops import MAX_PASSES
 from gymjax._compiler.fixpoint.state_layout import Reshaped, StateLayout
 from gymjax._compiler.fixpoint.state_variables import StateVariables
@@ -94,9 +94,7 @@ class StateInference:
 
     def _stand_in(self, obj: Any) -> Any:
         if isinstance(obj, Withheld):
-            reason = CompileError(obj.name)
-            reason._hypothetical = True
-            return Poison(reason)
+            return Poison(Kind.HYPOTHETICAL.error(obj.name))
         return self._seeds.stand_in(obj, self.heap.builder.locate)
 
     def _param_type(self, place: AccessPath, default: Any) -> Any:

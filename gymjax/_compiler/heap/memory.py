@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import HOST_HINT, CompileError, Location, Restart
+from gymjax._compiler.errors import HOST_HINT, CompileError, Kind, Location, Restart
 from gymjax._compiler.ir import Node, Shape, path_facts
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -192,7 +192,8 @@ class Memory:
         if cell.owner is not None and cell.owner.copied:
             self.need_identity(cell.owner)
         if cell in self.heap.mapped_files:
-            self.refuse("This array is mapped to a file, which compiled code cannot write to.")
+            cause = "This array is mapped to a file, which compiled code cannot write to."
+            self.refuse(cause, kind=Kind.NEVER)
         if type(content) is Node:
             self.heap.sizes.count_array(content)
         if cell.virtual:
@@ -280,14 +281,14 @@ class Memory:
         calls = [call for call in self.calls if not call.plumbing] or self.calls[:1]
         return tuple(Location(c.file, getattr(c.node, "lineno", 0), c.function) for c in calls)
 
-    def error(self, cause: str, hint: str = HOST_HINT) -> CompileError:
-        error = CompileError(cause, hint, self.locations())
-        error._params = ir.params_of(c for c in self.path.conditions if not c.runtime)
-        error._loops = self.rolled_by_choice
+    def error(self, cause: str, hint: str = HOST_HINT, kind: Kind = Kind.NOT_YET) -> CompileError:
+        error = kind.error(cause, hint, self.locations())
+        error._deciding_params = ir.params_of(c for c in self.path.conditions if not c.runtime)
+        error._rolled_loops = self.rolled_by_choice
         return error
 
-    def refuse(self, cause: str, hint: str = HOST_HINT) -> NoReturn:
-        raise self.error(cause, hint)
+    def refuse(self, cause: str, hint: str = HOST_HINT, kind: Kind = Kind.NOT_YET) -> NoReturn:
+        raise self.error(cause, hint, kind)
 
     def poison(self, cause: str, inert: bool = True, hint: str = HOST_HINT) -> Poison:
         return Poison(self.error(cause, hint), inert)
@@ -299,9 +300,7 @@ class Memory:
 
     def needs_capacity(self) -> CompileError:
         """Why an operation cannot be done on an endless sequence."""
-        reason = self.error("This needs a container with a capacity.")
-        reason._hypothetical = True
-        return reason
+        return self.error("This needs a container with a capacity.", kind=Kind.HYPOTHETICAL)
 
     def unknown(self, reason: CompileError, dtype: np.dtype = ir.BOOL, shape: Shape = ()) -> Node:
         """A node that cannot be computed, and that is not taken to equal any other."""

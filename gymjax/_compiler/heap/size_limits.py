@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gymjax._compiler.errors import CompileError
+from gymjax._compiler.errors import CompileError, Kind
 from gymjax._compiler.ir import Builder, Node
 
 MAX_ELEMENTS = 2**26
@@ -34,21 +34,18 @@ class Sizes:
             self._known.add(node)
             self._known_bytes += node.attr.nbytes
             if self._known_bytes > MAX_KNOWN_BYTES:
-                self._give_up(
+                raise Kind.EXHAUSTED.error(
                     f"The arrays that this code computes from known values take more than "
                     f"{MAX_KNOWN_BYTES:,} bytes in all.",
                     'Compute them in __init__, or pass backend="host".',
+                    self._graph.locate(),
                 )
 
     def count_items(self, count: int) -> None:
         self._items += count
         if self._items > MAX_ITEMS:
-            self._give_up(
+            raise Kind.EXHAUSTED.error(
                 f"The lists, dicts and sets of this env have more than {MAX_ITEMS:,} items.",
                 'Keep large tables in NumPy arrays, or pass backend="host".',
+                self._graph.locate(),
             )
-
-    def _give_up(self, cause: str, hint: str) -> None:
-        error = CompileError(cause, hint, self._graph.locate())
-        error._exhausted = True
-        raise error

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from gymjax._compiler.errors import CompileError
+from gymjax._compiler.errors import CompileError, Kind
 from gymjax._compiler.heap.memory import Activation
 from gymjax._compiler.interpreter import source
 from gymjax._compiler.interpreter.exceptions import Exceptions
@@ -16,7 +16,7 @@ from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
 from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.containers import mappings
-from gymjax._compiler.rules.hints import hint_for
+from gymjax._compiler.rules.hints import hint_for, kind_for
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, classes, records
 from gymjax._compiler.rules.ndarray import memory_order, object_arrays, ufuncs
@@ -50,11 +50,10 @@ def describe(function: Any) -> str:
 
 
 @functools.cache
-def _mismatch(rule: Rule, count: int, names: tuple[str, ...]) -> str | None:
-    """Why a rule does not take that many arguments and those keywords, if it does not."""
-    count += not rule.interpreted
+def _mismatch(function: Any, count: int, names: tuple[str, ...]) -> str | None:
+    """Why a function does not take that many arguments and those keywords, if it does not."""
     try:
-        inspect.signature(rule.function).bind(*range(count), **dict.fromkeys(names))
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
     except TypeError as error:
         return str(error)
     return None
@@ -87,6 +86,7 @@ class Interpreter(Exceptions):
         self.refuse(
             f"`{describe(function)}` is outside what can be compiled.",
             hint_for(function, _TABULATE),
+            kind_for(function),
         )
 
     def _call_symbolic(self, function: Value, args: tuple, kwargs: dict) -> Value:
@@ -172,7 +172,7 @@ class Interpreter(Exceptions):
             )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
-        mismatch = _mismatch(rule, len(args), tuple(kwargs))
+        mismatch = _mismatch(rule.function, len(args) + (not rule.interpreted), tuple(kwargs))
         if mismatch:
             self.refuse(f"`{describe(function)}` is not compiled with these arguments: {mismatch}.")
         if rule.interpreted:
@@ -192,6 +192,7 @@ class Interpreter(Exceptions):
                 f"`{function.__qualname__}` {reason}.",
                 "Define it with `def` in a file or a notebook cell, and import it afresh; "
                 'or pass backend="host".',
+                Kind.NOT_YET if inspect.iscoroutinefunction(function) else Kind.NEVER,
             )
         place = AccessPath(function, function.__name__)
         positional = self.heap.value(function.__defaults__ or (), place.attribute("__defaults__"))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from gymjax._compiler.errors import Kind
+
 # By `module.name`, or for all that is in a module.
 _INSTEAD = {
     "builtins.vars": "Read the attributes by name",
@@ -15,12 +17,32 @@ _INSTEAD = {
     "scipy.spatial.distance": "Use cdist or np.linalg.norm",
     "statistics": "Use NumPy's function for it",
 }
+# What deals with files, devices or other processes, which a JAX program cannot reach.
+_OUTSIDE_WORLD = frozenset(
+    (
+        *("builtins.input", "builtins.breakpoint", "io.open", "os", "posix", "nt", "genericpath"),
+        *("pathlib", "shutil", "tempfile", "socket", "subprocess", "threading", "multiprocessing"),
+        *("urllib.request", "http", "requests", "sqlite3", "json.dump", "json.load", "pickle.dump"),
+        *("pickle.load", "numpy.save", "numpy.savez", "numpy.savetxt", "numpy.load"),
+        *("numpy.loadtxt", "numpy.memmap", "matplotlib", "pygame.display", "pygame.event"),
+    )
+)
+
+
+def _names(function: Any) -> list[str]:
+    """The full name of `function`, then those of the modules that it is in."""
+    module = (getattr(function, "__module__", None) or "").lstrip("_")
+    path = [*module.split("."), getattr(function, "__name__", "")]
+    return [".".join(path[:length]) for length in range(len(path), 0, -1)]
 
 
 def hint_for(function: Any, otherwise: str) -> str:
     """The hint of a `CompileError` about a call of `function`."""
-    module = getattr(function, "__module__", None) or ""
-    path = [*module.split("."), getattr(function, "__name__", "")]
-    names = (".".join(path[:length]) for length in range(len(path), 0, -1))
-    instead = next((_INSTEAD[name] for name in names if name in _INSTEAD), otherwise)
+    if kind_for(function) is Kind.NEVER:
+        otherwise = "Do it in __init__, or outside the env"
+    instead = next((_INSTEAD[name] for name in _names(function) if name in _INSTEAD), otherwise)
     return f'{instead}, or pass backend="host".'
+
+
+def kind_for(function: Any) -> Kind:
+    return Kind.NOT_YET if _OUTSIDE_WORLD.isdisjoint(_names(function)) else Kind.NEVER

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError
+from gymjax._compiler.errors import CompileError, Kind
 from gymjax._compiler.heap.initial_heap import IMMUTABLE, class_attribute
 from gymjax._compiler.heap.memory import read_array
 from gymjax._compiler.rules.context import Context
@@ -88,16 +88,13 @@ def call(
 
 def is_vouched_for(ctx: Context, reason: CompileError, function: Any = None) -> bool:
     """Whether work on a value can be skipped, since another compilation has its errors."""
-    return reason._hypothetical and (not ctx.handlers or function in _AT_ANY_LENGTH)
+    return reason._kind is Kind.HYPOTHETICAL and (not ctx.handlers or function in _AT_ANY_LENGTH)
 
 
 def no_clock(ctx: Context) -> CompileError:
     """Why a reading of a clock cannot be compiled."""
-    reason = ctx.error(
-        "Compiled code has no clock.", 'Count steps instead, or pass backend="host".'
-    )
-    reason._from_clock = True
-    return reason
+    hint = 'Count steps instead, or pass backend="host".'
+    return ctx.error("Compiled code has no clock.", hint, Kind.CLOCK)
 
 
 def like(ctx: Context, reason: CompileError, example: Any) -> Value:
@@ -136,7 +133,7 @@ def item(ctx: Context, value: Poison, index: Value) -> Value:
 
 
 def _raises_by_type(ctx: Context, function: Any, examples: "_Examples") -> bool:
-    only_clocks = all(each.reason._from_clock for each in examples.unusable)
+    only_clocks = all(each.reason._kind is Kind.CLOCK for each in examples.unusable)
     # What a clock decides differs between two runs in Python too, but a handler can act on it.
     is_harmless = not ctx.handlers or getattr(function, "__name__", "") in _CLOCK_METHODS
     if examples.unusable and only_clocks and is_harmless and not examples.numbers:

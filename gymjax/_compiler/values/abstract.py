@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError
+from gymjax._compiler.errors import CompileError, Kind
 from gymjax._compiler.ir import Node, Shape
 
 Value = Any
@@ -73,7 +73,7 @@ class Poison(Symbolic):
     def joined(self, other: "Poison") -> "Poison":
         """A value that may be this one or `other`."""
         alike = type(self.example) is type(other.example)
-        reason = other.reason if self.reason._from_clock else self.reason
+        reason = other.reason if self.reason._kind is Kind.CLOCK else self.reason
         return Poison(reason, self.inert and other.inert, self.example if alike else MISSING)
 
 

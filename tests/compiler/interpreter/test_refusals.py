@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from gymjax import CompileError
+from gymjax._compiler.rules.language import numbers
 from gymjax._process.quiet import quietly
 from tests.compiler.harness import agrees, run_compiled
 
@@ -24,17 +25,17 @@ LEVELS = [1, 2]
 def refusal(program):
     with pytest.raises(CompileError) as caught:
         run_compiled(program, (1, 2))
-    assert caught.value._fault is None
     return caught.value
 
 
-def refused(cause, hint=""):
+def refused(cause, hint="", kind="not yet"):
     """Turns a function into a test that its line with the comment `here` is refused."""
 
     def decorate(program):
         def test():
             error = refusal(program)
             assert cause in error.cause and hint in error.hint and error.hint, error
+            assert error.kind == kind
             assert error.file == __file__
             assert str(error).splitlines()[1].endswith("# here"), error
 
@@ -66,7 +67,7 @@ def test_call_whose_failure_a_handler_waits_for(a, b):
     return 1
 
 
-@refused("no clock", "Count steps")
+@refused("no clock", "Count steps", "never")
 def test_clock_that_reaches_an_output(a, b):
     start = time.time()  # here
     return a if start > 5 else b
@@ -80,7 +81,7 @@ def test_clock_and_text_that_reach_no_output(a, b):
     return a + b
 
 
-@refused("no UUIDs", "Count with an integer")
+@refused("no UUIDs", "Count with an integer", "never")
 def test_uuid_that_reaches_an_output(a, b):
     name = uuid.uuid4().hex  # here
     return a if name < "8" else b
@@ -125,7 +126,7 @@ def test_endless_loop(a, b):
 MADE_BY_EVAL = eval("lambda x: x + 1")
 
 
-@refused("no source code", "in a file")
+@refused("no source code", "in a file", "never")
 def test_code_without_source(a, b):
     return MADE_BY_EVAL(a)  # here
 
@@ -217,6 +218,23 @@ def test_reflection(a, b):
 @refused("not compiled with these arguments")
 def test_builtin_with_other_arguments(a, b):
     return list(iter(lambda: a, 1))  # here
+
+
+@refused("not compiled with these arguments")
+def test_method_with_an_argument_that_its_rule_lacks(a, b):
+    [a].append(a, b)  # here
+
+
+@refused("open` is outside", "outside the env", "never")
+def test_opening_a_file(a, b):
+    open("log.txt", "w").close()  # here
+
+
+def test_a_bug_says_so_and_keeps_its_traceback(monkeypatch):
+    monkeypatch.setattr(numbers, "operate", lambda *args: [][0])
+    error = refusal(lambda a, b: a + b)
+    assert (error.kind, error.file) == ("bug", __file__)
+    assert "a bug in gymjax" in str(error) and isinstance(error.__cause__, IndexError)
 
 
 def test_compiling_leaves_the_warnings_of_other_threads_alone():

@@ -1,6 +1,7 @@
 """Lists, deques and tuples: indexing, and the methods that are not plain Python over those."""
 
 import collections
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -212,6 +213,7 @@ def _last(ctx: Context, content: Content, limit: int | None) -> Content:
 def changes(function: Callable[..., Value]) -> Callable[..., Value]:
     """A method that changes a container; on a content that is lost it has nothing to do."""
 
+    @functools.wraps(function)
     def rule(ctx: Context, container: Value, *args: Value, **kwargs: Value) -> Value:
         lost = lost_content(ctx, container)
         if lost is None:

@@ -7,11 +7,12 @@ import typing
 from typing import Any
 
 from gymjax._compiler import ir
+from gymjax._compiler.errors import Kind
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.initial_heap import defining_class
 from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.hints import hint_for
+from gymjax._compiler.rules.hints import hint_for, kind_for
 from gymjax._compiler.rules.language import operators
 from gymjax._compiler.rules.language.attributes import has_source
 from gymjax._compiler.rules.registry import lowers
@@ -47,9 +48,11 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
         ctx.refuse(
             f"A `{cls.__name__}` cannot be made in compiled code.",
             hint_for(cls, "Make it in __init__"),
+            kind_for(cls),
         )
     if has_source(getattr(cls, "__del__", None)):
-        ctx.refuse(f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs.")
+        cause = f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs."
+        ctx.refuse(cause, kind=Kind.NEVER)
     if getattr(cls, "__abstractmethods__", None):
         ctx.throw(TypeError, f"Can't instantiate abstract class {cls.__name__}")
     if cls is OSError and len(args) > 1:

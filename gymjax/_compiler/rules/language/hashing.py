@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from gymjax._compiler.errors import Kind
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.context import Context
@@ -187,8 +188,8 @@ def _hash(ctx: Context, value: Value, /) -> Value:
 def _identity(ctx: Context, value: Value, /) -> Value:
     if ctx.hashing:
         return Digest("object", value)
-    reason = ctx.error("`id` is outside what can be compiled, except in the `__hash__` of a key.")
-    return left_out.like(ctx, reason, 1)
+    cause = "`id` is outside what can be compiled, except in the `__hash__` of a key."
+    return left_out.like(ctx, ctx.error(cause, kind=Kind.NEVER), 1)
 
 
 def digest(ctx: Context, key: Value, kept: bool = False) -> Value:

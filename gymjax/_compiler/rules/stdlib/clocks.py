@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.errors import Kind
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
@@ -68,4 +69,5 @@ for _read in (
 @lowers(uuid.uuid4, pure=False)
 def _new_uuid(ctx: Context) -> Value:
     hint = 'Count with an integer, or pass backend="host".'
-    return left_out.like(ctx, ctx.error("Compiled code has no UUIDs.", hint), uuid.UUID(int=1))
+    reason = ctx.error("Compiled code has no UUIDs.", hint, Kind.NEVER)
+    return left_out.like(ctx, reason, uuid.UUID(int=1))

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from gymjax._compiler.errors import Kind
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, text_methods, warning_filters
 from gymjax._compiler.rules.registry import lowers
@@ -31,7 +32,8 @@ def _require_console(ctx: Context, file: Value) -> None:
     file = ctx.usable(file)
     consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
     if file is not None and not any(getattr(file, "source", file) is each for each in consoles):
-        ctx.refuse("This writes to a file or a stream, which compiled code cannot do.", _HINT)
+        cause = "This writes to a file or a stream, which compiled code cannot do."
+        ctx.refuse(cause, _HINT, Kind.NEVER)
 
 
 @lowers(print, pure=False)
@@ -116,9 +118,8 @@ def _log(
     handlers = [each for each in _handlers(logger) if each.level <= level]
     for handler in handlers:
         if not _is_console(handler):
-            ctx.refuse(
-                f"This record goes to {handler!r}, which compiled code cannot write to.", _HINT
-            )
+            cause = f"This record goes to {handler!r}, which compiled code cannot write to."
+            ctx.refuse(cause, _HINT, Kind.NEVER)
     if not all(type(each) is logging.Filter for each in logger.filters):
         ctx.refuse("This logger has a filter of its own, which is not compiled.")
     for value in (msg, *args):

@@ -70,7 +70,7 @@ def test_a_clock_is_never_a_constant(program):
 def test_nor_is_anything_else_that_reads_the_world(program):
     with pytest.raises(CompileError) as caught:
         run_compiled(program, 1)
-    assert caught.value._fault is None
+    assert caught.value.kind != "bug"
 
 
 def test_two_tests_of_one_unknown_value_are_not_the_same_test():
