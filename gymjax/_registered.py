@@ -7,7 +7,8 @@ import sys
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+
+from gymjax._objects.constructors import entry_point_of
 
 # What `wrap` takes and `make` does not, since the keywords of `make` are the constructor's.
 _OF_WRAP = ("action_space", "observation_space", "step_returns", "reset_kwargs", "info")
@@ -41,10 +42,9 @@ class Registered:
 
     def _argument_advice(self) -> str | None:
         spec = gym.registry.get(self.id.rpartition(":")[2]) if isinstance(self.id, str) else self.id
-        if spec is None or spec.entry_point is None:
+        if spec is None or (create := entry_point_of(spec)) is None:
             return None
-        entry = spec.entry_point
-        signature = inspect.signature(entry if callable(entry) else load_env_creator(entry))
+        signature = inspect.signature(create)
         own = inspect.signature(gym.make).parameters
         given = spec.kwargs | {name: v for name, v in self.kwargs.items() if name not in own}
         try:

@@ -2,9 +2,6 @@
 
 import copy
 import pickle
-import sysconfig
-import traceback
-from pathlib import Path
 from typing import Any
 
 import chex
@@ -16,16 +13,14 @@ from gymjax._check.observations import check_observations
 from gymjax._check.report import Report
 from gymjax._core import native
 from gymjax._core.env import Env
+from gymjax._objects.origin import Origin, last_line
 from gymjax._rollout import rollout
 from gymjax.spaces import sample
-from gymjax.wrappers._base import Wrapper
 
 
 def check_contract(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
     """Check `env` and its wrappers over a rollout of the given size."""
-    inner = env
-    while isinstance(inner, Wrapper):
-        inner = inner.env
+    inner = env._innermost
     report, key = Report(type(inner).__name__), jax.random.key(seed)
     try:
         jax.eval_shape(env.reset, key)
@@ -137,10 +132,5 @@ def _check_copies(env: Env, report: Report) -> None:
 
 def _describe(error: Exception) -> str:
     """The error, with the innermost line of the user's own code that led to it."""
-    libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    libraries.append(str(Path(__file__).parents[1]))
     text = f"{type(error).__name__}: {error}"
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not any(Path(frame.filename).is_relative_to(folder) for folder in libraries):
-            return f"{frame.filename}:{frame.lineno}, in {frame.name}\n    {frame.line}\n{text}"
-    return text
+    return "\n".join(filter(None, [last_line(error, Origin.USER), text]))

@@ -14,7 +14,7 @@ from gymjax._host.columns.fields import as_numbers
 from gymjax._host.recipe import engine_objects
 from gymjax._objects.clone import Cloner
 from gymjax._objects.layers import layers_of
-from gymjax._objects.reach import package_of
+from gymjax._objects.origin import package_of
 from gymjax._pytree.value_key import value_key
 
 # These lead to code outside Python, which may have been told anything.

@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymjax._host.randomness.entropy import Entropy, is_unseeded
 from gymjax._objects.clone import Cloner, set_state
 from gymjax._objects.layers import layers_of
-from gymjax._objects.reach import package_of
+from gymjax._objects.origin import package_of
 
 # Locks, logs, fonts and clocks hold nothing of an env's dynamics.
 _SHAREABLE_PACKAGES = frozenset({"_thread", "_io", "tempfile", "pygame"})

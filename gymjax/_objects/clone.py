@@ -16,15 +16,14 @@ from typing import Any, TypeVar, cast
 import gymnasium as gym
 import numpy as np
 
+from gymjax._objects.layers import layers_of
 from gymjax._objects.views import base_of, placement, view_at
+from gymjax._objects.walk import ATOMS, is_classes_own, names_in
 from gymjax._process.stack import with_deep_stack
 
 T = TypeVar("T")
 
-ATOMS = frozenset(
-    {type(None), bool, int, float, complex, str, bytes, range, object, type, types.EllipsisType}
-    | set(np.sctypeDict.values()) - {np.void}
-)
+_ATOMS = ATOMS | {type}
 _SHARED = (type, types.ModuleType, types.CodeType, property, enum.Enum, np.dtype, np.ufunc)
 _PLAIN_MEMORY = (type(None), np.ndarray, bytes, bytearray, memoryview)
 # `np.random.uniform` and `random.random` are methods of these, and must stay global.
@@ -61,21 +60,18 @@ class Cloner:
         self._constants: dict[type, set[int]] = {}
         for value in shared:
             self.record(value, value)
-        self._layers = {id(root)}
-        while isinstance(root, gym.Wrapper):
-            root = root.env
-            self._layers.add(id(root))
+        self._layers = set(map(id, layers_of(root)))
 
     def copy(self, value: Any) -> Any:
         """The copy of `value`, which is made on first use."""
         kind = type(value)
-        if kind in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, value))):
+        if kind in _ATOMS or (kind is tuple and _ATOMS.issuperset(map(type, value))):
             return value
         if id(value) in self._copies:
             return self._copies[id(value)]
         if kind is list:
             items = self.record(value, [])
-            items += value if ATOMS.issuperset(map(type, value)) else map(self.copy, value)
+            items += value if _ATOMS.issuperset(map(type, value)) else map(self.copy, value)
             return items
         if kind is dict:
             entries = self.record(value, {})
@@ -146,9 +142,7 @@ class Cloner:
         owner = self.copy(method.__self__)
         if not isinstance(method, types.MethodType):
             return method if owner is method.__self__ else getattr(owner, method.__name__)
-        function = method.__func__
-        if getattr(type(owner), getattr(function, "__name__", ""), None) is not function:
-            function = self.copy(function)
+        function = method.__func__ if is_classes_own(method) else self.copy(method.__func__)
         if owner is method.__self__ and function is method.__func__:
             return method
         return types.MethodType(function, owner)
@@ -158,7 +152,7 @@ class Cloner:
         # At the top of a script, `lambda obs: obs / env.scale` reads the env as a global.
         layers = [name for name in names_in(code) if id(scope.get(name)) in self._layers]
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        captures = set(code.co_freevars) - {"__class__"} or not ATOMS.issuperset(
+        captures = set(code.co_freevars) - {"__class__"} or not _ATOMS.issuperset(
             map(type, defaults)
         )
         if not layers and (not captures or _is_importable(function)):
@@ -288,9 +282,3 @@ def _is_importable(function: Any) -> bool:
     for name in function.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is function
-
-
-def names_in(code: types.CodeType) -> set[str]:
-    """The globals and attributes that `code` spells out."""
-    nested = (names_in(const) for const in code.co_consts if isinstance(const, types.CodeType))
-    return set(code.co_names).union(*nested)

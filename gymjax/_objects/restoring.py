@@ -1,6 +1,5 @@
 """Running an env's code, and leaving what all its instances share as it was."""
 
-import collections
 import contextlib
 import itertools
 import logging
@@ -13,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from gymjax._objects.clone import Cloner
-from gymjax._objects.reach import (
-    CACHE,
-    UNSET,
-    Reach,
+from gymjax._objects.origin import ENV_CODE, origin_of, origin_of_module, package_of
+from gymjax._objects.reach import Reach
+from gymjax._objects.variables import (
+    MUTABLE_CONTAINERS,
     bind,
-    is_library,
-    is_users,
     namespace_of,
-    package_of,
+    restore_contents,
+    value_of,
 )
+from gymjax._objects.walk import CACHE
 from gymjax._process.dry_run import DryRun, dry_run
 from gymjax._process.quiet import quietly
 
@@ -33,10 +32,10 @@ def restoring(reach: Reach) -> Iterator[DryRun]:
     cells = [(cell, "cell_contents") for f in reach.functions for cell in f.__closure__ or ()]
     spares = list(_spare_iterators(reach, cells))
     places = [*reach.bindings, *cells, *(spare[:2] for spare in spares)]
-    names = [(owner, name, namespace_of(owner).get(name, UNSET)) for owner, name in places]
+    names = [(owner, name, value_of(owner, name)) for owner, name in places]
     attributes = [(kind, set(vars(kind))) for kind in reach.namespaces if isinstance(kind, type)]
     contents = [(part, part.copy()) for part in map(_contents_of, reach.shared) if part is not None]
-    caches = [(f, f.cache_info()) for f in reach.shared if type(f) is CACHE and is_users(f)]
+    caches = {f: f.cache_info() for f in reach.shared if type(f) is CACHE and _is_envs(f)}
     handlers, modules = _handlers(), set(sys.modules)
     with dry_run() as run:
         try:
@@ -51,14 +50,14 @@ def restoring(reach: Reach) -> Iterator[DryRun]:
             bound -= {_place(*spare[:2]) for spare in spares}
             for part, before in contents:
                 if id(part) not in kept:
-                    _refill(part, before)
+                    restore_contents(part, before)
             for owner, name, value in names:
-                if _place(owner, name) not in bound:
+                if _place(owner, name) not in bound and value_of(owner, name) is not value:
                     bind(owner, name, value)
             for kind, before in attributes:
                 for name in (vars(kind).keys() - before) & (reach.names - imports.names):
                     delattr(kind, name)
-            for cached, before in caches:
+            for cached, before in caches.items():
                 # A cache can only be emptied whole. A new entry may name a file that is gone.
                 grew = cached.cache_info().misses != before.misses
                 if grew and (run.intervened or not before.currsize):
@@ -105,7 +104,7 @@ def _is_iterator(value: Any) -> bool:
 
 def _top_levels(modules: Iterable[str]) -> Iterator[types.FunctionType]:
     """The code that importing each of `modules` has run."""
-    for name in itertools.filterfalse(is_library, modules):
+    for name in (name for name in modules if origin_of_module(name) in ENV_CODE):
         with contextlib.suppress(Exception):  # It is written in C, or was not loaded from a file.
             scope = vars(sys.modules[name])
             yield types.FunctionType(scope["__loader__"].get_code(name), scope)
@@ -120,26 +119,19 @@ def _handlers() -> set[tuple[Any, logging.Handler]]:
     return {(logger, each) for logger in loggers for each in getattr(logger, "handlers", ())}
 
 
+def _is_envs(code: Any) -> bool:
+    return origin_of(code) in ENV_CODE
+
+
 def _contents_of(value: Any) -> Any:
     """The mutable container that `value` is, or that has its attributes."""
     kind = type(value)
-    if issubclass(kind, dict | list | set | collections.deque):
+    if issubclass(kind, MUTABLE_CONTAINERS):
         return value if package_of(kind) in ("builtins", "collections") else None
     if kind is np.ndarray:
         return value if value.flags.writeable and not value.dtype.hasobject else None
-    if kind is types.FunctionType and is_users(value):
+    if kind is types.FunctionType and _is_envs(value):
         return vars(value)
-    if issubclass(kind, type | types.ModuleType | random.Random) or not is_users(kind):
+    if issubclass(kind, type | types.ModuleType | random.Random) or not _is_envs(kind):
         return None
     return getattr(value, "__dict__", None)
-
-
-def _refill(part: Any, before: Any) -> None:
-    if isinstance(part, np.ndarray):
-        if part.shape == before.shape and part.tobytes() != before.tobytes():
-            part[...] = before
-        return
-    now, then = ([*c, *c.values()] if isinstance(c, dict) else list(c) for c in (part, before))
-    if list(map(id, now)) != list(map(id, then)):
-        part.clear()
-        part.update(before) if isinstance(part, dict | set) else part.extend(before)

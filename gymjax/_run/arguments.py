@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gymjax._objects.constructors import keywords_of
 from gymjax.config import _schema
 from gymjax.config._ambiguity import BOOL_WORDS, NOT_FINITE_WORDS, ambiguous
 from gymjax.config._build import validate_part
@@ -72,26 +73,10 @@ class Declared(NamedTuple):
         )
 
 
-def parameters_of(constructor: Any) -> list[inspect.Parameter]:
-    """What `constructor` takes. A class's own signature may be that of its metaclass."""
-    if isinstance(constructor, type):
-        return list(inspect.signature(constructor.__init__).parameters.values())[1:]
-    return list(inspect.signature(constructor).parameters.values())
-
-
 def declarations(constructor: Callable | None) -> dict[str, Declared]:
     """Each argument of `constructor`, and those of the base classes that get its `**kwargs`."""
-    found: dict[str, Declared] = {}
-    for owner in getattr(constructor, "__mro__", [constructor] if constructor else []):
-        function = owner.__init__ if isinstance(owner, type) else owner
-        names = getattr(inspect.unwrap(function), "__globals__", {})
-        parameters = parameters_of(owner)
-        for each in parameters:
-            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-                found.setdefault(each.name, Declared(_resolved(each, names), each.default))
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
-            break
-    return found
+    keywords = keywords_of(constructor) if constructor else {}
+    return {name: Declared(_resolved(p, where), p.default) for name, (p, where) in keywords.items()}
 
 
 def with_types(value: Any, declared: Declared, path: KeyPath) -> Any:
@@ -141,10 +126,11 @@ def _as_tuple(value: Any) -> Any:
     return tuple(map(_as_tuple, value)) if isinstance(value, list) else value
 
 
-def _resolved(parameter: inspect.Parameter, names: dict[str, Any]) -> Any:
+def _resolved(parameter: inspect.Parameter, function: Callable) -> Any:
     """Its annotation. One that names what only a type checker imports stays text."""
     if parameter.annotation is _NOTHING:
         return Any
+    names = getattr(inspect.unwrap(function), "__globals__", {})
     holder: Any = types.SimpleNamespace(__annotations__={"it": parameter.annotation})
     with contextlib.suppress(Exception):  # An annotation is any expression.
         return typing.get_type_hints(holder, names)["it"]

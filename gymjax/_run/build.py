@@ -14,21 +14,13 @@ from gymjax import wrappers
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
 from gymjax._core.env import Env
+from gymjax._objects.constructors import entry_point_of, has_steps, parameters_of
 from gymjax._original import Original
 from gymjax._process.extras import naming_missing_extras
 from gymjax._registered import Registered
-from gymjax._run.arguments import Declared, declarations, parameters_of
+from gymjax._run.arguments import Declared, declarations
 from gymjax._run.exceptions import describe_with_type
-from gymjax._run.factory import (
-    Factory,
-    Part,
-    anchored,
-    classes_in,
-    constructor_of,
-    envs_in,
-    has_steps,
-    import_source,
-)
+from gymjax._run.factory import Factory, Part, anchored, classes_in, envs_in, import_source
 from gymjax._run.interface import advice_for, given_by
 from gymjax._run.settings import Settings
 from gymjax._wrap import wrap
@@ -125,7 +117,7 @@ def _find_env(target: str) -> tuple[Callable | None, bool]:
             raise ValueError(f"{source} has no env named {name!r}. {advice}")
     if not _is_registered(name):
         Registered(name, {})()  # It raises, with advice.
-    return constructor_of(name), True
+    return entry_point_of(gym.registry.get(name)), True
 
 
 def _is_registered(id: str) -> bool:

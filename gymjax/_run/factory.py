@@ -6,15 +6,14 @@ import importlib
 import importlib.util
 import sys
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import attrs
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
+from gymjax._objects.constructors import has_steps
 from gymjax._registered import Registered
 
 
@@ -42,12 +41,6 @@ class Factory:
 
     def __call__(self) -> gym.Env:
         return functools.reduce(lambda env, wrapper: wrapper(env), self.wrappers, self.env())
-
-
-def constructor_of(id: str) -> Callable | None:
-    """What `gym.make(id)` calls, if `id` is registered under exactly that name."""
-    entry = gym.registry[id].entry_point if id in gym.registry else None
-    return load_env_creator(entry) if isinstance(entry, str) else entry
 
 
 def anchored(name: str, folder: Path) -> str:
@@ -87,10 +80,6 @@ def envs_in(module: ModuleType) -> list[str]:
     return [
         name for name, value in vars(module).items() if isinstance(value, type) and has_steps(value)
     ]
-
-
-def has_steps(value: object) -> bool:
-    return all(callable(getattr(value, name, None)) for name in ("reset", "step"))
 
 
 def _is_from(module: ModuleType, path: Path) -> bool:

@@ -11,6 +11,7 @@ from gymjax._compiler.heap.to_tree import OWNED_ARRAY, VIEW
 from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import MISSING, DictObject, Instance, ListObject
 from gymjax._compiler.values.trees import ENTRIES, SEQUENCE, Aggregate
+from gymjax._objects.variables import attributes_of
 
 _SEQUENCES = (list, tuple, np.ndarray)
 
@@ -19,11 +20,13 @@ class Members(list):
     """The items of a set, whose order means nothing."""
 
 
-def own_attribute(holder: Any, name: str, found: Any) -> Any:
-    """`found`, unless `holder` only has it from its class."""
-    inherited = name not in getattr(holder, "__dict__", (name,))
-    is_slot = hasattr(getattr(type(holder), name, None), "__set__")
-    return MISSING if inherited and not is_slot else found
+def own_attribute(holder: Any, name: str) -> Any:
+    """The attribute, or `MISSING` if `holder` lacks it or only has it from its class."""
+    if name in (own := attributes_of(holder)):
+        return own[name]
+    is_field = hasattr(getattr(type(holder), name, None), "__set__")
+    has_no_dict = not hasattr(holder, "__dict__")
+    return getattr(holder, name, MISSING) if is_field or has_no_dict else MISSING
 
 
 def parts_of(tree: Aggregate, obj: Any, exact: bool) -> dict | None:
@@ -54,13 +57,8 @@ def parts_of(tree: Aggregate, obj: Any, exact: bool) -> dict | None:
     if type(obj) is itertools.count:
         return counters.fields_of(obj)
     if kind is Instance:
-        return {k: own_attribute(obj, k, _stored_attribute(obj, k)) for k in tree.children}
+        return {name: own_attribute(obj, name) for name in tree.children}
     return {"content": content_of(tree.key, obj)}
-
-
-def _stored_attribute(obj: Any, name: str) -> Any:
-    own = getattr(obj, "__dict__", {})
-    return own[name] if name in own else getattr(obj, name, MISSING)
 
 
 def _array_parts(obj: Any, has_axes: bool) -> dict | None:

@@ -5,7 +5,6 @@ tuples and slices of values. Everything else is one of the classes here. All tha
 in a `Cell`, whose content differs from path to path.
 """
 
-import enum
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, Kind
 from gymjax._compiler.ir import Node, Shape
+from gymjax._objects.variables import MISSING
 
 Value = Any
 
@@ -26,15 +26,6 @@ PYTHON_NUMBERS = (bool, int, float)
 
 # The home of every object that existed before `reset` was first called.
 OUTSIDE = 0
-
-
-class Missing(enum.Enum):
-    """The value of a variable, attribute or key that is not set."""
-
-    MISSING = "missing"
-
-
-MISSING = Missing.MISSING
 
 
 class Symbolic:

@@ -33,7 +33,8 @@ from gymjax._host.randomness.tripwire import (
 )
 from gymjax._host.randomness.twister import Slot, gaussian_slot, numpy_slot, python_slot
 from gymjax._objects.clone import Cloner
-from gymjax._objects.reach import Reach, bind, namespace_of
+from gymjax._objects.reach import Reach
+from gymjax._objects.variables import bind, namespace_of
 
 # Swaps that overlapped would leave an instance's state in force for ever.
 _IN_FORCE = threading.RLock()

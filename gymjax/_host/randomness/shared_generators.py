@@ -9,7 +9,8 @@ import numpy as np
 from gymjax._host.randomness.entropy import GENERATORS
 from gymjax._host.randomness.tripwire import NUMPY, PYTHON
 from gymjax._host.randomness.twister import Slot, gaussian_slot, numpy_slot, python_slot
-from gymjax._objects.reach import Reach, bind, namespace_of
+from gymjax._objects.reach import Reach
+from gymjax._objects.variables import bind, namespace_of
 
 
 def shared_generators(reach: Reach) -> list[Any]:

@@ -14,7 +14,7 @@ import pytest
 import gymjax
 from tests.compiler.env_support import Scalar, compiled, made, play
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 SOURCE = """\
 import gymnasium as gym
 import numpy as np

@@ -19,11 +19,12 @@ from gymjax._compiler.driver.wrapper_stack import Layer, layer_places, trail
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.program.destructure import own_attribute
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Cell, Instance
 from gymjax._core.static_value import SPACE_CACHES
 from gymjax._objects.layers import layers_of
+from gymjax._objects.origin import OPAQUE, Origin, origin_of_module
+from gymjax._objects.walk import items_of, links_of
 from gymjax._process.quiet import quietly
 
 Steps = tuple[tuple[str, Any], ...]
@@ -31,13 +32,6 @@ Steps = tuple[tuple[str, Any], ...]
 CACHES = SPACE_CACHES | {"_np_random_seed"}
 _ATOMS = (int, float, complex, str, bytes, range, type(None), np.generic, np.dtype, enum.Enum)
 _CONTAINERS = (list, tuple, dict, collections.deque, types.MappingProxyType)
-# What can be called, and the attributes that say what a call does.
-_CALLABLES = {
-    types.FunctionType: ("__defaults__", "__kwdefaults__", "__closure__"),
-    types.MethodType: ("__func__", "__self__"),
-    types.BuiltinMethodType: ("__self__",),
-    functools.partial: ("func", "args", "keywords"),
-}
 
 
 class Fact(NamedTuple):
@@ -61,10 +55,9 @@ class Survey(NamedTuple):
 def follow(root: Any, steps: Steps) -> Any:
     """What `steps` lead to, or `MISSING`. An attribute of a class does not count as an object's."""
     found = trail([root], AccessPath(Layer(0), "", steps))
-    if len(found) <= len(steps):
-        return MISSING
-    is_attribute = bool(steps) and steps[-1][0] == "attribute"
-    return own_attribute(found[-2], steps[-1][1], found[-1]) if is_attribute else found[-1]
+    if found[-1] is MISSING or not steps or steps[-1][0] == "item":
+        return found[-1]
+    return own_attribute(found[-2], steps[-1][1])
 
 
 def content(value: Any) -> Hashable:
@@ -176,11 +169,9 @@ class Constants:
         for _, cell in self._heap._cells.values():
             place = cell.place
             assert place is not None
-            module = types.SimpleNamespace(__module__=place.label)
-            is_foreign = place.label.startswith("gymjax.") or (
-                isinstance(place.root, dict) and const_eval.is_library(module)
-            )
-            if cell not in self._written and not is_foreign:
+            # The label of a global is the name of its module.
+            foreign = Origin.GYMJAX | OPAQUE if isinstance(place.root, dict) else Origin.GYMJAX
+            if cell not in self._written and origin_of_module(place.label) not in foreign:
                 survey = Survey([], {})
                 self._visit(self.original(place), (), survey)
                 found += [(place, fact) for fact in survey.facts]
@@ -208,13 +199,11 @@ class Constants:
     def _parts(self, value: Any) -> list[tuple[tuple[str, Any], Any]] | None:
         """None for an object that the program did not look into."""
         if isinstance(value, _CONTAINERS):
-            return [(("item", key), item) for key, item in _items(value)]
+            return [(("item", key), item) for key, item in items_of(value)]
         if isinstance(value, type | types.ModuleType):
             return []
-        if isinstance(value, types.CellType):
-            names = ["cell_contents"]
-        elif type(value) in _CALLABLES:
-            names = _CALLABLES[type(value)]
+        if links := links_of(value):
+            names = list(links)
         elif id(value) in self._instances:
             cells = self._instances[id(value)].attributes.items()
             names = [name for name, cell in cells if self._is_constant(name, cell)]
@@ -236,7 +225,7 @@ class Constants:
                 is_data = isinstance(value, np.ndarray | set | frozenset)
                 self._plain[id(value)] = is_data or (
                     isinstance(value, _CONTAINERS)
-                    and all(self._is_plain(item) for _, item in _items(value))
+                    and all(self._is_plain(item) for _, item in items_of(value))
                 )
         return self._plain[id(value)]
 
@@ -246,12 +235,8 @@ def base_of(value: Any) -> Any:
     return memory_of(value)[0] if isinstance(value, np.ndarray) else value
 
 
-def _items(container: Any) -> Iterator[tuple[Any, Any]]:
-    return iter(container.items()) if hasattr(container, "items") else enumerate(container)
-
-
 def _containers_in(value: Any, steps: Steps) -> Iterator[tuple[int, Steps]]:
-    for key, item in _items(value) if isinstance(value, _CONTAINERS) else ():
+    for key, item in items_of(value) if isinstance(value, _CONTAINERS) else ():
         if not isinstance(item, _ATOMS):
             yield id(item), (*steps, ("item", key))
             yield from _containers_in(item, (*steps, ("item", key)))

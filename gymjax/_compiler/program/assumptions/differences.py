@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from gymjax._compiler.heap.initial_heap import IMMUTABLE
 from gymjax._compiler.program.assumptions.constants import content
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.values.abstract import MISSING
+from gymjax._objects.origin import OPAQUE, origin_of
+from gymjax._objects.variables import attributes_of
+from gymjax._objects.walk import items_of, links_of
 
 # A chain of attribute names, starting from the env.
 Path = tuple[str, ...]
@@ -38,7 +41,7 @@ class _Comparison:
         self._open = {(id(first), id(second))}
 
     def attributes(self, first: Any, second: Any, path: Path) -> Iterator[Path]:
-        for name in (_own_names(first) | _own_names(second)) - _BOOKKEEPING:
+        for name in {*attributes_of(first), *attributes_of(second)} - _BOOKKEEPING:
             a, b = getattr(first, name, MISSING), getattr(second, name, MISSING)
             if a is b or (id(a), id(b)) in self._open:
                 continue
@@ -72,7 +75,7 @@ class _Comparison:
             if _is_plain_object(a):
                 return not any(self.attributes(a, b, ()))
             first, second = _parts(a), _parts(b)
-            if first is None or second is None:
+            if first is None or second is None or isinstance(a, types.BuiltinMethodType):
                 return content(a) == content(b)
             return len(first) == len(second) and all(map(self._same, first, second))
         finally:
@@ -81,30 +84,13 @@ class _Comparison:
 
 def _is_plain_object(value: Any) -> bool:
     builtin = (*IMMUTABLE, np.ndarray, tuple, list, dict, set, collections.deque)
-    ours = isinstance(value, types.SimpleNamespace) or not const_eval.is_library(type(value))
+    ours = isinstance(value, types.SimpleNamespace) or origin_of(type(value)) not in OPAQUE
     return ours and value is not MISSING and not isinstance(value, builtin)
-
-
-def _own_names(value: Any) -> set[str]:
-    state: Any = object.__getstate__(value)
-    return {
-        name for part in (state if isinstance(state, tuple) else [state]) for name in part or ()
-    }
 
 
 def _parts(value: Any) -> list | None:
     """What makes up a container or a function; None for an object that cannot be looked into."""
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, collections.deque):
-        return [value.maxlen, *value]
-    if isinstance(value, tuple | list):
-        return list(value)
-    if isinstance(value, types.MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, types.FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [id(value.__code__), value.__defaults__, value.__kwdefaults__, *cells]
-    return None
+    if isinstance(value, dict | tuple | list | collections.deque):
+        return [getattr(value, "maxlen", None), *itertools.chain(*items_of(value))]
+    links = list(links_of(value).values())
+    return [id(value.__code__), *links] if isinstance(value, types.FunctionType) else links or None

@@ -13,23 +13,13 @@ from typing import Any
 import gymnasium as gym
 
 from gymjax._compiler.interpreter import source
-from gymjax._compiler.rules import const_eval
-from gymjax._objects.clone import names_in
 from gymjax._objects.layers import layers_of
+from gymjax._objects.origin import OPAQUE, Origin, origin_of
+from gymjax._objects.variables import attributes_of, namespace_of
+from gymjax._objects.walk import names_in, reachable, references
 
-_PLUMBING = ("gymnasium.core", "gymnasium.wrappers", "gymnasium.spaces", "gymnasium.utils")
 # With these, code reads attributes that it does not spell out.
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"})
-# What holds a function, and the attributes in which it does.
-_HOLDERS = (
-    types.MethodType,
-    staticmethod,
-    classmethod,
-    property,
-    functools.partial,
-    functools.cached_property,
-)
-_HELD = ("__func__", "__self__", "fget", "fset", "func", "args", "keywords")
 
 
 def may_read_under_options(env: gym.Env, names: set[str]) -> set[str]:
@@ -48,8 +38,8 @@ def methods_for_drawing(env: Any) -> set[str]:
     return {name for name in names if inspect.isfunction(inspect.getattr_static(env, name, None))}
 
 
-def _is_users(thing: Any) -> bool:
-    return not const_eval.is_library(thing) and not (thing.__module__ or "").startswith(_PLUMBING)
+def _is_users(code: Any) -> bool:
+    return origin_of(code) not in OPAQUE | Origin.GYMNASIUM | Origin.WRAPPER
 
 
 def _uses_options(reset: Any) -> bool:
@@ -72,46 +62,34 @@ def _uses_options(reset: Any) -> bool:
 
 def _mentioned(layers: list[gym.Env], names: set[str]) -> set[str]:
     """The names in all code that the methods with these `names` can reach by way of names."""
-    found: dict[int, Any] = {id(layer): layer for layer in layers}
     while True:
-        size = len(names) + len(found)
-        for thing in list(found.values()):
-            if isinstance(thing, types.FunctionType) and _is_users(thing):
-                names |= names_in(thing.__code__)
-            found.update((id(part), part) for part in _parts(thing, names))
-        if len(names) + len(found) == size:
+        found = reachable(layers, functools.partial(_parts, names))
+        functions = (f for f in found if isinstance(f, types.FunctionType) and _is_users(f))
+        if (more := names.union(*(names_in(f.__code__) for f in functions))) == names:
             return names
+        names = more
 
 
-def _parts(thing: Any, names: set[str]) -> Iterator[Any]:
+def _parts(names: set[str], thing: Any) -> Iterator[Any]:
     """What code that spells out `names` can get from `thing`."""
-    if isinstance(thing, dict | list | tuple | set | frozenset):
-        items = thing.values() if isinstance(thing, dict) else thing
-        yield from (item for item in items if not isinstance(item, int | float | str))
-    if isinstance(thing, types.FunctionType):
-        if _is_users(thing):
-            own = names_in(thing.__code__) & thing.__globals__.keys()
-            yield from (thing.__globals__[name] for name in own)
-            yield from inspect.getclosurevars(thing).nonlocals.values()
-            yield from (thing.__defaults__, thing.__kwdefaults__)
-    elif isinstance(thing, types.ModuleType):
-        if _is_users(types.SimpleNamespace(__module__=thing.__name__)):
-            yield from _named(thing, names)
-    elif isinstance(thing, type):
+    if isinstance(thing, type):
         for base in filter(_is_users, thing.__mro__):
             yield from _named(base, names)
             yield from (member for name, member in vars(base).items() if _is_implicit(name, thing))
-    elif _is_users(type(thing)) or isinstance(thing, gym.Env | types.SimpleNamespace):
-        yield type(thing)
-        yield from _named(thing, names)
-    if isinstance(thing, _HOLDERS):
-        yield from (getattr(thing, name, None) for name in _HELD)
-    if not isinstance(thing, type | types.ModuleType):
-        yield inspect.getattr_static(thing, "__wrapped__", None)
+    elif isinstance(thing, types.ModuleType):
+        yield from _named(thing, names) if _is_users(thing) else ()
+    else:
+        is_function = isinstance(thing, types.FunctionType)
+        if not is_function or _is_users(thing):
+            yield from references(thing, with_attributes=False)
+            yield from _named(thing.__globals__, names_in(thing.__code__)) if is_function else ()
+        if _is_users(type(thing)) or isinstance(thing, gym.Env | types.SimpleNamespace):
+            yield from (type(thing), *_named(thing, names))
+        yield attributes_of(thing).get("__wrapped__")
 
 
 def _named(holder: Any, names: set[str]) -> Iterator[Any]:
-    own = getattr(holder, "__dict__", {})
+    own = namespace_of(holder)
     return (own[name] for name in names & own.keys())
 
 

@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from gymjax._compiler.program.constructor.dataflow import Derivations
 from gymjax._compiler.values.abstract import MISSING
-from gymjax._objects.clone import clone, names_in
+from gymjax._objects.clone import clone
+from gymjax._objects.constructors import entry_point_of, keywords_of
 from gymjax._objects.layers import layers_of
-from gymjax._objects.reach import Reach, namespace_of
+from gymjax._objects.reach import Reach
 from gymjax._objects.restoring import restoring
+from gymjax._objects.variables import namespace_of
+from gymjax._objects.walk import names_in
 from gymjax._pytree.value_key import value_key
-
-_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 class Constructor:
@@ -30,7 +30,7 @@ class Constructor:
         self.derivations = Derivations(self._cls)
         self._create, recorded = _record_of(env)
         self._reach = Reach(env, self._create)
-        self.defaults = _defaults(self._create)
+        self.defaults = {name: p.default for name, (p, _) in keywords_of(self._create).items()}
         self.names = list(self.defaults)
         self.known = dict(recorded or {})
         for name in self.names if recorded is None else ():
@@ -126,26 +126,7 @@ def _is_class_value(cls: type, name: str) -> bool:
 def _record_of(env: gym.Env) -> tuple[Callable[..., gym.Env], dict[str, Any] | None]:
     """What made `env`, and with which arguments if it or `gymnasium.make` wrote them down."""
     spec: Any = getattr(env, "spec", None)
-    if (entry := getattr(spec, "entry_point", None)) is not None:
-        create: Any = entry if callable(entry) else load_env_creator(entry)
-        if create is type(env) or not isinstance(create, type):
-            return create, spec.kwargs
+    create: Any = entry_point_of(spec)
+    if create is type(env) or not isinstance(create, type | None):
+        return create, spec.kwargs
     return type(env), None
-
-
-def _defaults(create: Callable[..., Any]) -> dict[str, Any]:
-    """By argument. A class takes its bases' too, for as long as `**kwargs` hands them on."""
-    functions = [create]
-    if isinstance(create, type):
-        bases = create.__mro__[:-1]
-        functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
-    defaults: dict[str, Any] = {}
-    for function in functions:
-        parameters = list(inspect.signature(function).parameters.values())
-        parameters = parameters[isinstance(create, type) :]
-        for each in parameters:
-            if each.kind in _NAMED:
-                defaults.setdefault(each.name, each.default)
-        if all(each.kind is not each.VAR_KEYWORD for each in parameters):
-            break
-    return defaults

@@ -5,7 +5,7 @@ import types
 from typing import Any
 
 from gymjax._compiler.values.abstract import MISSING
-from gymjax._objects.clone import clone
+from gymjax._objects.walk import is_classes_own, reachable, references
 
 
 def counterparts(original: Any, twin: Any) -> dict[int, Any]:
@@ -26,10 +26,13 @@ def counterparts(original: Any, twin: Any) -> dict[int, Any]:
 
 def _functions(env: Any) -> dict[types.CodeType, list[Any]]:
     met = collections.defaultdict(list)
-
-    def note(obj: Any) -> None:
-        if isinstance(obj, types.FunctionType):
-            met[obj.__code__].append(obj)
-
-    clone(env, note)
+    for value in reachable([env], _parts):
+        if isinstance(value, types.FunctionType):
+            met[value.__code__].append(value)
     return met
+
+
+def _parts(value: Any) -> list[Any]:
+    if type(value) is types.MethodType and is_classes_own(value):  # All copies share its function.
+        return [value.__self__]
+    return references(value, with_attributes=True)

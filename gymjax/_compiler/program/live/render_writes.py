@@ -13,10 +13,11 @@ from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import RESET, START, STEP
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.assumptions.constants import content
-from gymjax._compiler.program.live.scene import stored_in
 from gymjax._compiler.program.state_arrays import StateArrays
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.values.abstract import MISSING, Cell
+from gymjax._objects.constructors import has_steps
+from gymjax._objects.origin import OPAQUE, origin_of
+from gymjax._objects.variables import attributes_of
 
 Numbers = dict[tuple, Hashable]
 _ARRAY = "array"
@@ -99,7 +100,6 @@ def _parts(value: Any) -> Any:
         return [("length", len(value)), *enumerate(value)]
     if isinstance(value, dict):
         return value.items()
-    is_env = hasattr(type(value), "step") and hasattr(type(value), "reset")
-    if is_env or isinstance(value, type) or const_eval.is_library(type(value)):
+    if has_steps(type(value)) or isinstance(value, type) or origin_of(type(value)) in OPAQUE:
         return ()
-    return stored_in(value, "").items()
+    return attributes_of(value).items()

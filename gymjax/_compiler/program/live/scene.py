@@ -4,10 +4,8 @@ What the compiler dropped cannot be given to the copy. Reading it there raises, 
 is never drawn from a stale value.
 """
 
-import collections
 import contextlib
 import copy
-import functools
 import random
 import types
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,14 +16,17 @@ import numpy as np
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import Layer
 from gymjax._compiler.heap.arenas import Arena
-from gymjax._compiler.heap.initial_heap import class_attribute, memory_of
+from gymjax._compiler.heap.initial_heap import memory_of
+from gymjax._compiler.program.assumptions.constants import base_of
 from gymjax._compiler.program.live.read_state import StateReader
-from gymjax._compiler.program.live.undo_writes import assign, give_params, refill, seeded_globals
+from gymjax._compiler.program.live.undo_writes import give_params, seeded_globals
 from gymjax._compiler.program.live.write_state import Dropped, Realiser, as_filling
 from gymjax._compiler.rules.random.stateless import Stateless
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Buffer, Cell, Instance
 from gymjax._objects.clone import Cloner
 from gymjax._objects.layers import layers_of
+from gymjax._objects.variables import Undo, attributes_of, namespace_of, refill, value_of
+from gymjax._objects.walk import items_of, reachable
 
 _LEGACY_GENERATORS = (np.random.RandomState, random.Random)
 
@@ -70,7 +71,7 @@ class Scene:
         The cells in `overrides` get those values instead. Writes are undone on leaving, since the
         copy shares globals and classes.
         """
-        with contextlib.ExitStack() as self._undo, seeded_globals(seed):
+        with Undo() as self._undo, seeded_globals(seed):
             self._seeds = np.random.default_rng(seed)
             # For each class that is watched, the names for `keep` by object and attribute.
             self._watched: dict[type, dict[tuple[int, str], str]] = {}
@@ -96,8 +97,7 @@ class Scene:
         assert cell.place is not None
         *holders, found = self._trails[cell]
         if cell.is_variable:
-            label = cell.place.steps[-1][1]
-            return stored_in(holders[-1], label).get(label, MISSING)
+            return value_of(holders[-1], cell.place.steps[-1][1])
         if isinstance(cell.owner, Buffer):
             base = memory_of(found)[0]
             return np.array(base if base.flags.c_contiguous else base.T)
@@ -107,7 +107,7 @@ class Scene:
         """Those that the stream stands for. One that only `render` uses goes on as it is."""
         core = layers_of(self.env)[0]
         if hasattr(core, "_np_random"):
-            self._assign(core, "_np_random", np.random.default_rng(self._next_seed()))
+            self._undo.bind(core, "_np_random", np.random.default_rng(self._next_seed()))
         cells = (c for c in self._program.heap.read if isinstance(c.initial, Stateless))
         for cell in sorted(cells, key=lambda cell: str(cell.place)):
             if (
@@ -116,7 +116,7 @@ class Scene:
                 and isinstance(cell.owner, Instance)
             ):
                 holder = self._trail(cell.place)[-2]
-                self._assign(holder, cell.place.steps[-1][1], self._own(cell.initial))
+                self._undo.bind(holder, cell.place.steps[-1][1], self._own(cell.initial))
 
     def _next_seed(self) -> int:
         return int(self._seeds.integers(2**32))
@@ -133,20 +133,15 @@ class Scene:
         assert cell.place is not None
         found = trail[-1]
         if cell.is_variable:
-            self._assign(trail[-2], cell.place.steps[-1][1], value)
+            self._undo.bind(trail[-2], cell.place.steps[-1][1], value)
         elif isinstance(cell.owner, Buffer):
             base = memory_of(found)[0]
-            self._undo.callback(functools.partial(np.copyto, base), base.copy())
+            self._undo.preserve_contents(base)
             np.copyto(base if base.flags.c_contiguous else base.T, value, "unsafe")
         else:
             assert cell.owner is not None
-            self._undo.callback(refill, found, copy.copy(found))
+            self._undo.preserve_contents(found)
             refill(found, as_filling(cell.owner.kind, value))
-
-    def _assign(self, holder: Any, label: str, value: Any) -> None:
-        before = stored_in(holder, label).get(label, MISSING)
-        assign(holder, label, value)
-        self._undo.callback(assign, holder, label, before)
 
     def _withhold_cell(self, cell: Cell, trail: list[Any]) -> None:
         assert cell.place is not None
@@ -158,14 +153,14 @@ class Scene:
         originals = [obj for obj in self._met if not isinstance(obj, type | types.ModuleType)]
         holders = [*map(self._cloner.copy, originals), trail[last]]
         for holder in {id(holder): holder for holder in holders}.values():
-            for label, value in list(stored_in(holder, steps[last][1]).items()):
-                if _leads_to(value, trail[-1], set()):
+            for label, value in list(namespace_of(holder, steps[last][1]).items()):
+                if _leads_to(value, trail[-1]):
                     self._withhold(holder, label, name)
 
     def _withhold(self, holder: Any, label: str, name: str) -> None:
         if isinstance(holder, type):
-            return self._assign(holder, label, _Trap(name))
-        self._assign(holder, label, MISSING)
+            return self._undo.bind(holder, label, _Trap(name))
+        self._undo.bind(holder, label, MISSING)
         try:
             self._watch(type(holder))[id(holder), label] = name
         except TypeError:  # A builtin type: a module's dict, a closure's cell or a namespace.
@@ -178,55 +173,20 @@ class Scene:
             usual: Any = cls.__getattribute__
 
             def watching(obj: Any, label: str) -> Any:
-                if (id(obj), label) in names and not _is_set(obj, label):
+                # `render` may have set the attribute itself.
+                if (id(obj), label) in names and label not in attributes_of(obj):
                     raise WithheldRead(names[id(obj), label])
                 return usual(obj, label)
 
-            self._assign(cls, "__getattribute__", watching)
+            self._undo.bind(cls, "__getattribute__", watching)
             self._watched[cls] = names
         return self._watched[cls]
 
 
-def _is_set(obj: Any, label: str) -> bool:
-    """Whether `render` has set the attribute itself."""
-    slot = class_attribute(type(obj), label)
-    if not isinstance(slot, types.MemberDescriptorType):
-        return label in vars(obj)
-    try:
-        slot.__get__(obj)
-    except AttributeError:
-        return False
-    return True
-
-
-def stored_in(holder: Any, label: str) -> Mapping[str, Any]:
-    """The variables that an object, a class, a module's dict or a closure's cell holds itself.
-
-    A cell does not know the name of its variable, which is `label`.
-    """
-    if isinstance(holder, types.CellType):
-        try:
-            return {label: holder.cell_contents}
-        except ValueError:
-            return {}
-    if isinstance(holder, dict):
-        return holder
-    members = (pair for cls in type(holder).__mro__[:-1] for pair in vars(cls).items())
-    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
-    if isinstance(holder, type) or not hasattr(type(holder), "__slots__"):
-        slots = []
-    own = {name: getattr(holder, name) for name in slots if _is_set(holder, name)}
-    return {**getattr(holder, "__dict__", {}), **own}
-
-
-def _leads_to(value: Any, container: Any, seen: set[int]) -> bool:
+def _leads_to(value: Any, container: Any) -> bool:
     """Whether `value` is `container`, a view of it, or builtin containers with it inside."""
-    if isinstance(value, np.ndarray) and isinstance(container, np.ndarray):
-        return np.may_share_memory(value, memory_of(container)[0])
-    if value is container:
-        return True
-    if not isinstance(value, list | tuple | dict | collections.deque) or id(value) in seen:
-        return False
-    seen.add(id(value))
-    items = value.values() if isinstance(value, dict) else value
-    return any(_leads_to(item, container, seen) for item in items)
+    found = reachable([value], lambda each: [item for _, item in items_of(each)])
+    if not isinstance(container, np.ndarray):
+        return any(each is container for each in found)
+    arrays = (each for each in found if isinstance(each, np.ndarray))
+    return any(np.may_share_memory(array, base_of(container)) for array in arrays)

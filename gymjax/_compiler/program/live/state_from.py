@@ -16,12 +16,12 @@ from gymjax._compiler.program.assumptions.constants import Fact, constants_of, f
 from gymjax._compiler.program.assumptions.digest import digest_of, needed_params
 from gymjax._compiler.program.live.originals import Originals
 from gymjax._compiler.program.live.read_state import StateReader
-from gymjax._compiler.program.live.undo_writes import assign
 from gymjax._compiler.program.naming import users_layers
 from gymjax._compiler.program.params import is_same_number
 from gymjax._compiler.values.abstract import MISSING, AccessPath
 from gymjax._objects.clone import Cloner, clone
 from gymjax._objects.layers import layers_of
+from gymjax._objects.variables import bind
 from gymjax._pytree.leaves import is_traced
 
 
@@ -176,7 +176,7 @@ class LiveReader:
                 if kind == "item":
                     holder[label] = value
                 else:
-                    assign(holder, label, value)
+                    bind(holder, label, value)
                 return True
         return False
 

@@ -1,11 +1,7 @@
 """Writing to the places of real Python objects, and undoing what is written outside an env."""
 
 import contextlib
-import copy
-import functools
 import random
-import types
-from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,25 +10,22 @@ import numpy as np
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import Layer, trail
 from gymjax._compiler.heap.arenas import Arena
-from gymjax._compiler.heap.initial_heap import memory_of
-from gymjax._compiler.values.abstract import MISSING
+from gymjax._compiler.program.assumptions.constants import base_of
+from gymjax._objects.variables import MUTABLE_CONTAINERS, Undo, bind
 
 
 @contextlib.contextmanager
 def restoring_shared(program: Program) -> Iterator[None]:
-    """On leaving, give each such place that `program` writes the value that it has now."""
-    with contextlib.ExitStack() as undo:
+    """On leaving, give each place outside the env that `program` writes its present value."""
+    with Undo() as undo:
         for cell in program.layout.cells:
             if cell.place is None or isinstance(cell.place.root, Layer | Arena):
                 continue
             *holders, found = trail([], cell.place)
             if cell.is_variable:
-                undo.callback(assign, holders[-1], cell.place.steps[-1][1], found)
-            elif isinstance(found, np.ndarray):
-                base = memory_of(found)[0]
-                undo.callback(functools.partial(np.copyto, base), base.copy())
-            elif isinstance(found, list | deque | dict | set):
-                undo.callback(refill, found, copy.copy(found))
+                undo.preserve(holders[-1], cell.place.steps[-1][1])
+            elif isinstance(found, (np.ndarray, *MUTABLE_CONTAINERS)):
+                undo.preserve_contents(base_of(found))
         yield
 
 
@@ -50,33 +43,12 @@ def seeded_globals(seed: int | None) -> Iterator[None]:
         random.setstate(pythons)
 
 
-def assign(holder: Any, name: str, value: Any) -> None:
-    """Set an attribute, a global or a closure's variable; `MISSING` removes it."""
-    if isinstance(holder, types.CellType):
-        name = "cell_contents"
-    owner: Any = type if isinstance(holder, type) else object
-    if isinstance(holder, dict) and value is MISSING:
-        holder.pop(name, None)
-    elif isinstance(holder, dict):
-        holder.update({name: value})
-    elif value is not MISSING:
-        owner.__setattr__(holder, name, value)
-    else:
-        with contextlib.suppress(AttributeError):
-            owner.__delattr__(holder, name)
-
-
-def refill(container: Any, items: Any) -> None:
-    container.clear()
-    (container.extend if isinstance(container, list | deque) else container.update)(items)
-
-
 def give_params(program: Program, layers: list[Any], values: Mapping[str, Any]) -> None:
     """Set the params with these paths as attributes of a copy of the program's env."""
     for path, given in values.items():
         value, (place, default, _) = np.asarray(given), program.params[path]
         if not np.array_equal(value, default):
-            assign(trail(layers, place)[-2], place.steps[-1][1], _like(default, value))
+            bind(trail(layers, place)[-2], place.steps[-1][1], _like(default, value))
 
 
 def _like(default: Any, value: np.ndarray) -> Any:

@@ -15,7 +15,6 @@ from gymjax._compiler.fixpoint.state_layout import path_name
 from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.ir import Node
-from gymjax._compiler.program.live.undo_writes import refill
 from gymjax._compiler.program.state_arrays import StateArrays
 from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import (
@@ -37,6 +36,7 @@ from gymjax._compiler.values.trees import (
     PaddedSequence,
     TaggedUnion,
 )
+from gymjax._objects.variables import refill
 
 Index = tuple[int, ...]
 

@@ -1,0 +1,102 @@
+"""Reading, setting and restoring the variables of live objects, classes, modules and closures."""
+
+import collections
+import contextlib
+import copy
+import enum
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+class Missing(enum.Enum):
+    """The value of a variable, attribute or key that is not set."""
+
+    MISSING = "missing"
+
+
+MISSING = Missing.MISSING
+MUTABLE_CONTAINERS = (dict, list, set, collections.deque)
+
+
+def attributes_of(obj: Any) -> Mapping[str, Any]:
+    """Those that `obj` holds itself, in its dict or its slots. None of its code runs."""
+    kind, slots = type(obj), {}
+    own = object.__getattribute__(obj, "__dict__") if kind.__dictoffset__ else {}
+    for base in kind.__mro__ if hasattr(kind, "__slots__") else ():
+        for name, member in vars(base).items() if vars(base).get("__slots__") else ():
+            if isinstance(member, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):  # It is not set.
+                    slots[name] = member.__get__(obj)
+    return {**own, **slots} if slots else own
+
+
+def namespace_of(holder: Any, label: str = "cell_contents") -> Mapping[str, Any]:
+    """The variables of an object, a class, a module or its dict, or a closure's cell.
+
+    A cell does not know the name of its variable, which is `label`.
+    """
+    if type(holder) is not types.CellType:
+        return holder if isinstance(holder, dict) else attributes_of(holder)
+    try:
+        return {label: holder.cell_contents}
+    except ValueError:
+        return {}
+
+
+def value_of(holder: Any, name: str) -> Any:
+    """One of those variables, or `MISSING`."""
+    return namespace_of(holder, name).get(name, MISSING)
+
+
+def bind(holder: Any, name: str, value: Any) -> None:
+    """Set one of those variables, past any `__setattr__`. `MISSING` removes it."""
+    if isinstance(holder, dict):
+        holder.pop(name, None) if value is MISSING else holder.update({name: value})
+        return
+    name = "cell_contents" if type(holder) is types.CellType else name
+    base: Any = type if isinstance(holder, type) else object
+    if value is not MISSING:
+        base.__setattr__(holder, name, value)
+    else:
+        with contextlib.suppress(AttributeError):
+            base.__delattr__(holder, name)
+
+
+def refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict | set) else container.extend)(items)
+
+
+class Undo(contextlib.ExitStack):
+    """On leaving, it puts back what it was told to preserve. It writes only what has changed."""
+
+    def preserve(self, holder: Any, name: str) -> None:
+        self.callback(_rebind, holder, name, value_of(holder, name))
+
+    def preserve_contents(self, container: Any) -> None:
+        """Those of an array, or of one of the `MUTABLE_CONTAINERS`."""
+        self.callback(restore_contents, container, copy.copy(container))
+
+    def bind(self, holder: Any, name: str, value: Any) -> None:
+        """`bind`, until leaving."""
+        self.preserve(holder, name)
+        bind(holder, name, value)
+
+
+def _rebind(holder: Any, name: str, value: Any) -> None:
+    if value_of(holder, name) is not value:
+        bind(holder, name, value)
+
+
+def restore_contents(container: Any, before: Any) -> None:
+    """Give an array or a container what its copy `before` holds."""
+    if isinstance(container, np.ndarray):
+        if container.shape == before.shape and container.tobytes() != before.tobytes():
+            container[...] = before
+        return
+    now, then = ([*c, *c.values()] if isinstance(c, dict) else c for c in (container, before))
+    if list(map(id, now)) != list(map(id, then)):
+        refill(container, before)
