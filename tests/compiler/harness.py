@@ -15,7 +15,8 @@ from gymjax._compiler.codegen.xla.operations import constant
 from gymjax._compiler.driver.retry import reporting, with_retries
 from gymjax._compiler.errors import PathEnded
 from gymjax._compiler.heap.initial_heap import InitialHeap
-from gymjax._compiler.heap.memory import RetryHints, read_array
+from gymjax._compiler.heap.memory import read_array
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, Capture
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.rules.containers import mappings, sequences

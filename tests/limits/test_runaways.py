@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from gymjax._compiler.fixpoint import loops
-from gymjax._compiler.heap import machine, memory, size_limits
+from gymjax._compiler.heap import machine, retry_hints, size_limits
 from gymjax._compiler.interpreter import calls
 from gymjax._process import stack
 from gymjax.config import _limits
@@ -40,9 +40,9 @@ def test_it_is_refused(outcomes, name):
 def test_the_manual_states_the_limits():
     table = re.findall(r"^\|[^|]*\| ([\d,]+)", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
     limits = (
-        *(machine.WORK_BUDGET, memory.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
+        *(machine.WORK_BUDGET, retry_hints.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
         *(size_limits.MAX_ELEMENTS, size_limits.MAX_ITEMS, size_limits.MAX_KNOWN_BYTES),
-        *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, memory.DEFAULT_CAPACITY),
+        *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, retry_hints.DEFAULT_CAPACITY),
         *(_limits.MAX_BYTES, _limits.MAX_DEPTH, _limits.MAX_VALUES),
     )
     assert table[: len(limits)] == [f"{limit:,}" for limit in limits]

@@ -21,6 +21,10 @@ from tests.core.small_envs import Walk
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 FLOORS = dict(requirement.split(">=") for requirement in PROJECT["dependencies"])
+KNOWN_CYCLES = {
+    "gymjax._core.export": "gymjax._core.env",
+    "gymjax._process.dry_run.members": "gymjax._process.dry_run.scratch",
+}
 ONLY_IN_EXAMPLES = {"equinox", "flax", "matplotlib", "optax", "orbax", "tqdm"}
 
 
@@ -75,14 +79,18 @@ def imported_by(nodes):
 
 
 def test_no_modules_import_each_other_in_a_cycle():
-    # import-linter holds the packages in order. This also looks inside them.
+    # import-linter holds the packages in order. This also looks inside them, and counts the
+    # imports in functions and for type checking.
     trees = syntax_trees()
     needs = {
         module: {
-            name if name in trees else name.rpartition(".")[0] for name in imported_by(tree.body)
+            name if name in trees else name.rpartition(".")[0]
+            for name in imported_by(ast.walk(tree))
         }
         for module, tree in trees.items()
     }
+    for module, late in KNOWN_CYCLES.items():
+        needs[module].discard(late)
     assert set(graphlib.TopologicalSorter(needs).static_order()) >= trees.keys()
 
 

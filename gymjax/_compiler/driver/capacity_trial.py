@@ -13,7 +13,7 @@ import attrs
 
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.initial_heap import InitialHeap
-from gymjax._compiler.heap.memory import RetryHints
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.ir import Node
 
 

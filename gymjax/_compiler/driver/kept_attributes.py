@@ -7,7 +7,7 @@ from gymjax._arguments import did_you_mean, sentences
 from gymjax._compiler.fixpoint.state_layout import StateLayout, path_name
 from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.arenas import Arena
-from gymjax._compiler.heap.memory import is_within
+from gymjax._compiler.heap.retry_hints import is_within
 from gymjax._compiler.heap.to_tree import ROW
 from gymjax._compiler.values.abstract import Array, HeapObject, holder_of
 from gymjax._compiler.values.trees import Aggregate, Alias, Known, PoisonLeaf, own_nodes, subtrees

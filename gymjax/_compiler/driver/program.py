@@ -25,7 +25,7 @@ from gymjax._compiler.errors import CompileError, Restart
 from gymjax._compiler.fixpoint.state_layout import StateLayout
 from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.initial_heap import InitialHeap
-from gymjax._compiler.heap.memory import RetryHints
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.ir import Node
 from gymjax._core.failure import Failure
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream

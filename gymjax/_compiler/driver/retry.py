@@ -5,11 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import gymjax._compiler.rules.everything  # noqa: F401
 from gymjax._compiler.errors import CompileError, Kind, Location, Restart
-from gymjax._compiler.heap.memory import RetryHints
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._compiler.rules import registry
 from gymjax._process.stack import MAX_FRAMES, with_deep_stack
+
+registry.load()
 
 T = TypeVar("T")
 _MAX_ATTEMPTS = 60

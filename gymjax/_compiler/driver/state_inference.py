@@ -22,7 +22,8 @@ from gymjax._compiler.fixpoint.state_layout import Reshaped, StateLayout
 from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.arenas import free_unreachable
 from gymjax._compiler.heap.initial_heap import InitialHeap
-from gymjax._compiler.heap.memory import Activation, RetryHints
+from gymjax._compiler.heap.memory import Activation
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import const_eval

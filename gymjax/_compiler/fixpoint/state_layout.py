@@ -13,8 +13,9 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import CompileError, Location, failure_at
-from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, PathState
+from gymjax._compiler.heap.memory import Memory, PathState
 from gymjax._compiler.heap.merge import EXACT_IN_FLOAT, is_small_integer
+from gymjax._compiler.heap.retry_hints import DEFAULT_CAPACITY
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Snapshot, holds_objects
 from gymjax._compiler.ir import Node, Shape
 from gymjax._compiler.values import unify

@@ -4,6 +4,7 @@ Most objects never need this. It is for those that sit in a list of run-time len
 there. A row is freed, between steps, once the state no longer refers to it.
 """
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap.from_tree import build
 from gymjax._compiler.heap.memory import Memory
+from gymjax._compiler.heap.retry_hints import DEFAULT_CAPACITY
 from gymjax._compiler.heap.to_tree import ROW, Copy, Table, copy_of
 from gymjax._compiler.ir import Node
 from gymjax._compiler.values import unify
@@ -82,6 +84,23 @@ class Arena:
     def fields(self, memory: Memory) -> list[str]:
         rows = memory.read(self.table).rows
         return list(rows.children) if rows else []
+
+
+def arena_for(memory: Memory, kind: tuple) -> Arena:
+    """The arena for the objects of a `kind` that the current expression makes."""
+    arenas, key = memory.heap.arenas, (memory.site, kind)
+    if key not in arenas:
+        where = memory.locations()[-1]
+        name = f"{os.path.basename(where.file)}:{where.line}"
+        size = memory.retry_hints.capacity(name) or DEFAULT_CAPACITY
+        text = (
+            f"More than {size} objects made here are in use at once. "
+            f"Raise the limit with capacities={{{name!r}: {size * 2}}}."
+        )
+        twins = sum(arena.name.partition("#")[0] == name for arena in arenas.values())
+        name += f"#{twins + 1}" if twins else ""
+        arenas[key] = Arena(name, kind, size, Failure(OverflowError, text, *where))
+    return arenas[key]
 
 
 class RowCell(Cell):

@@ -4,7 +4,6 @@ import collections
 import datetime
 import enum
 import fractions
-import os
 import pathlib
 import re
 import types
@@ -14,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.arenas import Arena
-from gymjax._compiler.heap.memory import DEFAULT_CAPACITY, Memory, RetryHints
+from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.heap.size_limits import Sizes
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -41,6 +39,7 @@ from gymjax._compiler.values.abstract import (
     rebuild_tuple,
 )
 from gymjax._core.failure import Failure
+from gymjax._objects.views import base_of, placement
 
 IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, slice, frozenset, type),
@@ -52,6 +51,7 @@ IMMUTABLE = (
 )
 DICT_TYPES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _METHOD_TYPES = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_OVERLAP = frozenset(["a view with another dtype, or with odd strides"])
 
 
 class InitialHeap:
@@ -73,7 +73,8 @@ class InitialHeap:
         self.stand_in = stand_in
         self._param_types = param_types
         self.params: dict[str, tuple[AccessPath, Any, Cell | None]] = {}
-        self.arenas: dict[tuple, Arena] = {}
+        # Each `Arena`, by the site and the kind of its objects.
+        self.arenas: dict[tuple, Any] = {}
         self.tables: dict[Any, Any] = {}
         # Run-time lengths that only fall short of their capacity at the edge of an array.
         self.nominal_lengths: set[ir.Node] = set()
@@ -91,6 +92,7 @@ class InitialHeap:
         self.has_object_keys = False
         self._values: dict[int, tuple[Any, Value]] = {}
         self._buffers: dict[int, tuple[Any, Buffer]] = {}
+        self._over_one_owner: dict[int, list] = collections.defaultdict(list)
         self._class_params: dict[str, Value] = {}
         self._arrays: dict[Array, AccessPath] = {}
         self._cells: dict[tuple[int, str], tuple[Any, Cell]] = {}
@@ -178,6 +180,7 @@ class InitialHeap:
             buffer = Buffer(np.ndarray, OUTSIDE, data, data.dtype, data.shape)
             buffer.place = buffer.cell.place = place
             self._buffers[id(base)] = (base, buffer)
+            self._mark_overlaps(base if base is _owner_of(array) else array, buffer)
         else:
             self.retry_hints.pinned.add(str(self._buffers[id(base)][1].place))
         buffer, start = self._buffers[id(base)][1], ir.const(offset, ir.INT)
@@ -185,6 +188,15 @@ class InitialHeap:
             self.mapped_files.add(buffer.cell)
         made = Array(buffer, array.shape, strides, start, writeable=array.flags.writeable)
         return made if array is base else made.viewed()
+
+    def _mark_overlaps(self, memory: np.ndarray, buffer: Buffer) -> None:
+        """Have a write refused if it would miss another buffer for the same memory."""
+        siblings = self._over_one_owner[id(_owner_of(memory))]
+        for other, its_buffer in siblings:
+            if np.shares_memory(memory, other):
+                buffer.copied = its_buffer.copied = _OVERLAP
+                self.retry_hints.pinned |= {str(buffer.place), str(its_buffer.place)}
+        siblings.append((memory, buffer))
 
     def holds(self, array: Array) -> bool:
         """Whether `array` is itself an outside object, rather than a new view of one."""
@@ -247,20 +259,6 @@ class InitialHeap:
     def known_cell(self, owner: Any, name: str) -> Cell | None:
         return self._cells.get((id(owner), name), (None, None))[1]
 
-    def arena(self, memory: Memory, site: Any, kind: tuple) -> Arena:
-        if (site, kind) not in self.arenas:
-            where = memory.locations()[-1]
-            name = f"{os.path.basename(where.file)}:{where.line}"
-            size = self.retry_hints.capacity(name) or DEFAULT_CAPACITY
-            text = (
-                f"More than {size} objects made here are in use at once. "
-                f"Raise the limit with capacities={{{name!r}: {size * 2}}}."
-            )
-            twins = sum(arena.name.partition("#")[0] == name for arena in self.arenas.values())
-            name += f"#{twins + 1}" if twins else ""
-            self.arenas[site, kind] = Arena(name, kind, size, Failure(OverflowError, text, *where))
-        return self.arenas[site, kind]
-
 
 def _is_whole_array_of_numbers(value: Value) -> bool:
     if not isinstance(value, Array) or value.dtype.kind not in "iuf" or 0 in value.shape:
@@ -269,17 +267,22 @@ def _is_whole_array_of_numbers(value: Value) -> bool:
 
 
 def memory_of(array: np.ndarray) -> tuple[np.ndarray, int, tuple[int, ...]]:
-    """The dense array whose memory `array` views, and its offset and strides in elements."""
-    base = array
-    while isinstance(base.base, np.ndarray):
-        base = base.base
+    """The dense array whose memory `array` views, and its offset and strides in elements.
+
+    That is a copy if the view cannot be counted in the elements of its owner.
+    """
+    base, size = _owner_of(array), max(array.itemsize, 1)
+    offset, _, strides, *_ = placement(array, base)
     dense = base.flags.c_contiguous or base.flags.f_contiguous
-    size = max(array.itemsize, 1)
-    if base.dtype != array.dtype or not dense or any(step % size for step in array.strides):
-        array = base = np.array(array, order="C")
-    strides = tuple(step // size for step in array.strides)
-    offset = (array.ctypes.data - base.ctypes.data) // size
-    return base, offset, c_strides(array.shape) if array.flags.c_contiguous else strides
+    if base.dtype != array.dtype or not dense or any(step % size for step in (offset, *strides)):
+        return np.array(array, order="C"), 0, c_strides(array.shape)
+    strides = tuple(step // size for step in strides)
+    return base, offset // size, c_strides(array.shape) if array.flags.c_contiguous else strides
+
+
+def _owner_of(array: np.ndarray) -> np.ndarray:
+    base = base_of(array) if array.size else array.base
+    return base if isinstance(base, np.ndarray) else array
 
 
 def class_attribute(cls: type, name: str, after: type | None = None) -> Any:

@@ -4,15 +4,15 @@ import ast
 import contextlib
 import copy
 import itertools
-import time
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 import attrs
 import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT, CompileError, Kind, Location, Restart
+from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.ir import Node, Shape, path_facts
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -24,63 +24,11 @@ from gymjax._compiler.values.abstract import (
     GuardedUnion,
     HeapObject,
     Instance,
-    ListObject,
     Poison,
-    UnrolledSequence,
     Value,
     c_strides,
 )
 from gymjax._compiler.values.trees import ENDLESS_FROM, PaddedSequence
-
-if TYPE_CHECKING:
-    from gymjax._compiler.heap.initial_heap import InitialHeap
-
-DEFAULT_CAPACITY = 64
-MAX_SECONDS = 60
-H = TypeVar("H", bound=HeapObject)
-
-
-def is_within(name: str, outer: str) -> bool:
-    """Whether the attribute path `name` is `outer` or a part of it."""
-    return name == outer or name.startswith((f"{outer}.", f"{outer}["))
-
-
-@attrs.define
-class RetryHints:
-    """What earlier attempts at a compilation found out. Entries are sites in the source."""
-
-    capacities: Mapping[str, int] = attrs.field(factory=dict)
-    # Objects made here, or looked up here, are changed later, so a copy cannot stand in for them.
-    by_reference: set = attrs.field(factory=set)
-    # Dicts and sets made here get keys that are only known at run time.
-    keyed: set = attrs.field(factory=set)
-    # Loops that only compile one iteration at a time.
-    unrolled: set = attrs.field(factory=set)
-    # Names of params that are fixed at their defaults.
-    pinned: set[str] = attrs.field(factory=set)
-    # Capacities whose overflow counts although no output reads the container.
-    binding: set = attrs.field(factory=set)
-    # The capacities that the last attempt had to assume.
-    limits: set = attrs.field(factory=set)
-    # In a proof that containers are not needed, those capacities that are not lifted.
-    finite: set | None = None
-    # The cells, by their origins, that went into the hash of a key in a dict or a set.
-    hashed: set = attrs.field(factory=set)
-    # The filters of `warnings` that the code may have left in force.
-    filters: set = attrs.field(factory=set)
-    # The strings that an array may hold.
-    texts: set = attrs.field(factory=set)
-    # The CPU time of this thread at which all attempts together have taken too long.
-    deadline: float = attrs.field(factory=lambda: time.thread_time() + MAX_SECONDS)
-    used_capacities: set[str] = attrs.field(factory=set)
-
-    def capacity(self, name: str) -> int | None:
-        """The capacity that the user gave for an attribute, or for any that it is part of."""
-        for key in sorted(self.capacities, key=len, reverse=True):
-            if key == "*" or is_within(name, key):
-                self.used_capacities.add(key)
-                return self.capacities[key]
-        return None
 
 
 @attrs.define(eq=False)
@@ -119,7 +67,7 @@ class PathState:
 class Memory:
     """The heap as one run of `reset` or `step` sees it."""
 
-    def __init__(self, heap: "InitialHeap") -> None:
+    def __init__(self, heap: InitialHeap) -> None:
         self.heap = heap
         self.retry_hints = heap.retry_hints
         self.calls: list[Activation] = []
@@ -238,25 +186,6 @@ class Memory:
                 cell = Cell(MISSING, instance.home, instance)
             instance.attributes[name] = cell
         return cell
-
-    def create(self, obj: H) -> H:
-        """Register an object that the current expression has just made."""
-        site = self.site
-        obj.sites = frozenset([site])
-        obj.is_new = site not in self.retry_hints.by_reference
-        if not obj.is_new:
-            self.heap.arena(self, site, obj.kind).admit(self, obj)
-        return obj
-
-    def new_list(self, items: Any, cls: type = list, maxlen: int | None = None) -> ListObject:
-        content = UnrolledSequence.of(items) if isinstance(items, list | tuple) else items
-        return self.create(ListObject(cls, self.path.segment, content, maxlen))
-
-    def new_array(self, node: Node, extents: Extents = ()) -> Array:
-        self.heap.sizes.count_array(node)
-        padded = any(extents[1:])
-        buffer = Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape, padded)
-        return whole_array(self.create(buffer), extents)
 
     def static(self, node: Node) -> np.ndarray | None:
         """The value of `node` if it is known before the run; params that feed it become fixed."""

@@ -6,16 +6,25 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from gymjax._compiler.errors import CompileError, Kind
+from gymjax._compiler.heap.machine import Raised
 from gymjax._compiler.heap.memory import Activation
-from gymjax._compiler.interpreter import source
-from gymjax._compiler.interpreter.exceptions import Exceptions
+from gymjax._compiler.interpreter import (
+    exceptions,
+    expressions,
+    generators,
+    source,
+    statements,
+    syntax,
+)
 from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
+from gymjax._compiler.interpreter.syntax import block, visit
 from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.containers import mappings
+from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.hints import hint_for, kind_for
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, classes, records
@@ -33,6 +42,8 @@ from gymjax._compiler.values.abstract import (
     is_immutable,
     type_of,
 )
+
+syntax.register(expressions, generators, statements, exceptions)
 
 MAX_CALL_DEPTH = 100
 # Errors and failures in these modules are reported at the line that called them.
@@ -59,8 +70,15 @@ def _mismatch(function: Any, count: int, names: tuple[str, ...]) -> str | None:
     return None
 
 
-class Interpreter(Exceptions):
+class Interpreter(Context):
     """Runs Python functions on symbolic values."""
+
+    def raise_(self, raised: Raised, exception: Value) -> NoReturn:
+        if self.handlers and not raised.explicit and isinstance(exception, Instance):
+            unknown = self.poison("The arguments of an exception that Python raises are not kept.")
+            self.attribute_cell(exception, "args").initial = unknown
+            self.attribute_cell(exception, exceptions.WORDING).initial = raised.failure.message
+        super().raise_(raised, exception)
 
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         if isinstance(function, Symbolic):
@@ -225,13 +243,13 @@ class Interpreter(Exceptions):
         bound = self._bind(node, defaults, args, kwargs)
         frame.first_argument = args[0] if args else None
         for parameter, value in bound.items():
-            self.store(parameter, value, frame)
+            frame.store(self, parameter, value)
         if not frame.scope.is_generator:
             return self._enter(node, frame)
 
         def drive(consume: Callable[[Value], None]) -> None:
             consumer = self.calls
-            frame.consume = lambda value: self.hand_over(consumer, consume, value)
+            frame.consume = lambda value: generators.hand_over(self, consumer, consume, value)
             self._enter(node, frame)
 
         return iterators.Generator(self, drive)
@@ -239,12 +257,12 @@ class Interpreter(Exceptions):
     def _enter(self, node: source.FunctionNode, frame: Frame) -> Value:
         def body() -> Value:
             if isinstance(node, ast.Lambda):
-                return self.visit(node.body, frame)
-            return self.block(node.body, frame)
+                return visit(self, node.body, frame)
+            return block(self, node.body, frame)
 
         caller, self.calls = self.calls, [*self.calls, frame.activation]
         try:
-            return self.land(frame, body, lambda: self.forget(frame))
+            return self.land(frame, body, lambda: frame.forget(self))
         finally:
             self.calls = caller
 

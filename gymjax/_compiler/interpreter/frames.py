@@ -8,10 +8,19 @@ from typing import Any
 
 import attrs
 
+from gymjax._compiler.heap.machine import Machine
 from gymjax._compiler.heap.memory import Activation, Memory
 from gymjax._compiler.interpreter.scopes import Scope
 from gymjax._compiler.interpreter.source import FunctionNode
-from gymjax._compiler.values.abstract import MISSING, Cell, Transient, Value
+from gymjax._compiler.values.abstract import (
+    MISSING,
+    Cell,
+    GuardedUnion,
+    Transient,
+    Value,
+    is_missing,
+    without_missing,
+)
 
 
 @attrs.define(eq=False)
@@ -49,7 +58,25 @@ class Frame:
         if self.parent is not None:
             self.parent.capture()
 
-    def cell(self, memory: Memory, name: str) -> tuple[Cell, bool]:
+    def load(self, machine: Machine, name: str) -> Value:
+        cell, is_local = self._cell(machine, name)
+        value = machine.resolve(machine.read(cell))
+        if value is MISSING or type(value) is GuardedUnion:
+            kind = UnboundLocalError if is_local else NameError
+            machine.fail_if(is_missing(value), kind, f"'{name}' has no value")
+        return without_missing(value)
+
+    def store(self, memory: Memory, name: str, value: Value) -> None:
+        memory.write(self._cell(memory, name)[0], value)
+
+    def forget(self, memory: Memory) -> None:
+        """Drop the variables of a finished frame, so that joins do not merge them."""
+        if not self.captured and any(cell in memory.path.store for cell in self.cells.values()):
+            store = memory.own_store()
+            for cell in self.cells.values():
+                store.pop(cell, None)
+
+    def _cell(self, memory: Memory, name: str) -> tuple[Cell, bool]:
         """The cell that `name` refers to, and whether it is a local one."""
         frame = self
         while frame is not None and name not in frame.scope.globals:

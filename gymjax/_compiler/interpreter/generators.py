@@ -1,14 +1,19 @@
-"""Comprehensions, generator expressions and `yield`."""
+"""Comprehensions, generator expressions and `yield`.
+
+A generator is never suspended: it runs its consumer on each item, inside the `yield`.
+"""
 
 import ast
 from collections.abc import Callable
 from typing import Any
 
 from gymjax._compiler import ir
-from gymjax._compiler.interpreter.expressions import Expressions
+from gymjax._compiler.interpreter.expressions import assign, condition
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.scopes import targets_of
+from gymjax._compiler.interpreter.syntax import visit
 from gymjax._compiler.rules.containers import mappings, sequences
+from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import items
 from gymjax._compiler.values.abstract import UnrolledSequence, Value
@@ -16,105 +21,102 @@ from gymjax._compiler.values.abstract import UnrolledSequence, Value
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-class Generators(Expressions):
-    """A generator is never suspended: it runs its consumer on each item, inside the `yield`."""
+def _generate(
+    ctx: Context, node: Comprehension, frame: Frame
+) -> Callable[[Callable[[Frame], Any]], None]:
+    """Evaluates the outermost iterable now, and returns what runs a body for each binding."""
+    outermost = visit(ctx, node.generators[0].iter, frame)
 
-    def _generate(
-        self, node: Comprehension, frame: Frame
-    ) -> Callable[[Callable[[Frame], Any]], None]:
-        """Evaluates the outermost iterable now, and returns what runs a body for each binding."""
-        outermost = self.visit(node.generators[0].iter, frame)
+    def run(body: Callable[[Frame], Any]) -> None:
+        inner = frame.nested(targets_of(node.generators), ctx.path.segment)
 
-        def run(body: Callable[[Frame], Any]) -> None:
-            inner = frame.nested(targets_of(node.generators), self.path.segment)
+        def clause(depth: int) -> None:
+            if depth == len(node.generators):
+                return body(inner)
+            generator = node.generators[depth]
+            own = targets_of([generator])
 
-            def clause(depth: int) -> None:
-                if depth == len(node.generators):
-                    return body(inner)
-                generator = node.generators[depth]
-                own = targets_of([generator])
+            def each(item: Value) -> None:
+                assign(ctx, generator.target, item, inner)
+                passes = ir.const(True)
+                if generator.ifs:
+                    passes = condition(ctx, ast.BoolOp(ast.And(), generator.ifs), inner)
+                ctx.when(passes, lambda: clause(depth + 1))
 
-                def each(item: Value) -> None:
-                    self.assign(generator.target, item, inner)
-                    passes = ir.const(True)
-                    if generator.ifs:
-                        passes = self.condition(ast.BoolOp(ast.And(), generator.ifs), inner)
-                    self.when(passes, lambda: clause(depth + 1))
+            def is_dead(cell: Any) -> bool:
+                return not inner.captured and any(inner.cells.get(name) is cell for name in own)
 
-                def is_dead(cell: Any) -> bool:
-                    return not inner.captured and any(inner.cells.get(name) is cell for name in own)
+            iterable = outermost if depth == 0 else visit(ctx, generator.iter, inner)
+            iterators.for_each(ctx, iterable, each, is_dead=is_dead)
 
-                iterable = outermost if depth == 0 else self.visit(generator.iter, inner)
-                iterators.for_each(self, iterable, each, is_dead=is_dead)
+        clause(0)
+        inner.forget(ctx)
 
-            clause(0)
-            self.forget(inner)
+    return run
 
-        return run
 
-    def forget(self, frame: Frame) -> None:
-        """Drop the variables of a finished frame, so that joins do not merge them."""
-        if not frame.captured and any(cell in self.path.store for cell in frame.cells.values()):
-            store = self.own_store()
-            for cell in frame.cells.values():
-                store.pop(cell, None)
+def on_ListComp(ctx: Context, node: ast.ListComp, frame: Frame) -> Value:
+    cell = ctx.cell(UnrolledSequence.of(()))
 
-    def on_ListComp(self, node: ast.ListComp, frame: Frame) -> Value:
-        cell = self.cell(UnrolledSequence.of(()))
+    def add(inner: Frame) -> None:
+        value = visit(ctx, node.elt, inner)
+        ctx.write(cell, sequences.appended(ctx, ctx.read(cell), value))
 
-        def add(inner: Frame) -> None:
-            value = self.visit(node.elt, inner)
-            self.write(cell, sequences.appended(self, self.read(cell), value))
+    _generate(ctx, node, frame)(add)
+    return ctx.new_list(ctx.read(cell))
 
-        self._generate(node, frame)(add)
-        return self.new_list(self.read(cell))
 
-    def on_SetComp(self, node: ast.SetComp, frame: Frame) -> Value:
-        run, made = self._generate(node, frame), mappings.new_dict(self, (), set)
-        run(lambda inner: self.call(set.add, made, self.visit(node.elt, inner)))
-        return made
+def on_SetComp(ctx: Context, node: ast.SetComp, frame: Frame) -> Value:
+    run, made = _generate(ctx, node, frame), mappings.new_dict(ctx, (), set)
+    run(lambda inner: ctx.call(set.add, made, visit(ctx, node.elt, inner)))
+    return made
 
-    def on_DictComp(self, node: ast.DictComp, frame: Frame) -> Value:
-        run, made = self._generate(node, frame), mappings.new_dict(self, ())
-        run(
-            lambda inner: items.set_item(
-                self, made, self.visit(node.key, inner), self.visit(node.value, inner)
-            )
+
+def on_DictComp(ctx: Context, node: ast.DictComp, frame: Frame) -> Value:
+    run, made = _generate(ctx, node, frame), mappings.new_dict(ctx, ())
+    run(
+        lambda inner: items.set_item(
+            ctx, made, visit(ctx, node.key, inner), visit(ctx, node.value, inner)
         )
-        return made
+    )
+    return made
 
-    def on_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Value:
-        frame.capture()
-        run = self._generate(node, frame)
 
-        def drive(consume: Callable[[Value], None]) -> None:
-            consumer = self.calls
+def on_GeneratorExp(ctx: Context, node: ast.GeneratorExp, frame: Frame) -> Value:
+    frame.capture()
+    run = _generate(ctx, node, frame)
 
-            def produce(inner: Frame) -> None:
-                self.hand_over(consumer, consume, self.visit(node.elt, inner))
+    def drive(consume: Callable[[Value], None]) -> None:
+        consumer = ctx.calls
 
-            is_own = frame.activation in consumer[-1:]
-            self.calls = consumer if is_own else [*consumer, frame.activation]
-            try:
-                run(produce)
-            finally:
-                self.calls = consumer
+        def produce(inner: Frame) -> None:
+            hand_over(ctx, consumer, consume, visit(ctx, node.elt, inner))
 
-        return iterators.Generator(self, drive)
-
-    def hand_over(self, consumer: list, consume: Callable[[Value], None], value: Value) -> None:
-        """Run a generator's consumer on one item, as seen from the consumer's own call stack."""
-        own, self.calls = self.calls, consumer
+        is_own = frame.activation in consumer[-1:]
+        ctx.calls = consumer if is_own else [*consumer, frame.activation]
         try:
-            consume(value)
+            run(produce)
         finally:
-            self.calls = own
+            ctx.calls = consumer
 
-    def on_Yield(self, node: ast.Yield, frame: Frame) -> Value:
-        assert frame.consume is not None
-        frame.consume(node.value and self.visit(node.value, frame))
+    return iterators.Generator(ctx, drive)
 
-    def on_YieldFrom(self, node: ast.YieldFrom, frame: Frame) -> Value:
-        assert frame.consume is not None
-        iterators.for_each(self, self.visit(node.value, frame), frame.consume)
-        return self.poison("The value of `yield from` is not compiled.", inert=False)
+
+def hand_over(ctx: Context, consumer: list, consume: Callable[[Value], None], value: Value) -> None:
+    """Run a generator's consumer on one item, as seen from the consumer's own call stack."""
+    own, ctx.calls = ctx.calls, consumer
+    try:
+        consume(value)
+    finally:
+        ctx.calls = own
+
+
+def on_Yield(ctx: Context, node: ast.Yield, frame: Frame) -> Value:
+    assert frame.consume is not None
+    frame.consume(node.value and visit(ctx, node.value, frame))
+
+
+def on_YieldFrom(ctx: Context, node: ast.YieldFrom, frame: Frame) -> Value:
+    assert frame.consume is not None
+    iterators.for_each(ctx, visit(ctx, node.value, frame), frame.consume)
+    return ctx.poison("The value of `yield from` is not compiled.", inert=False)

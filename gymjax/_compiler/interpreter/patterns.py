@@ -5,10 +5,12 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gymjax._compiler import ir
-from gymjax._compiler.interpreter.expressions import Expressions
+from gymjax._compiler.interpreter.expressions import condition
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.scopes import around_star
+from gymjax._compiler.interpreter.syntax import visit
 from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, identity, items, operators
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -25,20 +27,20 @@ Test = Callable[[], Node]
 _SELF_MATCHING = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
-def matches(ctx: Expressions, case: ast.match_case, subject: Value, frame: Frame) -> Node:
+def matches(ctx: Context, case: ast.match_case, subject: Value, frame: Frame) -> Node:
     """Whether a case applies. Its names are bound only where its whole pattern matches."""
     matcher = _Matcher(ctx, frame)
 
     def bind() -> Node:
         for name, cell in matcher.bindings.items():
-            ctx.store(name, without_missing(ctx.read(cell)), frame)
-        return ctx.condition(case.guard, frame) if case.guard else ir.const(True)
+            frame.store(ctx, name, without_missing(ctx.read(cell)))
+        return condition(ctx, case.guard, frame) if case.guard else ir.const(True)
 
     return matcher.all_of([lambda: matcher.test(case.pattern, subject), bind])
 
 
 class _Matcher:
-    def __init__(self, ctx: Expressions, frame: Frame) -> None:
+    def __init__(self, ctx: Context, frame: Frame) -> None:
         self._ctx = ctx
         self._frame = frame
         self._home = ctx.path.segment
@@ -70,7 +72,8 @@ class _Matcher:
         match pattern:
             case ast.MatchValue():
                 return operators.truth(
-                    ctx, operators.binary(ctx, "eq", subject, ctx.visit(pattern.value, self._frame))
+                    ctx,
+                    operators.binary(ctx, "eq", subject, visit(ctx, pattern.value, self._frame)),
                 )
             case ast.MatchSingleton():
                 return identity.identical(ctx, subject, pattern.value)
@@ -111,7 +114,7 @@ class _Matcher:
         ctx = self._ctx
         if not issubclass(type_of(subject), Mapping):
             return ir.const(False)
-        keys = [ctx.visit(key, self._frame) for key in pattern.keys]
+        keys = [visit(ctx, key, self._frame) for key in pattern.keys]
         present = [functools.partial(items.contains, ctx, subject, key) for key in keys]
         values = (items.get_item(ctx, subject, key) for key in keys)
 
@@ -127,7 +130,7 @@ class _Matcher:
 
     def _instance(self, pattern: ast.MatchClass, subject: Value) -> Node:
         ctx = self._ctx
-        cls = ctx.known(ctx.visit(pattern.cls, self._frame))
+        cls = ctx.known(visit(ctx, pattern.cls, self._frame))
         if not issubclass(type_of(subject), cls):
             return ir.const(False)
         if cls in _SELF_MATCHING and pattern.patterns:

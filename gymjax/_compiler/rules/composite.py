@@ -11,7 +11,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import error_modes, operands
 from gymjax._compiler.rules.ndarray.shapes import anywhere
-from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.rules.registry import intrinsic, lowers, require_signature
 from gymjax._compiler.values.abstract import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,6 +29,8 @@ def composite(*targets: Any, known: tuple[str, ...] = (), pure: bool = True) -> 
 
     def register(model: F) -> F:
         signature = inspect.signature(model)
+        for target in targets:
+            require_signature(model, target)
 
         def rule(ctx: Context, /, *args: Value, **kwargs: Value) -> Value:
             bound = signature.bind(*map(ctx.split_union, args), **kwargs)

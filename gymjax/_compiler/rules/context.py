@@ -3,17 +3,23 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.heap.arenas import arena_for
 from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.machine import Machine
-from gymjax._compiler.heap.memory import PathState, read_array
+from gymjax._compiler.heap.memory import PathState, read_array, whole_array
 from gymjax._compiler.ir import Node
 from gymjax._compiler.values.abstract import (
     Array,
+    Buffer,
     Cell,
+    Extents,
     GuardedUnion,
+    HeapObject,
     Instance,
     ListObject,
     Poison,
@@ -30,6 +36,7 @@ from gymjax._compiler.values.abstract import (
 # An integer with at most this many possible values can be compiled once for each.
 MAX_CASES = 16
 _UNWRITTEN = object()
+H = TypeVar("H", bound=HeapObject)
 
 
 class Split(BaseException):
@@ -105,6 +112,31 @@ class Context(Machine):
         if self.path is path and not cell.virtual:
             entries.append((cell, cell.initial, self.path.store.get(cell, _UNWRITTEN)))
         super().write(cell, content)
+
+    def create(self, obj: H) -> H:
+        """Register an object that the current expression has just made."""
+        site = self.site
+        obj.sites = frozenset([site])
+        obj.is_new = site not in self.retry_hints.by_reference
+        if not obj.is_new:
+            arena_for(self, obj.kind).admit(self, obj)
+        return obj
+
+    def new_list(self, items: Any, cls: type = list, maxlen: int | None = None) -> ListObject:
+        content = UnrolledSequence.of(items) if isinstance(items, list | tuple) else items
+        return self.create(ListObject(cls, self.path.segment, content, maxlen))
+
+    def new_array(self, node: Node, extents: Extents = ()) -> Array:
+        self.heap.sizes.count_array(node)
+        padded = any(extents[1:])
+        buffer = Buffer(np.ndarray, self.path.segment, node, node.dtype, node.shape, padded)
+        return whole_array(self.create(buffer), extents)
+
+    def new_instance(self, cls: type, /, **attributes: Value) -> Instance:
+        instance = Instance(cls, self.path.segment)
+        for name, value in attributes.items():
+            self.write(self.attribute_cell(instance, name), value)
+        return self.create(instance)
 
     def call(self, function: Value, /, *args: Value, **kwargs: Value) -> Value:
         raise NotImplementedError

@@ -1,10 +1,16 @@
 """The table from callables to what the compiler does in their place."""
 
+import importlib
+import inspect
+import math
+import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from gymjax._compiler import rules
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,15 +32,51 @@ _RULES: dict[Any, Rule] = {}
 _BY_NAME: dict[tuple[Any, Any], Rule] = {}
 
 
+def load() -> None:
+    """Register the rules of every module in this package."""
+    for module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
+        importlib.import_module(module.name)
+
+
 def _register(callables: tuple, pure: bool, interpreted: bool) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for target in callables:
             table: dict = _BY_NAME if isinstance(target, tuple) else _RULES
-            assert target not in table, f"two rules for {target}"
+            if target in table:
+                other = table[target].function
+                raise ValueError(f"{target} has a rule already, in {other.__module__}.")
+            if interpreted:
+                require_signature(function, target)
             table[target] = Rule(function, pure, interpreted)
         return function
 
     return decorate
+
+
+def require_signature(function: Callable[..., Any], target: Any) -> None:
+    """Raise unless `function` takes the arguments that `target` needs, and in the same order.
+
+    It may lack optional ones: a call that gives those is refused.
+    """
+    try:
+        wanted, least, most = _positional(target)
+    except (TypeError, ValueError):  # It is known by name, or written in C without a signature.
+        return
+    names, needed, room = _positional(function)
+    moved = any(names.index(name) != wanted.index(name) for name in {*names} & {*wanted})
+    if moved or needed > most or room < least:
+        raise TypeError(
+            f"`{function.__name__}{inspect.signature(function)}` cannot stand in for {target}, "
+            f"which takes {inspect.signature(target)}."
+        )
+
+
+def _positional(function: Any) -> tuple[list[str], int, float]:
+    """The names of the positional parameters, and the least and most arguments for them."""
+    every = inspect.signature(function).parameters.values()
+    named = [each for each in every if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    most = math.inf if any(each.kind is each.VAR_POSITIONAL for each in every) else len(named)
+    return [each.name for each in named], sum(each.default is each.empty for each in named), most
 
 
 def lowers(*callables: Any, pure: bool = True) -> Callable[[F], F]:

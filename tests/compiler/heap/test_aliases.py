@@ -1,7 +1,10 @@
 """Views, aliases and containers whose length is only known at run time."""
 
 import numpy as np
+import pytest
 
+from gymjax import CompileError
+from tests.compiler.env_support import Scalar, compiled, play
 from tests.compiler.harness import assert_matches_python
 
 
@@ -47,3 +50,23 @@ def test_large_table_is_read_afresh_on_each_path():
         return rows[i][1]
 
     assert_matches_python(program, (True, 3), (False, 3), (True, 4))
+
+
+class Overlapping(Scalar):
+    def __init__(self, view):
+        self.grid = np.zeros(4)
+        self.view = view(self.grid)
+
+    def move(self, action):
+        self.grid[1] += action
+        return float(self.view.sum())
+
+
+def test_a_write_shows_through_a_strided_window():
+    original = Overlapping(lambda grid: np.lib.stride_tricks.sliding_window_view(grid, 2))
+    assert play(compiled(original), [1, 2])[1].reward.tolist() == [2, 6]
+
+
+def test_a_write_that_a_view_of_another_dtype_would_miss_is_refused():
+    with pytest.raises(CompileError, match="shares its memory"):
+        compiled(Overlapping(lambda grid: grid.view(np.uint8)))

@@ -1,7 +1,7 @@
 """The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -37,14 +37,23 @@ from gymjax._compiler.values.trees import (
     items_in_use,
 )
 
-if TYPE_CHECKING:
-    from gymjax._compiler.rules.containers.slices import Span
-
 Content = UnrolledSequence | PaddedSequence
 # Up to here a sequence of run-time length is held item by item, and its objects are not copied.
 MAX_SLOTS = 12
 # A longer slice of an endless sequence is endless too.
 _MAX_WINDOW = 4096
+
+
+class Span(NamedTuple):
+    """`length` positions from `start` on, `step` apart; never more than `capacity`."""
+
+    start: Node
+    step: int
+    length: Node
+    capacity: int
+
+    def positions(self) -> Node:
+        return ir.add(self.start, ir.multiply(ir.iota(self.capacity), self.step))
 
 
 def content_of(ctx: Context, value: Value) -> Content:
@@ -259,7 +268,7 @@ def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> C
     return PaddedSequence(unify.rows_at(column.item, ir.resize(positions, 0, size)), length, size)
 
 
-def sliced(ctx: Context, content: Content, span: "Span") -> Content:
+def sliced(ctx: Context, content: Content, span: Span) -> Content:
     if not (isinstance(content, PaddedSequence) and ctx.is_endless(content)):
         return gathered(ctx, content, span.positions(), span.length)
     if span.capacity > _MAX_WINDOW:

@@ -1,25 +1,12 @@
 """Python's rules for one index or slice along an axis, whose length may vary."""
 
-from typing import NamedTuple
-
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
+from gymjax._compiler.rules.containers.sequences import Span
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray.operands import Extents, index_node
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.values.abstract import GuardedUnion, Value, node_of, scalar
-
-
-class Span(NamedTuple):
-    """`length` positions from `start` on, `step` apart; never more than `capacity`."""
-
-    start: Node
-    step: int
-    length: Node
-    capacity: int
-
-    def positions(self) -> Node:
-        return ir.add(self.start, ir.multiply(ir.iota(self.capacity), self.step))
 
 
 def checked_index(

@@ -60,11 +60,9 @@ def _count(ctx: Context, start: Value = 0, step: Value = 1) -> Value:
     start, step = ctx.usable(start), ctx.usable(step)
     if not number_type(start) is number_type(step) is int:
         return _count_from(ctx, start, step)
-    counter = Instance(itertools.count, ctx.path.segment)
-    counter.sites = frozenset([ctx.site])
-    for name, value in zip(counters.FIELDS, (start, step), strict=True):
-        ctx.write(ctx.attribute_cell(counter, name), value)
-    return ctx.create(counter)
+    return ctx.new_instance(
+        itertools.count, **dict(zip(counters.FIELDS, (start, step), strict=True))
+    )
 
 
 @lowers(itertools.count.__next__, pure=False)

@@ -38,10 +38,7 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
         return _named_tuple(ctx, cls, args, kwargs)
     is_exception = issubclass(cls, BaseException)
     if cls is types.SimpleNamespace and not args:
-        instance = Instance(cls, ctx.path.segment)
-        for name, value in kwargs.items():
-            ctx.write(ctx.attribute_cell(instance, name), value)
-        return ctx.create(instance)
+        return ctx.new_instance(cls, **kwargs)
     custom = has_source(cls.__new__) or has_source(type(cls).__call__)
     plain = cls is object or (cls.__new__ is object.__new__ and not const_eval.is_library(cls))
     if custom or not (is_exception or plain):

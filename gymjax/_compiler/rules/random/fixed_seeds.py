@@ -16,7 +16,7 @@ from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.arguments import public_methods, refuse
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.values.abstract import Instance, Value
+from gymjax._compiler.values.abstract import Value
 
 # Held here because `standing_in` replaces these names in their own modules.
 _GENERATOR, _RANDOM_STATE, _RANDOM = np.random.Generator, np.random.RandomState, random.Random
@@ -82,11 +82,7 @@ def _at(model: Any, position: bytes) -> Any:
     return made
 
 
-@lowers(_at, pure=False)
-def _new_model(ctx: Context, model: type, position: Value) -> Value:
-    made = Instance(model, ctx.path.segment)
-    ctx.write(ctx.attribute_cell(made, "position"), position)
-    return ctx.create(made)
+lowers(_at, pure=False)(lambda ctx, cls, position: ctx.new_instance(cls, position=position))
 
 
 def _real(kind: str, seed: Any) -> Any:
@@ -130,7 +126,7 @@ def _seeded(ctx: Context, kind: str, seed: Value) -> Value:
         )
     position = _save(kind, ctx.call_concrete(_real, kind, known))
     _reached.setdefault(ctx, set()).add((position, ctx.loop_depth))
-    return _new_model(ctx, _MODELS.get(kind, SeededGenerator), position)
+    return ctx.new_instance(_MODELS.get(kind, SeededGenerator), position=position)
 
 
 def _advance(position: bytes, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, bytes]:

@@ -1,0 +1,52 @@
+"""What one attempt at compiling an env tells the next."""
+
+import time
+from collections.abc import Mapping
+
+import attrs
+
+DEFAULT_CAPACITY = 64
+MAX_SECONDS = 60
+
+
+def is_within(name: str, outer: str) -> bool:
+    """Whether the attribute path `name` is `outer` or a part of it."""
+    return name == outer or name.startswith((f"{outer}.", f"{outer}["))
+
+
+@attrs.define
+class RetryHints:
+    """What earlier attempts at a compilation found out. Entries are sites in the source."""
+
+    capacities: Mapping[str, int] = attrs.field(factory=dict)
+    # Objects made here, or looked up here, are changed later, so a copy cannot stand in for them.
+    by_reference: set = attrs.field(factory=set)
+    # Dicts and sets made here get keys that are only known at run time.
+    keyed: set = attrs.field(factory=set)
+    # Loops that only compile one iteration at a time.
+    unrolled: set = attrs.field(factory=set)
+    # Names of params that are fixed at their defaults.
+    pinned: set[str] = attrs.field(factory=set)
+    # Capacities whose overflow counts although no output reads the container.
+    binding: set = attrs.field(factory=set)
+    # The capacities that the last attempt had to assume.
+    limits: set = attrs.field(factory=set)
+    # In a proof that containers are not needed, those capacities that are not lifted.
+    finite: set | None = None
+    # The cells, by their origins, that went into the hash of a key in a dict or a set.
+    hashed: set = attrs.field(factory=set)
+    # The filters of `warnings` that the code may have left in force.
+    filters: set = attrs.field(factory=set)
+    # The strings that an array may hold.
+    texts: set = attrs.field(factory=set)
+    # The CPU time of this thread at which all attempts together have taken too long.
+    deadline: float = attrs.field(factory=lambda: time.thread_time() + MAX_SECONDS)
+    used_capacities: set[str] = attrs.field(factory=set)
+
+    def capacity(self, name: str) -> int | None:
+        """The capacity that the user gave for an attribute, or for any that it is part of."""
+        for key in sorted(self.capacities, key=len, reverse=True):
+            if key == "*" or is_within(name, key):
+                self.used_capacities.add(key)
+                return self.capacities[key]
+        return None
