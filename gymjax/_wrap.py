@@ -20,6 +20,7 @@ from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.first_reset import require_room_for_reset
 from gymjax._core.env import Env
+from gymjax._core.native import layout_of
 from gymjax._host.env import HostEnv
 from gymjax._objects.layers import layers_of
 from gymjax._original import Original
@@ -171,7 +172,7 @@ def _compile(original: Original, options: _Options) -> CompiledEnv:
 def _wrap_jax_env(source: Any) -> Env:
     env = FunctionalEnv(source) if isinstance(source, FuncEnv) else from_gymnax(source)
     try:
-        env._layout(env.params)  # Tracing now brings errors forward.
+        layout_of(env, env.params)  # Tracing now brings errors forward.
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TypeError(
             f"JAX cannot trace {type(source).__name__}, and a FuncEnv or a gymnax env is run as it "

@@ -11,6 +11,7 @@ from gymjax._check.muting import allowing_for_test_runners
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.env import Env, require_env
+from gymjax._core.guards import not_compiled
 from gymjax.wrappers._base import Wrapper
 
 
@@ -50,7 +51,9 @@ def check(
             report.notes.append(f"This is the env inside {names}, which the original lacks.")
         return report
     if params is not None or options is not None:
-        raise ValueError(f"check takes params and options for a compiled env, and {inner._kind()}.")
+        raise ValueError(
+            f"check takes params and options for a compiled env, and {not_compiled(env)}."
+        )
     if env.backend == "host":
         return check_host(env, num_steps, num_envs, seed)
     return check_contract(env, num_steps, num_envs, seed)

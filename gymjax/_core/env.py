@@ -11,16 +11,25 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core import export, native, nesting
+from gymjax._core import native, nesting
 from gymjax._core.actions import ACTION_OVERFLOW, admit_action
+from gymjax._core.export import StateCodec
 from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure, common
+from gymjax._core.guards import (
+    not_compiled,
+    require_arrays,
+    require_no_host_inside,
+    require_own,
+    require_single,
+    require_state,
+)
 from gymjax._core.state import EnvState
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep, mark_failed
+from gymjax._objects.origin import Origin, origin_of
 from gymjax._pytree.immutable import Immutable
-from gymjax._pytree.leaves import contains_tracer, is_traced
+from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.meshes import has_explicit_axes, placed_like, with_auto_axes
-from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._pytree.select import discarded_where, select
 
 common(ACTION_OVERFLOW)
@@ -84,7 +93,7 @@ class Env(Immutable):
         recorded failure. `options` is static and reaches the env's own `reset`.
         """
         if state is not None:
-            self._require_own(state)
+            require_own(self, state)
         nesting.note_call(self, fresh=state is None)
         stream = self._stream_for(key)
         if options is None:
@@ -97,21 +106,21 @@ class Env(Immutable):
         Never resets: use `AutoReset` for that. A lane that fails returns reward NaN with
         `truncated=True` from then on, and `raise_if_failed` says why.
         """
-        self._require_own(state)
+        require_own(self, state)
         nesting.note_call(self, fresh=False)
         return self._for_caller(self._step, *self._admit(state, action), params)
 
     def reseed(self, state: Any, key: jax.Array) -> Any:
         """Return the same state with another random future."""
-        _require_single(state)
+        require_single(state)
         stream = Stream.from_key(key)
         if nesting.held_states(state.data):
-            self._require_no_host_inside("cannot be reseeded")
+            require_no_host_inside(self, "cannot be reseeded")
         return attrs.evolve(state, stream=stream, data=nesting.reseeded(state.data, stream))
 
     def raise_if_failed(self, state: Any) -> None:
         """Raise the failure of the first lane of `state` that has one. Call it outside jit."""
-        _require_state(state)
+        require_state(state)
         if is_traced(state.failure):
             raise TypeError(
                 "raise_if_failed needs a concrete state: return the state from the jitted "
@@ -127,7 +136,7 @@ class Env(Immutable):
     def params_for(self, **arguments: Any) -> Any:
         """Return the params that the constructor would compute from `arguments`."""
         raise NotImplementedError(
-            f"params_for needs an env compiled from Python, and {self._kind()}. "
+            f"params_for needs an env compiled from Python, and {not_compiled(self)}. "
             "Construct another env with these arguments, or use env.params.replace."
         )
 
@@ -144,7 +153,7 @@ class Env(Immutable):
         Its constants must be this env's, under `params`. `options` are as in `import_state`.
         """
         raise NotImplementedError(
-            f"state_from needs an env compiled from Python, and {self._kind()}. "
+            f"state_from needs an env compiled from Python, and {not_compiled(self)}. "
             "Get a state from env.reset(key)."
         )
 
@@ -154,10 +163,9 @@ class Env(Immutable):
         This is the way to read, edit and store a state: later releases can import the result.
         Params are not part of it.
         """
-        self._require_arrays("export_state")
-        _require_state(state)
-        self._require_slots(state)
-        return export.export_state(self, state)
+        require_arrays(self, "export_state")
+        require_own(self, state, may_be_batch=True)
+        return self._codec.export_state(state, self._exception)
 
     def import_state(
         self,
@@ -171,8 +179,8 @@ class Env(Immutable):
         An export of another env, or a value that this env cannot hold, is a `ValueError`. Pass
         the `params` and `options` of the state's reset if they changed its structure.
         """
-        self._require_arrays("import_state")
-        return export.import_state(self, exported, params, options)
+        require_arrays(self, "import_state")
+        return self._codec.import_state(exported, lambda k: self.reset(k, params, options=options))
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return an RGB frame of one concrete `state`. Call it outside jit.
@@ -189,7 +197,9 @@ class Env(Immutable):
     def explain(self) -> str:
         """Describe the backend, the state and the params."""
         lines = [type(self).__name__, "backend: jax, as a native env"]
-        for path, leaf in native.named_leaves(self._layout(self.params).data, "state").items():
+        for path, leaf in native.named_leaves(
+            native.layout_of(self, self.params).data, "state"
+        ).items():
             lines.append(f"{path}: {leaf.dtype}{list(leaf.shape)}")
         for path, leaf in native.named_leaves(self.params, "params").items():
             shown = leaf if np.ndim(leaf) == 0 else f"{leaf.dtype}{list(leaf.shape)}"
@@ -230,7 +240,7 @@ class Env(Immutable):
         The failure of `state` is kept. Like `_step`, it applies `mark_failed` to its timestep.
         """
         params = self.params if params is None else params
-        layout = self._layout(params)
+        layout = native.layout_of(self, params)
         data, timestep = native.call_initial(self, stream.key(RESET_DOMAIN), params, options)
         data, timestep = layout.fit(data, TimeStep(timestep.obs, info=timestep.info), "initial")
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
@@ -240,7 +250,7 @@ class Env(Immutable):
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
         """`step`, for an action that has the structure of the action space."""
         params = self.params if params is None else params
-        layout = self._layout(params)
+        layout = native.layout_of(self, params)
         result = native.call_transition(
             self, state.stream.key(STEP_DOMAIN), state.data, action, params
         )
@@ -254,7 +264,7 @@ class Env(Immutable):
 
     def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
         """Reset where `mask` holds. Elsewhere the state stays and the timestep means nothing."""
-        self._require_no_host_inside("cannot be reset automatically")
+        require_no_host_inside(self, "cannot be reset automatically")
         fresh, first = self._reset(state.stream, params, state, None)
         return select(mask, fresh, state), first
 
@@ -274,7 +284,7 @@ class Env(Immutable):
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
         """Reset where `mask` holds, ignoring the action, and step elsewhere."""
-        self._require_no_host_inside("cannot be reset automatically")
+        require_no_host_inside(self, "cannot be reset automatically")
         fresh = self._reset(state.stream, params, state, None)
         return select(mask, fresh, self._step(*discarded_where(mask, state, action, params)))
 
@@ -296,7 +306,7 @@ class Env(Immutable):
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         """The exception that a failure code stands for."""
-        if known := COMMON_FAILURES.get(code) or self._imported_failures.get(code):
+        if known := COMMON_FAILURES.get(code) or self._codec.failures.get(code):
             return known.exception(lane)
         # A host env has an answer for every code, so it is asked last.
         for inner in sorted(self._inner_envs(), key=lambda env: env.backend == "host"):
@@ -312,35 +322,17 @@ class Env(Immutable):
         """The envs that a native env calls in `initial` and `transition`."""
         if type(self).transition is Env.transition:
             return []
-        layouts = list(self._layouts.values()) or [self._layout(self.params)]
+        layouts = list(self._layouts.values()) or [native.layout_of(self, self.params)]
         return [inner for layout in layouts for inner in layout.inner_envs]
-
-    @cached_property
-    def _imported_failures(self) -> dict[int, Failure]:
-        """Those that exports came with. A code changes when the env's source does."""
-        return {}
 
     @property
     def _innermost(self) -> "Env":
         """This env without gymjax's wrappers."""
         return self
 
-    def _slot_owners(self) -> list[Any]:
-        """The wrapper that each item of `EnvState.wrappers` belongs to."""
-        return []
-
-    def _names(self) -> list[str]:
-        """What an export calls this env, and then the Gymnasium wrappers that are part of it."""
-        return [type(self).__name__]
-
-    def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
-        """`EnvState.data` as arrays, and whatever the export's header must say about them."""
-        return to_arrays(data, ""), {}
-
-    def _import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
-        """The inverse of `_export_data`. `like` has the types of one lane's data."""
-        own = {key: array for key, array in arrays.items() if not key.startswith("gymjax:")}
-        return from_arrays(own, "", like, failed.shape)
+    @cached_property
+    def _codec(self) -> StateCodec:
+        return StateCodec([type(self).__name__], self.observation_space, self.action_space)
 
     @cached_property
     def _on_explicit_axes(self) -> dict[str, Callable]:
@@ -354,63 +346,8 @@ class Env(Immutable):
 
     @cached_property
     def _layouts(self) -> dict[Any, native.NativeTypes]:
-        for name in ("observation_space", "action_space"):
-            if not isinstance(getattr(self, name, None), spaces.Space):
-                raise TypeError(f"{type(self).__name__} must set {name} to a Gymnasium space.")
+        """Where `native.layout_of` keeps what it has found."""
         return {}
-
-    def _layout(self, params: Any) -> native.NativeTypes:
-        leaves, structure = jax.tree.flatten(params)
-        types = tuple(jax.typeof(x) if isinstance(x, jax.Array) else _type_of(x) for x in leaves)
-        signature = structure, types, jnp.result_type(float)
-        if signature not in self._layouts:
-            self._layouts[signature] = self._find_layout(params)
-        return self._layouts[signature]
-
-    def _find_layout(self, params: Any) -> native.NativeTypes:
-        return native.find_layout(self, params)
-
-    def _kind(self) -> str:
-        return "this env runs on the host" if self.backend == "host" else "this is a native env"
-
-    def _require_no_host_inside(self, consequence: str) -> None:
-        if any(inner.backend == "host" for inner in self._inner_envs()):
-            raise TypeError(
-                f"{type(self).__name__} calls a host env from initial and transition, so it "
-                f"{consequence}. Derive it from gymjax.wrappers.Wrapper."
-            )
-
-    def _require_drivable(self, user: str) -> None:
-        """Raise if `user`, which calls the underscored methods, would go around the env's code."""
-        for name in ("reset", "step"):
-            module = getattr(getattr(self, name), "__module__", None) or ""
-            if not module.startswith("gymjax."):
-                raise TypeError(
-                    f"{type(self).__name__} overrides {name}, which {user} would not call. A "
-                    "native env defines initial and transition. To change another env, derive "
-                    "from gymjax.wrappers.Wrapper."
-                )
-
-    def _require_own(self, state: Any) -> None:
-        _require_single(state)
-        self._require_slots(state)
-
-    def _require_arrays(self, method: str) -> None:
-        if self.backend == "host":
-            raise not_offered(method, "Store the key and the actions, and replay them.")
-
-    def _require_drawable(self, state: Any) -> None:
-        _require_single(state)
-        if contains_tracer(state):
-            raise TypeError("render needs a concrete state: call it outside jit and vmap.")
-        self.raise_if_failed(state)
-
-    def _require_slots(self, state: EnvState) -> None:
-        if len(state.wrappers) != self._wrapper_slots:
-            raise ValueError(
-                f"This state is from an env with other wrappers than this {type(self).__name__}. "
-                "Reset and step with the same, outermost env."
-            )
 
 
 def require_env(env: Any, user: str) -> None:
@@ -420,7 +357,14 @@ def require_env(env: Any, user: str) -> None:
             f"{user} needs a gymjax.Env, got {type(env).__name__}. "
             "Pass a Gymnasium env through gymjax.wrap first."
         )
-    env._innermost._require_drivable(user)
+    # `user` calls the underscored methods, and so would go around these two.
+    for name in ("reset", "step"):
+        if origin_of(getattr(env._innermost, name)) is not Origin.GYMJAX:
+            raise TypeError(
+                f"{type(env._innermost).__name__} overrides {name}, which {user} would not call. "
+                "A native env defines initial and transition. To change another env, derive from "
+                "gymjax.wrappers.Wrapper."
+            )
 
 
 def either(mask: Any, other: Any) -> Any:
@@ -428,35 +372,3 @@ def either(mask: Any, other: Any) -> Any:
     if mask is None or other is None:
         return other if mask is None else mask
     return mask | other
-
-
-def not_offered(method: str, advice: str) -> NotImplementedError:
-    """The error for a method that a host env cannot have."""
-    return NotImplementedError(
-        f"{method} needs a state that is made of arrays, and this env runs on the host, where the "
-        f"state is a handle to a live Python env. {advice}"
-    )
-
-
-def _type_of(leaf: Any) -> Any:
-    # Python ints and strings can decide shapes, so their values count.
-    if isinstance(leaf, int | str):
-        return type(leaf), leaf
-    return type(leaf), np.shape(leaf), getattr(leaf, "dtype", None)
-
-
-def _require_state(state: Any) -> None:
-    if not isinstance(state, EnvState):
-        raise TypeError(
-            f"Expected the state that reset or step returned, got {type(state).__name__}. "
-            "Both return a pair: state, timestep = env.reset(key)."
-        )
-
-
-def _require_single(state: Any) -> None:
-    _require_state(state)
-    if np.ndim(state.failure) != 0:
-        raise ValueError(
-            f"Expected one state but got a batch of shape {np.shape(state.failure)}. "
-            "For a batch of envs use jax.vmap."
-        )

@@ -5,11 +5,13 @@ earlier releases would misread.
 """
 
 import builtins
+import collections
 import json
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
+import attrs
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,10 +23,7 @@ from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._process.release import release
 from gymjax._pytree.leaves import contains_tracer
-from gymjax._pytree.named_arrays import Arrays, fitted
-
-if TYPE_CHECKING:
-    from gymjax._core.env import Env
+from gymjax._pytree.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
 
 FORMAT = 1
 HEADER, STREAM, FAILURE = "gymjax:header", "gymjax:stream", "gymjax:failure"
@@ -37,48 +36,89 @@ _IDENTITY = {
 }
 
 
-def export_state(env: "Env", state: EnvState) -> Arrays:
-    if contains_tracer(state):
-        raise TypeError(
-            "export_state needs a concrete state: call it outside jit and vmap. It takes a batch."
+@attrs.frozen(eq=False)
+class StateCodec:
+    """How the states of an env become arrays. A backend overrides the two methods for its data.
+
+    `names` are what an export calls the env, and then the Gymnasium wrappers that are part of it.
+    `wrappers` own the items of `EnvState.wrappers`. `failures` are those that imports came with,
+    since a code changes when the env's source does.
+    """
+
+    names: list[str]
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    wrappers: Sequence[Any] = ()
+    failures: dict[int, Failure] = attrs.field(factory=dict)
+
+    def export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
+        """`EnvState.data` as arrays, and whatever the export's header must say about them."""
+        return to_arrays(data, ""), {}
+
+    def import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
+        """The inverse of `export_data`. `like` has the types of one lane's data."""
+        own = {key: array for key, array in arrays.items() if not key.startswith("gymjax:")}
+        return from_arrays(own, "", like, failed.shape)
+
+    def export_state(self, state: EnvState, exception_for: Callable) -> Arrays:
+        if contains_tracer(state):
+            raise TypeError(
+                "export_state needs a concrete state: call it outside jit and vmap. "
+                "It takes a batch."
+            )
+        failure = np.array(state.failure)
+        arrays, notes = self.export_data(state.data, failure.shape)
+        for (label, wrapper), data in zip(self._labelled(), state.wrappers, strict=True):
+            arrays |= wrapper._export_slot(label, data, failure.shape)
+        arrays |= {STREAM: np.stack([state.stream.low, state.stream.high], -1), FAILURE: failure}
+        errors = {c: exception_for(c, ()) for c in np.setdiff1d(failure, NO_FAILURE).tolist()}
+        header = {
+            "format": FORMAT,
+            "release": release(),
+            **self._identity(),
+            "keys": list(arrays),
+            "failures": {c: [_builtin_base(error), str(error)] for c, error in errors.items()},
+            **notes,
+        }
+        return arrays | {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8).copy()}
+
+    def import_state(self, exported: Any, reset: Callable) -> EnvState:
+        """The result has the types of the state from `reset(key)`."""
+        header = _header_of(exported)
+        for name, own in self._identity().items():
+            if header[name] != own:
+                theirs, ours = (_IDENTITY[name].format(value) for value in (header[name], own))
+                raise ValueError(f"This export {theirs}, and this env's state {ours}.")
+        arrays = _listed_arrays(exported, header["keys"])
+        like = jax.eval_shape(lambda: reset(jax.random.key(0))[0])
+        batch = arrays[FAILURE].shape
+        failure = fitted(arrays, FAILURE, batch, np.int32)
+        words = fitted(arrays, STREAM, (*batch, 2), np.uint32)
+        data = self.import_data(arrays, header, like.data, failure != NO_FAILURE)
+        slots = tuple(
+            wrapper._import_slot(label, _under(label, arrays), slot, batch)
+            for (label, wrapper), slot in zip(self._labelled(), like.wrappers, strict=True)
         )
-    failure = np.array(state.failure)
-    arrays, notes = env._innermost._export_data(state.data, failure.shape)
-    for (label, wrapper), data in zip(_labelled(env), state.wrappers, strict=True):
-        arrays |= wrapper._export_slot(label, data, failure.shape)
-    arrays |= {STREAM: np.stack([state.stream.low, state.stream.high], -1), FAILURE: failure}
-    errors = {int(c): env._exception(int(c), ()) for c in np.unique(failure[failure != NO_FAILURE])}
-    header = {
-        "format": FORMAT,
-        "release": release(),
-        **_identity(env),
-        "keys": list(arrays),
-        "failures": {code: [_builtin_base(error), str(error)] for code, error in errors.items()},
-        **notes,
-    }
-    return arrays | {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8).copy()}
+        for code, (kind, text) in header["failures"].items():
+            self.failures[int(code)] = Failure(_error_named(kind), text)
+        stream = Stream(jnp.array(words[..., 0]), jnp.array(words[..., 1]))
+        return jax.tree.map(jnp.array, EnvState(data, stream, jnp.array(failure), slots))
 
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "env": self.names[0],
+            "gymnasium_wrappers": self.names[1:],
+            "wrappers": [type(wrapper).__name__ for wrapper in self.wrappers],
+            "observation_space": _outline(self.observation_space),
+            "action_space": _outline(self.action_space),
+        }
 
-def import_state(env: "Env", exported: Any, params: Any, options: Any) -> EnvState:
-    header = _header_of(exported)
-    for name, own in _identity(env).items():
-        if header[name] != own:
-            theirs, ours = (_IDENTITY[name].format(value) for value in (header[name], own))
-            raise ValueError(f"This export {theirs}, and this env's state {ours}.")
-    arrays = _listed_arrays(exported, header["keys"])
-    like = jax.eval_shape(lambda: env.reset(jax.random.key(0), params, options=options)[0])
-    batch = arrays[FAILURE].shape
-    failure = fitted(arrays, FAILURE, batch, np.int32)
-    words = fitted(arrays, STREAM, (*batch, 2), np.uint32)
-    data = env._innermost._import_data(arrays, header, like.data, failure != NO_FAILURE)
-    slots = tuple(
-        wrapper._import_slot(label, _under(label, arrays), slot, batch)
-        for (label, wrapper), slot in zip(_labelled(env), like.wrappers, strict=True)
-    )
-    for code, (kind, text) in header["failures"].items():
-        env._innermost._imported_failures[int(code)] = Failure(_error_named(kind), text)
-    stream = Stream(jnp.array(words[..., 0]), jnp.array(words[..., 1]))
-    return jax.tree.map(jnp.array, EnvState(data, stream, jnp.array(failure), slots))
+    def _labelled(self) -> Iterator[tuple[str, Any]]:
+        """Each wrapper that has state, with the prefix of its keys."""
+        counts = collections.Counter()
+        for wrapper in self.wrappers:
+            counts[name := type(wrapper).__name__] += 1
+            yield f"gymjax:{name}{counts[name] if counts[name] > 1 else ''}", wrapper
 
 
 def _header_of(exported: Any) -> dict[str, Any]:
@@ -113,29 +153,6 @@ def _listed_arrays(exported: Mapping[str, Any], keys: list[str]) -> Arrays:
         if not jnp.issubdtype(array.dtype, jnp.number) and array.dtype != bool:
             raise TypeError(f"Expected numbers under the key {key!r}, got dtype {array.dtype}.")
     return arrays
-
-
-def _identity(env: "Env") -> dict[str, Any]:
-    inner = env._innermost
-    name, *gymnasium_wrappers = inner._names()
-    return {
-        "env": name,
-        "gymnasium_wrappers": gymnasium_wrappers,
-        "wrappers": [type(wrapper).__name__ for wrapper in env._slot_owners()],
-        "observation_space": _outline(inner.observation_space),
-        "action_space": _outline(inner.action_space),
-    }
-
-
-def _labelled(env: "Env") -> list[tuple[str, Any]]:
-    """Each wrapper that has state, with the prefix of its keys."""
-    owners = env._slot_owners()
-    names = [type(owner).__name__ for owner in owners]
-    counts = [names[: position + 1].count(name) for position, name in enumerate(names)]
-    return [
-        (f"gymjax:{name}{count if count > 1 else ''}", owner)
-        for name, count, owner in zip(names, counts, owners, strict=True)
-    ]
 
 
 def _under(label: str, arrays: Arrays) -> Arrays:

@@ -80,13 +80,34 @@ def trace_transition(env: Any, data: Any, params: Any) -> tuple[Any, TimeStep]:
     )
 
 
-def find_layout(env: Any, params: Any) -> NativeTypes:
+def _find_layout(env: Any, params: Any) -> NativeTypes:
     """The narrowest layout that holds whatever `initial` and `transition` return."""
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), spaces.Space):
+            raise TypeError(f"{type(env).__name__} must set {name} to a Gymnasium space.")
     with recorded_calls() as calls:
         start = trace_initial(env, params)
         layout = widest_layout(start, lambda data: trace_transition(env, data, params))
     inner_envs = {id(call.env._innermost): call.env._innermost for call in calls}
     return attrs.evolve(layout, inner_envs=tuple(inner_envs.values()))
+
+
+def layout_of(env: Any, given: Any, find: Callable = _find_layout) -> NativeTypes:
+    """`find(env, given)`, which is called once for each set of types in the pytree `given`."""
+    leaves, structure = jax.tree.flatten(given)
+    signature = find, structure, tuple(map(_type_of, leaves)), jnp.result_type(float)
+    if signature not in env._layouts:
+        env._layouts[signature] = find(env, given)
+    return env._layouts[signature]
+
+
+def _type_of(leaf: Any) -> Any:
+    if isinstance(leaf, jax.Array):
+        return jax.typeof(leaf)
+    # Python ints and strings can decide shapes, so their values count.
+    if isinstance(leaf, int | str):
+        return type(leaf), leaf
+    return type(leaf), np.shape(leaf), getattr(leaf, "dtype", None)
 
 
 def widest_layout(

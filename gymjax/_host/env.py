@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.env import Env, not_offered
+from gymjax._core.env import Env
 from gymjax._core.failure import Failure
+from gymjax._core.guards import not_offered, require_drawable
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep, mark_failed
@@ -80,7 +81,7 @@ class HostEnv(Env):
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
         _require_no_params(params)
-        self._require_drawable(state)
+        require_drawable(self, state)
         return self._ask("render", state)
 
     def close(self) -> None:

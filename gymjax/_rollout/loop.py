@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._core.guards import require_own
 from gymjax._core.native import named_leaves, require_same_shapes, sortable
 from gymjax._core.stream import Stream
 from gymjax._pytree.meshes import placed_like, with_auto_axes
@@ -33,7 +34,7 @@ def begin(env: Env, layout: tuple, inputs: Inputs) -> Checkpoint:
             obs = timestep.obs
         else:
             state, obs, done = given
-            env._require_own(state)
+            require_own(env, state)
             done = done | state.pop()[1] if mode == NEXT_STEP else done
             state = episodic_state(mode, state)
             like = jax.eval_shape(episodic._reset_where, done, state, params)[1].obs
@@ -108,7 +109,7 @@ def _scan(
 
     def step_lane(params: Any, stream: Stream, carry: tuple) -> tuple[tuple, Transition | None]:
         at, value = carry
-        lanes.env._require_own(at.state)
+        require_own(lanes.env, at.state)
         action, memory = _act(env, policy, stream.key(at.steps), at)
         state, action = env._admit(episodic_state(mode, at.state), action, "the policy's action")
         state, last, first = with_auto_axes(env._step_then_reset)(state, action, params)

@@ -1,5 +1,6 @@
 """A Gymnasium `FuncEnv` as a native gymjax env."""
 
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 from gymnasium.experimental.functional import FuncEnv
 
 from gymjax._core.env import Env
+from gymjax._core.export import StateCodec
+from gymjax._core.guards import require_drawable
 from gymjax._core.timestep import TimeStep
 from gymjax._objects.clone import clone
 
@@ -39,12 +42,13 @@ class FunctionalEnv(Env):
             info=env.transition_info(state, action, after, *given),
         )
 
-    def _names(self) -> list[str]:
-        return [type(self._env).__name__]
+    @cached_property
+    def _codec(self) -> StateCodec:
+        return StateCodec([type(self._env).__name__], self.observation_space, self.action_space)
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
         """Return the frame that the env's `render_image` draws of one concrete `state`."""
-        self._require_drawable(state)
+        require_drawable(self, state)
         given = _as_arguments(self.params if params is None else params)
         canvas, frame = self._env.render_image(state.data, self._env.render_init(), *given)
         frame = np.array(frame)

@@ -1,6 +1,7 @@
 """A gymnax env as a native gymjax one. gymnax is loaded already wherever there is such an env."""
 
 import sys
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -11,6 +12,7 @@ from gymnasium import spaces
 
 from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
+from gymjax._core.export import StateCodec
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
@@ -48,8 +50,9 @@ class GymnaxEnv(Env):
         self.observation_space = _gymnasium_space(env.observation_space(params))
         self.action_space = _gymnasium_space(env.action_space(params))
 
-    def _names(self) -> list[str]:
-        return [type(self._env).__name__]
+    @cached_property
+    def _codec(self) -> StateCodec:
+        return StateCodec([type(self._env).__name__], self.observation_space, self.action_space)
 
     def initial(self, key: jax.Array, params: Any) -> tuple[Any, TimeStep]:
         obs, state = self._env.reset_env(key, params)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from gymnax.environments.environment import Environment  # pyright: ignore[reportMissingImports]
 
 from gymjax._core.env import Env
+from gymjax._core.guards import require_own
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import mark_failed
 from gymjax._pytree.dict_keys import pytree_dict
@@ -69,7 +70,7 @@ class GymnaxAdapter(Immutable, Environment):
 
         `info` is the step's own, with `terminated`, `truncated` and `final_observation`.
         """
-        self.env._require_own(_own(state).env_state)
+        require_own(self.env, _own(state).env_state)
         inner, action = self.env._admit(state.env_state, action)
         result = jitted(self.env, _step, 1)(
             self.five_values, key, State(inner, state.time), action, self._checked(params)

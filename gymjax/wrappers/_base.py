@@ -1,13 +1,11 @@
 """The base class of every wrapper, and the hooks that a subclass overrides."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import jax
 
 from gymjax._core.env import Env, require_env
-from gymjax._core.native import NativeTypes
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
@@ -105,10 +103,6 @@ class Wrapper(Layer):
         """What `super().reset` and `super().step` stand for."""
         return self._with(_written=()) if self._written else self
 
-    @cached_property
-    def _hook_layouts(self) -> dict:
-        return {}
-
     @property
     def _has_memory(self) -> bool:
         return self._stateful and type(self)._on_step is Wrapper._on_step
@@ -141,9 +135,6 @@ class Wrapper(Layer):
 
     def _stream_for(self, key: jax.Array) -> Stream:
         return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)
-
-    def _find_layout(self, params: Any) -> NativeTypes:
-        return _overrides.find_layout(self, params)
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any

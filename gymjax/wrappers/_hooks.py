@@ -148,11 +148,7 @@ def _key(stream: Stream, wrapper: Any, slot: Slot) -> jax.Array:
 def _layout(wrapper: Any, timestep: TimeStep) -> native.NativeTypes:
     """The types that hold whatever the hooks return, given timesteps like this one."""
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(jnp.shape(x), jnp.result_type(x)), timestep)
-    leaves, structure = jax.tree.flatten(like)
-    signature = structure, tuple(leaves), jnp.result_type(float)
-    if signature not in wrapper._hook_layouts:
-        wrapper._hook_layouts[signature] = _find_layout(wrapper, like)
-    return wrapper._hook_layouts[signature]
+    return native.layout_of(wrapper, like, _find_layout)
 
 
 def _find_layout(wrapper: Any, like: TimeStep) -> native.NativeTypes:

@@ -12,6 +12,7 @@ import attrs
 import jax
 
 from gymjax._core.env import Env, either
+from gymjax._core.export import StateCodec
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
@@ -132,11 +133,7 @@ class Layer(Env):
         if self._autoreset_mode:
             state = self._episodic.state_from(gym_env, key, params, options=options)
             return _cycle.cycling_state(self._autoreset_mode, state)
-        # A native env's own `state_from` need not have these parameters.
-        given = {"params": params, "options": options}
-        state = self.env.state_from(
-            gym_env, key, **{k: v for k, v in given.items() if v is not None}
-        )
+        state = self.env.state_from(gym_env, key, params, options=options)
         if not self._stateful:
             return state
         _, timestep = jax.eval_shape(lambda: self.env.reset(key, params, options=options))
@@ -210,10 +207,12 @@ class Layer(Env):
     def _wrapper_slots(self) -> int:
         return self.env._wrapper_slots + self._stateful
 
-    def _slot_owners(self) -> list[Any]:
+    @property
+    def _codec(self) -> StateCodec:
+        inner = self.env._codec
+        owners = [*inner.wrappers, *[self] * (self._wrapper_slots - self.env._wrapper_slots)]
         # AutoReset's slot comes last, wherever it stands among the wrappers.
-        owners = self.env._slot_owners() + [self] * (self._wrapper_slots - self.env._wrapper_slots)
-        return sorted(owners, key=lambda owner: not owner._stateful)
+        return attrs.evolve(inner, wrappers=sorted(owners, key=lambda owner: not owner._stateful))
 
     @property
     def _episodic(self) -> Env:

@@ -106,7 +106,7 @@ def step_or_reset(
     return state, select(mask, first, stepped)
 
 
-def find_layout(wrapper: Any, params: Any) -> native.NativeTypes:
+def _find_layout(wrapper: Any, params: Any) -> native.NativeTypes:
     """The types that hold the timesteps of both `reset` and `step`."""
 
     def both(action: Any) -> tuple[TimeStep, TimeStep]:
@@ -123,7 +123,7 @@ def fitted(wrapper: Any, params: Any, result: tuple[EnvState, TimeStep]) -> tupl
     if not wrapper._written:
         return result
     state, timestep = result
-    return state, wrapper._layout(params).fit(None, timestep, "step")[1]
+    return state, native.layout_of(wrapper, params, _find_layout).fit(None, timestep, "step")[1]
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

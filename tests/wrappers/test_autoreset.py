@@ -141,7 +141,7 @@ class Backend(Track):
     def params_for(self, **arguments):
         return arguments
 
-    def state_from(self, gym_env, key):
+    def state_from(self, gym_env, key, params=None, *, options=None):
         state, _ = self.reset(key)
         place = Place(jnp.float32(gym_env.position), jnp.int32(gym_env.time))
         return attrs.evolve(state, data=(place, jnp.int32(0)))

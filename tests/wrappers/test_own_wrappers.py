@@ -199,7 +199,7 @@ def test_state_from_starts_a_memory_afresh_or_says_that_it_cannot():
             return timestep.obs, timestep
 
     class Live(Track):
-        def state_from(self, gym_env, key):
+        def state_from(self, gym_env, key, params=None, *, options=None):
             return self.reset(key)[0]
 
     env = Hooked(Live())

@@ -22,7 +22,7 @@ from gymjax._compiler.driver.retry import with_room
 from gymjax._compiler.driver.state_inference import RESET, START, STEP, Method, activation_of
 from gymjax._compiler.program import explain
 from gymjax._compiler.program.assumptions.outside import Outside, Record
-from gymjax._compiler.program.checkpoints import reader, writer
+from gymjax._compiler.program.checkpoints.codec import VariablesCodec
 from gymjax._compiler.program.constructor.params_for import Construction
 from gymjax._compiler.program.live.render import Painter, View
 from gymjax._compiler.program.live.state_from import LiveReader
@@ -38,6 +38,7 @@ from gymjax._compiler.program.sources import SourcePickler
 from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
 from gymjax._core.env import Env, either
 from gymjax._core.failure import NO_FAILURE
+from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
 from gymjax._core.stream import Stream, require_key
@@ -46,7 +47,6 @@ from gymjax._objects import pickling
 from gymjax._objects.clone import clone
 from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.meshes import placed_like
-from gymjax._pytree.named_arrays import Arrays, Shape
 from gymjax._pytree.select import discarded_where, select
 from gymjax._pytree.struct import static, struct
 
@@ -291,7 +291,7 @@ class CompiledEnv(Env):
         It is drawn by a copy of the original, which is given `state` and `params`. If that reads an
         attribute which the compiler dropped, a `ValueError` says what to pass as `keep`.
         """
-        self._require_drawable(state)
+        require_drawable(self, state)
         self._require_same_outside()
         program, given = self._program_of(state.data), self._given(params)[0]
         position = int(state.stream.high) << 32 | int(state.stream.low)
@@ -311,14 +311,11 @@ class CompiledEnv(Env):
                     return program
         raise ValueError(mismatch(has_options=False, has_new_floats=False))
 
-    def _names(self) -> list[str]:
-        return [name_of(self._original), *wrapper_names(self._original, checkers=False)]
-
-    def _export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
-        return writer.export_variables(self._program_of(data), data.leaves, batch)
-
-    def _import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
-        return like.updated(reader.import_variables(self._program_of(like), arrays, header, failed))
+    @cached_property
+    def _codec(self) -> VariablesCodec:
+        names = [name_of(self._original), *wrapper_names(self._original, checkers=False)]
+        spaces = self.observation_space, self.action_space
+        return VariablesCodec(names, *spaces, program_of=self._program_of)
 
     def params_for(self, **arguments: Any) -> Params:
         """Return the params as the constructor computes them, derived attributes included.

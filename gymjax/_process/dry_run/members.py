@@ -3,12 +3,10 @@
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from gymjax._process.dry_run.scratch import Scratch
-
-members: "dict[threading.Thread, Scratch]" = {}
+# The `Scratch` of each.
+members: dict[threading.Thread, Any] = {}
 
 
 class _Exemption(threading.local):
@@ -18,8 +16,8 @@ class _Exemption(threading.local):
 _exemption = _Exemption()
 
 
-def current() -> "Scratch | None":
-    """The scratch folder to which this thread's writes go, if there is one."""
+def current() -> Any:
+    """The scratch folder to which this thread's writes go, or None."""
     if not members or _exemption.holds:
         return None
     thread = threading.get_ident()
