@@ -7,7 +7,6 @@ from gymjax._arguments import require_count
 from gymjax._check.compiled import check_compiled
 from gymjax._check.contract import check_contract
 from gymjax._check.host import check_host
-from gymjax._check.muting import allowing_for_test_runners
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.env import Env, require_env
@@ -43,9 +42,7 @@ def check(
         wrappers.append(type(inner).__name__)
         inner = inner.env
     if isinstance(inner, CompiledEnv):
-        report = allowing_for_test_runners(
-            lambda: check_compiled(inner, num_steps, num_envs, seed, params, options)
-        )
+        report = check_compiled(inner, num_steps, num_envs, seed, params, options)
         if wrappers:
             names = ", ".join(wrappers)
             report.notes.append(f"This is the env inside {names}, which the original lacks.")

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.info import is_mask, mask_name
+from gymjax._core.info import entries_of
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.space_values import each_part
 
 Fields = dict[str, np.ndarray]
 # A relative error beyond this is more than some lost digits.
@@ -39,7 +40,7 @@ def named_outputs(
 ) -> dict[str, Any]:
     """The same, as the objects that the env gave."""
     obs, *middle, info = results
-    fields = dict(_observation(space, obs, "obs"))
+    fields = {path: part for _, part, path in each_part(space, obs)}
     if middle:
         reward, terminated, truncated = middle
         fields |= {"reward": reward, "terminated": bool(terminated), "truncated": bool(truncated)}
@@ -51,25 +52,23 @@ def named_outputs(
 
 def batch_outputs(space: spaces.Space, timestep: TimeStep, is_step: bool) -> Fields:
     """The same for a batch of the compiled env, with NaN in the lanes that lack an entry."""
-    fields = dict(_observation(space, timestep.obs, "obs"))
+    fields = {path: part for _, part, path in each_part(space, timestep.obs)}
     if is_step:
         fields |= {name: getattr(timestep, name) for name in ("reward", "terminated", "truncated")}
-    return fields | dict(_batch_info(timestep.info, "info", np.True_))
+    return fields | dict(_batch_info(timestep.info, "info", np.ones_like(timestep.terminated)))
 
 
 def _batch_info(value: Any, path: str, present: Any) -> Iterator[tuple[str, np.ndarray]]:
     if not isinstance(value, Mapping):
         yield path, np.where(present, value.T, np.nan).T
         return
-    masks = _masks(value, ndim=1)
-    for key in (key for key in value if key not in masks):
-        there = present & value[mask_name(key)] if mask_name(key) in masks else present
-        yield from _batch_info(value[key], f"{path}[{key!r}]", there)
+    for key, entry, there in entries_of(value, present):
+        yield from _batch_info(entry, f"{path}[{key!r}]", there)
 
 
 def outside_space(space: spaces.Space, fields: Fields) -> str | None:
     """Describe a part of the observation in `fields` that its space lacks, whatever its dtype."""
-    for name, part in _observation(space, space, "obs"):
+    for part, _, name in each_part(space, space):
         value = fields[name]
         with np.errstate(all="ignore"):
             converted = value.astype(part.dtype)
@@ -81,17 +80,11 @@ def outside_space(space: spaces.Space, fields: Fields) -> str | None:
 
 def unmasked(info: Mapping) -> dict:
     """A compiled env's `info` with only the entries that are present."""
-    masks = _masks(info, ndim=0)
     return {
         key: unmasked(value) if isinstance(value, Mapping) else value
-        for key, value in info.items()
-        if key not in masks and (mask_name(key) not in masks or info[mask_name(key)])
+        for key, value, is_present in entries_of(info, True)
+        if is_present
     }
-
-
-def _masks(info: Mapping, ndim: int) -> set[str]:
-    named = (key for key in info if isinstance(key, str) and key.startswith("_"))
-    return {key for key in named if is_mask(info, key) and np.ndim(info[key]) == ndim}
 
 
 def _copy(value: Any) -> np.ndarray:
@@ -99,17 +92,6 @@ def _copy(value: Any) -> np.ndarray:
         return np.array(value)
     except ValueError:  # A ragged list.
         return np.array(repr(value))
-
-
-def _observation(space: spaces.Space, obs: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(space, spaces.Dict):
-        for key, part in space.items():
-            yield from _observation(part, obs[key], f"{path}[{key!r}]")
-    elif isinstance(space, spaces.Tuple):
-        for position, part in enumerate(space.spaces):
-            yield from _observation(part, obs[position], f"{path}[{position}]")
-    else:
-        yield path, obs
 
 
 def _info(value: Any, path: str, dropped: Collection[str]) -> Iterator[tuple[str, Any]]:

@@ -1,21 +1,25 @@
 """Finding the part of an observation that is outside its space."""
 
 import operator
-from collections.abc import Iterator, Mapping
 from typing import Any
 
-import chex
 import jax
 import numpy as np
 from gymnasium import spaces
 
 from gymjax._check.report import Report
+from gymjax._pytree.space_values import each_part, map_parts
 from gymjax.spaces import contains
 
 
 def check_observations(space: spaces.Space, obs: Any, report: Report) -> None:
     """Add to `report` what is wrong with `obs`, a batch along its first axis."""
-    for path, part, values in _parts(space, obs, "obs", report):
+    try:
+        map_parts(lambda *_: None, space, obs, "obs")
+    except ValueError as error:
+        report.problems.append(f"The observation is unlike its space {space}. {error}")
+        return
+    for part, values, path in each_part(space, obs):
         if part.shape is not None and not _has_type_of(part, values, path, report):
             continue
         inside = np.asarray(jax.jit(jax.vmap(lambda x, part=part: contains(part, x)))(values))
@@ -27,28 +31,11 @@ def check_observations(space: spaces.Space, obs: Any, report: Report) -> None:
             )
 
 
-def _parts(space: spaces.Space, obs: Any, path: str, report: Report) -> Iterator[tuple]:
-    if isinstance(space, spaces.Dict):
-        keys, fits = list(space), isinstance(obs, Mapping) and set(obs) == set(space)
-    elif isinstance(space, spaces.Tuple):
-        keys, fits = range(len(space)), isinstance(obs, tuple) and len(obs) == len(space)
-    else:
-        yield path, space, obs
-        return
-    if not fits:
-        report.problems.append(f"{path} is a {jax.tree.structure(obs)}, unlike its space {space}.")
-        return
-    for key in keys:
-        yield from _parts(space[key], obs[key], f"{path}[{key!r}]", report)  # pyright: ignore
-
-
 def _has_type_of(space: spaces.Space, values: Any, path: str, report: Report) -> bool:
     if not isinstance(values, jax.Array | np.ndarray):
         report.problems.append(f"{path} is a {type(values).__name__}, but {space} holds arrays.")
         return False
-    try:
-        chex.assert_shape(values, (None, *(space.shape or ())))
-    except AssertionError:
+    if values.shape[1:] != space.shape:
         report.problems.append(f"{path} has shape {values.shape[1:]}, unlike its space {space}.")
         return False
     expected = np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))

@@ -1,19 +1,17 @@
 """Checking an action against its space, before any backend sees it."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any
 
-import attrs
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.failure import NO_FAILURE, Failure
+from gymjax._core.failure import Failure
 from gymjax._core.state import EnvState
-from gymjax._pytree.dict_keys import pytree_dict
 from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
+from gymjax._pytree.space_values import map_parts
 
 ACTION_OVERFLOW = Failure(
     OverflowError,
@@ -30,11 +28,9 @@ def admit_action(
     An action whose dtype casts safely costs nothing, and leaves `state` as it is.
     """
     misfits: list[jax.Array] = []
-    action = _conform(space, action, path, misfits)
+    action = map_parts(functools.partial(_conform, misfits), space, action, path)
     if misfits:
-        fails = functools.reduce(jnp.logical_or, misfits) & (state.failure == NO_FAILURE)
-        code = jnp.where(fails, np.int32(ACTION_OVERFLOW.code), state.failure)
-        state = attrs.evolve(state, failure=code)
+        state = state.failing_where(functools.reduce(jnp.logical_or, misfits), ACTION_OVERFLOW)
     return state, action
 
 
@@ -44,15 +40,15 @@ def conform_action(space: spaces.Space, action: Any, path: str = "action") -> An
     The space's bounds are not checked: the env decides what an action out of range does. For an
     action that may be traced, use `admit_action`.
     """
-    return _conform(space, action, path, [])
+    return map_parts(functools.partial(_conform, []), space, action, path)
 
 
 def action_spec(space: spaces.Space) -> Any:
     """The shapes and dtypes of an action that `conform_action` has returned."""
-    if isinstance(space, spaces.Dict):
-        return pytree_dict({key: action_spec(sub) for key, sub in space.items()})
-    if isinstance(space, spaces.Tuple):
-        return tuple(action_spec(sub) for sub in space.spaces)
+    return map_parts(_spec_of, space, space, "action")
+
+
+def _spec_of(space: spaces.Space, *_: Any) -> jax.ShapeDtypeStruct:
     if space.shape is None or space.dtype is None:
         raise TypeError(
             f"The actions of {space} have no fixed shape, which a native env needs. "
@@ -74,25 +70,9 @@ def cast_action(space: spaces.Space, array: np.ndarray, path: str) -> np.ndarray
     return cast
 
 
-def _conform(space: spaces.Space, action: Any, path: str, misfits: list[jax.Array]) -> Any:
-    if isinstance(space, spaces.Dict):
-        if not isinstance(action, Mapping) or set(action) != set(space.spaces):
-            found = list(action) if isinstance(action, Mapping) else type(action).__name__
-            raise ValueError(f"Expected {path} to be a dict with keys {list(space)}, got {found}.")
-        return pytree_dict(
-            {k: _conform(sub, action[k], f"{path}[{k!r}]", misfits) for k, sub in space.items()}
-        )
-    if isinstance(space, spaces.Tuple):
-        if not isinstance(action, tuple | list) or len(action) != len(space):
-            raise ValueError(f"Expected {path} to be a tuple of {len(space)} items for {space}.")
-        pairs = enumerate(zip(space.spaces, action, strict=True))
-        return tuple(_conform(sub, item, f"{path}[{i}]", misfits) for i, (sub, item) in pairs)
+def _conform(misfits: list[jax.Array], space: spaces.Space, action: Any, path: str) -> Any:
     if space.shape is None or space.dtype is None:
         return action
-    return _conform_array(space, action, path, misfits)
-
-
-def _conform_array(space: spaces.Space, action: Any, path: str, misfits: list) -> jax.Array:
     try:
         # JAX would wrap NumPy's 64-bit integers before they could be looked at.
         in_jax = isinstance(action, jax.Array) or contains_tracer(action)

@@ -28,6 +28,17 @@ def _has_entry_of(info: Mapping, mask: str) -> bool:
     return mask.startswith("_") and any(mask_name(key) == mask for key in info)
 
 
+def entries_of(info: Mapping, present: Any) -> list[tuple[Any, Any, Any]]:
+    """Each key but the masks, its value, and in which of the lanes that are `present` it is."""
+    shape = np.shape(present)
+    masks = {k: v for k, v in info.items() if is_mask(info, k) and np.shape(v) == shape}
+    return [
+        (key, value, present & masks.get(mask_name(key), True))
+        for key, value in info.items()
+        if key not in masks
+    ]
+
+
 def unite_info(first: Mapping, second: Mapping, path: str = "info") -> dict:
     """The layout that holds either of two infos. Leaves are shapes with dtypes."""
     layout, both = {}, {**first, **second}

@@ -22,23 +22,26 @@ class _Pattern(threading.local):
 
 def quietly() -> contextlib.AbstractContextManager[None]:
     """Unlike `warnings.catch_warnings`, this leaves other threads and their filters alone."""
-    return _ignoring(Warning, lambda message: True)
+    return filtered("ignore", lambda message: True, Warning)
 
 
 @contextlib.contextmanager
 def overheard() -> Iterator[list[str]]:
     """`quietly`, with a list of the messages of the RuntimeWarnings that it drops."""
     heard: list[str] = []
-    with quietly(), _ignoring(RuntimeWarning, lambda message: heard.append(message) is None):
+    with quietly(), filtered("ignore", lambda text: heard.append(text) is None, RuntimeWarning):
         yield heard
 
 
 @contextlib.contextmanager
-def _ignoring(category: type[Warning], match: Callable[[str], bool]) -> Iterator[None]:
+def filtered(
+    action: str, match: Callable[[str], Any], category: type, module: Any = None, line: int = 0
+) -> Iterator[None]:
+    """A filter of warnings for this thread, in front of all others."""
     filters: Any = warnings.filters
     pattern = _Pattern()
     pattern.match = match
-    entry = ("ignore", pattern, category, None, 0)
+    entry = (action, pattern, category, module, line)
     filters.insert(0, entry)
     try:
         yield

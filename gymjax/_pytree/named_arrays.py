@@ -68,6 +68,14 @@ def converted(values: np.ndarray, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     return result, np.asarray(overflowed if is_complex else overflowed | np.iscomplex(values))
 
 
+def unlike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where two arrays differ. Floats are compared in the narrower precision, and NaN is NaN."""
+    if first.dtype.kind == second.dtype.kind == "f":
+        dtype = min(first.dtype, second.dtype, key=lambda dtype: dtype.itemsize)
+        first, second = converted(first, dtype)[0], converted(second, dtype)[0]
+    return (first != second) & ~(np.isnan(first) & np.isnan(second))
+
+
 def _name(prefix: str, path: Any) -> str:
     name = prefix + escaped(jax.tree_util.keystr(path))
     return name[1:] if name.startswith(".") else name if prefix else f"state{name}"

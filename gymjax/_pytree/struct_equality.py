@@ -6,7 +6,7 @@ import attrs
 import jax
 import numpy as np
 
-from gymjax._core.static_value import fingerprint
+from gymjax._core.static_value import StaticValue, fingerprint
 from gymjax._pytree.leaves import is_traced, is_typed_key
 
 STATIC_FLAG = "gymjax.static"
@@ -33,19 +33,6 @@ def struct_hash(self: Any) -> int:
     return hash((type(self), *(leaf for leaf in leaves if leaf == leaf)))
 
 
-class _Exact:
-    """A static field's value, as one leaf."""
-
-    def __init__(self, value: Any) -> None:
-        self.key = fingerprint(value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Exact) and self.key == other.key
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-
 def _compared(instance: Any) -> list[Any]:
     values = []
     for field in attrs.fields(type(instance)):
@@ -53,7 +40,7 @@ def _compared(instance: Any) -> list[Any]:
             value = getattr(instance, field.name)
             if field.eq_key is not None:
                 value = field.eq_key(value)
-            values.append(_Exact(value) if field.metadata.get(STATIC_FLAG) else value)
+            values.append(StaticValue(value) if field.metadata.get(STATIC_FLAG) else value)
     return values
 
 

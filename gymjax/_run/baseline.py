@@ -2,11 +2,12 @@
 
 import contextlib
 import time
-import warnings
 from collections.abc import Callable
 
 import gymnasium as gym
 import numpy as np
+
+from gymjax._process.quiet import quietly
 
 # `SyncVectorEnv` steps its envs in turn, so a larger batch is hardly faster for each step.
 MOST_ENVS = 32
@@ -23,8 +24,7 @@ def gymnasium_rate(
         return _SummedReward(make_env()) if vector_reward else make_env()
 
     mode = gym.vector.AutoresetMode.SAME_STEP
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Every copy would repeat the env's warnings.
+    with quietly():  # Every copy would repeat the env's warnings.
         envs = gym.vector.SyncVectorEnv([make_one] * num_envs, autoreset_mode=mode)
         with contextlib.closing(envs):
             envs.action_space.seed(seed)

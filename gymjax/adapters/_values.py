@@ -1,6 +1,6 @@
 """Actions, observations and infos between JAX's form and Gymnasium's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.actions import cast_action
-from gymjax._core.info import is_mask
-from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._core.info import entries_of
 from gymjax._pytree.leaves import jax_dtype
-from gymjax._pytree.tree_map import matching_parts
+from gymjax._pytree.named_arrays import converted
+from gymjax._pytree.space_values import map_parts
 from gymjax.spaces._precision import narrow
 
 
@@ -32,19 +32,19 @@ def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -
             return narrow(array, jax_dtype(array.dtype), path)
         return cast_action(space, array, path)
 
-    return _map_arrays(convert, space, actions, "action", pytree_dict)
+    return map_parts(convert, space, actions, "action")
 
 
 def observations(space: spaces.Space, obs: Any) -> Any:
     """One observation or a batch, as new NumPy values in the dtypes and order of `space`."""
-    return _map_arrays(_in_dtype_of, space, obs, "obs")
+    return map_parts(_in_dtype_of, space, obs, "obs", dict)
 
 
 def single_info(info: Mapping) -> dict:
     """One env's info as it was in Python: only the entries that are present, and no masks."""
     return {
         key: single_info(value) if isinstance(value, dict) else jax.tree.map(_plain, value)
-        for key, value, present in _entries(info, np.True_)
+        for key, value, present in entries_of(info, np.True_)
         if present
     }
 
@@ -55,7 +55,7 @@ def vector_info(info: Mapping, lanes: np.ndarray) -> dict:
     Every entry has a mask and is zero outside it. One that no lane has is left out.
     """
     gathered = {}
-    for key, value, present in _entries(info, lanes):
+    for key, value, present in entries_of(info, lanes):
         if not present.any():
             continue
         if isinstance(value, dict):
@@ -79,7 +79,7 @@ def observations_by_lane(space: spaces.Space, batch: Any, lanes: np.ndarray) -> 
             return np.fromiter(map(np.array, rows), object, len(rows))
         return rows
 
-    return _objects(_map_arrays(chosen, space, batch, "obs"), lanes)
+    return _objects(map_parts(chosen, space, batch, "obs", dict), lanes)
 
 
 def _take(batch: Any, lanes: np.ndarray) -> Any:
@@ -93,51 +93,19 @@ def _objects(batch: Any, lanes: np.ndarray) -> np.ndarray:
     return objects
 
 
-def _map_arrays(
-    convert: Callable, space: spaces.Space, value: Any, path: str, as_dict: Callable = dict
-) -> Any:
-    # The shape is quicker to look at than the abstract base classes of these two.
-    if space.shape is not None or not isinstance(space, spaces.Dict | spaces.Tuple):
-        return convert(space, value, path)
-    matched = matching_parts(space.spaces, value, path)
-    parts = [_map_arrays(convert, *part, as_dict) for part in matched]
-    if isinstance(space, spaces.Tuple):
-        return tuple(parts)
-    return as_dict(dict(zip(space, parts, strict=True)))
-
-
 def _in_dtype_of(space: spaces.Space, value: Any, path: str) -> Any:
     if space.dtype is None or not isinstance(value, np.ndarray):
         return jax.tree.map(np.array, value)
     if space.dtype.kind == "f" or np.can_cast(value.dtype, space.dtype):
         array = value.astype(space.dtype)
     else:
-        with np.errstate(invalid="ignore"):
-            array = value.astype(space.dtype)
-        if (changed := array != value).any():
+        array, changed = converted(value, space.dtype)
+        if changed.any():
             raise ValueError(
                 f"The env returned {value[changed].flat[0]} in {path}, which the {array.dtype} "
                 f"of {space} cannot hold. Give the space a dtype that fits."
             )
     return array[()] if isinstance(space, spaces.Discrete) else array
-
-
-def _entries(info: Mapping, present: Any) -> list[tuple[Any, Any, Any]]:
-    """Each entry but the masks, with where it is present."""
-    masks = {
-        key: value
-        for key, value in info.items()
-        if is_mask(info, key) and _is_boolean(value, np.shape(present))
-    }
-    return [
-        (key, value, present & masks.get(f"_{key}", True))
-        for key, value in info.items()
-        if key not in masks
-    ]
-
-
-def _is_boolean(value: Any, shape: tuple[int, ...]) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype == np.bool_ and value.shape == shape
 
 
 def _plain(leaf: np.ndarray) -> Any:

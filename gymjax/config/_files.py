@@ -1,5 +1,7 @@
 """Loading and saving config files."""
 
+import io
+import json
 import os
 import re
 from typing import Any
@@ -11,12 +13,13 @@ from gymjax.config._hyperparameters import HyperParameters, as_config, as_sectio
 from gymjax.config._limits import MAX_BYTES
 from gymjax.config._parse import Entries, parse
 from gymjax.config._section import Section, first_difference
-from gymjax.config._text import decode
 from gymjax.config._write import to_yaml
 
 # Text that loads under one format number must keep its meaning in every later release.
 _FORMAT = 1
 _FORMAT_LINE = re.compile(r"# gymjax config, format ([0-9]{1,9})\b")
+# Joining files leaves byte-order marks at the starts of lines, and an end-of-file mark.
+_FILE_MARKS = re.compile(r"^\ufeff+|\x1a+\Z", re.MULTILINE)
 _OTHER_FORMATS = (".json", ".toml", ".ini")
 
 
@@ -40,7 +43,15 @@ def read_file(path: str | os.PathLike[str]) -> Entries:
 def _parse_bytes(data: bytes, name: str) -> Entries:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{name}: over the limit of {MAX_BYTES:,} bytes for a config file.")
-    text, encoding = decode(data, name)
+    encoding = json.detect_encoding(data)
+    try:
+        # Stray bytes do no harm in a comment, so the parser decides whether they are an error.
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, "surrogateescape").read()
+    except UnicodeDecodeError as error:
+        raise ConfigError(
+            f"{name}: the file is damaged: {error}. Save it again as UTF-8."
+        ) from None
+    text = _FILE_MARKS.sub("", text)
     if not text.strip():
         # More often what a failed copy leaves than a wish for every default.
         raise ConfigError(f"{name}: the file is empty. To use only the defaults, write {{}} in it.")
@@ -49,7 +60,7 @@ def _parse_bytes(data: bytes, name: str) -> Entries:
             f"{name}:1: the file has format {header[1]}, and this release reads up to format "
             f"{_FORMAT}. Upgrade gymjax."
         )
-    tree = parse(text, lambda line: f"{name}:{line}", encoding)
+    tree = parse(text, lambda line: f"{name}:{line}", encoding.removesuffix("-sig").upper())
     if tree is None:
         tree = Entries()
         tree.place = f"{name}:1"

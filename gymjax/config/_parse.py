@@ -92,22 +92,11 @@ class _TabTolerantScanner(Scanner):
 
 def _syntax_error(error: MarkedYAMLError, text: str) -> tuple[int, str]:
     mark = error.problem_mark or error.context_mark
-    line_so_far = text[text.rfind("\n", 0, mark.index) + 1 : mark.index + 1]
-    if line_so_far.endswith("\t"):
+    if text[mark.index : mark.index + 1] == "\t":
         return mark.line + 1, "YAML does not allow a tab here. Indent with spaces."
     cause = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if line_so_far == "`":
-        cause += ". Remove the Markdown fence around the settings"
-    elif "escape" in cause:
-        cause += ". Put a Windows path in single quotes"
-    elif re.search(r"^ *//", text[: mark.index], re.MULTILINE):
-        cause += ". Comments start with #, not //"
-    elif "':'" in cause or "mapping values" in cause:
-        cause += ". Check the indentation, and that each key is followed by a colon and a space"
-    elif any(space in line_so_far for space in _FALSE_SPACES):
-        cause += ". The line holds a character that only looks like a space"
     return mark.line + 1, f"{cause}."
 
 

@@ -10,7 +10,7 @@ from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
 from gymjax.wrappers import _hooks, _overrides
-from gymjax.wrappers._layer import Event, Layer
+from gymjax.wrappers._layer import Layer
 
 
 class Wrapper(Layer):
@@ -103,35 +103,11 @@ class Wrapper(Layer):
         """What `super().reset` and `super().step` stand for."""
         return self._with(_written=()) if self._written else self
 
-    @property
-    def _has_memory(self) -> bool:
-        return self._stateful and type(self)._on_step is Wrapper._on_step
-
-    def _initial_data(self, timestep: TimeStep) -> Any:
-        return _hooks.first_slot(self) if self._has_memory else None
-
-    def _data_under_way(self, state: EnvState, timestep: TimeStep) -> Any:
-        if self._has_memory:
-            return _hooks.slot_under_way(self, state, timestep)
-        return self._initial_data(timestep)
-
-    def _seeded(self, data: Any) -> Any:
-        return data.rewound() if self._has_memory else data
-
     def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
         reads_actions = _hooks.overridden(type(self), Wrapper, ("action", "on_action", "on_step"))
         if self.action_space is self.env.action_space and not (reads_actions or self._written):
             return self.env._admit(state, action, path)
         return super()._admit(state, action, path)
-
-    def _on_action(self, state: EnvState, data: Any, action: Any) -> tuple[EnvState, Any, Any]:
-        return _hooks.before_step(self, state, data, action)
-
-    def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        return _hooks.after_reset(self, data, event)
-
-    def _on_step(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
-        return _hooks.after_step(self, data, event)
 
     def _stream_for(self, key: jax.Array) -> Stream:
         return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)

@@ -12,7 +12,7 @@ from gymjax._core.env import Env
 from gymjax._core.timestep import TimeStep, with_info
 from gymjax._pytree.select import select
 from gymjax.wrappers._base import Wrapper
-from gymjax.wrappers._layer import Event
+from gymjax.wrappers._hooks import Event
 
 
 class TimeLimit(Wrapper):

@@ -10,17 +10,37 @@ import numpy as np
 
 from gymjax._core import native
 from gymjax._core.actions import action_spec
+from gymjax._core.failure import NO_FAILURE
 from gymjax._core.nesting import held_states
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep, mark_failed
 from gymjax._pytree.struct import struct
-from gymjax.wrappers._layer import Event
 
 WITH_MEMORY = ("initial_memory", "on_reset", "on_action", "on_step")
 NAMES = ("observation", "action", "reward", *WITH_MEMORY)
 # The part of a lane's stream from which its wrappers draw, counted down by their slots.
 _DOMAIN = 0xFFFFFF00
+
+
+@attrs.frozen
+class Event:
+    """A reset or step of the wrapped env, as a wrapper sees it.
+
+    Under automatic resets every lane runs every handler, but the event only took place where
+    `mask` holds (None is everywhere). `state` is the wrapped env's, and `action` the wrapper's.
+    """
+
+    timestep: TimeStep
+    state: EnvState
+    mask: Any = None
+    action: Any = None
+
+    @property
+    def counts(self) -> jax.Array:
+        """Whether it took place, in a lane that has not failed."""
+        healthy = self.state.failure == NO_FAILURE
+        return healthy if self.mask is None else healthy & self.mask
 
 
 @struct

@@ -13,38 +13,20 @@ import jax
 
 from gymjax._core.env import Env, either
 from gymjax._core.export import StateCodec
-from gymjax._core.failure import NO_FAILURE
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
 from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._pytree.select import select
 from gymjax._pytree.value_key import value_key
-from gymjax.wrappers import _cycle
-
-
-@attrs.frozen
-class Event:
-    """A reset or step of the wrapped env, as a wrapper sees it.
-
-    Under automatic resets every lane runs every handler, but the event only took place where
-    `mask` holds (None is everywhere). `state` is the wrapped env's, and `action` the wrapper's.
-    """
-
-    timestep: TimeStep
-    state: EnvState
-    mask: Any = None
-    action: Any = None
-
-    @property
-    def counts(self) -> jax.Array:
-        """Whether it took place, in a lane that has not failed."""
-        healthy = self.state.failure == NO_FAILURE
-        return healthy if self.mask is None else healthy & self.mask
+from gymjax.wrappers import _cycle, _hooks
+from gymjax.wrappers._hooks import Event
 
 
 class Layer(Env):
-    """An env that changes another's actions or timesteps. Subclasses override the handlers.
+    """An env that changes another's actions or timesteps.
+
+    The handlers call the hooks of `Wrapper`, unless a built-in wrapper overrides them.
 
     A wrapper outside AutoReset behaves as one inside it: the outermost wrapper runs the reset
     cycle, over the whole stack with AutoReset left out.
@@ -54,13 +36,14 @@ class Layer(Env):
     # Whether the handlers keep data, in a slot of `EnvState.wrappers`.
     _stateful = False
 
+    @property
+    def _has_memory(self) -> bool:
+        """Whether that data is the memory of the hooks."""
+        return self._stateful and type(self)._on_step is Layer._on_step
+
     def _initial_data(self, timestep: TimeStep) -> Any:
         """The data before the first reset. Only the shapes and dtypes of `timestep` are known."""
-        return None
-
-    def _seeded(self, data: Any) -> Any:
-        """The data for a reset that was given a key, before `_on_reset`."""
-        return data
+        return _hooks.first_slot(self) if self._has_memory else None
 
     def _opened(self, state: EnvState) -> tuple[EnvState, Any]:
         """The wrapped env's state and this wrapper's data, at the start of a call."""
@@ -68,7 +51,7 @@ class Layer(Env):
 
     def _on_action(self, state: EnvState, data: Any, action: Any) -> tuple[EnvState, Any, Any]:
         """The wrapped env's state, the data, and the action for the wrapped env."""
-        return state, data, action
+        return _hooks.before_step(self, state, data, action)
 
     def _received(self, event: Event) -> Event:
         """`event`, with a failure wherever the wrapper cannot handle it."""
@@ -76,11 +59,11 @@ class Layer(Env):
 
     def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
         """The data and timestep after a reset."""
-        return data, event.timestep
+        return _hooks.after_reset(self, data, event)
 
     def _on_step(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
         """The data and timestep after a step."""
-        return data, event.timestep
+        return _hooks.after_step(self, data, event)
 
     def _on_step_or_reset(self, data: Any, reset: Event) -> tuple[Any, TimeStep]:
         """The data and timestep after a reset where `reset.mask` holds, and a step elsewhere."""
@@ -98,6 +81,8 @@ class Layer(Env):
 
     def _data_under_way(self, state: EnvState, timestep: TimeStep) -> Any:
         """The data for `state_from`. Only the shapes and dtypes of `timestep` are known."""
+        if self._has_memory:
+            return _hooks.slot_under_way(self, state, timestep)
         return self._initial_data(timestep)
 
     def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
@@ -238,7 +223,10 @@ class Layer(Env):
             return _cycle.reset(self._episodic, mode, stream, params, state, options)
         old, data = (None, None) if state is None else self._opened(state)
         inner, first = self.env._reset(stream, params, old, options)
-        data = self._initial_data(first) if state is None else self._seeded(data)
+        if data is None:
+            data = self._initial_data(first)
+        elif self._has_memory:
+            data = data.rewound()
         reset = self._received(Event(first, inner))
         data, first = self._on_reset(data, reset)
         return self._push(reset.state, data), first

@@ -16,12 +16,12 @@ from gymjax._core.failure import NO_FAILURE, Failure, common
 from gymjax._core.nesting import enclosing_native_env
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep
-from gymjax._pytree.leaves import contains_tracer
+from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
 from gymjax._pytree.select import select
 from gymjax.wrappers import _pooling
 from gymjax.wrappers._base import Wrapper
-from gymjax.wrappers._layer import Event
+from gymjax.wrappers._hooks import Event
 from gymjax.wrappers._moments import Moments
 
 _FIELDS = ("mean", "var", "count")
@@ -64,18 +64,20 @@ class Normalizer(Wrapper):
     def statistics(self, state: Any) -> dict[str, jax.Array]:
         """Return the `mean`, `var` and `count` in `state`, which may be an outer wrapper's.
 
-        Shared statistics come without the innermost batch axis, since its lanes agree.
+        Shared statistics come without the innermost batch axis, since its lanes agree. If they do
+        not, that is a `ValueError`, or under jit NaN.
         """
         moments, _ = self._data_in(state)
         if self.shared is not False and (axes := np.ndim(state.failure)):
-            fullest = _pooling.fullest(moments, axes - 1)
-            if not contains_tracer(fullest) and _any_differs(moments, fullest, axes - 1):
+            differs, moments = _any_differs(moments, axes - 1), _pooling.fullest(moments, axes - 1)
+            if is_traced(differs):
+                moments = jax.tree.map(lambda x: jnp.where(differs, np.nan, x), moments)
+            elif differs:
                 raise ValueError(
                     "The states in this batch have different statistics. Either they are separate "
                     "runs, for which use jax.vmap(env.statistics), or some lanes sat out a call "
                     "in a vmapped while_loop or cond, and were counted all the same."
                 )
-            moments = fullest
         return {name: getattr(moments, name) for name in _FIELDS}
 
     def with_statistics(self, state: Any, statistics: Mapping[str, Any]) -> Any:
@@ -84,6 +86,16 @@ class Normalizer(Wrapper):
         slots = list(state.wrappers)
         slots[self._slot] = _loaded(moments, _unpack(statistics)), own
         return attrs.evolve(state, wrappers=tuple(slots))
+
+    def raise_if_failed(self, state: Any) -> None:
+        super().raise_if_failed(state)
+        # No call has come after the last one, to notice that a lane sat it out. The lanes may lie
+        # along any axis, as when a vmapped scan stacks its states.
+        axes = [axis for axis, size in enumerate(np.shape(state.failure)) if size > 1]
+        if axes and self._pools_callers_vmap:
+            moments, _ = self._data_in(state)
+            if all(_any_differs(moments, axis) for axis in axes):
+                raise _OUT_OF_STEP.exception()
 
     def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
         moments, own = data
@@ -270,14 +282,14 @@ def _agree(moments: Moments, axis: int) -> bool:
     )
 
 
-def _any_differs(lanes: Moments, shared: Moments, axis: int) -> bool:
-    """Whether a lane whose episode goes on holds other statistics than `shared`."""
+def _any_differs(lanes: Moments, axis: int) -> jax.Array:
+    """Whether a lane whose episode goes on holds other statistics than the rest along `axis`."""
+    shared, found = _pooling.fullest(lanes, axis), []
     for name in _FIELDS:
         own, expected = getattr(lanes, name), jnp.expand_dims(getattr(shared, name), axis)
         differs = (own != expected) & ~jnp.isnan(own)
-        if (differs.reshape(*lanes.count.shape, -1).any(-1) & ~lanes.finished).any():
-            return True
-    return False
+        found.append(differs.any(tuple(range(lanes.count.ndim, own.ndim))) & ~lanes.finished)
+    return jnp.any(jnp.stack(found))
 
 
 def _unpack(statistics: Any) -> tuple:

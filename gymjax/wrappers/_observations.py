@@ -1,7 +1,6 @@
 """Wrappers that rearrange observations."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 import jax
@@ -14,10 +13,12 @@ from gymjax._arguments import require_count
 from gymjax._core.actions import conform_action
 from gymjax._core.env import Env
 from gymjax._core.failure import Failure, common
+from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep, mark_failed
+from gymjax._pytree.space_values import each_part
 from gymjax.spaces import contains, flatten
 from gymjax.wrappers._base import Wrapper
-from gymjax.wrappers._layer import Event
+from gymjax.wrappers._hooks import Event
 
 _NO_ONE_HOT = common(
     Failure(
@@ -42,8 +43,10 @@ class FlattenObservation(Wrapper):
 
     def _received(self, event: Event) -> Event:
         state, timestep = event.state, event.timestep
-        for inside in _discretes_inside(self.env.observation_space, timestep.obs):
-            state = state.failing_where(event.counts & ~inside, _NO_ONE_HOT)
+        for space, part, _ in each_part(self.env.observation_space, timestep.obs):
+            is_one_hot = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+            if is_one_hot and jnp.issubdtype(part.dtype, jnp.integer):
+                state = state.failing_where(event.counts & ~contains(space, part), _NO_ONE_HOT)
         if state is event.state:
             return event
         return attrs.evolve(event, state=state, timestep=mark_failed(timestep, state.failure))
@@ -61,7 +64,9 @@ class FrameStackObservation(Wrapper):
     def __init__(self, env: Env, stack_size: int, *, padding_type: Any = "reset") -> None:
         super().__init__(env)
         space = env.observation_space
-        _require_stackable(space)
+        for part, _, _ in each_part(space, space):
+            if part.shape is None:
+                raise TypeError(f"The values of {part} have no fixed shape and cannot be stacked.")
         self.stack_size = require_count("stack_size", stack_size, least=1)
         self.observation_space = batch_space(space, self.stack_size)
         if isinstance(padding_type, str) and padding_type in ("reset", "zero"):
@@ -74,14 +79,7 @@ class FrameStackObservation(Wrapper):
                 f"got {padding_type!r}."
             )
 
-    def state_from(
-        self,
-        gym_env: Any,
-        key: jax.Array,
-        params: Any = None,
-        *,
-        options: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def _data_under_way(self, state: EnvState, timestep: TimeStep) -> NoReturn:
         raise NotImplementedError(
             "state_from cannot tell which frames came before. Put Gymnasium's "
             "FrameStackObservation around the Python env, and pass that to gymjax.wrap."
@@ -106,20 +104,3 @@ class FrameStackObservation(Wrapper):
 
     def _label(self) -> str:
         return f"FrameStackObservation({self.stack_size})"
-
-
-def _discretes_inside(space: spaces.Space, obs: Any) -> list[jax.Array]:
-    """For each part of `obs` that is flattened to one-hot form, whether its space has it."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return [inside for key, part in parts for inside in _discretes_inside(part, obs[key])]
-    is_discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-    return [contains(space, obs)] if is_discrete and jnp.issubdtype(obs.dtype, jnp.integer) else []
-
-
-def _require_stackable(space: spaces.Space) -> None:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            _require_stackable(part)
-    elif space.shape is None:
-        raise TypeError(f"The observations of {space} have no fixed shape and cannot be stacked.")

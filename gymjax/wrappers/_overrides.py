@@ -17,8 +17,7 @@ import numpy as np
 from gymjax._core import native
 from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
-from gymjax._core.failure import NO_FAILURE
-from gymjax._core.nesting import recorded_calls
+from gymjax._core.nesting import first_failure, recorded_calls
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep, mark_failed
@@ -67,7 +66,7 @@ def reset(
     if "state" in names or any(each.kind is each.VAR_KEYWORD for each in names.values()):
         given["state"] = state
     with recorded_calls() as calls:
-        fresh, first = wrapper.reset(key, **_given(**given))
+        fresh, first = wrapper.reset(key, **{k: v for k, v in given.items() if v is not None})
     if state is None:
         return fresh, first
     # One that names `state` may choose to start afresh, where nothing else depends on it.
@@ -80,14 +79,16 @@ def reset(
             "lasts from one episode to the next. Write reset(self, key, params=None, *, "
             "state=None, options=None), and call super().reset with all four."
         )
-    failure = select(state.failure == NO_FAILURE, fresh.failure, state.failure)
-    return attrs.evolve(fresh, failure=failure), mark_failed(first, failure)
+    return _still_failed(state, fresh, first)
 
 
 def step(wrapper: Any, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
     """The wrapper's own `step`. One that resets by itself must not clear a failure."""
-    after, timestep = wrapper.step(state, action, *(() if params is None else (params,)))
-    failure = select(state.failure == NO_FAILURE, after.failure, state.failure)
+    return _still_failed(state, *wrapper.step(state, action, *([] if params is None else [params])))
+
+
+def _still_failed(before: EnvState, after: EnvState, timestep: TimeStep) -> tuple[Any, TimeStep]:
+    failure = first_failure(before.failure, after)
     return attrs.evolve(after, failure=failure), mark_failed(timestep, failure)
 
 
@@ -124,7 +125,3 @@ def fitted(wrapper: Any, params: Any, result: tuple[EnvState, TimeStep]) -> tupl
         return result
     state, timestep = result
     return state, native.layout_of(wrapper, params, _find_layout).fit(None, timestep, "step")[1]
-
-
-def _given(**arguments: Any) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if value is not None}

@@ -134,9 +134,9 @@ def test_schema_faults_give_file_line_and_cause(refusal, schema, text, start):
     [
         ("a:\n\tb: 1", 2, "tab"),
         ("a:\n  b: 1\n  \tc: 1", 3, "tab"),
-        ("a: 1\n b: 2", 2, "indentation"),
+        ("a: 1\n b: 2", 2, "mapping values are not allowed here"),
         ("a: 1\nb:2\nc: 3", 3, "starts on line 2"),
-        ('a: "C:\\dir"', 1, "single quotes"),
+        ('a: "C:\\dir"', 1, "unknown escape character 'd'"),
         ('a: "\\UFFFFFFFF"', 1, "invalid YAML"),
         ("%YAML 1.7\n---\na: 1", 1, "invalid YAML"),
         ("%YAML 1.1\n---\na: 010", 3, "disagree"),
@@ -144,11 +144,10 @@ def test_schema_faults_give_file_line_and_cause(refusal, schema, text, start):
         ("a: \u201cb\u201d", 1, "curly quotes"),
         ("a: 1\nb: \x07", 2, "U+0007"),
         ("a: 1\nb: café".encode("cp1252"), 2, "not UTF-8"),
-        ("a: 1\nb: 2".encode("utf-16")[:-1], 2, "damaged"),
         ("a: 1\n---\nb: 2", 2, "second YAML document"),
         ("a: [1,000, 2,000]", 1, "a comma starts a new item"),
-        ("```yaml\na: 1\n```", 1, "Markdown fence"),
-        ('// note\n{"a": 1}', 2, "Comments start with #"),
+        ("```yaml\na: 1\n```", 1, "'`' that cannot start any token"),
+        ('// note\n{"a": 1}', 2, "invalid YAML"),
         ("- 1", 1, "mapping"),
         ("[1]: 2", 1, "a key must be a single value"),
         ("1: a\n0x1: b", 2, "set twice"),
@@ -165,6 +164,10 @@ def test_schema_faults_give_file_line_and_cause(refusal, schema, text, start):
 def test_syntax_faults_give_file_line_and_cause(refusal, content, line, cause):
     message = refusal(content)
     assert message.startswith(f"run.yaml:{line}: ") and cause in message
+
+
+def test_a_damaged_file_is_refused_with_its_encoding(refusal):
+    assert "damaged: 'utf-16-le' codec" in refusal("a: 1\nb: 2".encode("utf-16")[:-1])
 
 
 def test_pydantic_faults_are_reported_together(refusal):

@@ -21,10 +21,6 @@ from tests.core.small_envs import Walk
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 FLOORS = dict(requirement.split(">=") for requirement in PROJECT["dependencies"])
-KNOWN_CYCLES = {
-    "gymjax._core.export": "gymjax._core.env",
-    "gymjax._process.dry_run.members": "gymjax._process.dry_run.scratch",
-}
 ONLY_IN_EXAMPLES = {"equinox", "flax", "matplotlib", "optax", "orbax", "tqdm"}
 
 
@@ -89,8 +85,6 @@ def test_no_modules_import_each_other_in_a_cycle():
         }
         for module, tree in trees.items()
     }
-    for module, late in KNOWN_CYCLES.items():
-        needs[module].discard(late)
     assert set(graphlib.TopologicalSorter(needs).static_order()) >= trees.keys()
 
 

@@ -92,6 +92,27 @@ def test_a_lane_that_idles_in_the_middle_of_its_episode_is_an_error():
         env.raise_if_failed(state)
 
 
+def test_a_lane_that_sits_out_only_the_last_step_is_an_error():
+    env = NormalizeObservation(Track(), shared=True)
+
+    @jax.jit
+    @jax.vmap
+    def run(key, push, moves):
+        start, _ = env.reset(key)
+        end = jax.lax.cond(moves, lambda: env.step(start, push)[0], lambda: start)
+        return end, jax.tree.map(lambda *pair: jnp.stack(pair), start, end)
+
+    end, history = run(keys(3), PUSHES, np.array([True, True, True]))
+    env.raise_if_failed(end)
+    env.raise_if_failed(history)
+    assert jax.jit(env.statistics)(end)["count"] == pytest.approx(6, abs=1e-3)
+
+    end, _ = run(keys(3), PUSHES, np.array([True, False, True]))
+    with pytest.raises(ValueError, match="vmapped while_loop or cond"):
+        env.raise_if_failed(end)
+    assert np.isnan(jax.jit(env.statistics)(end)["mean"]).all()
+
+
 @pytest.mark.longest
 def test_the_statistics_of_separate_runs_are_not_taken_for_those_of_one():
     env = NormalizeObservation(Track())

@@ -4,11 +4,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnasium import spaces
 
 from gymjax._check.differential.recorded import Recorded
 from gymjax._objects.clone import clone
-from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.space_values import map_parts
 
 # The chance that a lane which holds its actions repeats the last one.
 _HOLDING = 0.9
@@ -18,7 +17,9 @@ def sampled_actions(recorded: Recorded, count: int, generator: np.random.Generat
     """Samples of the action space, as pytrees that lose nothing in the compiled env's precision."""
     space = clone(recorded.env.action_space)
     space.seed(int(generator.integers(2**31)))
-    actions = [_as_pytree(space, space.sample()) for _ in range(count)]
+    actions = [
+        map_parts(lambda _, part, path: part, space, space.sample(), "action") for _ in range(count)
+    ]
     return jax.tree.map(
         lambda own, narrow: narrow.astype(np.asarray(own).dtype)[() if np.isscalar(own) else ...],
         actions,
@@ -43,11 +44,3 @@ def lane_actions(
 def stacked(trees: list[Any]) -> Any:
     """Trees of one structure as a batch."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def _as_pytree(space: spaces.Space, action: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return pytree_dict({key: _as_pytree(part, action[key]) for key, part in space.items()})
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_as_pytree, space.spaces, action))
-    return action

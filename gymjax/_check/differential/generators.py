@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._check.differential.swap_generators import class_like, substituting
+from gymjax._objects.variables import Undo
 from gymjax._process.per_thread import PerThread, in_this_thread
 
 _GLOBAL: Any = np.random.uniform.__self__  # pyright: ignore
@@ -50,13 +51,10 @@ class OwnGenerators:
     def in_force(self, env: Any) -> Iterator[None]:
         """Also replace the generators that copies of `env` share, and the system's entropy."""
         seeds: Any = np.random.bit_generator
-        system = seeds.randbits
-        seeds.randbits = PerThread(self._entropy.getrandbits, system)
-        try:
+        with Undo() as undo:
+            undo.bind(seeds, "randbits", PerThread(self._entropy.getrandbits, seeds.randbits))
             with substituting(env, self.substitute, {("rv_generic", "rvs"): self._rvs}):
                 yield
-        finally:
-            seeds.randbits = system
 
     def _own(self, real: Any) -> Any:
         if id(real) not in self._made:

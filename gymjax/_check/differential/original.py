@@ -12,7 +12,7 @@ from gymjax._check.differential.recorded import Call, Recorded
 from gymjax._check.differential.replay import Replay
 from gymjax._check.differential.swap_generators import standing_in
 from gymjax._check.fields import Fields, output_fields
-from gymjax._check.muting import muted, note_exception
+from gymjax._check.muting import muted
 from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import Layer, reset_arguments
 from gymjax._compiler.program.live.read_state import StateReader
@@ -56,7 +56,6 @@ class Original:
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)
         except Exception as error:  # The compiled env must have failed in the same way.
-            note_exception(error, self._recorded.program)
             return error
         finally:
             draws.replay.reset(token)

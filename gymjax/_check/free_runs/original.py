@@ -15,7 +15,7 @@ from gymjax._check.differential.recorded import Recorded
 from gymjax._check.effort import Stuck, interrupted_after, lines_run
 from gymjax._check.fields import named_outputs
 from gymjax._check.free_runs.tables import Columns, Plan, Runs
-from gymjax._check.muting import muted, note_exception
+from gymjax._check.muting import muted
 from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import reset_arguments
 from gymjax._compiler.program.live.undo_writes import restoring_shared
@@ -104,8 +104,7 @@ class FreeOriginal:
             try:
                 fields = named_outputs(space, method(*args, **kwargs))
                 has_ended = bool(age and (fields["terminated"] or fields["truncated"]))
-            except Exception as error:  # The compiled env must fail as often.
-                note_exception(error, self._recorded.program)
+            except Exception:  # The compiled env must fail as often.
                 runs.values[place, 0] = 1
                 return None
             self._columns.write(runs.values[place], fields)

@@ -11,6 +11,7 @@ import numpy as np
 from gymjax._arguments import did_you_mean, sentences
 from gymjax._compiler.values.abstract import AccessPath
 from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
+from gymjax._pytree.named_arrays import unlike
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -102,13 +103,7 @@ def is_same_number(own: Any, found: Any) -> bool:
     if not isinstance(found, int | float | np.number | np.ndarray):
         return False
     own, found = np.asarray(own), np.asarray(found)
-    if found.dtype.kind not in "biuf":
-        return False
-    if own.dtype.kind == found.dtype.kind == "f":
-        dtype = min(own.dtype, found.dtype, key=lambda dtype: dtype.itemsize)
-        with np.errstate(over="ignore"):
-            own, found = own.astype(dtype), found.astype(dtype)
-    return np.array_equal(own, found, equal_nan=True)
+    return found.dtype.kind in "biuf" and own.shape == found.shape and not unlike(own, found).any()
 
 
 def _require_like(name: str, value: Any, default: np.ndarray) -> None:

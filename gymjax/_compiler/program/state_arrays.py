@@ -69,8 +69,8 @@ class StateArrays:
         nodes = (node for part in subtrees(tree) for node in own_nodes(part))
         return {v for node in nodes for v in self._backing.get(node, ()) if v in self._positions}
 
-    def representative(self, choice: TaggedUnion) -> int | None:
-        """For a choice whose tag was dropped, the option that loses nothing of what is kept.
+    def representative(self, union: TaggedUnion) -> int | None:
+        """For a union whose tag was dropped, the option that loses nothing of what is kept.
 
         No output tells its options apart, as with `(x, y)` and `np.array([x, y])`. None means
         that all of it was dropped.
@@ -81,5 +81,5 @@ class StateArrays:
             narrow = sum(dtype != np.float64 for dtype in dtypes)
             return len(self.kept_in(option)), -narrow
 
-        merits = [merit(option) for option in choice.options.values()]
+        merits = [merit(option) for option in union.options.values()]
         return merits.index(max(merits)) if max(merits)[0] else None

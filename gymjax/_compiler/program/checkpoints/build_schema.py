@@ -1,4 +1,4 @@
-"""From the trees of a layout to the parts of `meaning`, by attribute path."""
+"""From the trees of a layout to the parts of a schema, by attribute path."""
 
 import collections
 import enum
@@ -15,10 +15,10 @@ from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.program.checkpoints.schema import (
     ABSENT,
     DROPPED,
+    ArenaRow,
     Items,
     Number,
     Part,
-    Pooled,
     Record,
     Series,
     Shared,
@@ -55,10 +55,10 @@ _DROPPED = Record(DROPPED)
 
 def attributes_of(program: Program) -> dict[str, Part]:
     """What the state holds, by attribute path."""
-    return _Restater(program).attributes()
+    return _SchemaBuilder(program).attributes()
 
 
-class _Restater:
+class _SchemaBuilder:
     def __init__(self, program: Program) -> None:
         self._heap, self._layers = program.heap, layers_of(program.env)
         self._state_arrays = StateArrays(program)
@@ -97,7 +97,7 @@ class _Restater:
             case Known():
                 return self._known(tree.value)
             case TaggedUnion():
-                return self._choice(tree, self._value)
+                return self._union(tree, self._value)
             case Alias():
                 return self._value(self._trees[tree.path], first=False)
             case Aggregate() if id(tree) in self._numbers:
@@ -105,12 +105,12 @@ class _Restater:
                 target = Record("cycle") if tree in self._open else self._opened(tree)
                 return Shared(self._numbers[id(tree)], first, target)
             case Aggregate():
-                return self._branch(tree)
+                return self._aggregate(tree)
         return _DROPPED
 
     def _opened(self, tree: Aggregate) -> Part:
         self._open.append(tree)
-        part = self._branch(tree)
+        part = self._aggregate(tree)
         self._open.pop()
         return part
 
@@ -125,7 +125,7 @@ class _Restater:
                 return attrs.evolve(array, kind=f"{array.kind}, the original {place}")
         return Record(f"the original {place}")
 
-    def _choice(self, tree: TaggedUnion, restate: Any) -> Part:
+    def _union(self, tree: TaggedUnion, build: Any) -> Part:
         tag: Any = tree.tag
         if not self._state_arrays.known(tag).any():
             tag = self._state_arrays.representative(tree)
@@ -133,7 +133,7 @@ class _Restater:
             return _DROPPED
         options, seen = [], collections.Counter()
         for option in tree.options.values():
-            part = restate(option)
+            part = build(option)
             # Options can look alike, as two lambdas do. Aliases are told apart by their ids.
             if type(option) is not Alias:
                 seen[kind := kind_of(part)] += 1
@@ -141,12 +141,12 @@ class _Restater:
             options.append(part)
         return UnionPart(tag, options)
 
-    def _branch(self, tree: Aggregate) -> Part:
+    def _aggregate(self, tree: Aggregate) -> Part:
         kind, *options = tree.key
         if kind == ROW:
             arena, index = options[0], tree.children["index"].node  # pyright: ignore
             row = self._value(self._cells[arena.table].children["rows"].item)
-            return Pooled(arena, index, self._cells[arena.used].node, row)
+            return ArenaRow(arena, index, self._cells[arena.used].node, row)
         if kind == "tuple":
             name = "tuple" if options[0] is tuple else f"tuple {options[0].__name__}"
             return Items(name, [self._value(child) for child in tree.children.values()])
@@ -172,7 +172,7 @@ class _Restater:
     def _content(self, tree: Any, kind: tuple) -> Part:
         """What a container of that `kind` holds."""
         if type(tree) is TaggedUnion:
-            return self._choice(tree, functools.partial(self._content, kind=kind))
+            return self._union(tree, functools.partial(self._content, kind=kind))
         is_array = kind[0] in (OWNED_ARRAY, Buffer)
         name = _array_kind(kind[-3]) if is_array else kind[1].__name__
         if type(tree) is PoisonLeaf or (type(tree) is PaddedSequence and not self._is_needed(tree)):
@@ -182,11 +182,11 @@ class _Restater:
         if type(tree) is Aggregate and tree.key == ENTRIES:
             entries = {escaped(f"[{_constant_kind(k)}]"): v for k, v in tree.children.items()}
             return Record(name, {key: self._value(child) for key, child in entries.items()})
-        restate = self._pair if kind[0] is DictObject else self._value
+        build = self._pair if kind[0] is DictObject else self._value
         name += " of entries" if kind[0] is DictObject else ""
         if isinstance(tree, PaddedSequence):
-            return self._series(name, tree, restate(tree.item))
-        return Items(name, [restate(child) for child in tree.children.values()])
+            return self._series(name, tree, build(tree.item))
+        return Items(name, [build(child) for child in tree.children.values()])
 
     def _pair(self, tree: Any) -> Part:
         if type(tree) is not Aggregate:
@@ -202,9 +202,9 @@ class _Restater:
         item = _array(dtype, shape, number) if shape else number
         return self._series(_array_kind(dtype), tree, item)
 
-    def _is_needed(self, column: PaddedSequence) -> bool:
+    def _is_needed(self, sequence: PaddedSequence) -> bool:
         return bool(
-            self._state_arrays.known(column.length).any() or self._state_arrays.kept_in(column)
+            self._state_arrays.known(sequence.length).any() or self._state_arrays.kept_in(sequence)
         )
 
     def _series(self, kind: str, tree: PaddedSequence, item: Part) -> Series:

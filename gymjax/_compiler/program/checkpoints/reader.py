@@ -18,7 +18,7 @@ from gymjax._compiler.program.checkpoints.batch_index import Positions
 from gymjax._compiler.program.checkpoints.build_schema import attributes_of
 from gymjax._compiler.program.state_arrays import StateArrays
 from gymjax._objects.layers import layers_of
-from gymjax._pytree.named_arrays import Arrays, converted, escaped
+from gymjax._pytree.named_arrays import Arrays, converted, escaped, unlike
 
 
 def import_variables(
@@ -76,8 +76,8 @@ class _Reader:
                     ids = self._ids.setdefault(part.number, np.zeros(self._failed.size, int))
                     ids[np.broadcast_to(at.lanes, at.shape)] = self._exported.ids(at)
                 self._read_kind(part.target, kind, at)
-            case schema.Pooled():
-                self._pooled(part, kind, at)
+            case schema.ArenaRow():
+                self._arena_row(part, kind, at)
             case _ if _rank(part, kind) is None:
                 self._reject(at, True, f"is {kind}, and this env only holds {part.kind} there")
             case schema.Number():
@@ -169,7 +169,7 @@ class _Reader:
         self._fitting = outer
         return fitting
 
-    def _pooled(self, part: schema.Pooled, kind: str, at: Positions) -> None:
+    def _arena_row(self, part: schema.ArenaRow, kind: str, at: Positions) -> None:
         at = at.where(at.in_node(self.state_arrays.known(part.index)))
         rows = np.zeros(at.shape, int) if self._fitting is not None else self._rows_for(part, at)
         problem = f"needs more than {part.arena.size} objects. See capacities[{part.arena.name!r}]"
@@ -180,7 +180,7 @@ class _Reader:
         self._set(part.used, row, np.ones(at.shape, bool))
         self._read_kind(part.target, kind, row)
 
-    def _rows_for(self, part: schema.Pooled, at: Positions) -> np.ndarray:
+    def _rows_for(self, part: schema.ArenaRow, at: Positions) -> np.ndarray:
         known = self._rows.setdefault(part.arena, {})
         taken = self._taken.setdefault(part.arena, np.zeros(self._failed.size, int))
         lanes, rows = np.broadcast_to(at.lanes, at.shape), []
@@ -194,7 +194,7 @@ class _Reader:
 
     def _set(self, source: Node | np.ndarray, at: Positions, values: Any) -> None:
         if (fixed := _fixed(source)) is not None:
-            differs = _differs(values, at.in_node(fixed))
+            differs = unlike(values, at.in_node(fixed))
             self._reject(at, differs, "is {}, and this env never changes it there", values)
             return
         assert isinstance(source, Node)
@@ -218,10 +218,10 @@ class _Reader:
             self.written[node] = np.zeros(shape, values.dtype), np.zeros(shape, bool)
         (array, is_set), values = self.written[node], values.reshape(at.shape)
         index = tuple(np.broadcast_to(axis, at.shape) for axis in (at.lanes, *at.inner))
-        clashes = is_set[index] & _differs(array[index], values)
+        clashes = is_set[index] & unlike(array[index], values)
         array[index], is_set[index] = values, True
         problem = "is {}, and another place that refers to the same object (see `:id`) disagrees"
-        self._reject(at, clashes | _differs(array[index], values), problem, values)
+        self._reject(at, clashes | unlike(array[index], values), problem, values)
 
     def _reject(self, at: Positions, bad: Any, problem: str, shown: Any = None) -> Positions:
         """Raise if `bad` holds anywhere, unless only trying. Returns the other positions."""
@@ -244,21 +244,13 @@ def _fixed(source: Node | np.ndarray) -> np.ndarray | None:
     return constant(source)
 
 
-def _differs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Floats are compared in the narrower of the two precisions."""
-    if first.dtype.kind == second.dtype.kind == "f":
-        dtype = min(first.dtype, second.dtype, key=lambda dtype: dtype.itemsize)
-        first, second = converted(first, dtype)[0], converted(second, dtype)[0]
-    return (first != second) & ~(np.isnan(first) & np.isnan(second))
-
-
 def _is_alias(part: schema.Part) -> bool:
     return type(part) is schema.Shared and not part.first
 
 
 def _rank(part: schema.Part, kind: str) -> int | None:
     """How unlike `part` is to a value of `kind`; None if it cannot stand in for one."""
-    if isinstance(part, schema.Shared | schema.Pooled):
+    if isinstance(part, schema.Shared | schema.ArenaRow):
         rank = _rank(part.target, kind)
         return None if rank is None else rank - _is_alias(part)
     if type(part) is schema.UnionPart:

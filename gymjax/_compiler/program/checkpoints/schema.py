@@ -1,7 +1,7 @@
 """The layout of a state, restated as the Python values that it stands for.
 
 Exports are written and read in these terms, so that they outlast changes of the layout. A list is
-the same whether it is held item by item or as a column, and an object whether or not it is in a
+the same whether it is held item by item or padded, and an object whether or not it is in an
 arena. The names of the kinds are part of the format.
 """
 
@@ -70,7 +70,7 @@ class Shared:
 
 
 @attrs.frozen(eq=False)
-class Pooled:
+class ArenaRow:
     """The object in the row at `index` of an arena, of which `used` are taken."""
 
     arena: Arena
@@ -79,7 +79,7 @@ class Pooled:
     target: "Part"
 
 
-Part = Number | Record | Items | Series | UnionPart | Shared | Pooled
+Part = Number | Record | Items | Series | UnionPart | Shared | ArenaRow
 
 
 def deciding_node(part: Part) -> Node | None:

@@ -20,7 +20,7 @@ from gymjax._pytree.named_arrays import Arrays, Shape
 
 KIND, LENGTH, ID = ":kind", ":length", ":id"
 # Objects in arenas are numbered from here, clear of those that are held in place.
-_FIRST_POOLED = 1000
+_FIRST_ROW = 1000
 
 
 def export_variables(
@@ -75,7 +75,7 @@ class _Writer:
     def __init__(self, program: Program, leaves: list[np.ndarray], lanes: int) -> None:
         self._state_arrays = StateArrays(program)
         self._values = functools.cache(lambda node: self._state_arrays.read(node, leaves, lanes))
-        self._pools = list(program.heap.arenas.values())
+        self._arenas = list(program.heap.arenas.values())
         self.entries: dict[str, list[tuple[Positions, Any]]] = collections.defaultdict(list)
 
     def write(self, part: schema.Part, at: Positions) -> None:
@@ -96,10 +96,10 @@ class _Writer:
             case schema.Shared():
                 self._note(ID, at, np.int32(part.number))
                 self.write(part.target, at)
-            case schema.Pooled():
+            case schema.ArenaRow():
                 rows = self._read(part.index, at).clip(0, part.arena.size - 1)
-                before = sum(arena.size for arena in self._pools[: self._pools.index(part.arena)])
-                self._note(ID, at, (_FIRST_POOLED + before + rows).astype(np.int32))
+                before = sum(arena.size for arena in self._arenas[: self._arenas.index(part.arena)])
+                self._note(ID, at, (_FIRST_ROW + before + rows).astype(np.int32))
                 self.write(part.target, attrs.evolve(at, inner=(rows,)))
             case schema.Number():
                 self._note(KIND, at, part.kind)

@@ -229,10 +229,10 @@ class _Walk:
             case Alias():
                 return self._objects.get(tree.path, Alias) is obj
             case TaggedUnion():
-                return self._choice(tree, obj, index, path)
+                return self._union(tree, obj, index, path)
             case PaddedSequence():
-                return self._column(tree, obj, index, (*path, tree.key))
-        return self._branch(tree, obj, index, (*path, tree.key))
+                return self._padded(tree, obj, index, (*path, tree.key))
+        return self._aggregate(tree, obj, index, (*path, tree.key))
 
     def _is_known(self, value: Any, obj: Any) -> bool:
         if isinstance(value, HeapObject | Array):
@@ -246,7 +246,7 @@ class _Walk:
         )
         return is_alike and bool(value == obj)
 
-    def _choice(self, tree: TaggedUnion, obj: Any, index: Index, path: tuple) -> bool:
+    def _union(self, tree: TaggedUnion, obj: Any, index: Index, path: tuple) -> bool:
         options, own = list(tree.options.values()), self._own_value(tree.tag, index)
         order = sorted(range(len(options)), key=lambda i: (i != own, self._rank(options[i], obj)))
         for position in order:
@@ -262,7 +262,7 @@ class _Walk:
             return 1 if self._originals_first else 3
         return {Alias: 0, PoisonLeaf: 4}.get(type(option), 2)
 
-    def _column(self, tree: PaddedSequence, items: Any, index: Index, path: tuple) -> bool:
+    def _padded(self, tree: PaddedSequence, items: Any, index: Index, path: tuple) -> bool:
         if not isinstance(items, list | np.ndarray):
             return False
         if tree.overflow is not None and not self._reader.is_live(tree):
@@ -294,7 +294,7 @@ class _Walk:
         self._originals.undo(mark)
         return held
 
-    def _branch(self, tree: Aggregate, obj: Any, index: Index, path: tuple) -> bool:
+    def _aggregate(self, tree: Aggregate, obj: Any, index: Index, path: tuple) -> bool:
         if tree.key[0] == ROW:
             return self._row(tree, obj, index)
         if tree.key[0] is Instance and issubclass(tree.key[1], Seeded):

@@ -20,7 +20,7 @@ from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.program.assumptions.constants import base_of
 from gymjax._compiler.program.live.read_state import StateReader
 from gymjax._compiler.program.live.undo_writes import give_params, seeded_globals
-from gymjax._compiler.program.live.write_state import Dropped, Realiser, as_filling
+from gymjax._compiler.program.live.write_state import Dropped, StateWriter, as_filling
 from gymjax._compiler.rules.random.stateless import Stateless
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Buffer, Cell, Instance
 from gymjax._objects.clone import Cloner
@@ -75,7 +75,7 @@ class Scene:
             self._seeds = np.random.default_rng(seed)
             # For each class that is watched, the names for `keep` by object and attribute.
             self._watched: dict[type, dict[tuple[int, str], str]] = {}
-            realiser = Realiser(self._program, leaves, self._own, self._withhold)
+            writer = StateWriter(self._program, leaves, self._own, self._withhold)
             cells = [c for c in self._program.layout.cells if not isinstance(c.place.root, Arena)]  # pyright: ignore
             # Every place is looked up before any is written.
             self._trails = {c: self._trail(c.place) for c in (*cells, *withheld) if c.place}
@@ -83,7 +83,7 @@ class Scene:
             values, dropped = {}, list(withheld)
             for cell in cells:
                 try:
-                    values[cell] = realiser.cell(cell)
+                    values[cell] = writer.cell(cell)
                 except Dropped:
                     dropped.append(cell)
             for cell, value in (values | dict(overrides)).items():

@@ -1,4 +1,4 @@
-"""One lane's state as real Python values: the inverse of `readback`."""
+"""One lane's state as real Python values: the inverse of `read_state`."""
 
 import collections
 import itertools
@@ -45,7 +45,7 @@ class Dropped(Exception):
     """Some of a value is not in the state."""
 
 
-class Realiser:
+class StateWriter:
     """Builds values for a copy of the program's env.
 
     `own` gives the copy's counterpart of a place or a constant. `withhold(obj, attribute, name)`
@@ -110,7 +110,7 @@ class Realiser:
             raise Dropped
         if (tree, index) not in self._objects:
             try:
-                self._objects[tree, index] = self._branch(tree, index, (*path, tree.key))
+                self._objects[tree, index] = self._aggregate(tree, index, (*path, tree.key))
             except Dropped:
                 self._objects.pop((tree, index), None)
                 raise
@@ -122,7 +122,7 @@ class Realiser:
         found = self._own(self._program.heap.place_of(value))
         return memory_of(found)[0] if isinstance(value, Buffer) else found
 
-    def _branch(self, tree: Any, index: Index, path: tuple) -> Any:
+    def _aggregate(self, tree: Any, index: Index, path: tuple) -> Any:
         kind, *options = tree.key
         if kind == ROW:
             return self._row(tree, index, path)
