@@ -50,8 +50,8 @@ class Settings:
         self._is_loaded = isinstance(source, HyperParameters)
         inputs = source.get_keys() if isinstance(source, HyperParameters) else source
         self._unread: dict[KeyPath, Mapping] = {}
-        config = apply_overrides(inputs, self._overrides, RunConfig, self._set_aside)
-        self.values = config.get_keys()
+        inputs = self._set_aside(apply_overrides(inputs, self._overrides, RunConfig))
+        self.values = as_config(build(inputs, RunConfig)).get_keys()
 
     def names(self, *path: Any) -> list[str]:
         """The keys of the `kwargs` or `params` at `path`."""

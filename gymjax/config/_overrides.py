@@ -1,38 +1,22 @@
 """Command-line overrides such as `rollout.num_envs=64`."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gymjax.config._build import build, check_schema, reproducible
 from gymjax.config._changes import with_changes
 from gymjax.config._errors import ConfigError
-from gymjax.config._files import read_file
-from gymjax.config._hyperparameters import HyperParameters, as_config, as_section
 from gymjax.config._parse import Entries, Scalar, parse
 
 
-def apply_overrides(
-    source: HyperParameters | Mapping[str, Any] | str | os.PathLike[str],
-    arguments: Iterable[str],
-    schema: Any = None,
-    prepare: Callable[[Any], Any] = lambda inputs: inputs,
-) -> HyperParameters:
-    """Apply `dotted.key=value` arguments, in order, to a config, a mapping or a file's settings.
+def apply_overrides(inputs: Mapping[str, Any], arguments: Iterable[str], schema: Any) -> Any:
+    """Apply `dotted.key=value` arguments, in order, to a mapping or a parsed file.
 
-    Each value is read as YAML, as it would be at that key in a file. Validation comes last, so an
-    argument can supply a key that the file lacks. An error names the argument or the line at fault.
-    `prepare` may change the inputs just before they are validated.
+    Each value is read as YAML, as it would be at that key in a file. Nothing is validated yet, so
+    an argument can supply a key that the file lacks.
     """
-    annotation = check_schema(schema)
-    if isinstance(source, HyperParameters):
-        inputs = reproducible(as_section(source))
-        annotation = inputs.schema if schema is None else schema
-    else:
-        inputs = source if isinstance(source, Mapping) else read_file(source)
     for argument in arguments:
-        inputs = with_changes(inputs, _parse_argument(argument), annotation)
-    return as_config(build(prepare(inputs), annotation))
+        inputs = with_changes(inputs, _parse_argument(argument), schema)
+    return inputs
 
 
 def place_of_argument(argument: str) -> str:

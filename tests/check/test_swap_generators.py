@@ -65,6 +65,24 @@ def test_the_original_replays_every_kind_of_generator():
     assert report.ok, report
 
 
+class Plain:
+    def reset(self):
+        return 0.0
+
+    def step(self, action):
+        return 0.0, SHARED.random(), False
+
+
+def test_the_generators_of_an_env_with_another_interface_are_swapped():
+    env = gymjax.wrap(Plain(), backend="jax", action_space=spaces.Discrete(2))._original
+    token = draws.replay.set(lambda name, size: np.array(0.25))
+    with standing_in(env):
+        env.reset()
+        reward = env.step(0)[1]
+    draws.replay.reset(token)
+    assert reward == 0.25
+
+
 def test_everything_is_restored_and_no_real_generator_moves():
     def snapshot():
         states = np.random.get_state(), random.getstate(), SHARED, Everywhere.of_the_class

@@ -7,6 +7,10 @@ from typing import Any, Literal
 import jax.numpy as jnp
 import pydantic
 
+from gymjax.config import HyperParameters
+from gymjax.config._files import read_file
+from gymjax.config._overrides import apply_overrides
+
 
 class Activation(enum.Enum):
     RELU = enum.auto()
@@ -78,3 +82,8 @@ class Doubling(pydantic.BaseModel):
     @classmethod
     def double(cls, size):
         return 2 * size
+
+
+def overridden(source, arguments, schema):
+    inputs = source if isinstance(source, dict) else read_file(source)
+    return HyperParameters(apply_overrides(inputs, arguments, schema), schema)

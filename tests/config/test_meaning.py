@@ -11,7 +11,7 @@ import pytest
 import typing_extensions
 
 from gymjax.config import HyperParameters, load, replace, save
-from gymjax.config._overrides import apply_overrides
+from tests.config.schemas import overridden
 
 PRICES = "prices:\n  milk: 1.0\n  bread: 2.0\n  jam: 3.0\n"
 IN_ORDER = ["milk", "bread", "jam"]
@@ -77,10 +77,10 @@ def test_order_survives_every_way_through(load_text, schema):
         jax.jit(lambda config: config)(config),
         replace(config, {"prices.milk": 5.0}),
         replace(config, {"prices": {"jam": 5.0, "milk": 6.0}}),
-        apply_overrides("run.yaml", ["prices.milk=5.0"], schema),
+        overridden("run.yaml", ["prices.milk=5.0"], schema),
     ]:
         assert list(each.get_keys()["prices"]) == IN_ORDER
-    restated = apply_overrides("run.yaml", ["prices={jam: 1, bread: 1, milk: 1}"], schema)
+    restated = overridden("run.yaml", ["prices={jam: 1, bread: 1, milk: 1}"], schema)
     assert list(restated.prices.get_keys()) == IN_ORDER[::-1]
 
 

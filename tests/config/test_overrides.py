@@ -3,18 +3,15 @@ import dataclasses
 import pytest
 
 from gymjax.config import ConfigError, HyperParameters
-from gymjax.config._overrides import apply_overrides
-from tests.config.schemas import Rollout, Run, Training
+from tests.config.schemas import Rollout, Run, Training, overridden
 
 
-@pytest.fixture(params=["config", "mapping", "file"])
+@pytest.fixture(params=["mapping", "file"])
 def override(request, tmp_path):
     def override(*arguments):
-        if request.param == "config":
-            return apply_overrides(HyperParameters({"lr": 0.5}, Run), arguments)
         (tmp_path / "run.yaml").write_text("lr: 0.5\nkwargs:\n")
         source = {"lr": 0.5} if request.param == "mapping" else tmp_path / "run.yaml"
-        return apply_overrides(source, arguments, Run)
+        return overridden(source, arguments, Run)
 
     return override
 
@@ -61,11 +58,11 @@ def test_errors_name_the_argument(override, argument, cause):
 def test_an_argument_can_complete_a_file_whose_faults_keep_their_lines(tmp_path):
     schema = dataclasses.make_dataclass("Needs", [("env", str), ("seed", int)])
     (tmp_path / "run.yaml").write_text("\nseed: x\n")
-    assert apply_overrides(tmp_path / "run.yaml", ["env=A", "seed=1"], schema).env == "A"
+    assert overridden(tmp_path / "run.yaml", ["env=A", "seed=1"], schema).env == "A"
     with pytest.raises(ConfigError, match=r"run\.yaml:2: seed"):
-        apply_overrides(tmp_path / "run.yaml", ["env=A"], schema)
+        overridden(tmp_path / "run.yaml", ["env=A"], schema)
 
 
 def test_switches_a_union_member():
-    config = apply_overrides({}, ["optimizer.kind=sgd", "optimizer.nesterov=on"], Training)
+    config = overridden({}, ["optimizer.kind=sgd", "optimizer.nesterov=on"], Training)
     assert config.optimizer.nesterov is True and "beta" not in config.optimizer
