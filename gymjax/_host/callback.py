@@ -6,9 +6,11 @@ lowered. Handles order the calls, and the rules below keep JAX from repeating, m
 dropping one.
 """
 
+import ctypes
 import functools
 import importlib
 import math
+import os
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,6 +32,11 @@ try:
     _buffer_callback = importlib.import_module("jax.experimental.buffer_callback").buffer_callback
 except (ImportError, AttributeError):  # JAX calls it a temporary interface.
     _buffer_callback = None
+
+_FloatMode = ctypes.c_uint64 * 32  # It has room for any system's `fenv_t`.
+_C_LIBRARY = ctypes.PyDLL(None if os.name == "posix" else "ucrtbase")
+_get_float_mode, _set_float_mode = _C_LIBRARY.fegetenv, _C_LIBRARY.fesetenv
+_get_float_mode(_PYTHONS_MODE := _FloatMode())
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -53,7 +60,7 @@ class HostFunction:
         """`fill`, for arrays in the primitive's form: the batch axes, then one for the values."""
         lanes = math.prod(inputs[0].shape[:-1])
         columns = (
-            [np.asarray(x).reshape(lanes, *f.shape) for x, f in zip(arrays, fields, strict=True)]
+            [x.__array__().reshape(lanes, *f.shape) for x, f in zip(arrays, fields, strict=True)]
             for arrays, fields in ((inputs, self.inputs), (outputs, self.outputs))
         )
         self.fill(*columns)
@@ -150,11 +157,17 @@ def _refuse_derivative(*_: Any, **__: Any) -> Any:
 
 
 def _under_xla(function: Callable, *arguments: Any) -> Any:
+    # XLA has its threads flush subnormal numbers to zero, which would change what an env computes.
+    xlas_mode = _FloatMode()
+    _get_float_mode(xlas_mode)
+    _set_float_mode(_PYTHONS_MODE)
     try:
         return function(*arguments)
     except KeyboardInterrupt:
         if not in_main_thread():
             raise
+    finally:
+        _set_float_mode(xlas_mode)
     # Outside the handler, so that no finaliser of the interrupted frames can swallow the signal.
     raise Interrupted("KeyboardInterrupt")
 

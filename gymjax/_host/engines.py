@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import sys
-import types
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +11,7 @@ import gymnasium as gym
 
 from gymjax._host.columns.fields import as_numbers
 from gymjax._host.recipe import engine_objects
+from gymjax._host.waiting import is_written_in_c
 from gymjax._objects.clone import Cloner
 from gymjax._objects.layers import layers_of
 from gymjax._objects.origin import package_of
@@ -103,7 +103,7 @@ def _attributes(name: str, part: Any, env: Any, path: tuple = ()) -> Iterator[tu
     kind = type(part)
     if package_of(kind) in _WITHOUT_SETTINGS or len(path) > 8:
         return
-    if package_of(kind) in _GATEWAYS or any(map(_is_written_in_c, kind.__mro__[:-1])):
+    if package_of(kind) in _GATEWAYS or any(map(is_written_in_c, kind.__mro__[:-1])):
         raise NotCopyable(
             f"its attribute {name!r} cannot be copied, nor can gymjax see what was set on its "
             + kind.__name__
@@ -167,8 +167,3 @@ def _setting_of(part: Any, setting: str) -> Any:
     except Exception:  # A property that cannot be read is not one that we can carry over.
         return None
     return None if array is None else array.tolist()
-
-
-def _is_written_in_c(kind: type) -> bool:
-    has_own_new = isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
-    return has_own_new or not package_of(kind)

@@ -24,12 +24,14 @@ class Blueprint:
 
     `layouts` is indexed by JAX's x64 mode. `spaces` are those of `SPACES`, as a reset leaves them.
     `errors` is what NumPy did about floating-point errors when the env was wrapped.
+    Unless it `may_wait`, the env only computes.
     """
 
     recipe: Recipe
     layouts: tuple[ColumnSchema, ColumnSchema]
     spaces: tuple = ()
     errors: dict[str, Any] | None = None
+    may_wait: bool = True
 
     @functools.cached_property
     def space_keys(self) -> list[tuple[str, Hashable, Any]]:
@@ -37,7 +39,7 @@ class Blueprint:
 
 
 class Instance:
-    """An env and its draws. The caller puts those in force, except for `start`, and saves them."""
+    """An env and its draws. The caller puts those in force, except where a method says so."""
 
     def __init__(self, env: gym.Env, draws: Draws, closable: bool) -> None:
         self.env, self.draws, self._closable = env, draws, closable
@@ -74,8 +76,9 @@ class Instance:
         for name, key, space in blueprint.space_keys:
             if space_key(now := getattr(self.env, name), name) != key:
                 raise changed_space(name, now, space)
-        self.space_owner = owner_of(self.env, "action_space")
-        self.action_space = self.space_owner.action_space
+        if self.env.action_space is not self.action_space:
+            self.space_owner = owner_of(self.env, "action_space")
+            self.action_space = self.space_owner.action_space
 
     def fork(self, generators: Generators) -> "Instance":
         """An independent instance with the same future."""

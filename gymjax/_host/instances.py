@@ -1,6 +1,7 @@
 """The live Python envs of one process, and the loop that steps a batch of them."""
 
 import contextlib
+import contextvars
 import copy
 import enum
 import functools
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gymjax._host.columns.schema import Sheet
+from gymjax._host.columns.tables import Table, Tables
 from gymjax._host.faults import LOST, UNSEEDED, Fault
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_interrupted
 from gymjax._host.randomness.generators import Generators
 from gymjax._host.trial import reach_of_instances
+from gymjax._objects.clone import Cloner
 from gymjax._objects.reach import Reach
 from gymjax._objects.rgb_frame import frame_of
 
@@ -60,8 +63,12 @@ class Instances:
         context: Callable[[], Any] = contextlib.nullcontext,
     ) -> None:
         self.blueprint, self._context = blueprint, context
+        self.tables = Tables(blueprint.layouts)
         self._instances: dict[int, Instance] = {}
-        self._errors: Any = blueprint.errors or {}
+        self._may_wait = blueprint.may_wait
+        # What `np.seterr` has set holds in one thread only, so we take it along.
+        self._variables = contextvars.Context()
+        self._variables.run(np.seterr, **blueprint.errors or {})
         if reach is not None:
             self._generators = Generators(reach, blueprint.recipe.shared)
 
@@ -70,63 +77,40 @@ class Instances:
         recipe = self.blueprint.recipe
         return Generators(reach_of_instances(recipe), recipe.shared)
 
-    def run(
-        self,
-        request: Request,
-        tasks: list[Task],
-        actions: Sequence[np.ndarray],
-        columns: Sequence[np.ndarray],
-    ) -> Faults:
-        """Carry out `tasks`. The rows of `columns` get their timesteps, or else zeros."""
-        if in_main_thread():
-            for column in columns:
-                column.fill(0)
-            return self.run_into(request, tasks, actions, columns)
-        # After Ctrl-C a blocked env is left behind, and must then have no hold on XLA's memory.
-        own = [np.zeros(column.shape, column.dtype) for column in columns]
-        faults = self.run_into(request, tasks, actions, own)
-        for column, filled in zip(columns, own, strict=True):
-            column[...] = filled
-        return faults
-
-    def run_into(
-        self,
-        request: Request,
-        tasks: list[Task],
-        actions: Sequence[np.ndarray],
-        columns: Sequence[np.ndarray],
-    ) -> Faults:
-        """`run`, for zeroed columns whose other rows are not ours to touch."""
-        action_of = self.blueprint.layouts[request.x64].actions_by_lane(actions) if actions else ()
-        generators, pending = self._generators, list(tasks)
+    def run(self, request: Request, tasks: list[Task], table: Table) -> Faults:
+        """Carry out `tasks`, and write their timesteps into their rows of `table`, which are 0."""
+        generators = self._generators
+        self._may_wait |= request.options is not None  # They can hold anything.
 
         def run_lanes() -> Faults:
             generators.draw_in_this_thread()
-            # What `np.seterr` has set holds in one thread only, so we take it along.
-            errors = contextlib.nullcontext() if in_main_thread() else np.errstate(**self._errors)
-            with self._context(), errors:
-                faults = self._run_lanes(request, pending, action_of, columns)
-                self._errors = np.geterr()
+            with self._context():
+                faults = self._run_lanes(request, tasks, table)
+            self._variables = contextvars.copy_context()
             return faults
 
         with generators:
             try:
-                return interruptibly(run_lanes)
-            finally:
-                pending.clear()  # A thread that was left behind goes on to no other lane.
+                if in_main_thread():
+                    return run_lanes()
+                job = functools.partial(self._variables.copy().run, run_lanes)
+                return interruptibly(job, self._may_wait)
+            except KeyboardInterrupt:
+                # A thread that was left behind must reach no other lane, and no later call.
+                tasks.clear()
+                self.tables = Tables(self.blueprint.layouts)
+                raise
 
-    def _run_lanes(
-        self, request: Request, tasks: list[Task], action_of: Any, columns: Sequence[np.ndarray]
-    ) -> Faults:
+    def _run_lanes(self, request: Request, tasks: list[Task], table: Table) -> Faults:
         blueprint, generators, operation = self.blueprint, self._generators, request.operation
-        layout, width = blueprint.layouts[request.x64], len(columns) // operation.timesteps
-        sheet, restarts, faults = Sheet(layout, columns[:width]), None, []
         then_reset = operation is Operation.STEP_THEN_RESET
         always_step = then_reset or operation is Operation.STEP
         create = operation is Operation.CREATE
         may_step = always_step or operation is Operation.STEP_OR_RESET
-        find, write_step = self._instances.get, sheet.write_step
-        load, save = generators.load, generators.save
+        actions = table.layout.actions_by_lane(table.actions) if may_step else ()
+        sheet, faults = table.sheets[0], []
+        find, write_step = self._instances.get, table.write_step
+        swapped, switch = generators.swapped, generators.switch
         for lane, id, number in tasks:
             try:
                 if create:
@@ -134,26 +118,23 @@ class Instances:
                     self._instances[id] = Instance.build(blueprint.recipe, generators, number)
                 if (instance := find(id)) is None:
                     faults.append((lane, LOST))
-                    continue
-                if always_step or (may_step and not number):
-                    generators.draws = draws = instance.draws
-                    if generators.swaps:
-                        load(draws)
-                    result = instance.step(action_of[lane])
+                elif always_step or (may_step and not number):
+                    if swapped:
+                        switch(instance.draws)
+                    else:
+                        generators.draws = instance.draws
+                    result = instance.step(actions[lane])
                     if instance.space_owner.action_space is not instance.action_space:
                         instance.require_spaces(blueprint)
                     if (write_step(lane, result) or number) and then_reset:
-                        restarts = restarts or Sheet(layout, columns[width:])
-                        self._reset(instance, restarts, lane)
+                        self._reset(instance, table.sheets[1], lane)
                 elif create or (operation is Operation.RESET and number >= 0):
                     if not create:
                         instance.reseed(generators, number)
                     self._reset(instance, sheet, lane, number, request.options)
                 else:
-                    load(instance.draws)
+                    switch(instance.draws)
                     self._reset(instance, sheet, lane, None, request.options)
-                if generators.swaps:
-                    save(instance.draws)
             except (Exception, SystemExit) as error:  # Whatever it is, the other lanes go on.
                 faults.append((lane, Fault.of(error)))
         return [(task[0], UNSEEDED) for task in tasks] if generators.drew_unnoticed() else faults
@@ -180,14 +161,14 @@ class Instances:
     def render(self, instance: Instance) -> np.ndarray:
         """An RGB frame, whichever render mode the env was made with."""
         with self._generators:
-            self._generators.load(instance.draws)
+            self._generators.switch(instance.draws.copy(Cloner(None)))
             return frame_of(instance.env)
 
     def exchange_generator(self, instance: Instance, generator: Any = None) -> Any:
         """A copy of the env's `np_random`, after a copy of `generator` has replaced it."""
         core: Any = instance.env.unwrapped
         with self._generators:
-            self._generators.load(instance.draws)
+            self._generators.switch(instance.draws)
             live = getattr(getattr(core, "np_random", None), "bit_generator", None)
             if live is not None and type(live) is type(getattr(generator, "bit_generator", None)):
                 live.state = generator.bit_generator.state  # The env may hold it elsewhere too.
@@ -204,3 +185,4 @@ class Instances:
 
     def close(self) -> None:
         self.discard(list(self._instances))
+        self.tables = Tables(self.blueprint.layouts)

@@ -11,12 +11,14 @@ import os
 import queue
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.02
 
 
 class Interrupted(KeyboardInterrupt):
@@ -38,14 +40,21 @@ class _Watch:
         os.set_blocking(self.writer, False)
         # Emptied when the main thread next runs Python code, which is when it handles signals.
         self._main_is_waiting: set[bool] = set()
+        self._next_look = 0.0
+        self._busy: int | None = None
+        self._has_watchdog, self._lock = False, threading.Lock()
         api = ctypes.pythonapi
         self._empty_set = ctypes.cast(api.PySet_Clear, ctypes.c_void_p)
         signature = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
         self._call_in_main = signature(("Py_AddPendingCall", api))
 
+    def is_due(self) -> bool:
+        """A look takes a system call. While the main thread waits, putting it off loses nothing."""
+        return not self._main_is_waiting or time.monotonic() >= self._next_look
+
     def unhandled_interrupt(self) -> bool:
         """Whether SIGINT has come since the last look, with the main thread waiting throughout."""
-        signals = b""
+        signals, self._next_look = b"", time.monotonic() + _SECONDS_BETWEEN_LOOKS
         with contextlib.suppress(BlockingIOError):
             signals = os.read(self.reader, 1 << 16)
         if self._main_is_waiting:
@@ -55,8 +64,33 @@ class _Watch:
             self._main_is_waiting.clear()
         return False
 
+    def watched(self, function: Callable[[], T]) -> T:
+        """`function()` in this thread, which a watchdog interrupts."""
+        with self._lock:
+            if not self._has_watchdog:
+                _Watchdog(target=self._watch_busy, name="gymjax watchdog", daemon=True).start()
+            self._busy, self._has_watchdog = threading.get_ident(), True
+        try:
+            return function()
+        finally:
+            with self._lock:
+                self._busy = None
+
+    def _watch_busy(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            with self._lock:
+                if self._busy is None:
+                    self._has_watchdog = False
+                    return
+                try:
+                    raise_if_interrupted()
+                except KeyboardInterrupt:
+                    _interrupt(self._busy)
+
 
 _watch: _Watch | None = None
+_this_thread = threading.local()
 
 
 def start_watching() -> None:
@@ -74,25 +108,30 @@ def start_watching() -> None:
 
 def raise_if_interrupted() -> None:
     """In another thread, raise for a Ctrl-C that the main thread cannot act on yet."""
-    # A helper leaves that to the thread that waits for it.
-    if _watch is None or in_main_thread() or isinstance(threading.current_thread(), _Helper):
+    if _watch is None or not _watch.is_due() or in_main_thread():
         return
-    if not _watch.unhandled_interrupt():
+    # A helper leaves that to the thread that waits for it.
+    if isinstance(threading.current_thread(), _Helper) or not _watch.unhandled_interrupt():
         return
     # A handler of the user's own may mean to let the run finish.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         raise KeyboardInterrupt
 
 
-def interruptibly(function: Callable[[], T]) -> T:
+def interruptibly(function: Callable[[], T], may_wait: bool) -> T:
     """`function()`, which Ctrl-C ends even while it is blocked, as on a simulator that has hung.
 
-    Only in the main thread does a signal end a blocked call. Any other hands the call over to a
-    thread that it can leave behind.
+    Only in the main thread does a signal end a blocked call. Any other hands a function that
+    `may_wait` over to a thread that it can leave behind. That costs as much as dozens of steps.
     """
     # A thread of the user's own is not one that Ctrl-C would interrupt in plain Python.
     if _watch is None or not isinstance(threading.current_thread(), threading._DummyThread):
         return function()
+    if not hasattr(_this_thread, "is_kept"):
+        # Python would otherwise build and free a state for XLA's thread at every callback.
+        _this_thread.is_kept = ctypes.pythonapi.PyGILState_Ensure()
+    if not may_wait:
+        return _watch.watched(function)
     helper = _idle_helpers.pop() if _idle_helpers else _Helper()
     helper.jobs.put(function)
     try:
@@ -128,20 +167,29 @@ class _Helper(threading.Thread):
                 self.finished.release()
 
     def abandon(self) -> None:
-        """Interrupt the job as soon as it runs Python code again, and then end."""
-        thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(KeyboardInterrupt)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+        """Interrupt the job, and then end."""
+        _interrupt(self.ident or 0)
         self.jobs.put(None)
 
 
+class _Watchdog(threading.Thread):
+    """Looks for Ctrl-C on behalf of a thread that is busy computing."""
+
+
 _idle_helpers: list[_Helper] = []
+
+
+def _interrupt(thread: int) -> None:
+    """Raise KeyboardInterrupt in `thread`, as soon as it runs Python code."""
+    error = ctypes.py_object(KeyboardInterrupt)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error)
 
 
 def has_company() -> bool:
     """Whether a thread of the user's, other than this one, may be running."""
     if not in_main_thread():
         return True
-    ours = _Helper, threading._DummyThread
+    ours = _Helper, _Watchdog, threading._DummyThread
     return sum(not isinstance(thread, ours) for thread in threading.enumerate()) > 1
 
 
@@ -150,7 +198,9 @@ def in_main_thread() -> bool:
 
 
 def _stop_watching() -> None:
+    global _watch
     _idle_helpers.clear()
     previous = signal.set_wakeup_fd(-1)
     if _watch is None or previous != _watch.writer:
         signal.set_wakeup_fd(previous)
+    _watch = None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gymjax._host.columns.tables import Table
 from gymjax._host.faults import FORGOTTEN, RECYCLED, STALE, Fault
 from gymjax._host.instances import Faults, Instances, Operation, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted, start_watching
@@ -73,7 +74,12 @@ class Pool:
                 tasks = list(zip(range(len(ids)), ids, control[:, 3].tolist(), strict=True))
             else:
                 tasks, faults = self._claim(request.operation, control, status)
-            faults += self._runner.run(request, tasks, actions, columns)
+            table = self._table(request, len(control))
+            for column, action in zip(table.actions, actions, strict=False):
+                column[...] = action
+            faults += self._runner.run(request, tasks, table)
+            for column, result in zip(columns, table.results, strict=True):
+                column[...] = result
             if len(tasks) == len(control) and not faults:
                 self._last = status.tobytes(), ids or status[:, 0].tolist()
             for lane, fault in faults:
@@ -113,6 +119,12 @@ class Pool:
             self._versions.clear()
             self._origins.clear()
             self._runner.close()
+
+    def _table(self, request: Request, lanes: int) -> Table:
+        # Envs never write to XLA's own memory, since Ctrl-C may leave one behind.
+        table = self._runner.tables.get(request.x64, request.operation.timesteps, lanes)
+        table.memory.fill(0)
+        return table
 
     def _create(
         self, request: Request, control: np.ndarray, status: np.ndarray
@@ -176,9 +188,8 @@ class Pool:
                 id = self._new_id(beside=source)
                 copies.append(self._runner.ask("fork", source, id) or id)
         for request, tasks in rebuilds.values():
-            fields = self._runner.blueprint.layouts[request.x64].columns()
-            unused = [np.empty((len(sources), *field.shape), field.dtype) for field in fields]
-            for index, fault in self._runner.run(request, tasks, (), unused):
+            table = self._table(request, len(sources))
+            for index, fault in self._runner.run(request, tasks, table):
                 copies[index] = fault
         return copies
 

@@ -20,6 +20,7 @@ from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.recipe import Recipe
 from gymjax._host.spaces import SPACES
 from gymjax._host.trial import Trial, without_consequences
+from gymjax._host.waiting import may_wait
 from gymjax._objects.clone import clone
 from gymjax._objects.reach import Reach
 
@@ -41,7 +42,7 @@ def probe(
 
     If the host `is_asked_for`, the env may reject every random action.
     """
-    survey, errors, hints = _Survey(), [], None
+    survey, errors, hints, waits = _Survey(), [], None, True
     with without_consequences(reach, recipe.shared) as trial:
         try:
             instance = Instance.build(recipe, trial.generators, 0)
@@ -50,14 +51,15 @@ def probe(
                 raise
         else:
             errors = _play(instance, survey)
-            hints = info_hints(Reach(instance.env))
+            played = Reach(instance.env)
+            hints, waits = info_hints(played), may_wait(reach) or may_wait(played)
             instance.dispose()
     rejects_actions = is_asked_for and survey.spaces and all(map(_is_about_the_action, errors))
     if errors and not survey.steps and not rejects_actions:
         _require_excuse(errors, "step" if survey.spaces else "reset", trial)
     survey.use_spaces_of(env)
     layout = survey.layout(info_hints(reach) if hints is None else hints, info_examples)
-    return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces, dict(np.geterr()))
+    return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces, dict(np.geterr()), waits)
 
 
 def array_parts(space: spaces.Space, root: str, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:

@@ -28,6 +28,38 @@ class Frames(gym.Env):
         return action, 1.0, False, True, {"pid": os.getpid()}
 
 
+class Spinning(gym.Env):
+    """It only computes, and from its ninth step on it does so for ever."""
+
+    observation_space = action_space = Frames.observation_space
+
+    def reset(self, *, seed=None, options=None):
+        self.steps, self.is_endless = 0, seed == 1234
+        return np.zeros((300, 300), np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        while self.is_endless and self.steps == 9:
+            pass
+        return action, 1.0, False, True, {}
+
+
+def endless_step():
+    env = gymjax.wrap(Spinning(), backend="host")
+    assert not env._blueprint.may_wait
+
+    def run(key):
+        return jax.lax.fori_loop(0, 99, lambda _, c: env.step(c[0], c[1].obs ** 2), env.reset(key))
+
+    run, key = jax.jit(run), jax.random.key(1234)
+    jax.block_until_ready(run(jax.random.key(0)))
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        jax.block_until_ready(run(key))
+    except KeyboardInterrupt:
+        print("interrupted, then", env.step(*first_move(env))[1].reward)
+
+
 def endless_run(workers, policy, signal_number=signal.SIGINT):
     """Ctrl-C comes in the middle of a jitted loop. The env then also hangs."""
     env = gymjax.wrap(Frames(), backend="host", workers=workers)
@@ -54,6 +86,7 @@ def interrupts():
     for workers in (0, 1):
         for policy in (lambda obs: obs, lambda obs: obs @ obs):
             endless_run(workers, policy)
+    endless_step()
     # One that Python has dealt with must not stop a later run.
     try:
         signal.raise_signal(signal.SIGINT)

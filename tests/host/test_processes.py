@@ -31,7 +31,7 @@ def workers_in(output):
 @pytest.mark.longest
 def test_ctrl_c_stops_a_run_and_the_env_stays_usable():
     output = run("interrupts")
-    assert output.count("interrupted, then 1.0") == 4 and output.count("reward 1.0") == 2
+    assert output.count("interrupted, then 1.0") == 5 and output.count("reward 1.0") == 2
 
 
 @pytest.mark.longest

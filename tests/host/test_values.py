@@ -1,5 +1,9 @@
 """What reaches the Python env, and what comes back from it."""
 
+import select
+import threading
+from collections import deque
+
 import gymnasium as gym
 import jax
 import numpy as np
@@ -102,6 +106,24 @@ def test_a_value_that_would_change_is_a_failure(host, place, surprise, error, me
     state, _ = env.step(env.reset(KEY)[0], 7)
     with pytest.raises(error, match=message):
         env.raise_if_failed(state)
+
+
+def test_subnormal_numbers_are_not_flushed_to_zero(host, route):
+    class Tiny(Walk):
+        def report(self):
+            return {"is_positive": np.float32(1e-30) * np.float32(1e-10) > 0}
+
+    assert scan(host(Tiny()), (0,), np.zeros((2, 1), int))[1].info["is_positive"].all()
+
+
+@pytest.mark.parametrize(
+    ("attribute", "waits"),
+    [(np.sqrt, False), (deque(), False), (threading.Lock(), True), (select.select, True)],
+)
+def test_only_an_env_that_may_wait_is_handed_to_another_thread(host, attribute, waits):
+    env = gym.make("CartPole-v1")
+    env.unwrapped.extra = attribute
+    assert host(env)._blueprint.may_wait == waits
 
 
 def test_floats_under_an_integer_space_stay_floats(host):

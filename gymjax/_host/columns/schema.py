@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,8 +85,6 @@ class Sheet:
         )
         self._reward_field = layout.reward
         self._obs = list(zip(layout.obs, obs, strict=True))
-        whole = [pair for pair in self._obs if not (pair[0].path or pair[0].text)]
-        self._whole_obs: Any = whole[0] if whole else (None, None)
         self._dropped, self._clashes = layout.dropped, layout.clashes
         # A nest like `info`, whose entries are (mask index, field or nest, column), or None.
         self._info: dict = {}
@@ -105,32 +103,38 @@ class Sheet:
         if info:
             self._write_info(lane, info, self._info, ())
 
-    def write_step(self, lane: int, result: Any) -> bool:
-        """Store what `step` returned, and say whether the episode ended."""
-        # This runs once for every lane, so the commonest case makes no further calls.
-        if type(result) is not tuple or len(result) != 5:
-            result = unpack_step(result)
-        obs, reward, terminated, truncated, info = result
-        field, column = self._whole_obs
-        if (
-            type(obs) is _ARRAY
-            and field
-            and obs.shape == field.shape
-            and (obs.dtype is field.dtype or obs.dtype in field.dtypes)
-        ):
-            column[lane] = obs
-        else:
-            self._write_obs(lane, obs)
-        if type(reward) in self._reward_field.scalars:
-            self._reward[lane] = reward
-        else:
-            self._reward_field.store(self._reward, lane, reward)
-        if info:
-            self._write_info(lane, info, self._info, ())
-        if terminated or truncated:
-            self._terminated[lane], self._truncated[lane] = bool(terminated), bool(truncated)
-            return True
-        return False
+    def step_writer(self) -> Callable[[int, Any], bool]:
+        """A function that stores what `step` returned, and says whether the episode ended.
+
+        It runs for every lane, so the commonest values are copied without a call to NumPy.
+        """
+        dtype, shape, rows = None, None, []
+        for field, column in self._obs:
+            if not (field.path or field.text) and column.size:
+                dtype, shape = np.dtype(field.dtype.str), field.shape  # Not an unpickled copy.
+                rows = [row.data.cast("B") for row in column.reshape(len(column), -1)]
+        rewards, scalars = self._reward.data, self._reward_field.scalars
+
+        def write_step(lane: int, result: Any) -> bool:
+            if type(result) is not tuple or len(result) != 5:
+                result = unpack_step(result)
+            obs, reward, terminated, truncated, info = result
+            if type(obs) is _ARRAY and obs.dtype is dtype and obs.shape == shape:
+                rows[lane][:] = obs.tobytes()
+            else:
+                self._write_obs(lane, obs)
+            if type(reward) in scalars:
+                rewards[lane] = reward
+            else:
+                self._reward_field.store(self._reward, lane, reward)
+            if info:
+                self._write_info(lane, info, self._info, ())
+            if terminated or truncated:
+                self._terminated[lane], self._truncated[lane] = bool(terminated), bool(truncated)
+                return True
+            return False
+
+        return write_step
 
     def _write_obs(self, lane: int, obs: Any) -> None:
         for field, column in self._obs:
@@ -204,7 +208,7 @@ def _nested(path: tuple, value: str) -> str:
 
 
 def unpack_reset(result: Any) -> Any:
-    if not (isinstance(result, tuple | list) and len(result) == 2):
+    if not (isinstance(result, (tuple, list)) and len(result) == 2):
         raise TypeError(f"Expected the env's reset to return (obs, info), got {result!r}.")
     return result
 

@@ -2,15 +2,49 @@
 
 import functools
 import random
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gymjax._host.randomness.entropy import GENERATORS
-from gymjax._host.randomness.tripwire import NUMPY, PYTHON
+from gymjax._host.randomness.entropy import GENERATORS, Entropy
+from gymjax._host.randomness.global_generators import NUMPY, PYTHON
 from gymjax._host.randomness.twister import Slot, gaussian_slot, numpy_slot, python_slot
 from gymjax._objects.reach import Reach
 from gymjax._objects.variables import bind, namespace_of
+
+
+class SharedGenerators:
+    """All of them as one generator, which is lent to instances as the global ones are."""
+
+    def __init__(self, reach: Reach, aliases: Sequence[Any]) -> None:
+        self.generators = list({id(g): g for g in (*shared_generators(reach), *aliases)}.values())
+        self._bindings = _generator_bindings(reach)
+        self.slots = [slot for generator in self.generators for slot in _slots_of(generator)]
+        self.slots += [_binding_slot(*binding) for binding in self._bindings]
+
+    def get(self) -> list[Any]:
+        return [slot.get() for slot in self.slots]
+
+    def set(self, states: list[Any]) -> None:
+        for slot, state in zip(self.slots, states, strict=True):
+            slot.set(state)
+
+    def seed(self, entropy: Entropy) -> None:
+        for generator in self.generators:
+            if is_space(generator):
+                generator._np_random = None  # It seeds itself on first use.
+            else:
+                entropy.reseed(generator)
+        for owner, name, first in self._bindings:
+            if isinstance(namespace_of(owner).get(name), GENERATORS):
+                bind(owner, name, first)
+
+    def borrow(self, has_company: bool) -> None:
+        self._loan = self.get()
+
+    def give_back(self) -> None:
+        self.set(self._loan)
 
 
 def shared_generators(reach: Reach) -> list[Any]:
@@ -35,7 +69,7 @@ def is_space(value: Any) -> bool:
     return hasattr(kind, "sample") and isinstance(getattr(kind, "np_random", None), property)
 
 
-def slots_of(generator: Any) -> list[Slot]:
+def _slots_of(generator: Any) -> list[Slot]:
     if isinstance(generator, np.random.Generator):  # Its bit generator is listed too.
         return []
     if isinstance(generator, np.random.RandomState):
@@ -53,7 +87,7 @@ def _attribute_slot(owner: Any, name: str) -> Slot:
     return Slot(lambda: getattr(owner, name, None), functools.partial(setattr, owner, name))
 
 
-def generator_bindings(reach: Reach) -> list[tuple[Any, str, Any]]:
+def _generator_bindings(reach: Reach) -> list[tuple[Any, str, Any]]:
     """The shared names to which the env may assign a generator, each with its present value."""
     found = {
         (id(owner), name): (owner, name, namespace_of(owner).get(name))
@@ -62,7 +96,7 @@ def generator_bindings(reach: Reach) -> list[tuple[Any, str, Any]]:
     return [each for each in found.values() if each[2] is None or isinstance(each[2], GENERATORS)]
 
 
-def binding_slot(owner: Any, name: str, first: Any) -> Slot:
+def _binding_slot(owner: Any, name: str, first: Any) -> Slot:
     """A generator under this name belongs to the instance that put it there. Nothing else does."""
 
     def get() -> Any:

@@ -6,6 +6,7 @@ envs. So its bytes are copied, once they have been found where CPython and NumPy
 
 import ctypes
 import functools
+import operator
 import random
 import struct
 from collections.abc import Callable, Sequence
@@ -22,19 +23,6 @@ class Slot(NamedTuple):
 
     get: Callable[[], Any]
     set: Callable[[Any], None]
-    memory: memoryview | None = None
-
-    def window(self) -> Any:
-        """What `window[:] = state` writes to, and `window.tobytes()` reads: quicker than a call."""
-        return _Window(self) if self.memory is None else self.memory
-
-
-class _Window:
-    def __init__(self, slot: Slot) -> None:
-        self.tobytes, self._set = slot.get, slot.set
-
-    def __setitem__(self, _: slice, state: Any) -> None:
-        self._set(state)
 
 
 def python_slot(generator: random.Random) -> Slot:
@@ -118,8 +106,4 @@ def _window(owner: Any, address: int, size: int) -> Slot:
     memory: Any = (ctypes.c_char * size).from_address(address)
     memory.owner = owner  # The memory must outlive the slot.
     view = memoryview(memory).cast("B")
-
-    def write(content: bytes) -> None:
-        view[:] = content
-
-    return Slot(view.tobytes, write, view)
+    return Slot(view.tobytes, functools.partial(operator.setitem, view, slice(None)))

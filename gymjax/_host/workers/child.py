@@ -9,36 +9,14 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from gymjax._host.columns.tables import Tables
 from gymjax._host.faults import Fault
-from gymjax._host.instance import Blueprint
 from gymjax._host.instances import Faults, Instances, Operation, Request
 from gymjax._host.workers.channel import Channel
-from gymjax._host.workers.shared_memory import SharedColumns
 from gymjax._objects.pickling import loads
 
 # Long enough for the slowest worker to finish and for a small policy to run.
 _LINGER_SECONDS = 0.002
-
-
-class Exchange:
-    """The shared columns of a call, as the parent and its workers both see them."""
-
-    def __init__(self, blueprint: Blueprint, descriptor: int) -> None:
-        self._layouts = blueprint.layouts
-        self._shared = SharedColumns(descriptor)
-        self._arranged: dict[tuple, tuple[list, list]] = {}
-
-    def columns(self, operation: Operation, x64: bool, lanes: int) -> tuple[list, list]:
-        """The columns for actions, and those for timesteps."""
-        key = operation, x64, lanes
-        if key not in self._arranged:
-            if len(self._arranged) > 16:
-                self._arranged.clear()
-            layout = self._layouts[x64]
-            fields = [*layout.actions, *layout.columns() * operation.timesteps]
-            columns = self._shared.arrange(fields, lanes)
-            self._arranged[key] = columns[: len(layout.actions)], columns[len(layout.actions) :]
-        return self._arranged[key]
 
 
 def main(channel: int, memory: int, lifeline: int) -> None:
@@ -61,11 +39,11 @@ class _Server:
         self._pickled, self._memory = blueprint, memory
 
     @functools.cached_property
-    def _parts(self) -> tuple[Instances, Exchange]:
+    def _parts(self) -> tuple[Instances, Tables]:
         # Loaded on demand, so that a failure to load is the answer to a message.
         blueprint = loads(self._pickled)
         np.seterr(**blueprint.errors or {})
-        return Instances(blueprint), Exchange(blueprint, self._memory)
+        return Instances(blueprint), Tables(blueprint.layouts, self._memory)
 
     def answer(self, message: bytes) -> bytes:
         try:
@@ -78,9 +56,8 @@ class _Server:
 
     def run(self, name: str, x64: bool, options: Any, lanes: int, tasks: list) -> Faults | None:
         request = Request(Operation[name], x64, options)
-        instances, exchange = self._parts
-        columns = exchange.columns(request.operation, request.x64, lanes)
-        faults = instances.run_into(request, tasks, *columns)
+        instances, tables = self._parts
+        faults = instances.run(request, tasks, tables.get(x64, request.operation.timesteps, lanes))
         return [(lane, _sendable(fault)) for lane, fault in faults] or None
 
     def ask(self, *arguments: Any) -> Any:

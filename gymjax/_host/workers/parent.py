@@ -1,6 +1,7 @@
 """Spreading a batch over worker processes."""
 
 import contextlib
+import functools
 import json
 import os
 import pickle
@@ -11,15 +12,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from gymjax._host.columns.tables import Table, Tables, create_nameless_file
 from gymjax._host.faults import Fault
 from gymjax._host.instance import Blueprint
 from gymjax._host.instances import Faults, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted
 from gymjax._host.workers.channel import Channel
-from gymjax._host.workers.child import Exchange
-from gymjax._host.workers.shared_memory import create_nameless_file
 from gymjax._objects.pickling import dumps, loads
 
 # A new interpreter, because forking is unsafe beside JAX's threads and `multiprocessing` would run
@@ -56,23 +54,15 @@ class Workers:
                 f"workers needs to send the env to other processes, but it does not pickle: "
                 f"{error}. Pass a function that makes it: gymjax.wrap(lambda: make_env(...))."
             ) from error
-        self.blueprint, self.processes = blueprint, count
+        self._layouts, self.processes = blueprint.layouts, count
         self._workers: dict[int, _Worker] = {}
-        self._memory: tuple[int, Exchange] | None = None
 
-    def run(
-        self,
-        request: Request,
-        tasks: Sequence[Task],
-        actions: Sequence[np.ndarray],
-        columns: Sequence[np.ndarray],
-    ) -> Faults:
-        faults, lanes = [], len(columns[0])
-        inputs, outputs = self._shared()[1].columns(request.operation, request.x64, lanes)
-        for shared, action in zip(inputs, actions, strict=False):
-            shared[...] = action
-        for shared in outputs:
-            shared.fill(0)
+    @functools.cached_property
+    def tables(self) -> Tables:
+        return Tables(self._layouts, create_nameless_file())
+
+    def run(self, request: Request, tasks: Sequence[Task], table: Table) -> Faults:
+        faults, lanes = [], len(table.results[0])
         slices: dict[int, list[Task]] = {}
         for task in tasks:
             slices.setdefault(task[1] % self.processes, []).append(task)
@@ -84,8 +74,6 @@ class Workers:
                 faults.extend((task[0], answer) for task in slices[index])
             elif answer is not None:
                 faults.extend(answer)
-        for column, shared in zip(columns, outputs, strict=True):
-            column[...] = shared
         return faults
 
     def ask(self, method: str, id: int, *arguments: Any) -> Any:
@@ -100,15 +88,8 @@ class Workers:
     def close(self) -> None:
         while self._workers:
             self._workers.popitem()[1].stop(_SECONDS_TO_EXIT)
-        if self._memory:
-            os.close(self._memory[0])
-            self._memory = None
-
-    def _shared(self) -> tuple[int, Exchange]:
-        if self._memory is None:
-            descriptor = create_nameless_file()
-            self._memory = descriptor, Exchange(self.blueprint, descriptor)
-        return self._memory
+        if tables := vars(self).pop("tables", None):
+            os.close(tables.descriptor)
 
     def _ask(self, messages: dict[int, tuple], plain: bool) -> dict[int, Any]:
         """Each worker's answer to its message. That of a dead worker is a `Fault`."""
@@ -116,7 +97,7 @@ class Workers:
         try:
             new = [index for index in messages if index not in self._workers]
             for index in new:
-                self._workers[index] = _Worker(self._shared()[0])
+                self._workers[index] = _Worker(self.tables.descriptor)
             for index in new:
                 self._workers[index].send(self._pickled)
             for index, message in messages.items():
@@ -148,7 +129,7 @@ class Workers:
 class _Worker:
     """One process. `discarded` holds the ids that it is told to drop with the next message."""
 
-    def __init__(self, memory: int) -> None:
+    def __init__(self, memory: Any) -> None:
         self.discarded: list[int] = []
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
