@@ -45,7 +45,7 @@ _COMMANDS = {
     ),
     "explain": (
         "show the backend and why, the state, the params and what was dropped",
-        ["gymjax explain Taxi-v4", "gymjax explain maze.py:Maze --arg size=12"],
+        ["gymjax explain Taxi-v4", "gymjax explain maze.py:Maze --arg size=12 --graph"],
     ),
 }
 
@@ -158,6 +158,8 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
         parser.add_argument(
             "--video-steps", type=_count, metavar="N", help=f"steps to film ({DEFAULT_STEPS})"
         )
+    if command == "explain":
+        parser.add_argument("--graph", action="store_true", help="also print the compiled graph")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--traceback", action="store_true", help="show an error's traceback")
 

@@ -11,9 +11,11 @@ import attrs
 
 from gymjax._check import check
 from gymjax._cli.video import DEFAULT_STEPS, record_video
+from gymjax._compiler.program.env import CompiledEnv
 from gymjax._run.build import build_env, build_params
 from gymjax._run.run import Progress, execute
 from gymjax._run.settings import Settings
+from gymjax.wrappers import Wrapper
 
 # Otherwise pygame looks for a screen and a sound card, and greets the user.
 _WITHOUT_A_WINDOW = {
@@ -61,8 +63,17 @@ def _explain(settings: Settings, namespace: argparse.Namespace, progress: Progre
         warnings.warn(str(settings.error(("params",), cause)), stacklevel=1)
     progress("compiling", None)
     with contextlib.closing(build_env(settings).env) as env:
-        text = env.explain()
-    return Output(text, {"env": settings.values["env"], "backend": env.backend, "text": text})
+        data = {"env": settings.values["env"], "backend": env.backend, "text": env.explain()}
+        if not namespace.graph:
+            return Output(data["text"], data)
+        core = env
+        while isinstance(core, Wrapper):
+            core = core.env
+        if not isinstance(core, CompiledEnv):
+            cause = "Only an env that is compiled from Python has a graph, and this one is not."
+            return Output(f"{data['text']}\n\n{cause}", data | {"graph": None}, ok=False)
+        data["graph"] = core._graph()
+    return Output(f"{data['text']}\n\n{data['graph']}", data)
 
 
 COMMANDS: dict[str, Callable[[Settings, argparse.Namespace, Progress], Output]] = {

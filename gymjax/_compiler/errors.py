@@ -85,11 +85,6 @@ class CompileError(Exception):
         """One of "env" (plain Python fails too), "not yet", "never" and "bug"."""
         return _PUBLIC_KINDS.get(self._kind, "not yet")
 
-    # Until heap/machine.py and the generated tests use `Kind`.
-    _exhausted = property(None, lambda self, _: setattr(self, "_kind", Kind.EXHAUSTED))
-    _from_clock = property(lambda self: self._kind is Kind.CLOCK)
-    _fault = property(lambda self: self.__cause__)
-
     @property
     def file(self) -> str | None:
         return self._chain[-1].file if self._chain else None

@@ -19,9 +19,9 @@ from gymjax._check.differential.recorded import Recorded
 from gymjax._check.free_runs import original as free_original
 from gymjax._check.free_runs.comparison import compare_free_runs
 from gymjax._check.free_runs.evidence import Counts, Evidence
+from gymjax._compiler.codegen.xla.kernels.units import standard_normal
+from gymjax._compiler.codegen.xla.lowerings import SAMPLERS
 from gymjax._compiler.driver import program
-from gymjax._compiler.rules.random import draws
-from gymjax._compiler.rules.random.entropy import standard_normal
 from gymjax._core.stream import STEP_DOMAIN, Stream
 from tests.compiler.env_support import Scalar, compiled
 
@@ -74,11 +74,7 @@ def plant_normal(monkeypatch, change):
     def kernel(unit, loc, scale):
         return loc + scale * change(standard_normal(unit))
 
-    def sample(entropy, *parameters):
-        return entropy.elementwise(kernel, [entropy.unit(), *parameters], np.dtype(float))
-
-    wrong = draws.DISTRIBUTIONS["normal"]._replace(sample=sample)
-    monkeypatch.setitem(draws.DISTRIBUTIONS, "normal", wrong)
+    monkeypatch.setitem(SAMPLERS, "normal", kernel)
 
 
 @pytest.mark.slow

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.codegen.xla.lower import Effects, Evaluator
-from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.codegen.precision import constant
+from gymjax._compiler.codegen.xla.lower import Lowered
 from gymjax._compiler.driver.retry import reporting, with_retries
 from gymjax._compiler.errors import PathEnded
 from gymjax._compiler.heap.initial_heap import InitialHeap
@@ -85,28 +84,19 @@ def run_compiled(function, *cases, x64=False, capacities=None):
     """The result, or the exception, of each case: one compilation, run under jit and vmap."""
     cases = [case if type(case) is tuple else (case,) for case in cases]
     retry_hints = RetryHints(capacities or {})
-    variables, tree, effects = with_retries(
-        lambda: _compile(function, cases[0], retry_hints), retry_hints
-    )
-    nodes = []
-    trees.map_nodes(tree, lambda node: nodes.append(node) or node)
-    for node in nodes:
-        if node.poison:
-            raise node.poison
-    schedule = Schedule([*nodes, *effects], frozenset({"check"}))
+    lowered, tree = with_retries(lambda: _compile(function, cases[0], retry_hints), retry_hints)
+    variables, nodes = lowered.function.inputs, lowered.function.outputs
 
     def lane(number, inputs):
-        values = dict(zip(variables, inputs, strict=True))
-        stream, start = Stream(number, number), Effects(jnp.int32(0), None)
-        failure = Evaluator(schedule, values, stream, 0, start, None).run(schedule.top).failure
-        return failure, [values[node] for node in nodes]
+        outcome = lowered(inputs, Stream(number, number), jnp.int32(0))
+        return outcome.failure, outcome.outputs
 
     with jax.enable_x64(x64):
         columns = zip(*map(_numbers, cases), strict=True)
         inputs = [constant(np.array(c, v.dtype)) for c, v in zip(columns, variables, strict=True)]
         codes, arrays = jax.jit(jax.vmap(lane))(np.arange(len(cases), dtype=np.uint32), inputs)
     data = {n: np.asarray(a).astype(n.dtype) for n, a in zip(nodes, arrays, strict=True)}
-    failures = {failure.code: failure for failure in schedule.failures()}
+    failures = {failure.code: failure for failure in lowered.failures}
     return [
         failures[code].exception() if code else _real(tree, data, (i,))
         for i, code in enumerate(np.asarray(codes).tolist())
@@ -149,7 +139,10 @@ def _compile(function, case, retry_hints):
                 result = ctx.call(function, *symbolic(case))
             except PathEnded:
                 result = None
-            return variables, _Inline(ctx).tree(result, (), ir.const(True)), ctx.effects
+            tree, nodes = _Inline(ctx).tree(result, (), ir.const(True)), []
+        trees.map_nodes(tree, lambda node: nodes.append(node) or node)
+        heap.builder.wide_constants.clear()
+        return Lowered(ir.Function("", tuple(variables), tuple(nodes), tuple(ctx.effects))), tree
 
 
 class _Inline(Capture):

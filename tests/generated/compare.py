@@ -41,9 +41,9 @@ def judge(source, directory):
         try:
             return _judge(module, source)
         except gymjax.CompileError as error:
-            if error._fault is None:
+            if error.kind != "bug":
                 return Verdict(REFUSED, f"{error.cause}\n{error}")
-            return Verdict(FAULT, f"{error}\n{_trace_of(error._fault)}")
+            return Verdict(FAULT, f"{error}\n{_trace_of(error.__cause__)}")
         except Mismatch as mismatch:
             return Verdict(FAULT, str(mismatch))
         except Exception as error:

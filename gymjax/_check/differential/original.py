@@ -17,10 +17,11 @@ from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import Layer, reset_arguments
 from gymjax._compiler.program.live.read_state import StateReader
 from gymjax._compiler.program.live.undo_writes import give_params, restoring_shared
-from gymjax._compiler.rules.random import draws
+from gymjax._compiler.rules.random import arguments, draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.clone import clone
 from gymjax._objects.layers import layers_of
+from gymjax._pytree.leaves import jax_dtype
 
 
 def copy_of(recorded: Recorded, replace: Callable[[Any], Any]) -> gym.Env:
@@ -49,7 +50,7 @@ class Original:
 
     def __call__(self, call: Call, replay: Replay) -> Fields | Exception:
         """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
-        token = draws.replay.set(replay)
+        token, other = draws.replay.set(replay), arguments.narrowed.set(jax_dtype)
         try:
             with muted():
                 results = self._results(call)
@@ -59,6 +60,7 @@ class Original:
             return error
         finally:
             draws.replay.reset(token)
+            arguments.narrowed.reset(other)
         replay.finish()
         return outputs
 

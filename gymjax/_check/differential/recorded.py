@@ -11,10 +11,11 @@ import numpy as np
 from gymjax._check.fields import Fields, output_fields
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.draw_log import Draw, Log, Recorder
-from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.codegen.precision import constant
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.errors import Location
+from gymjax._compiler.ir import ops
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.state import EnvState
@@ -22,10 +23,16 @@ from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
 from gymjax._pytree.value_key import value_key
 
-# Operations that pass numbers on without rounding errors of their own.
-_MOVES = frozenset(
-    {"const", "variable", "param", "cast", "select", "pack", "element", "reshape", "take", "put"}
-    | {"concatenate", "checked", "result", "minimum", "maximum", "negative", "absolute"}
+# Beside those that move elements, the ops that add no rounding errors of their own.
+_EXACT = (
+    ops.CONST,
+    ops.VARIABLE,
+    ops.PARAM,
+    ops.CAST,
+    "minimum",
+    "maximum",
+    "negative",
+    "absolute",
 )
 # These programs run too briefly for optimising them to pay.
 QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
@@ -140,9 +147,9 @@ class Recorded:
     def _trace(self, kind: tuple, state: EnvState | None, stream: Stream, action: Any) -> tuple:
         options = self.options if kind[2] else None
         state, result, entry = self.env._run(state, stream, action, self.params, options, True)
-        assert entry.recorder is not None
-        self._recorders[kind] = entry.recorder
-        return state, result.timestep, result.log
+        assert entry.lowered.recorder is not None
+        self._recorders[kind] = entry.lowered.recorder
+        return state, *result.timesteps, result.log
 
     def narrowed(self, tree: Any) -> Any:
         """A tree of NumPy values in this precision."""
@@ -182,15 +189,14 @@ class Recorded:
     @functools.cached_property
     def step_cost(self) -> int:
         """A rough count of the machine operations in a step."""
-        return self.program.entry(STEP, frozenset()).cost
+        return self.program.entry(STEP, frozenset()).lowered.cost
 
     @functools.cached_property
     def rounding_types(self) -> set[np.dtype]:
         """The float types in which the original does arithmetic."""
-        graphs = self.program.graphs.values()
-        roots = jax.tree.leaves([(graph.after, graph.timestep, graph.effects) for graph in graphs])
-        nodes = ir.live_nodes(roots, frozenset({"check", "record"}))
-        return {node.dtype for node in nodes if node.dtype.kind == "f" and node.op not in _MOVES}
+        roots = [root for graph in self.program.graphs.values() for root in graph.roots]
+        floats = (node for node in ir.live_nodes(roots, ops.REPLAYED) if node.dtype.kind == "f")
+        return {node.dtype for node in floats if not (node.op.is_movement or node.op in _EXACT)}
 
     @functools.cached_property
     def resolution(self) -> float:

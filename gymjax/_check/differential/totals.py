@@ -5,13 +5,13 @@ import numpy as np
 from gymjax._check.differential.recorded import Recorded
 from gymjax._compiler import ir
 from gymjax._compiler.driver.state_inference import STEP
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 
 # For each operation, the arguments whose value can carry on into its result.
 _CARRIED = {
     **dict.fromkeys(("add", "minimum", "maximum"), slice(None)),
     **dict.fromkeys(("subtract", "remainder", "fmod", "take", "element"), slice(1)),
-    **dict.fromkeys(("cast", "narrowed", "bounded", "checked", "reshape"), slice(1)),
+    **dict.fromkeys(("cast", "lossless_cast", "reshape"), slice(1)),
     "select": slice(1, None),
 }
 
@@ -48,24 +48,27 @@ def _increments(variable: Node, after: Node) -> list[Node]:
             way.add(node)
             work += _carried(node)
     # A loop's variable carries what it starts from.
-    looped = [(node.args[0].attr, node.attr) for node in way if node.op == "result"]
-    starts = {loop.variables[position]: loop.starts[position] for loop, position in looped}
+    looped = [(node.args[0], node.attr) for node in way if _is_loop_result(node)]
+    starts = {loop.attr.variables[position]: loop.args[position] for loop, position in looped}
     carriers, increments = {variable}, []
     for node in sorted(way, key=lambda node: node.serial):
         if carriers.intersection(_carried(node)) or starts.get(node) in carriers:
             carriers.add(node)
-            if node.op in ("add", "subtract"):
+            if node.op in (ops.ADD, ops.SUBTRACT):
                 increments += [arg for arg in node.args if arg not in carriers]
     return increments
 
 
 def _carried(node: Node) -> tuple[Node, ...]:
-    if node.op == "put":
+    if node.op is ops.PUT:
         return node.args[0], node.args[2]
-    if node.op == "result":
-        loop = node.args[0].attr
-        return loop.starts[node.attr], loop.updates[node.attr]
-    return node.args[_CARRIED.get(node.op, slice(0))]
+    if _is_loop_result(node):
+        return node.args[0].args[node.attr], node.args[0].attr.updates[node.attr]
+    return node.args[_CARRIED.get(node.op, slice(int(node.op.is_identity)))]
+
+
+def _is_loop_result(node: Node) -> bool:
+    return node.op is ops.RESULT and node.args[0].op is ops.LOOP
 
 
 def _float_inputs(nodes: list[Node]) -> set[Node]:
@@ -75,7 +78,7 @@ def _float_inputs(nodes: list[Node]) -> set[Node]:
         node = work.pop()
         if node not in found and node.dtype.kind == "f":
             found.add(node)
-            work += ir.live_nodes([node], frozenset()) if node.op == "result" else node.args
+            work += ir.live_nodes([node]) if node.op is ops.RESULT else node.args
     return found
 
 

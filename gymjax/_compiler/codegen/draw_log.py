@@ -2,13 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from gymjax._compiler.codegen.xla.operations import runtime_dtype
+from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.errors import Location
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 
 # Room in the log, in 32-bit words, for draws that a loop repeats.
 _SPARE_WORDS = 2**15
@@ -34,44 +32,30 @@ class Draw(NamedTuple):
     result: np.ndarray
 
 
-def _stored(node: Node) -> np.dtype:
+def logged_dtype(node: Node) -> np.dtype:
     """The dtype, of whole words, in which a node is logged."""
     dtype = runtime_dtype(node.dtype)
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32 if dtype.kind == "f" else np.int32)
 
 
-def _entry_size(record: Node) -> int:
-    return 1 + sum(part.size * _stored(part).itemsize // 4 for part in record.args[1:])
+def _entry_size(draw: Node) -> int:
+    return 1 + sum(part.size * logged_dtype(part).itemsize // 4 for part in draw.args[1:])
 
 
 class Recorder:
-    """Writes and reads the logs of one program. Read a log in the precision that wrote it."""
+    """The format of one function's logs. Read a log in the precision that wrote it."""
 
     def __init__(self, nodes: list[Node]) -> None:
-        self._records = [node for node in nodes if node.op == "record"]
-        self._numbers = {node: number for number, node in enumerate(self._records)}
-        self.branches: list[Location] = list(dict.fromkeys(n.attr for n in nodes if n.op == "mark"))
+        self.draws = [node for node in nodes if node.op is ops.DRAW]
+        self.branches: list[Location] = list(
+            dict.fromkeys(n.attr for n in nodes if n.op is ops.MARK)
+        )
 
-    def empty(self) -> Log:
-        size = 2 * sum(map(_entry_size, self._records)) + 1
-        size += _SPARE_WORDS * any(node.loops for node in self._records)
-        return Log(jnp.zeros(size, np.uint32), jnp.int32(0), jnp.zeros(len(self.branches), bool))
-
-    def write(self, log: Log, node: Node, args: list[Any]) -> Log:
-        """`log` after a record or a mark, whose first argument says whether it is active."""
-        active, *values = args
-        if node.op == "mark":
-            here = np.arange(len(self.branches)) == self.branches.index(node.attr)
-            return log._replace(reached=lax.select(active, log.reached | here, log.reached))
-        pairs = zip(values, node.args[1:], strict=True)
-        words = [_as_words(value, _stored(part)) for value, part in pairs]
-        entry = lax.concatenate([np.array([self._numbers[node]], np.uint32), *words], 0)
-        # An inactive entry is written too, beyond the length, where the next one replaces it.
-        written = lax.dynamic_update_slice(log.words, entry, (log.length,))
-        overflows = log.length > np.int32(log.words.size - entry.size)
-        length = lax.select(active, log.length + np.int32(entry.size), log.length)
-        length = lax.select(overflows, np.int32(log.words.size + 1), length)
-        return log._replace(words=written, length=length)
+    @property
+    def room(self) -> int:
+        """The words in a log."""
+        needed = 2 * sum(map(_entry_size, self.draws)) + 1
+        return needed + _SPARE_WORDS * any(node.loops for node in self.draws)
 
     def read(self, log: Log) -> list[Draw] | None:
         """The draws in a concrete log, in order; None if there were too many for it."""
@@ -79,26 +63,20 @@ class Recorder:
         if length > words.size:
             return None
         while position < length:
-            record, position, parts = self._records[words[position]], position + 1, []
-            for part in record.args[1:]:
-                stored = np.frombuffer(words, _stored(part), part.size, 4 * position)
+            draw, position, parts = self.draws[words[position]], position + 1, []
+            for part in draw.args[1:]:
+                stored = np.frombuffer(words, logged_dtype(part), part.size, 4 * position)
                 parts.append(stored.reshape(part.shape).astype(part.dtype))
                 position += stored.nbytes // 4
-            draws.append(_draw(record, parts))
+            draws.append(_draw(draw, parts))
         return draws
 
 
-def _as_words(value: Any, dtype: np.dtype) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return np.array(value, dtype).ravel().view(np.uint32)
-    return lax.bitcast_convert_type(lax.convert_element_type(value, dtype), np.uint32).ravel()
-
-
-def _draw(record: Node, parts: list[np.ndarray]) -> Draw:
-    """`parts` are the parameters, the result, and the run-time length of each of their axes."""
-    site = record.attr
+def _draw(draw: Node, parts: list[np.ndarray]) -> Draw:
+    """`parts` are the result, the parameters, and the run-time length of each of their axes."""
+    site = draw.attr
     lengths, arrays = iter(parts[len(site.ndims) :]), []
     for part, ndim in zip(parts, site.ndims, strict=False):
         window = [slice(next(lengths)) for _ in range(ndim)]
         arrays.append(part[(*window, ...)])
-    return Draw(site.name, site.where, tuple(arrays[:-1]), arrays[-1])
+    return Draw(site.name, site.where, tuple(arrays[1:]), arrays[0])

@@ -2,80 +2,28 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import attrs
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.draw_log import Log, Recorder
-from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.codegen.xla.lower import Effects, Evaluator
-from gymjax._compiler.codegen.xla.operations import runtime_dtype, text_code
-from gymjax._compiler.codegen.xla.outputs import Distinct, put_together, taken_apart
-from gymjax._compiler.driver import kept_attributes, outputs
+from gymjax._compiler.codegen.precision import text_code
+from gymjax._compiler.driver import entries, kept_attributes, outputs
 from gymjax._compiler.driver.capacity_trial import binding, unchecked
-from gymjax._compiler.driver.retry import reporting, with_retries, with_room
-from gymjax._compiler.driver.state_inference import STEP, Method, StateInference
+from gymjax._compiler.driver.entries import Entry, MethodGraph
+from gymjax._compiler.driver.retry import exclusively, reporting, with_retries, with_room
+from gymjax._compiler.driver.state_inference import RESET, STEP, Method, StateInference
 from gymjax._compiler.errors import CompileError, Restart
 from gymjax._compiler.fixpoint.state_layout import StateLayout
 from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.retry_hints import RetryHints
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import ops
 from gymjax._core.failure import Failure
-from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
-from gymjax._core.timestep import TimeStep, mark_failed
-from gymjax._pytree.meshes import with_auto_axes
-
-_CHECKS = frozenset({"check"})
-REPLAYED = frozenset({"check", "record"})
-_EVERYTHING = frozenset({"check", "record", "mark"})
-
-
-class Graph(NamedTuple):
-    """One method. `before` and `after` have a node for each state variable."""
-
-    before: list[Node]
-    actions: Any
-    after: list[Node]
-    timestep: TimeStep
-    effects: list[Node]
-
-
-class Result(NamedTuple):
-    """`leaves` has None for a state variable that the method leaves as it is."""
-
-    leaves: list[Any]
-    failure: Any
-    parts: TimeStep
-    log: Log | None
-
-    @property
-    def timestep(self) -> TimeStep:
-        return put_together(self.parts)
-
-
-class Entry(NamedTuple):
-    """One method as a jitted function, which `reads` only some of the state variables."""
-
-    function: Callable[..., Distinct]
-    reads: list[bool]
-    recorder: Recorder | None
-    cost: int
-
-    def needed(self, leaves: Sequence[Any]) -> list[Any]:
-        """`leaves`, with None for those that are not read."""
-        return [leaf if read else None for leaf, read in zip(leaves, self.reads, strict=True)]
-
-    def call(
-        self, leaves: Sequence[Any], stream: Stream, failure: Any, action: Any, params: dict
-    ) -> Result:
-        return self.function(self.needed(leaves), stream, failure, action, params).tree()
+from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN
 
 
 class Program:
@@ -142,10 +90,9 @@ class Program:
         with_retries(attempt, self.retry_hints, integer_params)
         if not self.heap.limits:
             return set()
-        graphs = self.graphs.values()
-        roots = jax.tree.leaves([(each.timestep, each.effects, each.after) for each in graphs])
+        roots = [root for graph in self.graphs.values() for root in graph.roots]
         # A check that only the log of draws needs is not in the program that users run.
-        return unchecked(self.heap, ir.live_nodes(roots, _CHECKS))
+        return unchecked(self.heap, ir.live_nodes(roots, ops.CHECKS))
 
     def _close(self, inference: StateInference) -> None:
         runs = inference.runs
@@ -159,7 +106,9 @@ class Program:
                 run.interpreter, inference.final_state(run)
             )
             before = run.state_variables.nodes if run.state_variables else []
-            graphs[method] = Graph(before, run.actions, after, timestep, run.interpreter.effects)
+            graphs[method] = MethodGraph(
+                before, run.actions, after, timestep, run.interpreter.effects
+            )
         wanted = kept_attributes.wanted_positions(self.layout, self.state_variables, self.keep)
         kept = _live_positions(list(graphs.values()), wanted)
         self.variables = [self.state_variables.nodes[i] for i in kept]
@@ -173,66 +122,25 @@ class Program:
 
     def entry(self, method: Method, given: frozenset[str], record: bool = False) -> Entry:
         """A method as a function. Params other than those `given` are folded in as constants."""
-        key = (method, given, record)
+        domain = STEP_DOMAIN if method.is_step else RESET_DOMAIN
+        build = functools.partial(entries.for_method, self.graphs[method], method, domain)
+        return self._entry((method, given, record), lambda: build(given, record))
 
-        def build() -> Entry:
-            with self.heap.builder.active():
-                return self._build(self.graphs[method], method.is_step, given, record)
+    def entry_with_reset(self, given: frozenset[str], after_step: bool) -> Entry:
+        """A step and a guarded reset as one function; see `entries.with_reset`."""
+        step, reset = self.entry(STEP, given), self.entry(RESET, given)
+        return self._entry((given, after_step), lambda: entries.with_reset(step, reset, after_step))
 
+    def _entry(self, key: tuple, build: Callable[[], Entry]) -> Entry:
         if key not in self._entries:
-            self._entries.setdefault(key, with_room(build))
+            with exclusively(), self.heap.builder.active():
+                entry = with_room(build)
+            self.failures.update((failure.code, failure) for failure in entry.lowered.failures)
+            self._entries.setdefault(key, entry)
         return self._entries[key]
 
-    def _build(self, graph: Graph, is_step: bool, given: frozenset[str], record: bool) -> Entry:
-        kinds = _EVERYTHING if record else _CHECKS
-        results, structure = jax.tree.flatten((graph.after, graph.timestep))
-        folded = ir.fold_params([*results, *graph.effects], given.__contains__, kinds)
-        after, timestep = structure.unflatten(folded[: len(results)])
-        after = [
-            None if graph.before and new is graph.before[i] else new for i, new in enumerate(after)
-        ]
-        obs, info = taken_apart((timestep.obs, timestep.info))
-        timestep = attrs.evolve(timestep, obs=obs, info=info)
-        results = jax.tree.leaves((after, timestep))
-        roots = [*results, *filter(None, folded[structure.num_leaves :])]
-        schedule = Schedule(roots, kinds)
-        self.failures.update((failure.code, failure) for failure in schedule.failures())
-        # A constant that only the log needs, such as the range of a seed, may saturate.
-        unlogged = Schedule(roots, _CHECKS) if record else schedule
-        recorder = Recorder(schedule.nodes) if record else None
-        inputs = {*graph.before, *jax.tree.leaves(graph.actions)}
 
-        # Unused arguments still say which devices the results belong on.
-        @functools.partial(jax.jit, inline=True, keep_unused=True)
-        @with_auto_axes
-        # The env was written for NumPy's rules, whichever ones its user has chosen for JAX.
-        @jax.numpy_rank_promotion("allow")
-        @jax.numpy_dtype_promotion("standard")
-        def call(leaves: list, stream: Stream, failure: Any, action: Any, params: dict) -> Distinct:
-            if runtime_dtype(ir.INT) != ir.INT:
-                unlogged.require_32_bits(results, self.heap.builder.wide_constants)
-            values = dict(zip(graph.before, leaves, strict=False))
-            values |= zip(jax.tree.leaves(graph.actions), jax.tree.leaves(action), strict=True)
-            for node in schedule.top:
-                if node.op == "param":
-                    values[node] = jnp.asarray(params[node.attr[0]], runtime_dtype(node.dtype))
-                elif node.op == "variable" and node not in inputs:
-                    # State that was dropped, which only the marks of branches still read.
-                    values[node] = np.zeros(node.shape, runtime_dtype(node.dtype))
-            effects = Effects(failure, recorder and recorder.empty())
-            domain = STEP_DOMAIN if is_step else RESET_DOMAIN
-            effects = Evaluator(schedule, values, stream, domain, effects, recorder).run(
-                schedule.top
-            )
-            new, step = jax.tree.map(values.__getitem__, (after, timestep))
-            step = mark_failed(step, effects.failure)
-            return Distinct.of(Result(new, effects.failure, step, effects.log))
-
-        needed = set(schedule.nodes)
-        return Entry(call, [v in needed for v in graph.before], recorder, schedule.cost())
-
-
-def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:
+def _live_positions(graphs: list[MethodGraph], wanted: set[int]) -> list[int]:
     """The state variables that an output or a `wanted` one needs, now or after more steps."""
     live = wanted
     while True:
@@ -243,7 +151,7 @@ def _live_positions(graphs: list[Graph], wanted: set[int]) -> list[int]:
                 *graph.effects,
                 *(graph.after[i] for i in live),
             ]
-            needed = ir.live_nodes(roots, REPLAYED)
+            needed = ir.live_nodes(roots, ops.REPLAYED)
             found.update(i for i, variable in enumerate(graph.before) if variable in needed)
         if found == live:
             return sorted(live)

@@ -11,7 +11,7 @@ from gymjax._compiler.fixpoint.state_layout import Reshaped, StateLayout
 from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.machine import Jump, Machine
 from gymjax._compiler.heap.memory import PathState
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.values.abstract import MISSING, Cell, guard_of, without_missing
 from gymjax._compiler.values.trees import map_nodes
 from gymjax._core.failure import ENDLESS_LOOP
@@ -20,11 +20,12 @@ MAX_ITERATIONS = 100_000
 # A loop whose known length is beyond this counts as one that may never end.
 MAX_TRIPS = 100_000_000
 MAX_PASSES = 40
-# A loop with a known bound is unrolled if that takes no more graph nodes than this.
+# Unrolling is partial evaluation: it keeps indices, keys, types and shapes known. So it happens
+# here, alike for every code generator, while it takes no more than this many nodes.
 UNROLL_NODES = 4_000
 # The same, for a loop whose length is only known at run time and that may well stop early.
 UNROLL_NODES_IF_MASKED = 300
-# The same, for a loop with more than so many iterations, since XLA is slow to compile long chains.
+# The same, for a loop with more than so many iterations.
 LONG_TRIPS, UNROLL_NODES_IF_LONG = 64, 1_000
 
 
@@ -142,14 +143,13 @@ class _RolledLoop:
         body = ir.Loop(
             depth_bit=self._bit,
             variables=(running, *state_variables.nodes),
-            starts=(first, *starts),
             updates=(running if counted else again, *updates),
             effects=tuple(effects),
-            trips=trips,
+            trips=trips or MAX_ITERATIONS,
             counted=counted,
             runaway=runaway,
         )
-        self._finish(state_variables, body)
+        self._finish(state_variables, ir.loop((first, *starts), body))
 
     def _iterate(
         self, state_variables: StateVariables, running: Node
@@ -205,17 +205,20 @@ class _RolledLoop:
             if cell.home < self._since and content is not start.get(cell, cell.initial)
         ]
 
-    def _finish(self, state_variables: StateVariables, body: ir.Loop) -> None:
-        machine = self._machine
-        finished = ir.loop(body)
+    def _finish(self, state_variables: StateVariables, finished: Node) -> None:
+        machine, body = self._machine, finished.attr
         if not finished.poison:
             machine.effects.append(finished)
-        elif ir.live_nodes(body.effects, frozenset({"check"})):
+        elif ir.live_nodes(body.effects, ops.CHECKS):
             machine.drop_check(finished.poison)
         results = {v: _last_value(finished, i) for i, v in enumerate(body.variables) if i}
-        after = map_nodes(
-            state_variables.tree, lambda n: _substitute(n, results), self._layout.inferred
-        )
+
+        def last(node: Node) -> Any:
+            if node in results or not node.loops & self._bit:
+                return results.get(node, node)
+            return ir.rebuild(node, *map(last, node.args))
+
+        after = map_nodes(state_variables.tree, last, self._layout.inferred)
         state_variables.install(machine, after)
         machine.need_binding_lengths(after)
         exits = machine.read(self._exit)
@@ -228,34 +231,14 @@ class _RolledLoop:
 def _last_value(finished: Node, position: int) -> Node:
     """A variable after the loop. A counter of a counted loop is worked out instead."""
     body: ir.Loop = finished.attr
-    variable, start = body.variables[position], body.starts[position]
-    if body.counted and body.trips and variable.dtype == ir.INT and start.is_const:
+    variable, start = body.variables[position], finished.args[position]
+    if body.counted and variable.dtype == ir.INT and start.is_const:
         step = None if variable.shape else ir.difference(body.updates[position], variable)
         if step is not None and step.is_const:
             return ir.add(start, ir.multiply(step, body.trips))
-    return ir.loop_result(finished, position)
-
-
-def _substitute(node: Node, results: dict[Node, Node]) -> Node:
-    """A node of a storage's tree, read from the loop's results."""
-    if node in results:
-        return results[node]
-    if not any(part in results for part in _roots(node)):
-        return node
-    parts = [_substitute(arg, results) for arg in node.args]
-    if node.op == "pack":
-        return ir.pack(parts, node.shape, node.dtype)
-    if node.op == "bounded":
-        return ir.assume_range(parts[0], *node.attr)
-    return ir.lossless_cast(parts[0], node.dtype, node.attr)
-
-
-def _roots(node: Node) -> list[Node]:
-    if node.op in ("pack", "bounded", "narrowed"):
-        return [root for arg in node.args for root in _roots(arg)]
-    return [node]
+    return ir.result(finished, position)
 
 
 def _has_hole(node: Node, depth: int = 4) -> bool:
     """Padding a hole, or renumbering it as a tag, puts it a few operations deep."""
-    return node.op == "hole" or (depth > 0 and any(_has_hole(a, depth - 1) for a in node.args))
+    return node.op is ops.HOLE or (depth > 0 and any(_has_hole(a, depth - 1) for a in node.args))

@@ -49,7 +49,7 @@ class Reshaped(BaseException):
 
 def hole(dtype: np.dtype, shape: Shape, small: bool = False) -> Node:
     """Stands for any value; a `small` one for any integer that a float holds exactly."""
-    return ir.source("hole", (), dtype, shape, small)
+    return ir.declared(ir.ops.HOLE, (), dtype, shape, small)
 
 
 def path_name(path: TreePath, cell_name: Callable[[Cell], str]) -> str:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, NoReturn
 import attrs
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import CompileError, Location, PathEnded, failure_at
+from gymjax._compiler.errors import CompileError, Kind, Location, PathEnded, failure_at
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.memory import Memory, PathState
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.values.abstract import GuardedUnion, Instance, Value, number_type
 from gymjax._compiler.values.trees import PaddedSequence, Tree, subtrees
 from gymjax._core.failure import Failure
@@ -37,11 +37,6 @@ class Raised:
     explicit: bool
 
 
-def _differs_from_itself(integers: Any) -> Any:
-    """False, in a way that XLA folds and we do not."""
-    return (integers != integers).any()
-
-
 class Machine(Memory):
     """Memory with branches, jumps and failures."""
 
@@ -65,13 +60,12 @@ class Machine(Memory):
     def spend(self, work: int) -> None:
         self.heap.builder.work += work
         if self.exhausted:
-            error = self.error(
+            self.refuse(
                 "Compiling this takes too long: its values are too large, or it is inside too "
                 "many loops, branches or calls.",
                 'Make the loops smaller or use array operations, or pass backend="host".',
+                Kind.EXHAUSTED,
             )
-            error._exhausted = True
-            raise error
 
     def cases(self, cases: Sequence[tuple[Node, Thunk]], dispatch: bool = False) -> Value:
         """Run the first thunk whose condition holds, or else the last, and join the results."""
@@ -209,40 +203,34 @@ class Machine(Memory):
             return value
         return ir.checked(value, ir.and_(self.guard, exceeded), self.failure(kind, text))
 
-    def need(self, integers: Node) -> None:
-        """Have `integers` computed, with their checks, although no output uses them."""
-        never = ir.apply(_differs_from_itself, None, [integers], ir.BOOL, ())
-        failure = self.failure(RuntimeError, "An integer differs from itself.")
-        self.effects.append(ir.effect("check", [never], failure))
-
     def need_binding_lengths(self, tree: Tree) -> None:
         """Have the containers in `tree` fail if they outgrow a capacity that decides a result."""
         for part in subtrees(tree) if self.retry_hints.binding else ():
             varies = type(part) is PaddedSequence and part.length.runtime and not part.length.poison
             if varies and self.heap.limits.get(part.overflow) in self.retry_hints.binding:
-                self.need(part.length)
+                self.effects.append(ir.effect(ops.KEEP_LIVE, [ir.const(True), part.length]))
 
     def _check(self, violated: Node, failure: Failure) -> None:
         if violated.poison:
             return self.drop_check(violated.poison)
-        self.effects.append(ir.effect("check", [violated], failure))
+        self.effects.append(ir.effect(ops.CHECK, [violated], failure))
 
     def drop_check(self, reason: CompileError) -> None:
         """Whether Python raises here hangs on a value that cannot be compiled."""
         # What a clock decides differs between two runs in Python too.
-        if not reason._from_clock:
+        if reason._kind is not Kind.CLOCK:
             raise reason
 
     def mask_gradient(self, node: Node, harmless: float) -> Node:
-        """`node` on this path and `harmless` off it, so that no NaN leaks into gradients."""
+        """`node`, with the derivatives of `harmless` off this path, so that no NaN leaks in."""
         if not node.runtime or node.dtype.kind != "f" or not self.path.conditions:
             return node
         taken = [c for c in self.path.conditions if c not in self.path.dispatches and not c.poison]
-        return ir.select(ir.and_(*taken), node, harmless)
+        return ir.mask_gradient(node, ir.and_(*taken), harmless)
 
     def always_fails(self, what: str) -> CompileError:
         """The error for a run in which every path raised."""
         assert self.last_failure is not None
         failure, chain = self.last_failure
         cause = f"{what} always raises {failure.kind.__name__}: {failure.message}".rstrip(": ")
-        return CompileError(cause, "Fix the env: plain Python raises here too.", chain)
+        return Kind.ENV.error(cause, "Fix the env.", chain)

@@ -12,6 +12,7 @@ from gymjax._compiler.interpreter import patterns
 from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES, assign, condition, on_Lambda
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.syntax import block, visit
+from gymjax._compiler.ir import ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, items
@@ -82,7 +83,7 @@ def on_If(ctx: Context, node: ast.If, frame: Frame) -> None:
     def arm(body: list[ast.stmt]) -> None:
         if open_question and body and not frame.activation.plumbing and not ctx.guard.poison:
             where = ctx.locations()[-1]._replace(line=body[0].lineno)
-            ctx.effects.append(ir.effect("mark", [ctx.guard], where))
+            ctx.effects.append(ir.effect(ops.MARK, [ctx.guard], where))
         block(ctx, body, frame)
 
     ctx.branch(test, lambda: arm(node.body), lambda: arm(node.orelse))

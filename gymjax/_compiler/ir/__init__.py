@@ -1,33 +1,39 @@
-"""The program graph. Other packages use it as `ir.add`, `ir.take` and so on."""
+"""The intermediate representation. Other packages use it as `ir.add`, `ir.take` and so on."""
 
+from gymjax._compiler.ir import ops
 from gymjax._compiler.ir.arrays import (
     NOWHERE,
-    apply,
     broadcast,
     choose,
     concatenate,
-    count,
     positions,
     put,
     put_row,
     rearrange,
-    reduce,
     reshape,
     resize,
     stack,
     take,
     take_row,
 )
+from gymjax._compiler.ir.builder import (
+    Builder,
+    const,
+    declared,
+    full,
+    iota,
+    keeps_lines,
+    param,
+    poison,
+    saturated,
+    variable,
+)
+from gymjax._compiler.ir.control import loop, nested, operands, result
 from gymjax._compiler.ir.effects import (
-    Loop,
     checked,
     checked_length,
     effect,
-    live_nodes,
-    loop,
-    loop_result,
     overflows,
-    params_of,
     random,
     unrepresentable,
 )
@@ -49,10 +55,12 @@ from gymjax._compiler.ir.elementwise import (
     less,
     less_equal,
     lossless_cast,
+    mask_gradient,
     maximum,
     minimum,
     multiply,
     not_,
+    operation,
     opposite,
     or_,
     pack,
@@ -62,31 +70,32 @@ from gymjax._compiler.ir.elementwise import (
     ufunc,
     unpacked,
 )
+from gymjax._compiler.ir.liveness import live_nodes, params_of
 from gymjax._compiler.ir.node import (
     BOOL,
     FLOAT,
     INT,
     WORD,
-    Builder,
+    Function,
+    Loop,
     Node,
+    Op,
     Shape,
-    const,
     dtype_range,
-    full,
-    iota,
-    param,
-    poison,
-    saturated,
-    source,
-    variable,
 )
-from gymjax._compiler.ir.rewrite import default_value, fold_params
-from gymjax._compiler.ir.scans import (
+from gymjax._compiler.ir.printer import dump
+from gymjax._compiler.ir.reductions import (
     accumulate,
     along,
     arg_extreme,
+    count,
     layers,
+    neutral,
+    padded,
+    prefix_mask,
+    reduce,
+    searchsorted,
     sort_order,
-    sort_order_of_leading,
     true_positions,
 )
+from gymjax._compiler.ir.rewrite import default_value, fold_params, rebuild, substitute

@@ -1,18 +1,17 @@
-"""Constructors of nodes that move or combine elements. Indices are flat, in C order."""
+"""Constructors of nodes that move elements. Indices are flat, in C order."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.ir import intervals
+from gymjax._compiler.ir import intervals, ops
+from gymjax._compiler.ir.builder import const, full, make
 from gymjax._compiler.ir.elementwise import (
     SMALL,
     add,
     assume_range,
-    cast,
     element,
     elements,
     equal,
@@ -20,10 +19,9 @@ from gymjax._compiler.ir.elementwise import (
     not_,
     pack,
     select,
-    ufunc,
     unpacked,
 )
-from gymjax._compiler.ir.node import INT, Node, Shape, const, full, make
+from gymjax._compiler.ir.node import INT, Node, Shape
 
 # As an index of `put`, this writes nothing.
 NOWHERE = -1
@@ -39,11 +37,11 @@ def reshape(array: Node, shape: Shape) -> Node:
         return array
     if array.is_const:
         return const(array.attr.reshape(shape))
-    if array.op == "pack" or array.size <= SMALL:
+    if array.op is ops.PACK or array.size <= SMALL:
         return pack(elements(array), shape, array.dtype)
-    if array.op == "reshape":
+    if array.op is ops.RESHAPE:
         return reshape(array.args[0], shape)
-    return make("reshape", (array,), array.dtype, shape, bounds=intervals.hull([array]))
+    return make(ops.RESHAPE, (array,), shape, intervals.hull([array]))
 
 
 def rearrange(array: Node, move: Callable[[np.ndarray], Any]) -> Node:
@@ -67,9 +65,9 @@ def take(array: Node, index: Node) -> Node:
         return broadcast(element(array, 0), index.shape)
     if index.shape and index.size <= SMALL:
         return pack([take(array, item) for item in elements(index)], index.shape, array.dtype)
-    if array.op == "reshape":
+    if array.op is ops.RESHAPE:
         return take(array.args[0], index)
-    if index.op == "select" and index.shape and all(arm.is_const for arm in index.args[1:]):
+    if index.op is ops.SELECT and index.shape and all(arm.is_const for arm in index.args[1:]):
         # As when a list closes a gap: two slices are much cheaper than a gather.
         condition, *arms = index.args
         return select(condition, *(take(array, broadcast(arm, index.shape)) for arm in arms))
@@ -80,9 +78,9 @@ def take(array: Node, index: Node) -> Node:
         and (array.attr.ravel() == np.arange(array.size)).all()
     ):
         return assume_range(index, 0, array.size - 1)
-    if array.op == "pack" and not index.shape:
+    if array.op is ops.PACK and not index.shape:
         return _take_from_tables(array, index) or _take_by_selects(array, index)
-    return make("take", (array, index), array.dtype, index.shape, bounds=bounds)
+    return make(ops.TAKE, (array, index), bounds=bounds)
 
 
 def _is_uniform(values: np.ndarray) -> bool:
@@ -97,18 +95,18 @@ def _take_known(array: Node, index: np.ndarray) -> Node:
         return pack([element(array, int(i)) for i in index.flat], index.shape, array.dtype)
     if index.size == array.size and (index.ravel() == np.arange(array.size)).all():
         return reshape(array, index.shape)
-    if array.op == "reshape":
+    if array.op is ops.RESHAPE:
         return _take_known(array.args[0], index)
-    if array.op == "take" and array.args[1].is_const:
+    if array.op is ops.TAKE and array.args[1].is_const:
         return _take_known(array.args[0], array.args[1].attr.ravel()[index])
     bounds = intervals.hull([array])
-    return make("take", (array, const(index)), array.dtype, index.shape, bounds=bounds)
+    return make(ops.TAKE, (array, const(index)), bounds=bounds)
 
 
 def _take_from_tables(array: Node, index: Node) -> Node | None:
     """`table[i][j]` as one gather, where every element of `array` looks up the same `i`."""
     lookups = [item for item in array.args if not item.is_const]
-    if not all(item.op == "take" and item.args[0].is_const for item in lookups):
+    if not all(item.op is ops.TAKE and item.args[0].is_const for item in lookups):
         return None
     rows, row = lookups[0].args[0].size, lookups[0].args[1]
     if any(item.args[1] is not row or item.args[0].size != rows for item in lookups):
@@ -120,7 +118,7 @@ def _take_from_tables(array: Node, index: Node) -> Node | None:
 
 def _take_by_selects(array: Node, index: Node) -> Node:
     if array.size > SMALL:
-        return make("take", (array, index), array.dtype, (), bounds=intervals.hull([array]))
+        return make(ops.TAKE, (array, index), bounds=intervals.hull([array]))
     last = max(min(index.high, array.size - 1), 0)
     result = array.args[last]
     for position in range(last - 1, max(index.low, 0) - 1, -1):
@@ -136,7 +134,7 @@ def put(array: Node, index: Node, values: Node) -> Node:
     values = broadcast(values, index.shape)
     if not index.size or not array.size or index.high < 0:
         return array
-    if values.op == "take" and values.args == (array, index):
+    if values.op is ops.TAKE and values.args == (array, index):
         return array
     if index.is_const:
         return _put_known(array, index, values)
@@ -150,7 +148,7 @@ def put(array: Node, index: Node, values: Node) -> Node:
 
 def _put_node(array: Node, index: Node, values: Node) -> Node:
     bounds = intervals.hull([array, values])
-    return unpacked(make("put", (array, index, values), array.dtype, array.shape, bounds=bounds))
+    return unpacked(make(ops.PUT, (array, index, values), bounds=bounds))
 
 
 def _put_known(array: Node, index: Node, values: Node) -> Node:
@@ -175,7 +173,7 @@ def _put_known(array: Node, index: Node, values: Node) -> Node:
 
 def choose(condition: Node, a: Node, b: Node) -> Node:
     """`select` on a scalar condition. A few writes to a large array stay a few writes."""
-    if a is b or condition.is_const or (a.op != "put" and b.op != "put"):
+    if a is b or condition.is_const or (a.op is not ops.PUT and b.op is not ops.PUT):
         return select(condition, a, b)
     history_a, history_b = _write_history(a), _write_history(b)
     base = next((node for node in history_a if node in history_b), None)
@@ -194,7 +192,7 @@ def choose(condition: Node, a: Node, b: Node) -> Node:
 
 def _write_history(array: Node) -> list[Node]:
     history = [array]
-    while array.op == "put" and array.args[1].size * 4 <= array.size and len(history) < 32:
+    while array.op is ops.PUT and array.args[1].size * 4 <= array.size and len(history) < 32:
         array = array.args[0]
         history.append(array)
     return history
@@ -215,7 +213,7 @@ def concatenate(arrays: Sequence[Node], axis: int) -> Node:
     if layout.size <= SMALL or all(array.size == 1 for array in arrays):
         items = [item for array in arrays for item in elements(array)]
         return pack([items[position] for position in layout.flat], layout.shape, dtype)
-    return make("concatenate", tuple(arrays), dtype, layout.shape, axis, intervals.hull(arrays))
+    return make(ops.CONCATENATE, tuple(arrays), axis, intervals.hull(arrays))
 
 
 def stack(arrays: Sequence[Node], axis: int = 0) -> Node:
@@ -241,7 +239,7 @@ def resize(array: Node, axis: int, size: int) -> Node:
 def take_row(array: Node, index: Node) -> Node:
     """`array[index]` along the first axis."""
     row = positions(array.shape[1:])
-    if not index.shape and 1 < row.size <= SMALL and array.op in ("const", "pack"):
+    if not index.shape and 1 < row.size <= SMALL and array.op in (ops.CONST, ops.PACK):
         columns = const(np.arange(array.shape[0]) * row.size)
         items = [take(take(array, add(columns, int(i))), index) for i in row.flat]
         return pack(items, row.shape, array.dtype)
@@ -255,53 +253,3 @@ def put_row(array: Node, index: Node, row: Node) -> Node:
     """`array` with `row` at the scalar `index` of its first axis."""
     offsets = positions(array.shape[1:])
     return put(array, add(multiply(index, offsets.size), const(offsets)), row)
-
-
-def reduce(function: np.ufunc, array: Node, axes: tuple[int, ...]) -> Node:
-    """Combine along `axes` with add, multiply, minimum, maximum, logical_and or logical_or."""
-    if array.is_const:
-        with np.errstate(all="ignore"):
-            return const(function.reduce(array.attr, axis=axes, dtype=array.dtype))
-    if not axes:
-        return array
-    shape = tuple(size for axis, size in enumerate(array.shape) if axis not in axes)
-    count = array.size // math.prod(shape)
-    if array.size <= SMALL or count <= 2:
-        layers = np.moveaxis(positions(array.shape), axes, range(len(axes))).reshape(count, *shape)
-        parts = [take(array, const(layer)) for layer in layers]
-        return functools.reduce(functools.partial(ufunc, function), parts)
-    bounds = intervals.hull([array]) if function is not np.multiply else None
-    if bounds is not None and function is np.add:
-        bounds = intervals.within((bounds[0] * count, bounds[1] * count), array.dtype)
-    return unpacked(make("reduce", (array,), array.dtype, shape, (function, axes), bounds))
-
-
-def count(mask: Node) -> Node:
-    """How many elements of `mask` are true."""
-    return reduce(np.add, cast(mask, INT), tuple(range(mask.ndim)))
-
-
-class Kernel(NamedTuple):
-    """An operation that is left to JAX. `numpy` folds it on constants."""
-
-    jax: Callable[..., Any]
-    numpy: Callable[..., Any] | None
-    options: tuple[tuple[str, Any], ...]
-    bounds: tuple[int, int] | None
-
-
-def apply(
-    jax_function: Callable[..., Any],
-    numpy_function: Callable[..., Any] | None,
-    args: Sequence[Node],
-    dtype: Any,
-    shape: Shape,
-    bounds: tuple[int, int] | None = None,
-    **options: Any,
-) -> Node:
-    """`jax_function(*args, **options)`, whose result is converted to `dtype`."""
-    if numpy_function is not None and all(arg.is_const for arg in args):
-        with np.errstate(all="ignore"):
-            return const(numpy_function(*(arg.attr for arg in args), **options), dtype)
-    kernel = Kernel(jax_function, numpy_function, tuple(options.items()), bounds)
-    return unpacked(make("apply", tuple(args), np.dtype(dtype), shape, kernel, bounds))

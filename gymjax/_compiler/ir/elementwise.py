@@ -1,7 +1,7 @@
 """Constructors of elementwise nodes. They fold constants, track bounds and simplify.
 
 An array of up to `SMALL` elements is a `pack` of scalars, and operations on it are operations on
-those scalars: XLA vectorises across envs much better than along a short axis.
+those scalars (scalar replacement). Each is then folded, bounded or dropped by itself.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.ir import intervals
-from gymjax._compiler.ir.node import BOOL, INT, Node, Shape, const, dtype_range, full, make, refused
+from gymjax._compiler.ir import intervals, ops
+from gymjax._compiler.ir.attributes import Narrowing
+from gymjax._compiler.ir.builder import const, folded, full, make, refused
+from gymjax._compiler.ir.meanings import common_shape, ufunc_dtype
+from gymjax._compiler.ir.node import BOOL, INT, Bounds, Node, Op, Shape, dtype_range
 
 SMALL = 16
-_COMPARISONS = (np.less, np.less_equal, np.equal)
 _ON_BOOLS = {
     **dict.fromkeys((np.bitwise_and, np.multiply, np.minimum), np.logical_and),
     **dict.fromkeys((np.bitwise_or, np.add, np.maximum), np.logical_or),
@@ -27,12 +29,12 @@ def pack(items: Sequence[Node], shape: Shape, dtype: np.dtype) -> Node:
         return items[0]
     if all(item.is_const for item in items):
         return const(np.array([item.attr for item in items], dtype).reshape(shape))
-    return make("pack", tuple(items), dtype, shape, bounds=intervals.hull(items))
+    return make(ops.PACK, tuple(items), shape, intervals.hull(items))
 
 
 def element(array: Node, position: int) -> Node:
     """The scalar at a flat position."""
-    while array.op == "put" and array.args[1].is_const:
+    while array.op is ops.PUT and array.args[1].is_const:
         base, index, values = array.args
         hits = np.flatnonzero(index.attr == position)
         array, position = (values, int(hits[-1])) if hits.size else (base, position)
@@ -40,23 +42,23 @@ def element(array: Node, position: int) -> Node:
         return array
     if array.is_const:
         return const(array.attr.flat[position], array.dtype)
-    if array.op == "pack":
+    if array.op is ops.PACK:
         return array.args[position]
-    if array.op == "reshape":
+    if array.op is ops.RESHAPE:
         return element(array.args[0], position)
-    if array.op == "take" and array.args[1].is_const:
+    if array.op is ops.TAKE and array.args[1].is_const:
         return element(array.args[0], int(array.args[1].attr.flat[position]))
-    if array.op == "take" and _was_written(array.args[1], position):
+    if array.op is ops.TAKE and _was_written(array.args[1], position):
         source, index = array.args[0], element(array.args[1], position)
         if index.is_const:
             return element(source, int(np.clip(index.attr, 0, source.size - 1)))
-        return make("take", (source, index), array.dtype, (), bounds=intervals.hull([source]))
-    return make("element", (array,), array.dtype, (), position, intervals.hull([array]))
+        return make(ops.TAKE, (source, index), bounds=intervals.hull([source]))
+    return make(ops.ELEMENT, (array,), position, intervals.hull([array]))
 
 
 def _was_written(array: Node, position: int) -> bool:
     """Whether one element of `array` is known without computing the rest."""
-    return array.op == "put" and array.args[1].is_const and position in array.args[1].attr
+    return array.op is ops.PUT and array.args[1].is_const and position in array.args[1].attr
 
 
 def elements(array: Node, shape: Shape | None = None) -> list[Node]:
@@ -69,15 +71,9 @@ def elements(array: Node, shape: Shape | None = None) -> list[Node]:
 
 def unpacked(array: Node) -> Node:
     """`array`, as a pack if it is small."""
-    if array.shape and array.size <= SMALL and array.op not in ("const", "pack"):
+    if array.shape and array.size <= SMALL and array.op not in (ops.CONST, ops.PACK):
         return pack(elements(array), array.shape, array.dtype)
     return array
-
-
-def _shape_of(args: Sequence[Node]) -> Shape:
-    if any(arg.shape for arg in args):
-        return np.broadcast_shapes(*(arg.shape for arg in args))
-    return ()
 
 
 def _scalarwise(build: Callable[..., Node], args: Sequence[Node], shape: Shape) -> Node | None:
@@ -96,11 +92,8 @@ def _as_nodes(values: Sequence[Any]) -> tuple[Node, ...]:
 def ufunc(function: np.ufunc, *values: Any) -> Node:
     """Apply a NumPy ufunc to arguments that already have the dtypes of its loop."""
     args = _as_nodes(values)
-    if all(arg.is_const for arg in args):
-        with np.errstate(all="ignore"):
-            if function is np.power and args[1].dtype.kind == "i":
-                return const(function(args[0].attr, np.maximum(args[1].attr, 0)))
-            return const(function(*(arg.attr for arg in args)))
+    if known := folded(ops.UFUNCS[function], args):
+        return known
     if args[0].dtype == BOOL:
         function = _ON_BOOLS.get(function, function)
     if function is np.greater or function is np.greater_equal:
@@ -109,17 +102,13 @@ def ufunc(function: np.ufunc, *values: Any) -> Node:
         return not_(equal(*args))
     if function is np.less_equal and args[0].dtype.kind in "biu":
         return not_(less(args[1], args[0]))
-    shape = _shape_of(args)
+    shape = common_shape(*args)
     simpler = _scalarwise(lambda *row: ufunc(function, *row), args, shape)
     simpler = simpler or _simplify(function, args, shape)
     if simpler is not None and simpler.shape == shape:
         return simpler
-    if function in _COMPARISONS:
-        dtype = BOOL
-    else:
-        dtype = function.resolve_dtypes((*(arg.dtype for arg in args), None))[-1]
-    bounds = intervals.of_ufunc(function.__name__, args, dtype)
-    return make(function.__name__, args, dtype, shape, function, bounds)
+    op, dtype = ops.UFUNCS[function], ufunc_dtype(function, *(arg.dtype for arg in args))
+    return make(op, args, bounds=intervals.of_ufunc(op, args, dtype))
 
 
 def _is(node: Node, value: float) -> bool:
@@ -129,7 +118,7 @@ def _is(node: Node, value: float) -> bool:
 def _simplify(function: np.ufunc, args: tuple[Node, ...], shape: Shape) -> Node | None:
     a, b = args[0], args[-1]
     exact = a.dtype.kind in "biu"
-    if function is np.logical_not and a.op == "logical_not":
+    if function is np.logical_not and a.op is ops.NOT:
         return a.args[0]
     if (function is np.logical_and or function is np.logical_or) and a.dtype == BOOL:
         return _simplify_logic(function is np.logical_or, a, b, shape)
@@ -161,18 +150,18 @@ def _simplify(function: np.ufunc, args: tuple[Node, ...], shape: Shape) -> Node 
 def _equal_to_constant(a: Node, b: Node) -> Node | None:
     if a.dtype == BOOL:
         return a if b.attr else not_(a)
-    if a.op == "select" and a.high - a.low < 64 and (a.args[1].is_const or a.args[2].is_const):
+    if a.op is ops.SELECT and a.high - a.low < 64 and (a.args[1].is_const or a.args[2].is_const):
         return select(a.args[0], equal(a.args[1], b), equal(a.args[2], b))
     return None
 
 
 def opposite(a: Node, b: Node) -> bool:
     """Whether one condition is the other's negation."""
-    return (a.op == "logical_not" and a.args[0] is b) or (b.op == "logical_not" and b.args[0] is a)
+    return (a.op is ops.NOT and a.args[0] is b) or (b.op is ops.NOT and b.args[0] is a)
 
 
 def _simplify_logic(is_or: bool, a: Node, b: Node, shape: Shape) -> Node | None:
-    own, dual = ("logical_or", "logical_and") if is_or else ("logical_and", "logical_or")
+    own, dual = (ops.OR, ops.AND) if is_or else (ops.AND, ops.OR)
     if a is b:
         return a
     if opposite(a, b):
@@ -234,7 +223,7 @@ def select(condition: Node, if_true: Any, if_false: Any) -> Node:
     """`np.where` for two sides of one dtype."""
     a, b = _as_nodes((if_true, if_false))
     args = (condition, a, b)
-    shape = _shape_of(args)
+    shape = common_shape(*args)
     if a is b and a.shape == shape:
         return a
     if condition.is_const:
@@ -242,20 +231,20 @@ def select(condition: Node, if_true: Any, if_false: Any) -> Node:
             return const(np.where(condition.attr, a.attr, b.attr))
         if condition.low == condition.high and (a if condition.low else b).shape == shape:
             return a if condition.low else b
-    if condition.op == "logical_not":
+    if condition.op is ops.NOT:
         return select(condition.args[0], b, a)
     scalarwise = _scalarwise(select, args, shape)
     if scalarwise is not None:
         return scalarwise
-    if a.op == "select" and a.args[0] is condition and a.args[1].shape == a.shape:
+    if a.op is ops.SELECT and a.args[0] is condition and a.args[1].shape == a.shape:
         return select(condition, a.args[1], b)
-    if b.op == "select" and b.args[0] is condition and b.args[2].shape == b.shape:
+    if b.op is ops.SELECT and b.args[0] is condition and b.args[2].shape == b.shape:
         return select(condition, a, b.args[2])
     if a.dtype == BOOL and not shape and (a.is_const or b.is_const or condition in (a, b)):
         if a.is_const or a is condition:
             return and_(not_(condition), b) if _is(a, 0) else or_(condition, b)
         return or_(not_(condition), a) if _is(b, 1) else and_(condition, a)
-    return make("select", args, a.dtype, shape, bounds=intervals.of_select(condition, a, b))
+    return make(ops.SELECT, args, bounds=intervals.of_select(condition, a, b))
 
 
 def cast(node: Node, dtype: Any) -> Node:
@@ -274,14 +263,14 @@ def cast(node: Node, dtype: Any) -> Node:
     scalarwise = _scalarwise(lambda item: cast(item, dtype), [node], node.shape)
     if scalarwise is not None:
         return scalarwise
-    if node.op == "narrowed" and (dtype.kind == "f" or node.args[0].dtype == dtype):
+    if node.op is ops.LOSSLESS_CAST and (dtype.kind == "f" or node.args[0].dtype == dtype):
         return cast(node.args[0], dtype)
-    if node.op == "cast" and _keeps_every_value(node.args[0], node.dtype):
+    if node.op is ops.CAST and _keeps_every_value(node.args[0], node.dtype):
         return cast(node.args[0], dtype)
     if dtype == BOOL:
         return not_(equal(node, 0))
     bounds = (node.low, node.high) if dtype.kind in "iu" and fits(node, dtype) else None
-    return make("cast", (node,), dtype, node.shape, bounds=bounds)
+    return make(ops.CAST, (node,), dtype, bounds)
 
 
 def fits(node: Node, dtype: np.dtype) -> bool:
@@ -296,11 +285,11 @@ def _keeps_every_value(node: Node, dtype: np.dtype) -> bool:
     return fits(node, dtype)
 
 
-def lossless_cast(wide: Node, dtype: np.dtype, bounds: tuple[int, int] | None = None) -> Node:
+def lossless_cast(wide: Node, dtype: np.dtype, bounds: Bounds | None = None) -> Node:
     """`wide` as `dtype`, for use only where that loses nothing; widening it again is free."""
     if wide.dtype == dtype or wide.is_const:
         return cast(wide, dtype)
-    return make("narrowed", (wide,), dtype, wide.shape, bounds, bounds)
+    return make(ops.LOSSLESS_CAST, (wide,), Narrowing(dtype, bounds), bounds)
 
 
 def assume_range(node: Node, low: int, high: int) -> Node:
@@ -311,7 +300,7 @@ def assume_range(node: Node, low: int, high: int) -> Node:
     if node.is_const or low > high:
         return node
     scalarwise = _scalarwise(lambda item: assume_range(item, low, high), [node], node.shape)
-    return scalarwise or make("bounded", (node,), node.dtype, node.shape, (low, high), (low, high))
+    return scalarwise or make(ops.ASSUME_RANGE, (node,), (low, high), (low, high))
 
 
 def derived_as(value: Node, twin: Node) -> Node:
@@ -319,7 +308,24 @@ def derived_as(value: Node, twin: Node) -> Node:
     if value.is_const:
         return value
     scalarwise = _scalarwise(derived_as, [value, twin], value.shape)
-    return scalarwise or make("derived_as", (value, twin), value.dtype, value.shape)
+    return scalarwise or make(ops.DERIVED_AS, (value, twin))
+
+
+def mask_gradient(value: Node, used: Node, harmless: float) -> Node:
+    """`value`, for use only where `used` holds, and with no NaN in its derivatives elsewhere."""
+    if value.is_const or (used.is_const and used.low):
+        return value
+    scalarwise = _scalarwise(lambda x, c: mask_gradient(x, c, harmless), [value, used], value.shape)
+    return scalarwise or make(ops.MASK_GRADIENT, (value, used), harmless)
+
+
+def operation(op: Op, args: Sequence[Node], attr: Any = None, bounds: Bounds | None = None) -> Node:
+    """The node of an op that has no simplification but folding."""
+    node = folded(op, args, attr) or make(op, tuple(args), attr, bounds)
+    if not node.is_const and any(arg.dtype.kind in "US" for arg in args):
+        cause = "Arrays of strings can only be indexed and compared at run time."
+        return refused(cause, node.dtype, node.shape)
+    return unpacked(node)
 
 
 def difference(a: Node, b: Node) -> Node:

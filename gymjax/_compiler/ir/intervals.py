@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gymjax._compiler.ir.node import Node, dtype_range
-
-Bounds = tuple[int, int]
+from gymjax._compiler.ir import ops
+from gymjax._compiler.ir.node import Bounds, Node, dtype_range
 
 
 def hull(nodes: Sequence[Node]) -> Bounds | None:
@@ -90,7 +89,7 @@ def of_select(condition: Node, a: Node, b: Node) -> Bounds | None:
     if a.dtype.kind not in "iu":
         return None
     (a_low, a_high), (b_low, b_high) = (a.low, a.high), (b.low, b.high)
-    if condition.op == "less":
+    if condition.op is ops.LESS:
         left, right = condition.args
         a_high = min(a_high, right.high - 1) if a is left else a_high
         a_low = max(a_low, left.low + 1) if a is right else a_low
@@ -107,14 +106,14 @@ def linear_difference(a: Node, b: Node) -> tuple[dict[Node, int], int]:
     while work:
         node, factor = work.pop()
         budget -= 1
-        op = node.op if budget > 0 and node.dtype == np.int64 else ""
+        op = node.op if budget > 0 and node.dtype == np.int64 else ops.OPAQUE
         if node.is_const:
             offset += factor * int(node.attr)
-        elif op in ("bounded", "checked"):
+        elif op.is_identity:
             work.append((node.args[0], factor))
-        elif op in ("add", "subtract"):
-            work += [(node.args[0], factor), (node.args[1], factor if op == "add" else -factor)]
-        elif op == "multiply" and (node.args[0].is_const or node.args[1].is_const):
+        elif op in (ops.ADD, ops.SUBTRACT):
+            work += [(node.args[0], factor), (node.args[1], factor if op is ops.ADD else -factor)]
+        elif op is ops.MULTIPLY and (node.args[0].is_const or node.args[1].is_const):
             scale, rest = node.args if node.args[0].is_const else node.args[::-1]
             work.append((rest, factor * int(scale.attr)))
         else:

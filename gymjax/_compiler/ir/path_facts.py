@@ -1,14 +1,13 @@
 """What is known about nodes on one path through the code, from the tests that led there."""
 
-from gymjax._compiler.ir import intervals
-from gymjax._compiler.ir.node import Node
+from gymjax._compiler.ir import intervals, ops
+from gymjax._compiler.ir.node import Bounds, Node, Op
 
-Facts = dict[Node, intervals.Bounds]
-_TRANSPARENT = ("checked", "bounded")
+Facts = dict[Node, Bounds]
 _DEPTH = 7
 
 
-def bounds(facts: Facts, node: Node, depth: int = _DEPTH) -> intervals.Bounds:
+def bounds(facts: Facts, node: Node, depth: int = _DEPTH) -> Bounds:
     """The tightest known bounds of an integer or boolean node."""
     low, high = facts.get(node) or (node.low, node.high)
     if low == high or not depth or not facts or node.shape or not node.args:
@@ -19,24 +18,24 @@ def bounds(facts: Facts, node: Node, depth: int = _DEPTH) -> intervals.Bounds:
     return max(low, derived[0]), min(high, derived[1])
 
 
-def _derive(facts: Facts, node: Node, depth: int) -> intervals.Bounds | None:
+def _derive(facts: Facts, node: Node, depth: int) -> Bounds | None:
     op, args = node.op, node.args
-    if op in _TRANSPARENT:
+    if op.is_identity:
         return bounds(facts, args[0], depth)
-    if op == "logical_not":
+    if op is ops.NOT:
         low, high = bounds(facts, args[0], depth + 1)
         return 1 - high, 1 - low
-    if op in ("logical_and", "logical_or"):
-        decisive = int(op == "logical_or")
+    if op in (ops.AND, ops.OR):
+        decisive = int(op is ops.OR)
         second = bounds(facts, args[1], depth)
         if second == (decisive, decisive):
             return second
         first, pick = bounds(facts, args[0], depth), max if decisive else min
         return pick(first[0], second[0]), pick(first[1], second[1])
-    if op == "select":
+    if op is ops.SELECT:
         low, high = bounds(facts, args[0], min(depth, 2))
         return bounds(facts, args[1 if low else 2], depth) if low == high else None
-    if op in ("less", "equal", "add", "subtract") and args[0].dtype.kind in "iu":
+    if op in (ops.LESS, ops.EQUAL, ops.ADD, ops.SUBTRACT) and args[0].dtype.kind in "iu":
         result = intervals.unlimited(op, [bounds(facts, arg, min(depth, 3)) for arg in args])
         return result and intervals.within(result, node.dtype)
     return None
@@ -56,20 +55,20 @@ def assume(facts: Facts, condition: Node, truth: bool) -> None:
         if node.is_const or node in facts:
             continue
         facts[node] = (int(truth), int(truth))
-        if node.op == "logical_not":
+        if node.op is ops.NOT:
             work.append((node.args[0], not truth))
-        elif node.op == ("logical_and" if truth else "logical_or"):
+        elif node.op is (ops.AND if truth else ops.OR):
             work += [(arg, truth) for arg in node.args]
-        elif node.op in ("less", "equal") and node.args[0].dtype.kind in "iu":
+        elif node.op in (ops.LESS, ops.EQUAL) and node.args[0].dtype.kind in "iu":
             _assume_comparison(facts, node.op, node.args[0], node.args[1], truth)
 
 
-def _assume_comparison(facts: Facts, op: str, a: Node, b: Node, truth: bool) -> None:
+def _assume_comparison(facts: Facts, op: Op, a: Node, b: Node, truth: bool) -> None:
     (a_low, a_high), (b_low, b_high) = bounds(facts, a, 2), bounds(facts, b, 2)
-    if op == "less" and truth:
+    if op is ops.LESS and truth:
         _restrict(facts, a, a_low, min(a_high, b_high - 1))
         _restrict(facts, b, max(b_low, a_low + 1), b_high)
-    elif op == "less":
+    elif op is ops.LESS:
         _restrict(facts, a, max(a_low, b_low), a_high)
         _restrict(facts, b, b_low, min(b_high, a_high))
     elif truth:

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._arguments import require_count
-from gymjax._compiler.codegen.xla.autoreset import reset_where
-from gymjax._compiler.codegen.xla.operations import runtime_dtype
+from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.xla.outputs import unaliased
-from gymjax._compiler.driver import kept_attributes
-from gymjax._compiler.driver.program import Entry, Program, Result
+from gymjax._compiler.driver import kept_attributes, listing
+from gymjax._compiler.driver.entries import Entry, Result
+from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.retry import with_room
-from gymjax._compiler.driver.state_inference import RESET, START, STEP, Method, activation_of
+from gymjax._compiler.driver.state_inference import RESET, START, STEP, activation_of
 from gymjax._compiler.program import explain
 from gymjax._compiler.program.assumptions.outside import Outside, Record
 from gymjax._compiler.program.checkpoints.codec import VariablesCodec
@@ -36,7 +36,7 @@ from gymjax._compiler.program.params import (
 )
 from gymjax._compiler.program.sources import SourcePickler
 from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
-from gymjax._core.env import Env, either
+from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
@@ -47,7 +47,6 @@ from gymjax._objects import pickling
 from gymjax._objects.clone import clone
 from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.meshes import placed_like
-from gymjax._pytree.select import discarded_where, select
 from gymjax._pytree.struct import static, struct
 
 
@@ -172,9 +171,9 @@ class CompiledEnv(Env):
         return {self._paths[name]: value for name, value in changed.items()}, retyped
 
     def _prepare(
-        self, method: Method, state: EnvState | None, params: Any, options: Any, record: bool
-    ) -> tuple[Entry, dict[str, Any], Variables]:
-        """The function for one call, the params to pass it, and the variables it starts from."""
+        self, state: EnvState | None, params: Any, options: Any = None
+    ) -> tuple[Program, dict[str, Any], Variables]:
+        """The program for one call, the params to pass it, and the variables it starts from."""
         given, retyped = self._given(params)
         own = None if options is None else static_options(options)
         if state is None:
@@ -197,8 +196,7 @@ class CompiledEnv(Env):
                     )
                 self._varied.add(path)
         given = {path: given[path] for path in given if path not in program.retry_hints.pinned}
-        method = method._replace(with_options=own is not None)
-        return program.entry(method, frozenset(given), record), given, data
+        return program, given, data
 
     def _run(
         self,
@@ -211,47 +209,42 @@ class CompiledEnv(Env):
     ) -> tuple[EnvState, Result, Entry]:
         """`step`, or with no action `reset`. With `record`, the result has a log of the draws."""
         method = STEP if action is not None else START if state is None else RESET
-        entry, given, data = self._prepare(method, state, params, options, record)
+        program, given, data = self._prepare(state, params, options)
+        method = method._replace(with_options=options is not None)
+        entry = program.entry(method, frozenset(given), record)
         failure = jnp.asarray(NO_FAILURE) if state is None else state.failure
         result = entry.call(data.leaves, stream, failure, action, given)
-        after = stream.advance() if method.is_step else stream
-        return EnvState(data.updated(result.leaves), after, result.failure), result, entry
+        return EnvState(data.updated(result.leaves), result.stream, result.failure), result, entry
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
         after, result, _ = self._run(state, stream, None, params, options)
-        return _handed_out((after, result.timestep), (stream, params, state))
+        return _handed_out((after, *result.timesteps), (stream, params, state))
+
+    def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
+        after, result, _ = self._run(state, state.stream, action, params)
+        return _handed_out((after, *result.timesteps), (state, action, params))
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
-        moved, stepped, _ = self._run(state, state.stream, action, params)
-        last = stepped.timestep
-        after, first = self._reset_or(either(last.done, ending), moved, params, moved, stepped)
-        return _handed_out((after, last, first), (state, action, params, ending))
+        mask = np.False_ if ending is None else ending
+        return self._with_reset(mask, state, action, params, after_step=True)
 
     def _step_or_reset(
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
-        start, action, guarded = discarded_where(mask, state, action, params)
-        going_on, stepped, _ = self._run(start, start.stream, action, guarded)
-        results = self._reset_or(mask, state, params, going_on, stepped)
-        return _handed_out(results, (state, action, params, mask))
+        return self._with_reset(mask, state, action, params, after_step=False)
 
-    def _reset_or(
-        self, mask: Any, state: EnvState, params: Any, going_on: EnvState, stepped: Result
-    ) -> tuple[EnvState, TimeStep]:
-        """Reset `state` where `mask` holds, and elsewhere keep what a step gave."""
-        entry, given, data = self._prepare(RESET, state, params, None, record=False)
-        otherwise = stepped._replace(leaves=list(going_on.data.leaves))
-        result = reset_where(mask, entry, state, given, otherwise)
-        stream = select(mask, state.stream, going_on.stream)
-        return EnvState(data.updated(result.leaves), stream, result.failure), result.timestep
-
-    def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        after, result, _ = self._run(state, state.stream, action, params)
-        return _handed_out((after, result.timestep), (state, action, params))
+    def _with_reset(
+        self, mask: Any, state: EnvState, action: Any, params: Any, after_step: bool
+    ) -> Any:
+        program, given, data = self._prepare(state, params)
+        entry = program.entry_with_reset(frozenset(given), after_step)
+        result = entry.call(data.leaves, state.stream, state.failure, (action, mask), given)
+        after = EnvState(data.updated(result.leaves), result.stream, result.failure)
+        return _handed_out((after, *result.timesteps), (state, action, params, mask))
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
         for program, _ in list(self._programs.values()):
@@ -324,6 +317,11 @@ class CompiledEnv(Env):
         """
         self._require_same_outside()
         return self._construction.params_for(self.params, arguments)
+
+    def _graph(self) -> str:
+        """The IR of `reset` and `step`, compiled once more so as to keep their lines."""
+        self._require_same_outside()
+        return listing.of_program(lambda: self._compile(self._original))
 
     def _needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
         """The attributes that an output needs and in which new instances of the env differ."""

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gymjax._compiler.codegen.xla.operations import runtime_dtype
+from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.fixpoint.state_layout import path_name

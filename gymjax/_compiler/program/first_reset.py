@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 
-from gymjax._compiler.codegen.schedule import Schedule
 from gymjax._compiler.driver.state_inference import START
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.env import CompiledEnv
@@ -13,9 +12,7 @@ from gymjax._pytree.leaves import is_traced
 def require_room_for_reset(env: CompiledEnv) -> None:
     """This runs one reset, but only of an env whose reset checks a capacity."""
     program = env._program
-    with program.heap.builder.active():
-        graph = program.graphs[START]
-        failures = Schedule([*graph.effects, *graph.after], frozenset({"check"})).failures()
+    failures = program.entry(START, frozenset()).lowered.failures
     limits = {each.code: each for each in failures if "capacities=" in each.message}
     if not limits:
         return

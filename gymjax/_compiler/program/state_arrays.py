@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.codegen.xla.operations import constant, runtime_dtype
+from gymjax._compiler.codegen.precision import constant, runtime_dtype
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.ir import Node
 from gymjax._compiler.values.trees import Leaf, TaggedUnion, own_nodes, subtrees

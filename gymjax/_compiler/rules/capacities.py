@@ -6,17 +6,16 @@ becomes a constant by a capacity. The graph is only searched, and never run.
 """
 
 import attrs
-import jax.numpy as jnp
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.ir import Node, Shape, ops
 from gymjax._compiler.values import unify
 from gymjax._compiler.values.trees import ENDLESS_FROM, NO_BOUND, Endless, PaddedSequence
 
 
 def somewhere(column: PaddedSequence, *causes: Node, shape: Shape = ()) -> Node:
     """Integers of which nothing is known, but that the length and `causes` decide them."""
-    return ir.apply(jnp.stack, None, [column.length, *causes], ir.INT, shape)
+    return ir.unpacked(ir.declared(ops.OPAQUE, (column.length, *causes), ir.INT, shape))
 
 
 def with_length(column: PaddedSequence, length: Node) -> PaddedSequence:

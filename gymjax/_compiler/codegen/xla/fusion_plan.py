@@ -8,33 +8,71 @@ for the rest of its work either.
 import collections
 from collections.abc import Sequence
 
+from gymjax._compiler.codegen.schedule import Schedule
 from gymjax._compiler.codegen.xla import gather_scatter
-from gymjax._compiler.ir import Node
+from gymjax._compiler.codegen.xla.lowerings import KERNELS
+from gymjax._compiler.ir import Node, ops
 
-NOT_COMPUTED = ("variable", "check", "record", "mark", "loop", "result")
+_NOT_COMPUTED = {ops.VARIABLE, ops.RESULT, *(op for op in ops.TABLE.values() if op.is_effect)}
 # Rough counts of machine operations per element; any other node counts as one.
 _COSTS = {
-    **{"sin": 50, "cos": 50, "random": 70, "remainder": 30, "exp": 20, "log": 20, "apply": 30},
-    **{"divide": 5, "sqrt": 5},
-    **dict.fromkeys(("cast", "narrowed", "bounded", "checked", "reshape"), 0),
+    **{"sin": 50, "cos": 50, ops.RANDOM: 70, "remainder": 30, "exp": 20, "log": 20},
+    **{ops.DIVIDE: 5, ops.SQRT: 5},
+    **dict.fromkeys(KERNELS, 30),
+    **dict.fromkeys((ops.CAST, ops.LOSSLESS_CAST, ops.ASSUME_RANGE, ops.CHECKED, ops.RESHAPE), 0),
 }
+_LOOP_COST = 1000
 # In those operations: a loop of its own for a scalar, another pass over a vector, and work that is
 # too little to keep out of a loop without vector instructions.
 _A_LOOP, _A_PASS, _TRIFLE = 30, 6, 3
 _MOST_NODES = 200
 _SINES = ("sin", "cos")
-_MOVES = ("take", "put", "concatenate")
+_MOVES = (ops.TAKE, ops.PUT, ops.CONCATENATE)
 
 
-def cost(node: Node) -> int:
+def _cost(node: Node) -> int:
     return _COSTS.get(node.op, 1)
 
 
-def worth_storing(nodes: Sequence[Node], results: set[Node], given: set[Node]) -> set[Node]:
+class FusionPlan:
+    """The nodes of a schedule that are `stored`, or stored together with their `partners`."""
+
+    def __init__(self, schedule: Schedule, roots: Sequence[Node]) -> None:
+        results = set(roots)
+        for loop, body in schedule.bodies.items():
+            results.update(end[i] for end in (loop.args, loop.attr.updates) for i in body.carried)
+        self.partners = _partners(schedule.nodes)
+        paired = {*self.partners, *self.partners.values()}
+        self.stored = _worth_storing(schedule.nodes, results, paired)
+        work = (node for node in schedule.nodes if node.runtime and node.op not in _NOT_COMPUTED)
+        # A rough count of machine operations per lane.
+        self.cost = sum(n.size * _cost(n) for n in work) + _LOOP_COST * len(schedule.bodies)
+
+
+def _partners(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For each node that shares most of its work with a later one, that one.
+
+    These are a sine and a cosine of one angle, and the two draws of one block of the generator.
+    """
+    first: dict[tuple, Node] = {}
+    partners = {}
+    for node in nodes:
+        if node.op in _SINES and node.runtime:
+            key = node.args
+        elif node.op is ops.RANDOM and not node.shape:
+            key = (node.args, node.attr // 2, node.dtype)
+        else:
+            continue
+        if first.setdefault(key, node) is not node:
+            partners[first[key]] = node
+    return partners
+
+
+def _worth_storing(nodes: Sequence[Node], results: set[Node], given: set[Node]) -> set[Node]:
     """Of `nodes`, in order, those to store beside the `given`. `results` are in memory anyway."""
     users = collections.defaultdict(list)
     for node in nodes:
-        for arg in dict.fromkeys(node.args):
+        for arg in dict.fromkeys(() if node.op is ops.LOOP else node.args):
             users[arg].append(node)
     stored = set(given)
     work = _store_costly(nodes, results, users, stored)
@@ -49,11 +87,11 @@ def _store_costly(
     behind: dict[Node, frozenset[Node]] = {}
     work = {}
     for node in nodes:
-        if not node.runtime or node.op in (*NOT_COMPUTED, "pack") or node in stored:
+        if not node.runtime or node.op in (*_NOT_COMPUTED, ops.PACK) or node in stored:
             continue
         alike = (behind.get(arg, ()) for arg in node.args if arg.size == node.size)
         own = frozenset([node]).union(*alike)
-        total = sum(map(cost, own))
+        total = sum(map(_cost, own))
         if len(own) > _MOST_NODES or _pays(node, total, users[node], node in results):
             stored.add(node)
         else:
@@ -66,11 +104,11 @@ def _pays(node: Node, work: int, users: list[Node], is_result: bool) -> bool:
     # Alone in their loops, all sines are one piece of machine code, which is compiled once.
     if node.op in _SINES or (work and any(user.op in _SINES for user in users)):
         return True
-    if is_result and (work >= _A_LOOP or (node.ndim > 1 and node.op != "put")):
+    if is_result and (work >= _A_LOOP or (node.ndim > 1 and node.op is not ops.PUT)):
         return True
     if len(users) + is_result > 1 and work >= (_A_LOOP, _A_PASS, _TRIFLE)[min(node.ndim, 2)]:
         return True
-    if work > _A_PASS and any(user.op == "reduce" for user in users):
+    if work > _A_PASS and any(user.op is ops.REDUCE for user in users):
         return True
     return any(_is_gather(node) or (work > _TRIFLE and _moves(user, node)) for user in users)
 
@@ -80,12 +118,12 @@ def _moves(user: Node, node: Node) -> bool:
     if user.size > node.size or _is_gather(user):
         return True
     return (
-        bool(node.shape) and user.op in _MOVES and not (user.op == "put" and node is user.args[0])
+        bool(node.shape) and user.op in _MOVES and not (user.op is ops.PUT and node is user.args[0])
     )
 
 
 def _is_gather(node: Node) -> bool:
-    if node.op != "take" or node.args[1].is_const:
+    if node.op is not ops.TAKE or node.args[1].is_const:
         return False
     return not (node.args[0].is_const and gather_scatter.is_tiny_table(node.args[0].attr))
 
@@ -101,9 +139,9 @@ def _store_repeated(
         repeats = work.get(node, 0) * (len(own) + is_result - 1)
         if work.get(node, 0) >= _TRIFLE and repeats >= (2 * _TRIFLE if is_result else _A_LOOP):
             stored.add(node)
-        if node.op == "check":
+        if node.op is ops.CHECK:
             own = {"the failure code"}
-        elif node in stored or node.op in (*NOT_COMPUTED, "pack"):
+        elif node in stored or node.op in (*_NOT_COMPUTED, ops.PACK):
             own = {node}
         elif is_result:
             own.add(node)

@@ -7,7 +7,7 @@ copy them all in every round, so where an array is only written to, the writes a
 from collections.abc import Sequence
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 
 # For each node, the position of the argument that it passes on in an idle lane.
 Gates = dict[Node, int]
@@ -37,13 +37,15 @@ def _path(update: Node, variable: Node, taken: Gates) -> Gates | None:
         if node in seen or node.size != variable.size or not node.loops & variable.loops:
             continue
         seen.add(node)
-        if node.op in ("bounded", "checked", "reshape"):
+        if node.op in (ops.ASSUME_RANGE, ops.CHECKED, ops.RESHAPE):
             work.append((node.args[0], gates))
-        elif node.op == "put" and not node.args[1].is_const:
+        elif node.op is ops.PUT and not node.args[1].is_const:
             work.append((node.args[0], gates | {node: 0}))
-        elif node.op == "select":
+        elif node.op is ops.SELECT:
             arms = [taken[node]] if node in taken else [1, 2]
             work += [(node.args[arm], gates | {node: arm}) for arm in arms]
-        elif node.op == "result" and not node.args[0].attr.counted:
-            work.append((node.args[0].attr.starts[node.attr], gates | {node.args[0]: 0}))
+        elif (
+            node.op is ops.RESULT and node.args[0].op is ops.LOOP and not node.args[0].attr.counted
+        ):
+            work.append((node.args[0].args[node.attr], gates | {node.args[0]: 0}))
     return None

@@ -1,219 +1,122 @@
-"""Running a schedule under JAX tracing."""
+"""A function of the IR as a jitted JAX function."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.draw_log import Log, Recorder
+from gymjax._compiler.codegen.precision import require_room_for_integers, runtime_dtype
 from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.codegen.xla import fusion_barriers, loops, operations
-from gymjax._compiler.codegen.xla.lane_masks import Gates
-from gymjax._compiler.codegen.xla.lanes import varying_with
-from gymjax._compiler.fixpoint.loops import MAX_ITERATIONS
-from gymjax._compiler.ir import Node
+from gymjax._compiler.codegen.xla.evaluator import OPS, Effects, Evaluator, Plan
+from gymjax._compiler.codegen.xla.expansions import EXPANSIONS
+from gymjax._compiler.codegen.xla.fusion_barriers import fusion_barrier, is_cpu
+from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
+from gymjax._compiler.codegen.xla.log_writer import empty_log
+from gymjax._compiler.codegen.xla.masked_call import where_needed
+from gymjax._compiler.codegen.xla.outputs import Distinct
+from gymjax._compiler.ir import Function, Node, ops
+from gymjax._compiler.ir.builder import active_builder
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
-from gymjax._pytree.select import select
-
-# Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
-_LOW_BITS = 1 << 31
-_MAX_CHAIN = 16
-_DIVISIONS = ("floor_divide", "remainder")
+from gymjax._pytree.meshes import has_explicit_axes, with_auto_axes
+from gymjax._pytree.select import select, stop_gradient_where
 
 
-class Effects(NamedTuple):
-    """What running nodes changes: the lane's failure code, and the log if one is kept."""
+class Outcome(NamedTuple):
+    """What one lane's call gives. `stream` is None if it has not moved."""
 
+    outputs: list
+    stream: Stream | None
     failure: Any
     log: Log | None
 
 
-def _earliest(violations: Sequence[tuple[Any, int]]) -> Any:
-    """The code of the first violation that holds."""
-    # XLA takes minutes to compile a chain of some hundred selects, so a long one becomes a tree.
-    if len(violations) > _MAX_CHAIN:
-        middle = len(violations) // 2
-        first, second = _earliest(violations[:middle]), _earliest(violations[middle:])
-        return lax.select(first != NO_FAILURE, first, second)
-    code: Any = NO_FAILURE
-    for violated, own in reversed(violations):
-        code = lax.select(violated, np.int32(own), code)
-    return code
-
-
-class Evaluator:
-    """Computes nodes in order. `values` starts with those of the variables and params."""
+class Lowered:
+    """Make it while the function's builder is active. With `record`, a call keeps a log."""
 
     def __init__(
-        self,
-        schedule: Schedule,
-        values: dict[Node, Any],
-        stream: Stream,
-        domain: int,
-        effects: Effects,
-        recorder: Recorder | None,
+        self, function: Function, record: bool = False, callees: Iterable["Lowered"] = ()
     ) -> None:
-        self._schedule = schedule
-        self.values = values
-        self._stream = stream
-        self._domain = np.uint32(domain)
-        self._effects = effects
-        self._recorder = recorder
-        self._violations: list[tuple[Any, int]] = []
-        self._shared: dict[tuple, Any] = {}
-        self._blocks: dict[tuple[int, int], tuple] = {}
-        # By identity, each value and its stored form. Holding the value keeps its identity unique.
-        self._in_memory: dict[int, tuple[Any, Any]] = {}
-        # In the body of a loop: whether this lane is still in it, and what to switch off if not.
-        self._running: Any = None
-        self._gates: Gates = {}
+        kinds = ops.ALL_EFFECTS if record else ops.CHECKS
+        self.function, self._expanded = function, ir.substitute(function, EXPANSIONS, kinds)
+        roots = self._expanded.roots
+        schedule = Schedule(roots, kinds)
+        schedule.require_ops(OPS, "XLA")
+        self.failures = schedule.failures()
+        self.recorder = Recorder(schedule.nodes) if record else None
+        fusion = FusionPlan(schedule, roots)
+        self.cost = fusion.cost
+        calls = {callee.function: callee._guarded for callee in callees}
+        self._plan = Plan(schedule, fusion, function.domain, self.recorder, calls)
+        # A constant that only the log needs, such as the range of a seed, may saturate.
+        self._unlogged = Schedule(roots, ops.CHECKS) if record else schedule
+        self._origins = active_builder().wide_constants
+        # Unused arguments still say which devices the results belong on.
+        self._jitted = jax.jit(with_auto_axes(self._trace), inline=True, keep_unused=True)
 
-    def run(self, nodes: Sequence[Node]) -> Effects:
-        values = self.values
-        for node in nodes:
-            if node not in values:
-                values[node] = self._compute(node)
-                if partner := self._schedule.partners.get(node):
-                    pair = values[node], self._compute(partner)
-                    values[node], values[partner] = fusion_barriers.joint_fusion_barrier(*pair)
-                    for value in (values[node], values[partner]):
-                        self._in_memory[id(value)] = value, value
-                elif node in self._schedule.stored:
-                    values[node] = self._stored(values[node])
-        return self._settle()
+    def __call__(self, inputs: Sequence[Any], stream: Stream, failure: Any) -> Outcome:
+        return self._jitted(list(inputs), stream, failure).tree()
 
-    def _stored(self, value: Any) -> Any:
-        if id(value) not in self._in_memory:
-            stored = fusion_barriers.fusion_barrier(value)
-            self._in_memory[id(value)] = self._in_memory[id(stored)] = value, stored
-        return self._in_memory[id(value)][1]
+    def _trace(self, inputs: list, stream: Stream, failure: Any) -> Distinct:
+        function = self._expanded
+        require_room_for_integers(self._unlogged, function.outputs, self._origins)
+        values = dict(zip(function.inputs, inputs, strict=True))
+        for node in function.inputs:
+            if node.op is ops.PARAM:
+                values[node] = jnp.asarray(values[node], runtime_dtype(node.dtype))
+        start = Effects(failure, self.recorder and empty_log(self.recorder))
+        evaluator = Evaluator(self._plan, values, stream, start)
+        # The env was written for NumPy's rules, whichever ones its user has chosen for JAX.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            failure, log = evaluator.run(self._plan.schedule.top)
+            outputs = [values[node] for node in function.outputs]
+            for position, value in function.on_failure.items():
+                outputs[position] = select(failure != NO_FAILURE, value, outputs[position])
+        moved = evaluator.stream.advance() if function.advances else evaluator.stream
+        return Distinct.of(Outcome(outputs, None if moved is stream else moved, failure, log))
 
-    def _settle(self) -> Effects:
-        """The effects so far. Of several failures, the earliest counts."""
-        if self._violations:
-            code = _earliest(self._violations)
-            earlier = self._effects.failure
-            code = lax.select(earlier != NO_FAILURE, earlier, code)
-            self._effects = self._effects._replace(failure=fusion_barriers.fusion_barrier(code))
-            self._violations = []
-        return self._effects
-
-    def _compute(self, node: Node) -> Any:
-        args = [self.values[arg] for arg in node.args]
-        if node in self._gates and node.op != "loop":
-            return operations.compute(node, self._gated(node, args))
-        match node.op:
-            case "check":
-                return self._violations.append((args[0], node.attr.code))
-            case "record" | "mark":
-                assert self._recorder is not None and self._effects.log is not None
-                self._effects = self._effects._replace(
-                    log=self._recorder.write(self._effects.log, node, args)
-                )
-                return None
-            case "loop":
-                return self._loop(node)
-            case "result":
-                return args[0][node.attr]
-            case "random":
-                return self._random(node, args[0])
-            case "const" | "pack" | "apply":
-                return operations.compute(node, args)
-        # Nodes that differ only in their precision are one and the same in 32-bit mode.
-        identities = tuple(
-            a.tobytes() if isinstance(a, np.ndarray) and not a.shape else id(a) for a in args
-        )
-        key = (
-            node.op,
-            node.attr,
-            operations.runtime_dtype(node.dtype),
-            node.shape,
-            identities,
-            tuple(getattr(a, "dtype", None) for a in args),
-            # A division relies on its arguments' signs, which may only be known on one path.
-            tuple((arg.low >= 0, arg.low > 0) for arg in node.args if node.op in _DIVISIONS),
-        )
-        if key not in self._shared:
-            self._shared[key] = operations.compute(node, args)
-        return self._shared[key]
-
-    def _gated(self, node: Node, args: list[Any]) -> list[Any]:
-        if node.op == "put":
-            return [args[0], jnp.where(self._running, args[1], ir.NOWHERE), args[2]]
-        takes_first = self._gates[node] == 1
-        return [args[0] | ~self._running if takes_first else args[0] & self._running, *args[1:]]
-
-    def _words(self, tick: Any, first: int, shape: tuple[int, ...], offset: int) -> Any:
-        """The random words of some slots. One block of the generator fills two."""
-        domain = self._domain | tick
-        if not shape:
-            key = id(tick), first // 2 + offset
-            if key not in self._blocks:
-                self._blocks[key] = self._stream.block(domain, np.uint32(key[1]))
-            return self._blocks[key][first % 2]
-        size = int(np.prod(shape))
-        blocks = np.arange(first // 2, (first + size + 1) // 2, dtype=np.uint32) + np.uint32(offset)
-        pairs = fusion_barriers.joint_fusion_barrier(*self._stream.block(domain, blocks))
-        words = jnp.stack(pairs, axis=-1).ravel()
-        return words[first % 2 : first % 2 + size].reshape(shape)
-
-    def _random(self, node: Node, tick: Any) -> Any:
-        words, dtype = (
-            self._words(tick, node.attr, node.shape, 0),
-            operations.runtime_dtype(node.dtype),
-        )
-        if dtype == np.uint32:
-            return words
-        high = lax.convert_element_type(lax.shift_right_logical(words, np.uint32(8)), np.int32)
-        unit = lax.mul(lax.convert_element_type(high, dtype), dtype.type(2.0**-24))
-        if dtype == np.float32:
-            return unit
-        low = self._words(tick, node.attr, node.shape, _LOW_BITS) >> np.uint32(3)
-        return unit + low.astype(dtype) * 2.0**-53
-
-    def _loop(self, node: Node) -> dict[int, Any]:
-        loop, body = node.attr, self._schedule.bodies[node]
-        known = {n: self.values[n] for n in body.free if not isinstance(self.values[n], jax.Array)}
-        traced = [n for n in body.free if n not in known]
-
-        def iterate(
-            carry: tuple[list, Effects], outside: tuple[list, Stream]
-        ) -> tuple[list, Effects]:
-            values = known | dict(zip(traced, outside[0], strict=True))
-            values |= {
-                loop.variables[i]: value for i, value in zip(body.carried, carry[0], strict=True)
-            }
-            inner = Evaluator(
-                self._schedule, values, outside[1], int(self._domain), carry[1], self._recorder
-            )
-            if not loop.counted:
-                inner._running, inner._gates = proceed(carry), body.gates
-            effects = inner.run(body.nodes)
-            updates = [jnp.asarray(values[loop.updates[i]]) for i in body.carried]
-            if not loop.counted:
-                kept = zip(body.carried, updates, carry[0], strict=True)
-                olds = [new if i in body.gated else old for i, new, old in kept]
-                updates, effects = select(inner._running, (updates, effects), (olds, carry[1]))
-            return varying_with((updates, effects), carry)
-
-        def proceed(carry: tuple[list, Effects]) -> Any:
-            return carry[0][0] & (carry[1].failure == NO_FAILURE)
-
-        starts = [jnp.asarray(self.values[loop.starts[i]]) for i in body.carried]
-        if node in self._gates:
-            starts[0] &= self._running
-        start, outside = (starts, self._settle()), ([self.values[n] for n in traced], self._stream)
-        start = varying_with(start, outside)
-        if loop.counted:
-            finals, self._effects = loops.repeat(iterate, start, outside, loop.trips)
+    def _guarded(self, operands: list, stream: Stream, failure: Any) -> tuple[list, Stream, Any]:
+        """The op `call`."""
+        guard, nodes = operands[0], self.function.inputs
+        inputs, fallbacks = operands[1 : 1 + len(nodes)], operands[1 + len(nodes) :]
+        if isinstance(guard, np.ndarray):
+            outcome = self(inputs, stream, failure)
+        elif not fallbacks:
+            inputs = list(map(functools.partial(_discarded_where, ~guard), nodes, inputs))
+            outcome = self(inputs, stream, failure)
+            after = select(guard, (outcome.stream or stream, outcome.failure), (stream, failure))
+            return outcome.outputs, *after
         else:
-            finals, self._effects = loops.until(
-                proceed, iterate, start, outside, loop.trips or MAX_ITERATIONS
+            otherwise = Outcome(
+                fallbacks, stream if self.function.advances else None, failure, None
             )
-            self._violations.append((finals[0], loop.runaway.code))
-        return dict(zip(body.carried, finals, strict=True))
+            outcome = self._where(guard, (inputs, stream, failure), otherwise)
+        return outcome.outputs, outcome.stream or stream, outcome.failure
+
+    def _where(self, guard: Any, arguments: tuple, otherwise: Outcome) -> Outcome:
+        """On a CPU, this runs only in the lanes that need it."""
+        if not is_cpu() or has_explicit_axes(guard):
+            return select(guard, self(*arguments), otherwise)
+        # Where the same two values are chosen between, as state and as observation, once is enough.
+        own, others = jax.eval_shape(self._jitted, *arguments), Distinct.of(otherwise)
+        pairs = list(zip(own.positions, others.positions, strict=True))
+        distinct = list(dict.fromkeys(pairs))
+
+        def call(arguments: tuple) -> list:
+            leaves = self._jitted(*arguments).leaves
+            return [leaves[position] for position, _ in distinct]
+
+        fallbacks = [others.leaves[position] for _, position in distinct]
+        chosen = where_needed(call, self.cost, fusion_barrier(guard), arguments, fallbacks)
+        by_pair = dict(zip(distinct, chosen, strict=True))
+        return others.structure.unflatten([by_pair[pair] for pair in pairs])
+
+
+def _discarded_where(mask: Any, node: Node, value: Any) -> Any:
+    # Guarding an array of params would give every lane a copy of it.
+    return value if node.op is ops.PARAM and node.shape else stop_gradient_where(mask, value)

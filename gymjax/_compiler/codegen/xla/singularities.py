@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from gymjax._compiler.codegen.xla.derivatives import Moving
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 
 
 def _has_no_square(*sides: Any) -> Any:
@@ -40,9 +40,9 @@ def may_have_no_slope(node: Node, reach: int = _REACH) -> bool:
     """Whether `node` is one of those functions, or a product with the value of one."""
     if node.dtype.kind != "f" or node.is_const:
         return False
-    if node.op == "multiply":
+    if node.op is ops.MULTIPLY:
         return not any(arg.is_const for arg in node.args) and _may_be_infinite(node, reach)
-    return node.op in _STEEP and not (node.op == "divide" and node.args[1].is_const)
+    return node.op in _STEEP and not (node.op is ops.DIVIDE and node.args[1].is_const)
 
 
 def _may_be_infinite(node: Node, reach: int) -> bool:

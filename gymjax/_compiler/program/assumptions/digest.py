@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.driver.program import REPLAYED, Graph, Program
-from gymjax._compiler.ir import Node
+from gymjax._compiler.driver.entries import MethodGraph
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.ir import Node, ops
 from gymjax._core.failure import Failure
 
 
@@ -25,32 +26,32 @@ def needed_params(program: Program) -> set[str]:
     """The paths of the params on which an output depends once the env has been reset."""
     graphs = (graph for method, graph in program.graphs.items() if not method.fresh)
     nodes = (node for graph in graphs for node in _needed(graph))
-    return {node.attr[0] for node in nodes if node.op == "param"}
+    return {node.attr[0] for node in nodes if node.op is ops.PARAM}
 
 
-def _needed(graph: Graph) -> set[Node]:
-    return ir.live_nodes(jax.tree.leaves((graph.after, graph.timestep, graph.effects)), REPLAYED)
+def _needed(graph: MethodGraph) -> set[Node]:
+    return ir.live_nodes(graph.roots, ops.REPLAYED)
 
 
-def _of_graph(graph: Graph) -> bytes:
+def _of_graph(graph: MethodGraph) -> bytes:
     nodes = sorted(_needed(graph), key=lambda node: node.serial)
     digests: dict[Node, bytes] = {}
     inputs = [[*graph.before, *jax.tree.leaves(graph.actions)]]
-    inputs += [node.attr.variables for node in nodes if node.op == "loop"]
+    inputs += [node.attr.variables for node in nodes if node.op is ops.LOOP]
     positions = {variable: i for variables in inputs for i, variable in enumerate(variables)}
 
     def needed(parts: Any) -> list[bytes]:
         return [digests[part] for part in parts if part in digests]
 
     for node in nodes:
-        if node.op == "loop":
+        if node.op is ops.LOOP:
             loop = node.attr
             carried = [i for i, variable in enumerate(loop.variables) if variable in digests]
-            ends = [ends[i] for ends in (loop.starts, loop.updates) for i in carried]
-            own = needed([*ends, *loop.effects]), loop.trips, loop.counted
+            ends = [ends[i] for ends in (node.args, loop.updates) for i in carried]
+            own, operands = (loop.trips, loop.counted), [*ends, *loop.effects]
         else:
-            own = positions.get(node), node.loops, _described(node.attr)
-        digests[node] = _hashed([node.op, node.dtype.str, node.shape, own, needed(node.args)])
+            own, operands = (positions.get(node), node.loops, _described(node.attr)), node.args
+        digests[node] = _hashed([node.op, node.dtype.str, node.shape, own, needed(operands)])
     outputs = [(path, digests[node]) for path, node in jax.tree.leaves_with_path(graph.timestep)]
     return _hashed([outputs, needed(graph.after), needed(graph.effects)])
 

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._compiler.codegen.xla.operations import constant, runtime_dtype, text_code
+from gymjax._compiler.codegen.precision import constant, runtime_dtype, text_code
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import trail
 from gymjax._compiler.heap.arenas import Arena

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.codegen.precision import constant
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.checkpoints import schema

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.codegen.precision import constant
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import RESET, START, STEP
 from gymjax._compiler.ir import Node
@@ -46,7 +46,7 @@ class Episodes:
     def accumulates(self, cell: Cell) -> bool:
         """Whether what `cell` holds after a step can depend on what it held before."""
         positions = self._positions(cell)
-        needed = ir.live_nodes([self._step.after[i] for i in positions], frozenset())
+        needed = ir.live_nodes([self._step.after[i] for i in positions])
         return any(self._step.before[i] in needed for i in positions)
 
     @functools.cached_property
@@ -65,7 +65,7 @@ class Episodes:
 
 
 def _counts_up(before: Node, after: Node) -> bool:
-    while after.op in ("checked", "bounded"):
+    while after.op.is_identity:
         after = after.args[0]
     return after.op == "add" and any(
         one is before and other.is_const and other.low > 0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from gymjax._bridge.wrapper import Bridge
-from gymjax._compiler.codegen.xla.operations import constant
+from gymjax._compiler.codegen.precision import constant
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import layer_places, trail
 from gymjax._compiler.errors import CompileError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gymjax._compiler.codegen.xla.operations import text_code
+from gymjax._compiler.codegen.precision import text_code
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.fixpoint.state_layout import path_name
 from gymjax._compiler.heap.initial_heap import memory_of

@@ -87,8 +87,8 @@ def find(
     at_once = content.capacity > _MOST_ONE_BY_ONE and not is_endless
     hits = _matches(ctx, content, wanted) if at_once else None
     if hits is not None:
-        hits = ir.and_(hits, sequences.in_use(content))
-        return ir.reduce(np.logical_or, hits, (0,)), ir.arg_extreme(hits, 0, largest=True)
+        hits, length = ir.broadcast(hits, (content.capacity,)), content.length
+        return ir.reduce(np.logical_or, hits, (0,), length), ir.arg_extreme(hits, 0, True, length)
     found = object()
     positions = iterators.count_up(ctx, content.length)
 

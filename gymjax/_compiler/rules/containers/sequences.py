@@ -191,7 +191,7 @@ def plain_numbers(ctx: Context, content: Any) -> tuple[Node, type] | None:
 
 def in_use(content: Content) -> Node:
     """Which positions hold an item."""
-    return ir.less(ir.iota(content.capacity), content.length)
+    return ir.prefix_mask(content.length, content.capacity)
 
 
 def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Content:

@@ -86,9 +86,8 @@ def sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
         parts = [
             ir.ufunc(np.negative if part.dtype.kind == "f" else np.invert, part) for part in parts
         ]
-    return ctx.new_array(
-        ir.sort_order_of_leading(parts or [ir.iota(content.capacity)], content.length)
-    )
+    parts = parts or [ir.iota(content.capacity)]
+    return ctx.new_array(ir.sort_order(parts, 0, content.length, may_hold_nan=False))
 
 
 class _NeedsComparing(Exception):

@@ -1,13 +1,9 @@
 """`round` and `np.round`. Ties go to the even neighbour, but the two see different ties."""
 
-from typing import Any
-
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import numbers
 from gymjax._compiler.rules.ndarray import casting, operands, ufuncs
@@ -34,26 +30,13 @@ def _scaled(node: Node, digits: int) -> Node:
     return casting.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
 
 
-def _halves(x: Any) -> tuple[Any, Any]:
-    """Two floats that sum to `x`, each so short that their products are exact."""
-    limits = jnp.finfo(x.dtype)
-    high = lax.reduce_precision(x, limits.nexp, (limits.nmant - 1) // 2)
-    return high, x - high
-
-
-def _excess(a: Any, b: Any, product: Any) -> Any:
-    """`a * b - product` without rounding, for a `product` that is close to `a * b`."""
-    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    return (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
-
-
 def _nearest_decimal(node: Node, digits: int) -> Node:
     """Python rounds the exact value, so what only became a tie by scaling is not one."""
     scaled, unit = _scaled(node, digits), ir.const(10.0 ** abs(digits))
     below = ir.ufunc(np.floor, scaled)
     tie = ir.add(below, 0.5)
     terms = [node, unit, tie] if digits >= 0 else [tie, unit, node]
-    excess = ir.apply(_excess, None, terms, ir.FLOAT, ())
+    excess = ir.operation(ops.PRODUCT_ERROR, terms)
     up = ir.less(0, excess) if digits >= 0 else ir.less(excess, 0)
     false_tie = ir.and_(ir.equal(scaled, tie), ir.not_(ir.equal(excess, 0)))
     whole = ir.select(false_tie, ir.add(below, ir.cast(up, ir.FLOAT)), ir.ufunc(np.rint, scaled))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.values.abstract import Extents
@@ -17,17 +17,12 @@ NEEDS_X64 = (
 
 
 def exact_quotients(node: Node) -> Node:
-    """`node`, correctly rounded where it is a quotient.
-
-    XLA multiplies by the reciprocal of a constant divisor, which makes `int(49 / 49)` zero. It
-    cannot when the divisor seems to depend on the numerator.
-    """
-    if node.op == "pack":
+    """`node`, correctly rounded where it is a quotient, so that `int(49 / 49)` is one."""
+    if node.op is ops.PACK:
         return ir.pack([exact_quotients(item) for item in node.args], node.shape, node.dtype)
-    if node.op != "divide" or node.args[1].runtime:
+    if node.op is not ops.DIVIDE or node.args[1].runtime:
         return node
-    numerator, divisor = node.args
-    return ir.divide(numerator, ir.select(ir.ufunc(np.isnan, numerator), numerator, divisor))
+    return ir.operation(ops.EXACT_DIVIDE, node.args)
 
 
 def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:

@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.memory import view_positions
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.containers import slices
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import casting, memory_order, operands
@@ -157,16 +156,9 @@ def _last_only(positions: Node, size: int) -> Node:
         same = ir.equal(ir.reshape(flat, (flat.size, 1)), flat)
         is_last = ir.not_(ir.reduce(np.logical_or, ir.and_(same, later), (1,)))
     else:
-        last_turns = ir.apply(_last_turns, None, [flat], ir.INT, (size,), size=size)
+        last_turns = ir.operation(ops.SCATTER_MAX, [flat, turns], size)
         is_last = ir.equal(ir.take(last_turns, flat), turns)
     return ir.reshape(ir.select(is_last, flat, ir.NOWHERE), positions.shape)
-
-
-def _last_turns(positions: Any, size: int) -> Any:
-    turns = jnp.arange(len(positions), dtype=np.int32)
-    return (
-        jnp.zeros(size, np.int32).at[positions].max(turns, mode="drop", wrap_negative_indices=False)
-    )
 
 
 def _parse(ctx: Context, index: Value) -> list[Any]:

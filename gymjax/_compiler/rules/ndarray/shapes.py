@@ -39,6 +39,11 @@ class Operand(NamedTuple):
     def length(self, axis: int) -> Node:
         return length_of(self.shape, self.extents, axis)
 
+    @property
+    def vector_length(self) -> Node | None:
+        """The length of a vector whose length is only known at run time."""
+        return self.extents[0] if len(self.extents) == 1 else None
+
 
 def length_of(shape: Shape, extents: Extents, axis: int) -> Node:
     extent = extents[axis] if extents else None
@@ -52,7 +57,7 @@ def trimmed(extents: Sequence[Node | None]) -> Extents:
 def valid(shape: Shape, extents: Extents) -> Node:
     """Which elements of an array of that capacity are in use; it broadcasts to `shape`."""
     masks = [
-        ir.along(ir.less(ir.iota(shape[axis]), extent), axis, len(shape))
+        ir.along(ir.prefix_mask(extent, shape[axis]), axis, len(shape))
         for axis, extent in enumerate(extents)
         if extent is not None
     ]
@@ -63,6 +68,8 @@ def anywhere(condition: Node, extents: Extents = ()) -> Node:
     """Whether an elementwise condition holds for any element in use."""
     if not condition.high:
         return ir.const(False)
+    if len(extents) == condition.ndim == 1:
+        return ir.reduce(np.logical_or, condition, (0,), extents[0])
     condition = ir.and_(condition, valid(condition.shape, extents))
     return ir.reduce(np.logical_or, condition, tuple(range(condition.ndim)))
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import (
     casting,
@@ -53,11 +52,9 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     polynomial = function is np.power and nodes[1].is_const and not nodes[1].shape
     if function in _HARMLESS and not (polynomial and nodes[1].attr in (0, 1, 2, 3, 4)):
         pairs = zip(nodes, _HARMLESS[function], strict=True)
-        nodes = [n if safe is None else _shield(ctx, n, safe, extents) for n, safe in pairs]
+        nodes = [n if safe is None else _masked(ctx, n, safe, extents) for n, safe in pairs]
     if function in _ROUNDINGS:
         nodes = [casting.exact_quotients(nodes[0])]
-    if function is np.power and nodes[1].high >= 64 and nodes[1].dtype.itemsize < 8:
-        return _wrapping_power(*nodes)
     node = ir.ufunc(function, *nodes)
     if node.dtype.kind == "f" and function in (np.multiply, np.power):
         node = _smooth_squares(node)
@@ -71,12 +68,12 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
 
 def _smooth_squares(node: Node) -> Node:
     """The square of a root, as in `norm(v) ** 2`, has derivatives where the root has none."""
-    if node.op == "pack":
+    if node.op is ops.PACK:
         return ir.pack([_smooth_squares(item) for item in node.args], node.shape, node.dtype)
-    if node.op != "multiply" or node.args[0] is not node.args[1]:
+    if node.op is not ops.MULTIPLY or node.args[0] is not node.args[1]:
         return node
-    root = node.args[0].args[0] if node.args[0].op == "cast" else node.args[0]
-    return ir.derived_as(node, ir.cast(root.args[0], node.dtype)) if root.op == "sqrt" else node
+    root = node.args[0].args[0] if node.args[0].op is ops.CAST else node.args[0]
+    return ir.derived_as(node, ir.cast(root.args[0], node.dtype)) if root.op is ops.SQRT else node
 
 
 def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:
@@ -87,20 +84,10 @@ def _overflows(ctx: Context, function: np.ufunc, nodes: Sequence[Node]) -> Node:
     return ir.const(False)
 
 
-def _wrapping_power(base: Node, exponent: Node) -> Node:
-    """A power of narrow integers, five bits of the exponent at a time: JAX reads only six."""
-    node = ir.ufunc(np.power, base, ir.ufunc(np.bitwise_and, exponent, 31))
-    for shift in range(5, exponent.high.bit_length(), 5):
-        base = ir.ufunc(np.power, base, 32)
-        digit = ir.ufunc(np.bitwise_and, ir.ufunc(np.right_shift, exponent, shift), 31)
-        node = ir.multiply(node, ir.ufunc(np.power, base, digit))
-    return node
-
-
 def _by_common_divisor(
     ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents
 ) -> Node:
-    """`gcd` or `lcm`. JAX's own can loop forever on the most negative integer, so we drop signs."""
+    """`gcd` or `lcm`. Without signs, the most negative integer is no special case."""
     dtype = nodes[0].dtype
     a, b = (ir.cast(ir.ufunc(np.absolute, node), f"u{dtype.itemsize}") for node in nodes)
     divisor = ir.ufunc(np.gcd, a, b)
@@ -112,12 +99,12 @@ def _by_common_divisor(
 
 def _is_whole(node: Node) -> bool:
     """Whether floats were made from integers."""
-    if node.op == "pack":
+    if node.op is ops.PACK:
         return any(map(_is_whole, node.args))
-    return node.op == "cast" and node.args[0].dtype.kind in "biu"
+    return node.op is ops.CAST and node.args[0].dtype.kind in "biu"
 
 
-def _shield(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
+def _masked(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
     if extents and node.runtime and node.dtype.kind == "f" and node.ndim == len(extents):
         own = tuple(e if size > 1 else None for e, size in zip(extents, node.shape, strict=True))
         node = ir.select(valid(node.shape, own), node, harmless)
@@ -137,7 +124,7 @@ def evaluate(
     types = [part.weak if part.weak in (int, float) else part.dtype for part in parts]
     if all(isinstance(each, type) for each in types):
         types = [part.dtype for part in parts]
-    if function in _LOGICAL and dtype is None:
+    if function in _LOGICAL and (dtype is None or dtype == ir.BOOL):
         loop = [ir.BOOL] * len(parts)
     elif function in COMPARISONS and all(part.dtype.kind in "biu" for part in parts):
         same = parts[0].dtype == parts[1].dtype
@@ -244,9 +231,8 @@ def _register(function: np.ufunc) -> None:
     lowers(function)(rule)
 
 
-for _function in {each for each in vars(np).values() if isinstance(each, np.ufunc)}:
-    if _function.nout == 1 and _function.signature is None and hasattr(jnp, _function.__name__):
-        _register(_function)
+for _function in ops.UFUNCS:
+    _register(_function)
 
 
 @lowers(np.clip, np.ndarray.clip)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
@@ -52,15 +51,10 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     return x[()]
 
 
-def _largest_in_jax(like: Any) -> Any:
-    return jnp.asarray(jnp.finfo(like.dtype).max)
-
-
 @intrinsic
 def _largest_like(ctx: Context, x: Value) -> Value:
-    """The largest finite float of the precision in which JAX holds `x`."""
-    zero = ir.const(0, x.dtype)
-    return scalar(ir.apply(_largest_in_jax, None, [zero], x.dtype, ()))
+    """The largest finite float of the precision that `x` has at run time."""
+    return scalar(ir.saturated(float(np.finfo(x.dtype).max), x.dtype))
 
 
 @composite(np.isposinf)

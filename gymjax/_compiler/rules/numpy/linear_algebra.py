@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.xla.kernels.determinants import smooth_det
+from gymjax._compiler.ir import ops
+from gymjax._compiler.ir.attributes import Linalg
 from gymjax._compiler.rules.composite import composite, floating, refuse
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
@@ -16,31 +15,13 @@ from gymjax._compiler.values.abstract import Value
 
 # Up to this size, elimination is written out as arithmetic that fuses with its surroundings.
 _WRITTEN_OUT = 4
-# Where JAX's defaults differ from NumPy's.
-_AS_NUMPY = {"cholesky": {"symmetrize_input": False}}
-
-
-def _in_jax(*arrays: Any, name: str) -> Any:
-    options = _AS_NUMPY.get(name, {})
-    with jax.default_matmul_precision("highest"):
-        return getattr(jnp.linalg, name)(*arrays, **options)
-
-
-def _in_numpy(*arrays: np.ndarray, name: str) -> Any:
-    try:
-        return getattr(np.linalg, name)(*arrays)
-    except np.linalg.LinAlgError:
-        return np.full(arrays[-1].shape, np.nan)
 
 
 @intrinsic
-def _library(ctx: Context, name: str, *arrays: Value) -> Value:
+def _library(ctx: Context, name: Linalg, *arrays: Value) -> Value:
     """A function of `linalg` on float arrays of one dtype. It gives NaN where NumPy raises."""
     nodes = [operands.fixed(ctx, array) for array in arrays]
-    like = [jax.ShapeDtypeStruct(node.shape, np.float32) for node in nodes]
-    shape = jax.eval_shape(lambda *args: _in_jax(*args, name=name), *like).shape
-    node = ir.apply(_in_jax, _in_numpy, nodes, nodes[0].dtype, shape, name=name)
-    return operands.result(ctx, node)
+    return operands.result(ctx, ir.operation(ops.LINALG, nodes, name))
 
 
 def _vector_norm(x: Any, order: Any, axis: Any, keepdims: bool) -> Any:
@@ -115,7 +96,7 @@ def _eliminated(rows: list) -> tuple[list, Any]:
 def _det(a: Any) -> Any:
     a = _square(a)
     if not _is_tiny(a):
-        return _as_determinant(_library("det", a), a)
+        return _library("det", a)
     rows, sign = _eliminated([a[i] for i in range(len(a))])
     return _as_determinant(np.prod([rows[i][i] for i in range(len(a))]) * sign, a)
 
@@ -124,26 +105,8 @@ def _det(a: Any) -> Any:
 def _as_determinant(ctx: Context, value: Value, a: Value) -> Value:
     """`value`, with the derivatives of `det(a)`. Those of elimination miss a zero pivot."""
     node, matrix = operands.fixed(ctx, value), operands.fixed(ctx, a)
-    if not matrix.size:
-        return value
-    twin = ir.apply(smooth_det, np.linalg.det, [matrix], node.dtype, node.shape)
+    twin = ir.operation(ops.LINALG, [matrix], "det")
     return operands.result(ctx, ir.derived_as(node, twin))
-
-
-def _zero_pivot_in_jax(a: Any) -> Any:
-    factors = jax.lax.linalg.lu(jax.lax.stop_gradient(a))[0]
-    return (jnp.diagonal(factors, axis1=-2, axis2=-1) == 0).any()
-
-
-def _zero_pivot_in_numpy(a: np.ndarray) -> Any:
-    return (np.linalg.slogdet(a).sign == 0).any()
-
-
-@intrinsic
-def _has_zero_pivot(ctx: Context, a: Value) -> Value:
-    """NumPy's own test of a singular matrix."""
-    args = [operands.fixed(ctx, a)]
-    return operands.result(ctx, ir.apply(_zero_pivot_in_jax, _zero_pivot_in_numpy, args, bool, ()))
 
 
 @composite(np.linalg.solve)
@@ -153,7 +116,7 @@ def _solve(a: Any, b: Any) -> Any:
         raise ValueError("solve: the shapes of the matrix and the right-hand side do not match")
     if not _is_tiny(a) or b.ndim > 2:
         dtype = np.result_type(a, b)
-        if _has_zero_pivot(a.astype(dtype)):
+        if _library("is_singular", a.astype(dtype)):
             raise np.linalg.LinAlgError("Singular matrix")
         return _library("solve", a.astype(dtype), b.astype(dtype))
     with np.errstate(all="ignore"):

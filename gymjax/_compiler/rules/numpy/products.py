@@ -5,14 +5,11 @@ import itertools
 import math
 import string
 from collections.abc import Hashable, Sequence
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import casting, floating_errors, operands, ufuncs
 from gymjax._compiler.rules.ndarray.operands import operand
@@ -39,29 +36,13 @@ def _aligned(part: Operand, own: Labels, order: Labels) -> Operand:
     return Operand(node, tuple(extents))
 
 
-def _einsum(*factors: Any, kept: int) -> Any:
-    """Multiply aligned arrays, and sum over all axes but the first `kept`."""
-    shape = np.broadcast_shapes(*(factor.shape for factor in factors))
-    terms = []
-    for factor in factors:
-        terms += [jnp.squeeze(factor), [axis for axis, n in enumerate(factor.shape) if n != 1]]
-    result = [axis for axis in range(kept) if shape[axis] != 1]
-    # Accelerators multiply matrices with fewer bits unless they are told not to.
-    return jnp.einsum(*terms, result, precision=lax.Precision.HIGHEST).reshape(shape[:kept])
-
-
-def _einsum_in_numpy(*factors: np.ndarray, kept: int) -> np.ndarray:
-    axes = list(range(factors[0].ndim))
-    return np.einsum(*itertools.chain(*((factor, axes) for factor in factors)), axes[:kept])
-
-
 def _float_contraction(nodes: list[Node], kept: int) -> Node:
     shape = np.broadcast_shapes(*(node.shape for node in nodes))
     result, dtype = shape[:kept], nodes[0].dtype
     if not math.prod(shape):
         return ir.full(result, 0, dtype)
     if math.prod(shape) > _SCALAR_WORK or math.prod(result) > ir.SMALL:
-        return ir.apply(_einsum, _einsum_in_numpy, nodes, dtype, result, kept=kept)
+        return ir.operation(ops.CONTRACT, nodes, kept)
     columns = [ir.elements(node, shape) for node in nodes]
     terms = [functools.reduce(ir.multiply, row) for row in zip(*columns, strict=True)]
     count = math.prod(shape[kept:])

@@ -29,28 +29,19 @@ def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     )
 
 
-def neutral(function: np.ufunc, dtype: np.dtype) -> ir.Node:
-    """The element that `function` ignores."""
-    if function not in (np.minimum, np.maximum):
-        return ir.const(function.identity, dtype)
-    if dtype.kind == "f":
-        return ir.const(np.inf if function is np.minimum else -np.inf, dtype)
-    return ir.saturated(ir.dtype_range(dtype)[function is np.minimum], dtype)
-
-
-def masked(found: Operand, function: np.ufunc, exact: bool = False) -> ir.Node:
-    """The operand with the elements that are not in use made neutral.
+def masked(
+    found: Operand, function: np.ufunc, exact: bool = False
+) -> tuple[ir.Node, ir.Node | None]:
+    """A vector and its length, or else an array whose elements that are not in use are neutral.
 
     Unless `exact`, an extreme's filler is only neutral among the operand's own values, which
     keeps the bounds of the result tight.
     """
     node = found.node
-    if not found.extents:
-        return node
-    filler = neutral(function, node.dtype)
-    if function in (np.minimum, np.maximum) and node.dtype.kind != "f" and not exact:
-        filler = ir.saturated(node.high if function is np.minimum else node.low, node.dtype)
-    return ir.select(valid(node.shape, found.extents), node, filler)
+    if not found.extents or (found.vector_length and not exact):
+        return node, found.vector_length
+    filler = ir.neutral(function, node.dtype, None if exact else node)
+    return ir.select(valid(node.shape, found.extents), node, filler), None
 
 
 def _require_elements(ctx: Context, found: Operand, axes: tuple[int, ...]) -> None:
@@ -73,28 +64,25 @@ def reduced(
     extents = trimmed([e for axis, e in enumerate(found.extents) if axis not in axes])
     if not found.node.size:
         shape = tuple(size for axis, size in enumerate(found.shape) if axis not in axes)
-        return Operand(ir.broadcast(neutral(function, found.dtype), shape), extents)
-    node = masked(found, function, exact=may_be_empty)
-    total = ir.reduce(function, node, axes)
+        return Operand(ir.broadcast(ir.neutral(function, found.dtype), shape), extents)
+    node, length = masked(found, function, exact=may_be_empty)
+    redo = functools.partial(ir.reduce, function, axes=axes, length=length)
+    total = redo(node)
     if function is np.add and node.dtype == ir.INT and ir.SMALL < node.size <= _MOST_SHIFTED:
-        total = _checked_sum(ctx, total, node, axes, extents)
+        total = _checked_sum(ctx, total, redo, node, extents)
     elif function in (np.add, np.multiply):
-        total = _checked_total(
-            ctx, total, lambda wide: ir.reduce(function, wide, axes), node, extents
-        )
+        total = _checked_total(ctx, total, redo, node, extents)
     if function in (np.add, np.multiply):
         floating_errors.of_total(ctx, "reduce", [found], Operand(total, extents))
     return Operand(total, extents)
 
 
-def _checked_sum(
-    ctx: Context, total: ir.Node, node: ir.Node, axes: tuple[int, ...], extents: tuple
-) -> ir.Node:
+def _checked_sum(ctx: Context, total: ir.Node, redo: Any, node: ir.Node, extents: tuple) -> ir.Node:
     """The sum of the terms' high bits cannot wrap, and is far from those of a total that has."""
     if not ir.unrepresentable(total).high:
         return total
     shift = node.size.bit_length()
-    estimate = ir.reduce(np.add, ir.ufunc(np.right_shift, node, shift), axes)
+    estimate = redo(ir.ufunc(np.right_shift, node, shift))
     gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
     lost = operands.anywhere(ir.or_(ir.less(gap, 0), ir.less(node.size, gap)), extents)
     return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
@@ -143,7 +131,7 @@ def _reduction_value(
         if initial is None and function.identity is None:
             ctx.throw(ValueError, "to use a where mask one has to specify 'initial'")
         (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
-        found = Operand(ir.select(mask, node, neutral(function, dtype)), extents)
+        found = Operand(ir.select(mask, node, ir.neutral(function, dtype)), extents)
     total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
     if initial is not None:
         total = ufuncs.evaluate(ctx, function, [total, operand(ctx, initial, dtype)])
@@ -168,8 +156,8 @@ def _arithmetic(function: np.ufunc, total: str, running: str) -> None:
     @lowers(getattr(np, running), getattr(np.ndarray, running))
     def accumulate(ctx: Context, a: Value, axis: Value = None, dtype: Value = None) -> Value:
         found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
-        redo = functools.partial(ir.accumulate, function, axis=at)
-        node = masked(found, function)
+        node, length = masked(found, function)
+        redo = functools.partial(ir.accumulate, function, axis=at, length=length)
         totals = _checked_total(ctx, redo(node), redo, node, found.extents)
         floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
         return ctx.new_array(totals, found.extents)
@@ -224,7 +212,8 @@ def _arg_extreme(largest: bool, *targets: Any) -> None:
         whole = operand(ctx, a)
         found, at = along_one_axis(ctx, whole, axis)
         _require_elements(ctx, found, (at,))
-        node = ir.arg_extreme(masked(found, np.maximum if largest else np.minimum), at, largest)
+        node, length = masked(found, np.maximum if largest else np.minimum)
+        node = ir.arg_extreme(node, at, largest, length)
         places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
         return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
 

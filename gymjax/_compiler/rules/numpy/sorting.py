@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.ir.attributes import Side
 from gymjax._compiler.rules.composite import composite, refuse, require
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import items
@@ -27,10 +27,10 @@ def _order(keys: list[Operand], axis: int) -> Operand:
     first, nodes = keys[0], [key.node for key in keys]
     if not first.node.size:
         return Operand(ir.full(first.shape, 0, ir.INT), first.extents)
-    if not first.length(axis).is_const:
-        used = ir.less(ir.iota(first.shape[axis]), first.length(axis))
+    if first.ndim > 1 and not first.length(axis).is_const:
+        used = ir.prefix_mask(first.length(axis), first.shape[axis])
         nodes.insert(0, ir.broadcast(ir.along(ir.not_(used), axis, first.ndim), first.shape))
-    return Operand(ir.sort_order(nodes, axis), first.extents)
+    return Operand(ir.sort_order(nodes, axis, first.vector_length), first.extents)
 
 
 def _sorted(ctx: Context, a: Value, axis: Value) -> Operand:
@@ -82,16 +82,13 @@ def _precedes(a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def _bisect(ctx: Context, entries: Value, values: Value, side: str) -> Value:
+def _bisect(ctx: Context, entries: Value, values: Value, side: Side) -> Value:
     table, found = operand(ctx, entries), operand(ctx, values)
-    if table.extents or table.node.size <= _LINEAR_SEARCH:
+    if table.node.size <= _LINEAR_SEARCH:
         return ctx.call(_count_before, entries, values, side)
     dtype = np.result_type(table.dtype, found.dtype)
-    nodes = [ir.cast(table.node, dtype), ir.cast(found.node, dtype)]
-    bounds = (0, table.node.size)
-    node = ir.apply(
-        jnp.searchsorted, np.searchsorted, nodes, ir.INT, found.shape, bounds, side=side
-    )
+    nodes = ir.cast(table.node, dtype), ir.cast(found.node, dtype)
+    node = ir.searchsorted(*nodes, side, table.vector_length)
     return operands.result(ctx, node, found.extents)
 
 

@@ -1,18 +1,24 @@
 """How the models of generators turn arguments down, both when compiled and when run for real."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
-import jax
 import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT, CompileError
+from gymjax._compiler.ir import ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value, scalar
+
+# While `check` replays, this gives the dtype in which the compiled env held a number.
+narrowed: ContextVar[Callable[[np.dtype], np.dtype]] = ContextVar(
+    "gymjax_narrowed", default=np.dtype
+)
 
 
 def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> None:
@@ -36,22 +42,17 @@ lowers(refuse, pure=False)(lambda ctx, cause, hint=HOST_HINT: ctx.refuse(cause, 
 
 
 def is_about_one(total: Any, power: float = 0.5) -> bool:
-    """NumPy's test of a sum of probabilities, at the precision that JAX is using.
+    """NumPy's test of a sum of probabilities, at the precision that floats have at run time.
 
     The tolerance is that precision to the given `power`.
     """
-    return bool(_within_rounding(total, power, jax.dtypes.canonicalize_dtype(total.dtype)))
-
-
-def _within_rounding(total: Any, power: float, dtype: Any = None) -> Any:
-    return abs(total - 1) <= float(np.finfo(dtype or total.dtype).eps) ** power
+    return bool(abs(total - 1) <= float(np.finfo(narrowed.get()(total.dtype)).eps) ** power)
 
 
 @lowers(is_about_one, pure=False)
 def _is_about_one(ctx: Context, total: Value, power: float = 0.5) -> Value:
-    args = [operands.operand(ctx, total).node]
-    near = ir.apply(_within_rounding, _within_rounding, args, ir.BOOL, (), power=power)
-    return scalar(near, bool)
+    excess = ir.subtract(operands.operand(ctx, total).node, 1)
+    return scalar(ir.operation(ops.NEGLIGIBLE, [excess], power), bool)
 
 
 def public_methods(cls: type) -> Iterable[str]:

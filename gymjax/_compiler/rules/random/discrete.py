@@ -1,48 +1,22 @@
-"""Samplers of integers in a range, and of positions in a population."""
+"""Distributions of integers in a range, and of positions in a population."""
 
 import math
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.size_limits import MAX_ELEMENTS
 from gymjax._compiler.ir import FLOAT, INT, Node
-from gymjax._compiler.rules.random.entropy import Distribution, Entropy, standard_exponential
-from gymjax._core.wide_multiply import upper_product
+from gymjax._compiler.rules.random.entropy import Distribution, Entropy
 
 # Up to this many values, one word makes them equally likely to one part in 2**24.
 _ONE_WORD = 2**8
 # Beyond this many weights, bisection beats comparing with each.
 _MAX_COMPARED = 256
-# XLA sorts so slowly on a CPU that comparing all pairs is quicker for this many keys.
-_MAX_RANKED = 64
-# The same for picking the least key again and again.
+# For up to this many, picking the least key again and again beats a sort.
 _MAX_PICKED = 4
 # Up to this many keys can spare the bits for their positions, and one array sorts faster than two.
 _MAX_TAGGED = 1023
-
-
-def _in_short_range(word: Any, low: Any, high: Any) -> Any:
-    """`low + (word * count >> 32)`. Unlike a remainder, this vectorises."""
-    count = (high - low + 1).astype(np.uint32)
-    scaled = ((word >> 16) * count + ((word & 0xFFFF) * count >> 16)) >> 16
-    return low + scaled.astype(low.dtype)
-
-
-def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = 0) -> Any:
-    """The same with 32 more random bits than the integers have."""
-    unsigned = np.dtype(f"u{low.dtype.itemsize}")
-    count = lax.bitcast_convert_type(high - low + 1, unsigned)
-    if unsigned == np.uint64:
-        first = first.astype(unsigned) << 32 | second.astype(unsigned)
-        second = jnp.asarray(third, unsigned) << 32
-    lower = first * count
-    scaled = upper_product(first, count) + (lower + upper_product(second, count) < lower)
-    # The count of all integers wraps to zero.
-    return low + lax.bitcast_convert_type(jnp.where(count == 0, first, scaled), low.dtype)
 
 
 def _limits(entropy: Entropy, node: Node) -> tuple[int, int]:
@@ -56,16 +30,12 @@ def _integers(entropy: Entropy, low: Node, high: Node) -> Node:
     if not low.shape and not high.shape:
         widest = min(widest, ir.difference(high, low).high)
     if widest < _ONE_WORD:
-        value = entropy.elementwise(_in_short_range, [entropy.words(), low, high], INT)
+        value = entropy.elementwise("small_integer", [entropy.words(), low, high], INT)
     else:
         args = [entropy.words(), entropy.words(), low, high]
         args += [entropy.words()] if widest > 2**32 else []
-        value = entropy.elementwise(_in_any_range, args, INT)
+        value = entropy.elementwise("integer", args, INT)
     return ir.assume_range(value, least, max(most, least))
-
-
-def _bisect(totals: Any, target: Any) -> Any:
-    return jnp.searchsorted(totals, target, side="right")
 
 
 def _categorical(entropy: Entropy, weights: Node) -> Node:
@@ -77,7 +47,7 @@ def _categorical(entropy: Entropy, weights: Node) -> Node:
         totals = ir.accumulate(np.maximum, ir.select(ir.less(0, weights), totals, 0), 0)
     target = ir.multiply(entropy.unit(), ir.element(totals, count - 1))
     if count > _MAX_COMPARED:
-        index = ir.apply(_bisect, None, [totals, target], INT, shape, (0, count))
+        index = ir.searchsorted(totals, target, "right")
     elif count > ir.SMALL:
         passed = ir.less_equal(totals, ir.reshape(target, (*shape, 1)))
         index = ir.reduce(np.add, ir.cast(passed, INT), (len(shape),))
@@ -101,28 +71,15 @@ def _distinct(entropy: Entropy, population: Node) -> Node:
             f"More than {ir.SMALL} draws without replacement need a population whose size has a "
             f"known limit, of at most {MAX_ELEMENTS:,}."
         )
-    used = ir.less(ir.iota(capacity), population)
+    used = ir.prefix_mask(population, capacity)
     if capacity > _MAX_TAGGED:
         # With a single word, some keys would tie.
         keys = [ir.select(used, entropy.words((capacity,)), 2**32 - 1) for _ in range(2)]
         order = ir.sort_order(keys)
     else:
         args = [entropy.words((capacity,)), entropy.words(()), used]
-        order = ir.apply(_order_by_tags, None, args, INT, (capacity,), (0, capacity - 1))
+        order = Entropy(ctx, (capacity,)).sample("permutation", args, INT, (0, capacity - 1))
     return ir.reshape(ir.resize(order, 0, count), entropy.shape)
-
-
-def _order_by_tags(keys: Any, flips: Any, used: Any) -> Any:
-    """The order of random keys or its inverse, which is as random. Padding comes last.
-
-    Low bits hold positions. The `flips` of those bits decide fairly between keys that tie.
-    """
-    mask = np.uint32(2 ** keys.size.bit_length() - 1)
-    tags = (np.arange(keys.size, dtype=np.uint32) ^ flips) & mask
-    keys = jnp.where(used, jnp.minimum(keys, ~mask - 1) & ~mask, ~mask) | tags
-    if keys.size > _MAX_RANKED:
-        return (jnp.sort(keys, stable=False) ^ flips) & mask
-    return sum((keys[i] < keys).astype(np.int32) for i in range(keys.size))
 
 
 def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
@@ -138,15 +95,12 @@ def _few_distinct(entropy: Entropy, population: Node, count: int) -> list[Node]:
     return [ir.assume_range(rank, 0, most) for rank in ranks]
 
 
-def _arrival(unit: Any, log_weight: Any) -> Any:
-    time = jnp.log(standard_exponential(unit)) - log_weight
-    return lax.stop_gradient(jnp.where(jnp.isnan(time), np.inf, time))
-
-
 def _weighted_distinct(entropy: Entropy, weights: Node) -> Node:
     """Exponential clocks ring in the order of successive draws without replacement."""
     clocks = Entropy(entropy.ctx, weights.shape)
-    times = clocks.elementwise(_arrival, [clocks.unit(), ir.ufunc(np.log, weights)], FLOAT)
+    times = clocks.elementwise(
+        "log_arrival_time", [clocks.unit(), ir.ufunc(np.log, weights)], FLOAT
+    )
     count = math.prod(entropy.shape)
     if count > _MAX_PICKED:
         return ir.reshape(ir.resize(ir.sort_order([times]), 0, count), entropy.shape)

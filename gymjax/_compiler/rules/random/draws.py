@@ -3,13 +3,13 @@
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.errors import Location
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
+from gymjax._compiler.ir.attributes import DrawSite
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.shapes import Operand, broadcast, valid
@@ -28,14 +28,6 @@ replay: ContextVar[Callable[..., Any]] = ContextVar("gymjax_replay")
 # Wide integers that were drawn: as numbers while replaying, and with their loop depth in a run.
 replayed_seeds: ContextVar[set[int]] = ContextVar("gymjax_replayed_seeds")
 _unspent_seeds: weakref.WeakKeyDictionary[Context, dict[Node, int]] = weakref.WeakKeyDictionary()
-
-
-class DrawSite(NamedTuple):
-    """What a record holds: the parameters, the result, then the run-time length of each axis."""
-
-    name: str
-    where: Location
-    ndims: tuple[int, ...]
 
 
 def draw(name: str, size: Any, *parameters: Any) -> np.ndarray:
@@ -70,13 +62,12 @@ def _draw(ctx: Context, name: str, size: Value, *values: Value) -> Value:
         sample = distribution.sample(Entropy(ctx, blank.shape), *nodes)
     else:
         sample = ir.const(0, distribution.dtype)
-    result = Operand(ir.broadcast(sample, blank.shape), blank.extents)
-    parts = [*(Operand(n, g.extents) for n, g in zip(nodes, given, strict=True)), result]
+    value = Operand(ir.broadcast(sample, blank.shape), blank.extents)
+    parts = [value, *(Operand(n, g.extents) for n, g in zip(nodes, given, strict=True))]
     site = DrawSite(name, ctx.locations()[-1], tuple(part.ndim for part in parts))
     lengths = [part.length(axis) for part in parts for axis in range(part.ndim)]
-    ctx.effects.append(
-        ir.effect("record", [ctx.guard, *(part.node for part in parts), *lengths], site)
-    )
+    ctx.effects.append(ir.effect(ops.DRAW, [ctx.guard, *(p.node for p in parts), *lengths], site))
+    result = value._replace(node=ir.unpacked(ir.result(ctx.effects[-1])))
     if name == "integers" and result.node.size <= ir.SMALL and all(n.is_const for n in nodes):
         seeds = ir.elements(result.node) if _is_wide(*(node.attr for node in nodes)) else []
         _unspent_seeds.setdefault(ctx, {}).update(dict.fromkeys(seeds, ctx.loop_depth))
@@ -105,7 +96,7 @@ def _is_fresh(ctx: Context, seed: Value) -> bool:
     if not isinstance(seed, Scalar) or seed.node.dtype.kind not in "iu":
         return seed is None
     node, unspent = seed.node, _unspent_seeds.get(ctx, {})
-    while node not in unspent and node.op in ("cast", "checked"):
+    while node not in unspent and node.op in (ops.CAST, ops.CHECKED):
         if node.dtype.kind not in "iu" or node.dtype.itemsize < 4:
             return False
         node = node.args[0]

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.ir import Node, Shape, ops
+from gymjax._compiler.ir.attributes import Sample, Sampler
+from gymjax._compiler.ir.node import Bounds
 from gymjax._compiler.rules.context import Context
 
 
@@ -47,45 +47,23 @@ class Entropy:
     def words(self, shape: Shape | None = None) -> Node:
         return self._take(ir.WORD, shape)
 
-    def elementwise(
-        self,
-        kernel: Callable[..., Any],
-        args: Sequence[Node],
-        dtype: np.dtype,
-        bounds: tuple[int, int] | None = None,
+    def sample(
+        self, name: Sampler, args: Sequence[Node], dtype: np.dtype, bounds: Bounds | None = None
     ) -> Node:
-        """A JAX function of each element. A small array stays a pack of scalars."""
+        """A whole array from a sampler of the IR."""
+        return ir.operation(ops.SAMPLE, args, Sample(name, dtype, self.shape, bounds), bounds)
+
+    def elementwise(self, name: Sampler, args: Sequence[Node], dtype: np.dtype) -> Node:
+        """Each element from a sampler by itself. A small array stays a pack of scalars."""
         if math.prod(self.shape) > ir.SMALL:
-            return ir.apply(kernel, None, args, dtype, self.shape, bounds)
+            return self.sample(name, args, dtype)
         rows = zip(*(ir.elements(arg, self.shape) for arg in args), strict=True)
-        items = [ir.apply(kernel, None, row, dtype, (), bounds) for row in rows]
+        items = [Entropy(self.ctx, ()).sample(name, row, dtype) for row in rows]
         return ir.pack(items, self.shape, dtype)
 
     def keyed(
-        self,
-        kernel: Callable[..., Any],
-        args: Sequence[Node],
-        dtype: np.dtype,
-        bounds: tuple[int, int] | None = None,
+        self, name: Sampler, args: Sequence[Node], dtype: np.dtype, bounds: Bounds | None = None
     ) -> Node:
-        """`kernel(key, *args)` with two random words as the key, for samplers that try again."""
+        """`sample` with two random words as a key, for samplers that try again."""
         args = [self.words((2,)), *(ir.broadcast(arg, self.shape) for arg in args)]
-        return ir.apply(kernel, None, args, dtype, self.shape, bounds)
-
-
-def above_zero(unit: Any) -> Any:
-    """A float of [0, 1), moved into (0, 1) so that its logarithm is finite."""
-    return jnp.maximum(unit, jnp.finfo(unit.dtype).epsneg / 2)
-
-
-def centred(unit: Any) -> Any:
-    """A float of [0, 1) as one of (-1, 1). Half a step makes the grid symmetric."""
-    return 2 * unit - (1 - jnp.finfo(unit.dtype).epsneg)
-
-
-def standard_normal(unit: Any) -> Any:
-    return math.sqrt(2) * jax.lax.erf_inv(centred(unit))
-
-
-def standard_exponential(unit: Any) -> Any:
-    return -jnp.log(above_zero(unit))
+        return self.sample(name, args, dtype, bounds)

@@ -1,13 +1,13 @@
 """Error, gamma and logistic functions, from `math` and from `scipy.special`."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
-from jax.scipy import special
 
 from gymjax._compiler import ir
+from gymjax._compiler.ir import ops
+from gymjax._compiler.ir.attributes import Special
 from gymjax._compiler.rules.composite import composite, floating
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
@@ -16,12 +16,12 @@ from gymjax._compiler.values.abstract import Value
 
 
 @intrinsic
-def special_function(ctx: Context, name: str, x: Value) -> Value:
-    """One of JAX's special functions, in the precision in which SciPy would compute it."""
+def special_function(ctx: Context, name: Special, x: Value) -> Value:
+    """A special function, in the precision in which SciPy would compute it."""
     found = operands.operand(ctx, x)
     dtype = found.dtype if found.dtype == np.float32 else ir.FLOAT
     argument = ctx.mask_gradient(ir.cast(found.node, dtype), 0.5)
-    node = ir.apply(getattr(special, name), None, [argument], dtype, found.shape)
+    node = ir.operation(ops.SPECIAL, [argument], name)
     return operands.result(ctx, node, found.extents)
 
 
@@ -57,16 +57,14 @@ def _gamma(x: Any, /) -> float:
     return float(np.rint(value)) if float(x).is_integer() else value
 
 
-def _scipy_ufunc(name: str, in_jax: str) -> Callable[..., Any]:
-    def model(x: Any, /) -> Any:
-        return special_function(in_jax, x)
+def _scipy_ufunc(name: Special) -> None:
+    @composite(("scipy.special", "psi" if name == "digamma" else name))
+    def function(x: Any, /) -> Any:
+        return special_function(name, x)
 
-    return composite(("scipy.special", name))(model)
 
-
-for _name in ("erf", "erfc", "erfinv", "expit", "logit", "gamma", "gammaln", "ndtr", "ndtri"):
-    _scipy_ufunc(_name, _name)
-_scipy_ufunc("psi", "digamma")
+for _name in get_args(Special):
+    _scipy_ufunc(_name)
 
 
 def _shifted(x: Any, axis: Any) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gymjax._compiler.rules.random import continuous, counts, discrete, entropy
+from gymjax._compiler.codegen.xla.kernels import continuous, discrete, units
 from tests.compiler.harness import run_compiled
 
 LANES = 5000
@@ -197,8 +197,8 @@ def test_draws_are_independent_across_loops_and_lanes():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_extreme_units_give_finite_draws(dtype):
     kernels = [
-        entropy.standard_normal,
-        entropy.standard_exponential,
+        units.standard_normal,
+        units.standard_exponential,
         continuous._cauchy,
         *(
             functools.partial(kernel, loc=0, scale=1)
@@ -217,7 +217,7 @@ def test_the_poisson_series_steps_where_the_distribution_does(rate):
     values = np.unique(stats.poisson.ppf(np.linspace(1e-4, 1 - 1e-4, 50), rate))
     steps = stats.poisson.cdf(values, rate)
     with jax.enable_x64(True):
-        series = jax.jit(counts._poisson_by_series)
+        series = jax.jit(discrete._poisson_by_series)
         np.testing.assert_array_equal(series(steps - 1e-6, rate), values)
         np.testing.assert_array_equal(series(steps + 1e-6, rate), values + 1)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gymjax._compiler.rules.random import discrete
+from gymjax._compiler.codegen.xla.kernels import discrete
 from tests.compiler.env_support import KEY, Scalar, compiled
 from tests.compiler.harness import run_compiled
 

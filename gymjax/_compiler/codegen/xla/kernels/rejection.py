@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
+from gymjax._compiler.codegen.xla.kernels.units import above_zero, centred, standard_normal
 from gymjax._compiler.codegen.xla.lanes import varying_with
-from gymjax._compiler.rules.random.entropy import above_zero, centred, standard_normal
 from gymjax._core.stream import threefry
 
 # Below this size, a series in `t` takes the place of `log1p(t)` less its leading terms.

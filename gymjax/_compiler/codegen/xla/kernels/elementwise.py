@@ -1,6 +1,5 @@
-"""Each kind of node as JAX operations, in whatever precision JAX is using."""
+"""Ufuncs, conversions and tests of width, where JAX's differ from NumPy's or are slow."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._compiler.codegen.xla import gather_scatter, singularities
-from gymjax._compiler.codegen.xla.fusion_barriers import is_cpu
-from gymjax._compiler.codegen.xla.kernels import reductions, remainders, trigonometry
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.xla import singularities
+from gymjax._compiler.codegen.xla.kernels import remainders, trigonometry
 from gymjax._compiler.ir import Node
-from gymjax._pytree.leaves import jax_dtype
 
 # lax is several times quicker to trace than jax.numpy, where the two agree.
 _LAX: dict[str, Callable[..., Any]] = {
@@ -36,78 +34,10 @@ _LAX: dict[str, Callable[..., Any]] = {
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
 }
-_TEXT = np.dtype(np.uint32)
-
-
-def runtime_dtype(dtype: np.dtype) -> np.dtype:
-    return _TEXT if dtype.kind in "US" else jax_dtype(dtype)
-
-
-def text_code(text: str | bytes) -> int:
-    """The number that stands for a string, the same in every process."""
-    return zlib.crc32(text if isinstance(text, bytes) else text.encode(errors="surrogatepass"))
-
-
-def constant(value: np.ndarray) -> np.ndarray:
-    """`value` in JAX's precision. Integers that do not fit saturate."""
-    dtype = runtime_dtype(value.dtype)
-    if value.dtype.kind in "US":
-        return np.array([text_code(text) for text in value.flat], dtype).reshape(value.shape)
-    if dtype != value.dtype and dtype.kind in "iu":
-        value = np.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    with np.errstate(all="ignore"):
-        return np.asarray(value, dtype)
 
 
 def expanded(value: Any, shape: tuple[int, ...]) -> Any:
     return value if value.shape == shape else jnp.broadcast_to(value, shape)
-
-
-def compute(node: Node, args: list[Any]) -> Any:
-    """The value of a node without effects, from those of its arguments."""
-    dtype = runtime_dtype(node.dtype)
-    match node.op:
-        case "const":
-            return constant(node.attr)
-        case "saturated":
-            return constant(np.asarray(node.attr, node.dtype))
-        case "bounded" | "checked":
-            return args[0]
-        case "derived_as":
-            return singularities.derived_as(*args)
-        case "cast" | "narrowed":
-            return convert(args[0], dtype)
-        case "select":
-            if args[1] is args[2]:
-                return expanded(args[1], node.shape)
-            condition = expanded(args[0], node.shape) if args[0].shape else args[0]
-            return lax.select(condition, *(expanded(arg, node.shape) for arg in args[1:]))
-        case "pack":
-            return gather_scatter.pack(args, node.shape)
-        case "element":
-            return gather_scatter.element(args[0], node.attr)
-        case "reshape":
-            return lax.reshape(args[0], node.shape)
-        case "take":
-            return gather_scatter.take(*args)
-        case "put":
-            is_masked = node.args[1].low < 0 and is_cpu()
-            return (gather_scatter.put_leading if is_masked else gather_scatter.put)(*args)
-        case "concatenate":
-            return lax.concatenate(args, node.attr)
-        case "reduce":
-            return convert(reductions.reduce(node.attr[0], args[0], node.attr[1]), dtype)
-        case "apply":
-            return convert(node.attr.jax(*map(jnp.asarray, args), **dict(node.attr.options)), dtype)
-        case "overflows":
-            return _overflows(node.attr, *args)
-        case "unrepresentable":
-            return _unrepresentable(args[0])
-    if singularities.may_have_no_slope(node):
-        return singularities.flat_where_singular(
-            node.op, lambda *xs: _ufunc(node, [*xs], dtype), args
-        )
-    return _ufunc(node, args, dtype)
 
 
 def convert(value: Any, dtype: np.dtype) -> Any:
@@ -119,8 +49,14 @@ def convert(value: Any, dtype: np.dtype) -> Any:
     return lax.convert_element_type(value, dtype)
 
 
-def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
-    name, kind = node.op, args[0].dtype.kind
+def ufunc(node: Node, *args: Any) -> Any:
+    if singularities.may_have_no_slope(node):
+        return singularities.flat_where_singular(node.op, lambda *xs: _ufunc(node, [*xs]), args)
+    return _ufunc(node, [*args])
+
+
+def _ufunc(node: Node, args: list[Any]) -> Any:
+    name, kind, dtype = node.op, args[0].dtype.kind, runtime_dtype(node.dtype)
     if node.shape:
         args = [expanded(arg, node.shape) if arg.shape else arg for arg in args]
     if name in _LAX:
@@ -146,7 +82,7 @@ def _ufunc(node: Node, args: list[Any], dtype: np.dtype) -> Any:
     return convert(getattr(jnp, name)(*args), dtype)
 
 
-def _overflows(function: np.ufunc, a: Any, b: Any = None) -> Any:
+def overflows(function: np.ufunc, a: Any, b: Any = None) -> Any:
     limits = np.iinfo(a.dtype)
     lowest, highest = a.dtype.type(limits.min), a.dtype.type(limits.max)
     if b is None:
@@ -175,7 +111,7 @@ def _overflows(function: np.ufunc, a: Any, b: Any = None) -> Any:
     return ~(jnp.abs(estimate - exact.astype(float)) < 2.0 ** (limits.bits - 2))
 
 
-def _unrepresentable(value: Any) -> Any:
+def unrepresentable(value: Any) -> Any:
     limits = np.iinfo(runtime_dtype(np.dtype(np.int64)))
     if value.dtype.kind == "f":
         value = jnp.asarray(value, float)
@@ -183,3 +119,16 @@ def _unrepresentable(value: Any) -> Any:
     if value.dtype.kind == "u" and value.dtype.itemsize * 8 == limits.bits:
         return value > value.dtype.type(limits.max)
     return np.zeros(value.shape, bool)
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two floats that sum to `x`, each so short that their products are exact."""
+    limits = jnp.finfo(x.dtype)
+    high = lax.reduce_precision(x, limits.nexp, (limits.nmant - 1) // 2)
+    return high, x - high
+
+
+def product_error(a: Any, b: Any, product: Any) -> Any:
+    """`a * b - product` without rounding, for a `product` that is close to `a * b`."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    return (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low

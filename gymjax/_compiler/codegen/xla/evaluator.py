@@ -1,0 +1,236 @@
+"""Running a schedule under JAX tracing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gymjax._compiler import ir
+from gymjax._compiler.codegen.draw_log import Log, Recorder
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.schedule import Schedule
+from gymjax._compiler.codegen.xla import fusion_barriers, lane_masks, log_writer, loops
+from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
+from gymjax._compiler.codegen.xla.lanes import varying_with
+from gymjax._compiler.codegen.xla.lowerings import LOWERINGS
+from gymjax._compiler.ir import Function, Node, Op, ops
+from gymjax._core.failure import NO_FAILURE
+from gymjax._core.stream import Stream
+from gymjax._pytree.select import select
+
+# Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
+_LOW_BITS = 1 << 31
+_MAX_CHAIN = 16
+_DIVISIONS = (np.floor_divide, np.remainder)
+
+
+class Plan(NamedTuple):
+    """All that is known about a function before it is traced.
+
+    A callee takes the operands of its `call`, a stream and a failure code. It gives its results,
+    and the new stream and code.
+    """
+
+    schedule: Schedule
+    fusion: FusionPlan
+    domain: int
+    recorder: Recorder | None
+    callees: Mapping[Function, Callable[[list, Stream, Any], tuple]]
+
+
+class Effects(NamedTuple):
+    """What running nodes changes: the lane's failure code, and the log if one is kept."""
+
+    failure: Any
+    log: Log | None
+
+
+def _earliest(violations: Sequence[tuple[Any, int]]) -> Any:
+    """The code of the first violation that holds."""
+    # XLA takes minutes to compile a chain of some hundred selects, so a long one becomes a tree.
+    if len(violations) > _MAX_CHAIN:
+        middle = len(violations) // 2
+        first, second = _earliest(violations[:middle]), _earliest(violations[middle:])
+        return lax.select(first != NO_FAILURE, first, second)
+    code: Any = NO_FAILURE
+    for violated, own in reversed(violations):
+        code = lax.select(violated, np.int32(own), code)
+    return code
+
+
+class Evaluator:
+    """Computes nodes in order. `values` starts with those of the variables and params."""
+
+    def __init__(
+        self, plan: Plan, values: dict[Node, Any], stream: Stream, effects: Effects
+    ) -> None:
+        self._plan = plan
+        self.values = values
+        self.stream = stream
+        self._effects = effects
+        self._violations: list[tuple[Any, int]] = []
+        self._shared: dict[tuple, Any] = {}
+        self._blocks: dict[tuple[int, int], tuple] = {}
+        # By identity, each value and its stored form. Holding the value keeps its identity unique.
+        self._in_memory: dict[int, tuple[Any, Any]] = {}
+        # In the body of a loop: whether this lane is still in it, and what to switch off if not.
+        self._running: Any = None
+        self._gates: lane_masks.Gates = {}
+
+    def run(self, nodes: Sequence[Node]) -> Effects:
+        values = self.values
+        for node in nodes:
+            if node not in values:
+                values[node] = self._compute(node)
+                if partner := self._plan.fusion.partners.get(node):
+                    pair = values[node], self._compute(partner)
+                    values[node], values[partner] = fusion_barriers.joint_fusion_barrier(*pair)
+                    for value in (values[node], values[partner]):
+                        self._in_memory[id(value)] = value, value
+                elif node in self._plan.fusion.stored:
+                    values[node] = self._stored(values[node])
+        return self._settle()
+
+    def _stored(self, value: Any) -> Any:
+        if id(value) not in self._in_memory:
+            stored = fusion_barriers.fusion_barrier(value)
+            self._in_memory[id(value)] = self._in_memory[id(stored)] = value, stored
+        return self._in_memory[id(value)][1]
+
+    def _settle(self) -> Effects:
+        """The effects so far. Of several failures, the earliest counts."""
+        if self._violations:
+            code = _earliest(self._violations)
+            earlier = self._effects.failure
+            code = lax.select(earlier != NO_FAILURE, earlier, code)
+            self._effects = self._effects._replace(failure=fusion_barriers.fusion_barrier(code))
+            self._violations = []
+        return self._effects
+
+    def _compute(self, node: Node) -> Any:
+        if node.op is ops.LOOP:
+            return self._loop(node)
+        args = [self.values[arg] for arg in node.args]
+        if node.op in _STATEFUL:
+            return _STATEFUL[node.op](self, node, *args)
+        lowering = LOWERINGS[node.op]
+        if node in self._gates:
+            return lowering(node, *self._gated(node, args))
+        if node.op in (ops.CONST, ops.PACK):
+            return lowering(node, *args)
+        # Nodes that differ only in their precision are one and the same in 32-bit mode.
+        identities = tuple(
+            a.tobytes() if isinstance(a, np.ndarray) and not a.shape else id(a) for a in args
+        )
+        key = (
+            node.op,
+            None if node.op is ops.CAST else node.attr,
+            runtime_dtype(node.dtype),
+            node.shape,
+            identities,
+            tuple(getattr(a, "dtype", None) for a in args),
+            # A division relies on its arguments' signs, which may only be known on one path.
+            tuple((arg.low >= 0, arg.low > 0) for arg in node.args if node.op.ufunc in _DIVISIONS),
+        )
+        if key not in self._shared:
+            self._shared[key] = lowering(node, *args)
+        return self._shared[key]
+
+    def _check(self, node: Node, violated: Any) -> None:
+        self._violations.append((violated, node.attr.code))
+
+    def _log(self, node: Node, *args: Any) -> tuple:
+        log, recorder = self._effects.log, self._plan.recorder
+        assert log is not None and recorder is not None
+        write = log_writer.with_draw if node.op is ops.DRAW else log_writer.with_mark
+        self._effects = self._effects._replace(log=write(log, recorder, node, *args))
+        return args[1:]
+
+    def _call(self, node: Node, *args: Any) -> list:
+        callee = self._plan.callees[node.attr]
+        results, self.stream, failure = callee(list(args), self.stream, self._settle().failure)
+        self._effects = self._effects._replace(failure=failure)
+        return results
+
+    def _gated(self, node: Node, args: list[Any]) -> list[Any]:
+        if node.op is ops.PUT:
+            return [args[0], jnp.where(self._running, args[1], ir.NOWHERE), args[2]]
+        takes_first = self._gates[node] == 1
+        return [args[0] | ~self._running if takes_first else args[0] & self._running, *args[1:]]
+
+    def _words(self, tick: Any, first: int, shape: tuple[int, ...], offset: int) -> Any:
+        """The random words of some slots. One block of the generator fills two."""
+        domain = np.uint32(self._plan.domain) | tick
+        if not shape:
+            key = id(tick), first // 2 + offset
+            if key not in self._blocks:
+                self._blocks[key] = self.stream.block(domain, np.uint32(key[1]))
+            return self._blocks[key][first % 2]
+        size = int(np.prod(shape))
+        blocks = np.arange(first // 2, (first + size + 1) // 2, dtype=np.uint32) + np.uint32(offset)
+        pairs = fusion_barriers.joint_fusion_barrier(*self.stream.block(domain, blocks))
+        words = jnp.stack(pairs, axis=-1).ravel()
+        return words[first % 2 : first % 2 + size].reshape(shape)
+
+    def _random(self, node: Node, tick: Any) -> Any:
+        words, dtype = self._words(tick, node.attr, node.shape, 0), runtime_dtype(node.dtype)
+        if dtype == np.uint32:
+            return words
+        high = lax.convert_element_type(lax.shift_right_logical(words, np.uint32(8)), np.int32)
+        unit = lax.mul(lax.convert_element_type(high, dtype), dtype.type(2.0**-24))
+        if dtype == np.float32:
+            return unit
+        low = self._words(tick, node.attr, node.shape, _LOW_BITS) >> np.uint32(3)
+        return unit + low.astype(dtype) * 2.0**-53
+
+    def _loop(self, node: Node) -> dict[int, Any]:
+        loop, body = node.attr, self._plan.schedule.bodies[node]
+        gates, gated = lane_masks.find_gates(loop, () if loop.counted else body.carried)
+        known = {n: self.values[n] for n in body.free if not isinstance(self.values[n], jax.Array)}
+        traced = [n for n in body.free if n not in known]
+
+        def iterate(
+            carry: tuple[list, Effects], outside: tuple[list, Stream]
+        ) -> tuple[list, Effects]:
+            values = known | dict(zip(traced, outside[0], strict=True))
+            values |= {
+                loop.variables[i]: value for i, value in zip(body.carried, carry[0], strict=True)
+            }
+            inner = Evaluator(self._plan, values, outside[1], carry[1])
+            if not loop.counted:
+                inner._running, inner._gates = proceed(carry), gates
+            effects = inner.run(body.nodes)
+            updates = [jnp.asarray(values[loop.updates[i]]) for i in body.carried]
+            if not loop.counted:
+                kept = zip(body.carried, updates, carry[0], strict=True)
+                olds = [new if i in gated else old for i, new, old in kept]
+                updates, effects = select(inner._running, (updates, effects), (olds, carry[1]))
+            return varying_with((updates, effects), carry)
+
+        def proceed(carry: tuple[list, Effects]) -> Any:
+            return carry[0][0] & (carry[1].failure == NO_FAILURE)
+
+        starts = [jnp.asarray(self.values[node.args[i]]) for i in body.carried]
+        if node in self._gates:
+            starts[0] &= self._running
+        start, outside = (starts, self._settle()), ([self.values[n] for n in traced], self.stream)
+        start = varying_with(start, outside)
+        if loop.counted:
+            finals, self._effects = loops.repeat(iterate, start, outside, loop.trips)
+        else:
+            finals, self._effects = loops.until(proceed, iterate, start, outside, loop.trips)
+            self._violations.append((finals[0], loop.runaway.code))
+        return dict(zip(body.carried, finals, strict=True))
+
+
+_STATEFUL: dict[Op, Callable[..., Any]] = {
+    ops.RANDOM: Evaluator._random,
+    ops.CHECK: Evaluator._check,
+    ops.DRAW: Evaluator._log,
+    ops.MARK: Evaluator._log,
+    ops.CALL: Evaluator._call,
+}
+OPS = {*LOWERINGS, *_STATEFUL, ops.LOOP, ops.VARIABLE, ops.PARAM}

@@ -1,0 +1,146 @@
+"""From the graph of a method to a function of the IR, and calling that for an env."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import jax
+import numpy as np
+
+from gymjax._compiler import ir
+from gymjax._compiler.codegen.draw_log import Log
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.xla.lower import Lowered
+from gymjax._compiler.codegen.xla.outputs import put_together, taken_apart
+from gymjax._compiler.driver.state_inference import Method
+from gymjax._compiler.ir import Node, Op, ops
+from gymjax._core.stream import Stream
+from gymjax._core.timestep import TimeStep
+
+
+class MethodGraph(NamedTuple):
+    """One interpreted method. `before` and `after` have a node for each state variable."""
+
+    before: list[Node]
+    actions: Any
+    after: list[Node]
+    timestep: TimeStep
+    effects: list[Node]
+
+    @property
+    def roots(self) -> list[Node]:
+        return jax.tree.leaves((self.after, self.timestep, self.effects))
+
+
+class Result(NamedTuple):
+    """`leaves` has None for a state variable that stays as it is."""
+
+    leaves: list[Any]
+    timesteps: list[TimeStep]
+    stream: Stream
+    failure: Any
+    log: Log | None
+
+
+class Entry(NamedTuple):
+    """A function, and what its inputs and outputs are to the env.
+
+    `outputs` is the pair of the new state variables, with None for unchanged ones, and timesteps.
+    """
+
+    lowered: Lowered
+    before: list[Node]
+    actions: Any
+    outputs: tuple[list[Node | None], list[TimeStep]]
+
+    def call(
+        self, leaves: Sequence[Any], stream: Stream, failure: Any, actions: Any, params: Mapping
+    ) -> Result:
+        values = dict(zip(self.before, leaves, strict=False))
+        values |= zip(jax.tree.leaves(self.actions), jax.tree.leaves(actions), strict=True)
+
+        def value(node: Node) -> Any:
+            if node.op is ops.PARAM:
+                return params[node.attr[0]]
+            # Only the marks of branches still read state that was dropped.
+            return (
+                values[node] if node in values else np.zeros(node.shape, runtime_dtype(node.dtype))
+            )
+
+        outcome = self.lowered(list(map(value, self.lowered.function.inputs)), stream, failure)
+        after, timesteps = jax.tree.structure(self.outputs).unflatten(outcome.outputs)
+        return Result(after, put_together(timesteps), outcome.stream or stream, *outcome[2:])
+
+
+def folded(graph: MethodGraph, given: frozenset[str], kinds: frozenset[Op]) -> MethodGraph:
+    """`graph` with only those `kinds` of effect, and with all params not `given` as constants."""
+    results, structure = jax.tree.flatten((graph.after, graph.timestep))
+    whole = ir.fold_params(ir.Function("", (), tuple(results), tuple(graph.effects)), given, kinds)
+    after, timestep = structure.unflatten(whole.outputs)
+    return graph._replace(after=after, timestep=timestep, effects=list(whole.effects))
+
+
+def for_method(
+    graph: MethodGraph, method: Method, domain: int, given: frozenset[str], record: bool
+) -> Entry:
+    graph = folded(graph, given, ops.ALL_EFFECTS if record else ops.CHECKS)
+    obs, info = taken_apart((graph.timestep.obs, graph.timestep.info))
+    outputs = (
+        _changes(graph.before, graph.after),
+        [attrs.evolve(graph.timestep, obs=obs, info=info)],
+    )
+    function = _function(method.name, graph.actions, outputs, tuple(graph.effects))
+    _, (at,) = jax.tree.structure(outputs).unflatten(range(len(function.outputs)))
+    on_failure = {at.reward: np.nan, at.terminated: False, at.truncated: True}
+    function = attrs.evolve(function, domain=domain, advances=method.is_step, on_failure=on_failure)
+    return Entry(Lowered(function, record), graph.before, graph.actions, outputs)
+
+
+def with_reset(step: Entry, reset: Entry, after_step: bool) -> Entry:
+    """One function whose actions are the pair of a step's and a mask.
+
+    With `after_step` it steps, then resets where the episode ended or the mask holds, and gives
+    both timesteps. Otherwise it resets where the mask holds, and steps elsewhere.
+    """
+    mask, before = ir.variable(ir.BOOL), step.before
+    stepping, moved, last = _call(step, ir.const(True) if after_step else ir.not_(mask), before)
+    guard = ir.or_(last.terminated, last.truncated, mask) if after_step else mask
+    start = moved if after_step else before
+    resetting, after, first = _call(reset, guard, start, (moved, last))
+    for position, written in enumerate(reset.outputs[0]):
+        if written is None:
+            after[position] = ir.select(guard, start[position], moved[position])
+    name = "step_then_reset" if after_step else "step_or_reset"
+    outputs = _changes(before, after), [last, first] if after_step else [first]
+    function = _function(name, (step.actions, mask), outputs, (stepping, resetting))
+    lowered = Lowered(function, callees=(step.lowered, reset.lowered))
+    return Entry(lowered, before, (step.actions, mask), outputs)
+
+
+def _call(
+    callee: Entry, guard: Node, state: list[Node], otherwise: tuple | None = None
+) -> tuple[Node, list[Node], Any]:
+    """The call, the state after it, and its timestep. `otherwise` has fallbacks for those two."""
+    function, written = callee.lowered.function, callee.outputs[0]
+    own = dict(zip(callee.before, state, strict=True))
+    operands = [guard, *(own.get(node, node) for node in function.inputs)]
+    if otherwise is not None:
+        replaced = [old for old, new in zip(otherwise[0], written, strict=True) if new is not None]
+        operands += jax.tree.leaves((replaced, otherwise[1]))
+    call = ir.effect(ops.CALL, operands, function)
+    results = [ir.result(call, position) for position in range(len(function.outputs))]
+    after, (timestep,) = jax.tree.structure(callee.outputs).unflatten(results)
+    return call, [new or old for old, new in zip(state, after, strict=True)], timestep
+
+
+def _changes(before: list[Node], after: list[Node]) -> list[Node | None]:
+    return [None if before and new is before[i] else new for i, new in enumerate(after)]
+
+
+def _function(name: str, actions: Any, outputs: Any, effects: tuple[Node, ...]) -> ir.Function:
+    """Its inputs are the actions, and those state variables and params that it reads."""
+    results = tuple(jax.tree.leaves(outputs))
+    live = ir.live_nodes((*results, *effects), ops.ALL_EFFECTS)
+    read = (node for node in live if node.op in (ops.VARIABLE, ops.PARAM) and not node.loops)
+    inputs = sorted({*read, *jax.tree.leaves(actions)}, key=lambda node: node.serial)
+    return ir.Function(name, tuple(inputs), results, effects)

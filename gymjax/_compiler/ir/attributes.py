@@ -1,0 +1,99 @@
+"""The attributes of ops, all of them plain data."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler.errors import Location
+from gymjax._compiler.ir.node import Bounds, Op, Shape
+
+Side = Literal["left", "right"]
+# `is_singular` is NumPy's test for a zero pivot, and `root` the symmetric square root.
+Linalg = Literal["cholesky", "det", "eigvalsh", "is_singular", "pinv", "root", "solve", "svdvals"]
+Special = Literal[
+    "digamma", "erf", "erfc", "erfinv", "expit", "gamma", "gammaln", "logit", "ndtr", "ndtri"
+]
+Sampler = Literal[
+    # From floats of [0, 1), then the distribution's parameters.
+    "normal",
+    "correlated_normal",
+    "truncated_normal",
+    "exponential",
+    "lognormal",
+    "laplace",
+    "logistic",
+    "gumbel",
+    "cauchy",
+    "rayleigh",
+    "weibull",
+    "pareto",
+    "power",
+    "triangular",
+    "wald",
+    "gamma_exponent",
+    "poisson",
+    "small_poisson",
+    "geometric_runs",
+    "geometric_rest",
+    "log_arrival_time",
+    # From random words.
+    "integer",
+    "small_integer",
+    "permutation",
+    # From a key of two words, by rejection.
+    "gamma_factor",
+    "vonmises",
+    "binomial",
+]
+# Up to this rate, a Poisson draw is looked up in a table of probabilities.
+MAX_SMALL_RATE = 64.0
+# A geometric draw is whole runs of this many trials and a rest, so that every count can occur.
+GEOMETRIC_RUN = 4096
+
+
+def count_limit(mean: float) -> int:
+    """A count that a Poisson or binomial draw reaches less often than one time in 10**12."""
+    return math.ceil(mean + 7 * math.sqrt(mean) + 11)
+
+
+class Narrowing(NamedTuple):
+    dtype: np.dtype
+    bounds: Bounds | None
+
+
+class Reduction(NamedTuple):
+    """`combine` is add, multiply, minimum, maximum, logical_and or logical_or."""
+
+    combine: Op
+    axes: tuple[int, ...]
+
+
+class Scan(NamedTuple):
+    combine: Op
+    axis: int
+
+
+class Extreme(NamedTuple):
+    largest: bool
+    axis: int
+
+
+class Sorting(NamedTuple):
+    axis: int
+    may_hold_nan: bool
+
+
+class Sample(NamedTuple):
+    name: Sampler
+    dtype: np.dtype
+    shape: Shape
+    bounds: Bounds | None
+
+
+class DrawSite(NamedTuple):
+    """A call of a generator: its distribution, its line, and the ranks of its operands."""
+
+    name: str
+    where: Location
+    ndims: tuple[int, ...]

@@ -1,0 +1,130 @@
+"""The result types and NumPy meanings that are too long for a row of the table of ops.
+
+Elements that a code generator may fill with anything are masked.
+"""
+
+import functools
+import importlib
+import itertools
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.ir.attributes import Extreme, Reduction, Scan, Sorting
+from gymjax._compiler.ir.node import BOOL, Node, Op, Shape
+
+Type = tuple[np.dtype, Shape]
+_COMPARISONS = (np.less, np.less_equal, np.equal)
+
+
+def common_shape(*args: Node) -> Shape:
+    if any(arg.shape for arg in args):
+        return np.broadcast_shapes(*(arg.shape for arg in args))
+    return ()
+
+
+def without(shape: Shape, *axes: int) -> Shape:
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+@functools.cache
+def ufunc_dtype(function: np.ufunc, *dtypes: np.dtype) -> np.dtype:
+    return BOOL if function in _COMPARISONS else function.resolve_dtypes((*dtypes, None))[-1]
+
+
+def ufunc(function: np.ufunc, attr: None, *arrays: Any) -> Any:
+    if function is np.power and arrays[1].dtype.kind == "i":
+        return function(arrays[0], np.maximum(arrays[1], 0))
+    return function(*arrays)
+
+
+def overflows(op: Op, *arrays: Any) -> Any:
+    limits = np.iinfo(arrays[0].dtype)
+    exact = op.ufunc(*(array.astype(object) for array in arrays))
+    return (exact < limits.min) | (exact > limits.max)
+
+
+@np.vectorize
+def product_error(attr: None, a: float, b: float, product: float) -> float:
+    if not all(map(math.isfinite, (a, b, product, a * b - product))):
+        return math.nan
+    return float(Fraction(a) * Fraction(b) - Fraction(product))
+
+
+def special(name: str, x: Any) -> Any:
+    return getattr(importlib.import_module("scipy.special"), name)(x)
+
+
+def put(attr: None, array: Any, index: Any, values: Any) -> Any:
+    written, writes = array.flatten(), (index >= 0) & (index < array.size)
+    written[index[writes]] = values[writes]
+    return written.reshape(array.shape)
+
+
+def scatter_max(size: int, index: Any, values: Any) -> Any:
+    largest, writes = np.zeros(size, values.dtype), (index >= 0) & (index < size)
+    np.maximum.at(largest, index[writes], values[writes])
+    return largest
+
+
+def concatenation_type(axis: int, first: Node, *others: Node) -> Type:
+    size = sum(array.shape[axis] for array in (first, *others))
+    return first.dtype, (*first.shape[:axis], size, *first.shape[axis + 1 :])
+
+
+def _padded(vector: Any, size: int) -> Any:
+    return np.ma.array(np.pad(vector, (0, size - len(vector))), mask=np.arange(size) >= len(vector))
+
+
+def reduce(attr: Reduction, array: Any, length: Any = None) -> Any:
+    if length == 0 and attr.combine.ufunc.identity is None:
+        return np.ma.array(array.flat[0], mask=True)
+    return attr.combine.ufunc.reduce(array[:length], attr.axes, array.dtype)
+
+
+def accumulate(attr: Scan, array: Any, length: Any = None) -> Any:
+    totals = attr.combine.ufunc.accumulate(array[:length], attr.axis, array.dtype)
+    return totals if length is None else _padded(totals, array.size)
+
+
+def arg_reduce(attr: Extreme, array: Any, length: Any = None) -> Any:
+    if length == 0:
+        return np.ma.array(0, mask=True)
+    return (np.argmax if attr.largest else np.argmin)(array[:length], attr.axis)
+
+
+def sort_order(attr: Sorting, *keys: Any) -> Any:
+    if keys[-1].ndim:
+        return np.lexsort(keys[::-1], attr.axis)
+    return _padded(np.lexsort([key[: keys[-1]] for key in keys[-2::-1]]), keys[0].size)
+
+
+def contract(kept: int, *factors: Any) -> Any:
+    axes = list(range(factors[0].ndim))
+    return np.einsum(*itertools.chain(*((factor, axes) for factor in factors)), axes[:kept])
+
+
+def linalg_type(name: str, a: Node, b: Node | None = None) -> Type:
+    *stack, rows, columns = a.shape
+    if b is not None and b.ndim > 1:
+        return a.dtype, (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    if name == "is_singular":
+        return BOOL, ()
+    if name in ("solve", "eigvalsh", "svdvals"):
+        return a.dtype, (*stack, min(rows, columns))
+    return a.dtype, (*stack,) if name == "det" else (*stack, columns, rows)
+
+
+def linalg(name: str, *arrays: Any) -> Any:
+    """NaN where NumPy raises."""
+    try:
+        if name == "is_singular":
+            return (np.linalg.slogdet(*arrays).sign == 0).any()
+        if name == "root":
+            _, variances, axes = np.linalg.svd(*arrays)
+            return axes.T * np.sqrt(variances) @ axes
+        return getattr(np.linalg, name)(*arrays)
+    except np.linalg.LinAlgError:
+        return np.full(linalg_type(name, *arrays)[1], np.nan)

@@ -1,0 +1,62 @@
+"""A graph as text."""
+
+import re
+
+import gymnasium as gym
+import numpy as np
+
+import gymjax
+from gymjax._compiler import ir
+
+
+def test_two_dumps_of_one_graph_are_equal():
+    def dump():
+        with ir.Builder().active():
+            stock = ir.variable(ir.INT, bounds=(0, 10))
+            refilled = ir.select(ir.less(stock, 1), 10, stock)
+            return ir.dump(ir.Function("step", (stock,), (refilled,)), {stock: "stock"}, ["obs"])
+
+    assert dump() == dump()
+    assert dump().splitlines() == [
+        "function step",
+        "  input %stock: i64 in [0, 10]",
+        "  %0: bool = less %stock, 1",
+        "  %1: i64 in [1, 10] = select %0, 10, %stock",
+        "  output obs = %1",
+    ]
+
+
+class Pile(gym.Env):
+    action_space = gym.spaces.Discrete(3)
+    observation_space = gym.spaces.Box(-np.inf, np.inf, ())
+
+    def __init__(self):
+        self.goal = 7.5
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.weights = []
+        return np.float32(0), {}
+
+    def step(self, action):
+        self.weights.append(self.np_random.random())
+        total = np.sum(self.weights)
+        while total > self.goal:
+            total /= 2
+        return np.float32(total), 1 / int(action), False, False, {}
+
+
+def test_each_op_is_typed_and_under_the_line_that_made_it():
+    step = gymjax.wrap(Pile(), backend="jax")._graph().partition("function step")[2]
+    sections = {}
+    for section in re.split(r"\n *# test_printer.py:\d+: ", step)[1:]:
+        line, _, ops = section.partition("\n")
+        sections[line] = sections.get(line, "") + ops
+    assert "input %goal: f64" in step and "input %state.weights: f64[64]" in step
+    assert "= draw<random>" in sections["self.weights.append(self.np_random.random())"]
+    assert re.search(
+        r"f64 = reduce<combine=add, .*> %\d+, %\d+", sections["total = np.sum(self.weights)"]
+    )
+    assert "= loop<at most 100000>" in sections["while total > self.goal:"]
+    assert re.search(r"    %\d+: f64 = divide", sections["total /= 2"])
+    assert "check<ZeroDivisionError" in step and "output reward = %" in step
