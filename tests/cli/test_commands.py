@@ -272,3 +272,15 @@ def test_a_warning_does_not_land_in_the_progress_line():
     terminal.progress("compiling")
     terminal.show_warning("\x1b[33mWARN: careful\x1b[0m")
     assert screen.getvalue().split("\r")[-3:] == ["gymjax: warning: careful\n", "", "compiling..."]
+
+
+def test_the_graph_in_the_manual_is_what_explain_prints(command, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/compiler.md").read_text()
+    source, graph = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    (tmp_path / "shop.py").write_text(source)
+    assert command("explain --graph", f"{tmp_path / 'shop.py'}:Shop").out.endswith(graph)
+
+
+def test_a_host_env_has_no_graph(command):
+    code, out, _ = command("explain envs.py:Corridor --backend host --graph")
+    assert code == 1 and "Only an env that is compiled from Python has a graph" in out

@@ -1,6 +1,7 @@
 """What gymjax needs, what it can do without, and what it says when something is missing."""
 
 import ast
+import collections
 import functools
 import graphlib
 import json
@@ -143,3 +144,9 @@ def test_video_without_its_packages_names_the_extra(without, capsys, tmp_path, p
     line = "run CartPole-v1 --backend host --num-envs 1 --num-steps 1 --no-baseline --video"
     assert main([*line.split(), str(tmp_path / "out.gif")]) == 2
     assert "gymjax[video]" in capsys.readouterr().err
+
+
+def test_no_folder_has_more_than_22_files():
+    paths = (path for top in ("gymjax", "tests") for path in (ROOT / top).rglob("*.py"))
+    sizes = collections.Counter(path.parent for path in paths)
+    assert [folder for folder, size in sizes.items() if size > 22] == []
