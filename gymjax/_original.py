@@ -13,12 +13,16 @@ from gymjax._bridge.results import UnclearForm
 from gymjax._bridge.trial import Given, fitted_bridge, is_needless, plain_bridge
 from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.program.assumptions.differences import differences
+from gymjax._host.engines import engines_in
 from gymjax._host.planning import choose_recipe
-from gymjax._host.randomness.entropy import GENERATORS, is_from_entropy
-from gymjax._host.recipe import Recipe, engine_objects
+from gymjax._host.randomness.constructor_taint import generators_in, tainted_attributes
+from gymjax._host.randomness.entropy import is_from_entropy
+from gymjax._host.randomness.shared_generators import is_space
+from gymjax._host.recipe import Recipe
 from gymjax._host.trial import without_consequences
-from gymjax._objects.clone import Cloner
+from gymjax._objects.clone import Cloner, clone
 from gymjax._objects.reach import Reach, held_by
+from gymjax._objects.variables import attributes_of, bind
 
 # How often a factory that draws is called, to see what its draws decide.
 _CALLS = 32
@@ -61,25 +65,39 @@ class Original(NamedTuple):
         return self if is_needless(bridged.env) else bridged
 
     def other_lanes(self) -> tuple[list[Any], bool]:
-        """Envs from the factory that each differ from this one in some further attribute, and
-        whether the factory draws random numbers."""
-        others, seen, draws = [], set(), False
+        """Envs that each differ from this one in further attributes, as those of other lanes can,
+        and whether the factory draws random numbers."""
         if self.factory is None or not self.per_lane:
-            return others, draws
-        with without_consequences(Reach(self.env, self.factory)) as trial:
-            for seed in range(_CALLS):
-                entropy, before = trial.generators.seed(seed).entropy, _global_generators()
+            return [], False
+        others, seen, draws = self._sample(self.factory, _CALLS)
+        if draws and others:
+            others.append(_marked(self.env, self.factory, {name for path in seen for name in path}))
+        return others, draws
+
+    def copied_if_alike(self) -> "Original":
+        """If the factory makes the same env each time, copies will do, and are quicker to make."""
+        return self._replace(per_lane=bool(self.factory and any(self._sample(self.factory, 2))))
+
+    def _sample(self, factory: Callable[[], Any], calls: int) -> tuple[list[Any], set[tuple], bool]:
+        """Envs that differ, the paths at which they do, and whether the factory draws."""
+        others, seen, draws, ends = [], set(), False, set()
+        with without_consequences(Reach(self.env, factory)) as trial:
+            for seed in range(calls):
+                entropy, before = trial.generators.seed(seed).entropy, _global_states()
                 try:
-                    other = self.factory()
+                    other = factory()
                 except Exception:  # It makes no second env, so there is only this one to run.
                     break
-                draws |= _global_generators() != before or _has_drawn(other, entropy.count)
+                # A generator that ends in the same state each time was given a seed.
+                moved = _global_states() - before
+                draws |= (seed > 0 and not moved <= ends) or _has_drawn(other, entropy.count)
+                ends |= moved
                 if not (paths := differences(self.env, other)) <= seen:
                     others.append(other)
                     seen |= paths
-                if not draws:
+                if not (draws or (moved and seed == 0)):
                     break
-        return others, draws
+        return others, seen, draws
 
     def _behind(self, bridge: Bridge) -> "Original":
         factory = self.factory and functools.partial(
@@ -88,20 +106,26 @@ class Original(NamedTuple):
         return Original(bridge.around(self.env), factory, self.per_lane)
 
 
-def _global_generators() -> Any:
+def _global_states() -> set[tuple]:
     _, words, *rest = np.random.get_state()
-    return np.asarray(words).tobytes(), rest, random.getstate()
+    return {(np.asarray(words).tobytes(), *rest), random.getstate()}
+
+
+def _marked(env: Any, factory: Callable[[], Any], seen: set[str]) -> Any:
+    """A copy of `env` that differs wherever a draw can reach, but has not been `seen` to."""
+    twin = clone(env)
+    own = set(map(id, held_by(twin))) - set(map(id, held_by(env)))
+    for holder, name in tainted_attributes(twin, factory):
+        value = attributes_of(holder)[name]
+        if id(holder) in own and name not in seen and not (generators_in(value) or is_space(value)):
+            bind(holder, name, object())
+    return twin
 
 
 def _has_drawn(env: Any, seedings: int) -> bool:
     """Whether the constructor, which made that many unseeded generators, has used any of them."""
-    held = [getattr(v, "bit_generator", getattr(v, "_bit_generator", v)) for v in _generators(env)]
-    unused = {id(source) for source in held if is_from_entropy(source) and _is_unused(source)}
-    return seedings > len(unused)
-
-
-def _generators(env: Any) -> list[Any]:
-    return [value for value in held_by(env) if isinstance(value, GENERATORS)]
+    sources = [v for v in held_by(env) if isinstance(v, np.random.BitGenerator | random.Random)]
+    return seedings > sum(is_from_entropy(source) and _is_unused(source) for source in sources)
 
 
 def _is_unused(source: Any) -> bool:
@@ -112,9 +136,7 @@ def _is_unused(source: Any) -> bool:
 
 
 def _copy_without_engines(env: Any) -> Any:
-    survey = Cloner(env)
-    survey.copy(env)
-    engines = set(map(id, engine_objects(survey)))
+    engines = set(map(id, engines_in(env, None)))
     return Cloner(env, lambda value: object() if id(value) in engines else None).copy(env)
 
 

@@ -1,5 +1,6 @@
 """Turning a Python env into a gymjax one, on the backend that can run it."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +23,8 @@ from gymjax._compiler.program.first_reset import require_room_for_reset
 from gymjax._core.env import Env
 from gymjax._core.native import layout_of
 from gymjax._host.env import HostEnv
+from gymjax._host.recipe import call_copy, copy_of_factory
+from gymjax._objects.constructors import has_steps
 from gymjax._objects.layers import layers_of
 from gymjax._original import Original
 from gymjax._process.extras import naming_missing_extras
@@ -88,7 +91,7 @@ def make(
     max_instances: int | None = None,
     **kwargs: Any,
 ) -> Env:
-    """Return `wrap(gymnasium.make(id, **kwargs))`. The named arguments are those of `wrap`."""
+    """Return `wrap(lambda: gymnasium.make(id, **kwargs))`, with the named arguments of `wrap`."""
     if not isinstance(id, str | EnvSpec):
         raise TypeError(
             f"Expected an env id such as 'CartPole-v1', got {type(id).__name__}. "
@@ -109,8 +112,9 @@ class _Options(NamedTuple):
 
 def _wrap(source: Any, given: Given, options: _Options) -> Env:
     _require_options(options)
-    is_factory = callable(source) and (isinstance(source, type) or not _has_steps(source))
+    is_factory = callable(source) and (isinstance(source, type) or not has_steps(source))
     factory: Any = source if is_factory else None
+    registered = copy_of_factory(source) if isinstance(source, Registered) else None
     env: Any = _call_factory(factory) if is_factory else source
     has_given = any(each is not None for each in given)
     if isinstance(env, FuncEnv) or is_gymnax(env):
@@ -121,7 +125,11 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
             )
         return _wrap_jax_env(env)
     _require_single_env(env, "the function to return" if is_factory else "")
-    original = Original(env, factory, per_lane=is_factory and not isinstance(source, Registered))
+    if registered:
+        if isinstance(registered.id, str):  # A worker may not know an id.
+            registered.id = gym.registry.get(registered.id, registered.id)
+        factory = functools.partial(call_copy, registered)
+    original = Original(env, factory, per_lane=is_factory)
     if has_given or not looks_like_gymnasium(env):
         original = original.bridged(given)
     refusal = None
@@ -138,6 +146,8 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
             if options.backend == "jax":
                 raise
             refusal = str(error)
+    if registered:
+        original = original.copied_if_alike()
     original = original.bridged_if_needed()
     workers = int(options.workers or 0)
     recipe = original.recipe()
@@ -162,9 +172,9 @@ def _compile(original: Original, options: _Options) -> CompiledEnv:
     if varying or (draws and not others):
         what = f"another `{'`, `'.join(varying)}`" if varying else "its own random draws"
         raise CompileError(
-            f"Each call of the function makes an env with {what}, and all lanes of a compiled env "
-            "start from one object.",
-            "To give them all the same one, wrap an env in place of the function.",
+            f"Each call of the constructor makes an env with {what}, and all lanes of a compiled "
+            "env start from one object.",
+            "To give them all the same one, wrap an env that you have made.",
         )
     return env
 
@@ -214,10 +224,6 @@ def _call_factory(factory: Any) -> Any:
         return factory()
 
 
-def _has_steps(env: Any) -> bool:
-    return callable(getattr(env, "reset", None)) and callable(getattr(env, "step", None))
-
-
 def _require_single_env(env: Any, role: str) -> None:
     is_batch = isinstance(env, gym.vector.VectorEnv) or hasattr(type(env), "step_wait")
     if is_batch:
@@ -226,7 +232,7 @@ def _require_single_env(env: Any, role: str) -> None:
         advice = "This is a gymjax env already: use it as it is."
     elif not isinstance(env, gym.Env) and hasattr(env, "possible_agents"):
         advice = "An env of several agents is not supported."
-    elif _has_steps(env) and not isinstance(env, type):
+    elif has_steps(env) and not isinstance(env, type):
         return
     else:
         advice = 'Pass an env such as gymnasium.make("CartPole-v1"), or a function that makes one.'

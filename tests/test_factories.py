@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -41,6 +42,47 @@ def test_each_lane_has_its_own_draws(draw):
 def test_a_draw_that_seldom_matters_is_noticed():
     with pytest.raises(gymjax.CompileError, match="its own random draws"):
         gymjax.wrap(lambda: Bandit(lambda: float(random.random() < 1e-6)), backend="jax")
+
+
+class Lottery(Bandit):
+    def __init__(self):
+        super().__init__(lambda: 1.0)
+        self.x, self.ticket = random.random(), random.randrange(10**9)
+        self.settle(self.ticket)
+
+    def settle(self, number):
+        if number != 777:
+            return
+        self.prize = 1000.0
+
+
+def test_a_rare_draw_does_not_hide_behind_those_that_reset_replaces():
+    with pytest.raises(gymjax.CompileError, match="another `prize`"):
+        gymjax.wrap(Lottery, backend="jax")
+
+
+def test_each_lane_of_an_id_has_its_own_draws(monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Bandit-v0", lambda: Bandit(random.random))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    with pytest.warns(UserWarning, match="makes an env with another `prize`"):
+        env = gymjax.make(spec.id, disable_env_checker=True)
+    assert len(set(prizes(env))) == 8
+
+
+def test_the_constructor_of_an_id_may_use_up_its_arguments(monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Used-v0", lambda prizes: Bandit(prizes.pop))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    env = gymjax.make(spec.id, backend="jax", prizes=[1.0, 2.0], disable_env_checker=True)
+    assert (prizes(env) == 2).all()
+
+
+def test_a_constructor_that_seeds_the_global_generator_compiles():
+    class Seeded(Bandit):
+        def __init__(self):
+            np.random.seed(0)
+            super().__init__(np.random.random)
+
+    assert (prizes(gymjax.wrap(Seeded, backend="jax")) == np.float32(Seeded().prize)).all()
 
 
 def test_draws_that_reset_replaces_and_seeded_ones_compile():

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._objects.layers import is_instance_of
+from gymjax._objects.numbers import as_numbers
 
 
 def as_space(declared: Any) -> spaces.Space | None:
@@ -68,19 +69,11 @@ def _unbounded(shape: tuple[int, ...], dtype: Any) -> spaces.Box:
     return spaces.Box(max(own.min, narrow.min), min(own.max, narrow.max), shape, dtype)
 
 
-def _as_numbers(value: Any) -> np.ndarray | None:
-    try:
-        array = np.asarray(value)
-    except ValueError:  # Its items have different shapes.
-        return None
-    return array if array.dtype.kind in "biuf" else None
-
-
 def outline(value: Any) -> Any:
     """The structure of an observation: shapes, in dicts and lists where it is not one array."""
     if isinstance(value, Mapping):
         return {key: outline(item) for key, item in value.items()}
-    array = _as_numbers(value)
+    array = as_numbers(value)
     if array is not None:
         return array.shape
     return [outline(item) for item in value] if isinstance(value, list | tuple) else type(value)
@@ -122,7 +115,7 @@ def space_of(examples: Sequence[Any]) -> spaces.Space:
         return spaces.Dict([(key, space_of([each[key] for each in examples])) for key in first])
     if isinstance(first, str):
         return spaces.Text(max(256, *(2 * len(text) for text in examples)), min_length=0)
-    if _as_numbers(first) is not None:
+    if as_numbers(first) is not None:
         dtypes = {np.asarray(each).dtype for each in examples}
         return _unbounded(np.shape(first), np.result_type(*dtypes))
     if isinstance(first, list | tuple):

@@ -18,6 +18,7 @@ from gymjax._bridge.spaces import as_space, has_structure, outline, size_outline
 from gymjax._bridge.wrapper import SPACES, Bridge, Convention, TimeStepBridge, is_no_observation
 from gymjax._objects.clone import clone
 from gymjax._objects.layers import is_instance_of
+from gymjax._objects.origin import ENV_CODE, last_line
 
 _STEPS = 32
 _SECONDS = 2.0
@@ -133,28 +134,31 @@ def _action_values(given: Given) -> tuple:
 
 
 def _play(spare: Bridge, action_space: spaces.Space) -> list[Any]:
-    """What `step` returns for random actions, in the form that it raises for least often."""
-    forms = [False, True] if action_space.shape is not None else [False]
+    """What `step` returns for random actions.
+
+    The two forms of an action can mean different things, so there is no choosing between them: the
+    env gets the usual one unless it takes no such action at all, at a line that takes the other.
+    """
     # As `sample` gives them: NumPy's integers in Gymnasium, and Python's before it.
-    if isinstance(action_space, spaces.Discrete) and not isinstance(spare.unwrapped, gym.Env):
-        forms.reverse()
-    attempts = []
-    for form in forms:
-        _learn(spare, python_actions=form)
-        attempts.append((*_steps(spare, copy.deepcopy(action_space)), form))
-        if len(attempts[-1][0]) > len(attempts[-1][1]):
-            break
-    steps, errors, form = max(attempts, key=lambda attempt: len(attempt[0]) > len(attempt[1]))
-    if not steps:
-        steps, _, form = attempts[-1]
+    usual = isinstance(action_space, spaces.Discrete) and not isinstance(spare.unwrapped, gym.Env)
+    _learn(spare, python_actions=usual)
+    steps, errors = _steps(spare, copy.deepcopy(action_space))
+    if not steps and action_space.shape is not None:
+        _learn(spare, python_actions=not usual)
+        steps, others = _steps(spare, copy.deepcopy(action_space))
+        if set(map(_place_of, errors)) <= set(map(_place_of, others)):
+            _learn(spare, python_actions=usual)  # It rejects most actions, whatever their form.
     if not steps:
         errors[0].add_note(
             f"gymjax tried {spare.convention.where} with random actions of {action_space}, and "
             "every step raised. If those are not its actions, pass action_space= to gymjax.wrap."
         )
         raise errors[0]
-    _learn(spare, python_actions=form)
     return steps
+
+
+def _place_of(error: BaseException) -> tuple[type, str | None]:
+    return type(error), last_line(error, ENV_CODE)
 
 
 def _steps(spare: Bridge, space: spaces.Space) -> tuple[list[Any], list[BaseException]]:

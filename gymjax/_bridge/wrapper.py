@@ -87,8 +87,11 @@ class Bridge(gym.Wrapper):
         obs, reward, terminated, truncated, info = self._later(result)
         blank = self.convention.blank_obs
         if blank is not None and is_no_observation(obs):
-            if not (terminated or truncated):
-                raise TypeError(f"`step` of {self.convention.where} returned no observation.")
+            if not terminated:  # A learner goes on from any other, even after a truncation.
+                raise TypeError(
+                    f"`step` of {self.convention.where} returned no observation, which only a step "
+                    "that terminates the episode may do. Return one from a subclass."
+                )
             return blank, reward, terminated, truncated, {**info, "no_obs": True}
         return self._shaped(obs), reward, terminated, truncated, info
 

@@ -24,9 +24,7 @@ from gymjax.wrappers._base import Wrapper
 
 def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
     """Check that the key decides each lane's run, and then the contract of `env`."""
-    host = env
-    while isinstance(host, Wrapper):
-        host = host.env
+    host = env._innermost
     if not isinstance(host, HostEnv):
         return check_contract(env, num_steps, num_envs, seed)
     with dry_run() as run:

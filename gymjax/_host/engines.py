@@ -2,24 +2,23 @@
 
 import contextlib
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 
-from gymjax._host.columns.fields import as_numbers
 from gymjax._host.recipe import engine_objects
 from gymjax._host.waiting import is_written_in_c
 from gymjax._objects.clone import Cloner
 from gymjax._objects.layers import layers_of
-from gymjax._objects.origin import package_of
+from gymjax._objects.numbers import as_numbers
+from gymjax._objects.origin import Origin, origin_of, package_of
+from gymjax._objects.variables import attributes_of
 from gymjax._pytree.value_key import value_key
 
 # These lead to code outside Python, which may have been told anything.
 _GATEWAYS = frozenset({"ctypes", "_ctypes", "subprocess", "socket", "multiprocessing", "builtins"})
-_WITHOUT_SETTINGS = (sys.stdlib_module_names - _GATEWAYS) | {"gymnasium", "mujoco", "glfw"}
 _ALE_SETTINGS = {
     "getFloat": ("repeat_action_probability",),
     "getBool": ("color_averaging", "truncate_on_loss_of_life", "restricted_action_set"),
@@ -38,9 +37,9 @@ def engines_in(value: Any, owner: Any) -> list[Any]:
     return engine_objects(survey(value, owner))
 
 
-def survey(value: Any, owner: Any) -> Cloner:
-    """A cloner that has been over `value`, without following references back to `owner`."""
-    cloner = Cloner(owner, shared=[owner])
+def survey(value: Any, *owners: Any) -> Cloner:
+    """A cloner that has been over `value`, without following references back to `owners`."""
+    cloner = Cloner(owners[0], shared=owners)
     cloner.copy(value)
     return cloner
 
@@ -78,7 +77,7 @@ def _same_engine(name: str, index: int, core: Any, fresh: Any, construct: Callab
     part = part_of(core)
     if "ale_py" in map(package_of, type(part).__mro__):
         return _ale_settings(part) == _ale_settings(part_of(fresh))
-    if package_of(type(part)) in _WITHOUT_SETTINGS or inspect.isgenerator(part):
+    if _has_no_settings(type(part)) or inspect.isgenerator(part):
         return True
     with constructed(construct) as other:
         given, first, second = (
@@ -101,22 +100,24 @@ def constructed(construct: Callable[[], Any]) -> Iterator[Any]:
 def _attributes(name: str, part: Any, env: Any, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
     """Comparable values for all of an engine that is written in Python."""
     kind = type(part)
-    if package_of(kind) in _WITHOUT_SETTINGS or len(path) > 8:
+    if _has_no_settings(kind) or len(path) > 8:
         return
     if package_of(kind) in _GATEWAYS or any(map(is_written_in_c, kind.__mro__[:-1])):
         raise NotCopyable(
             f"its attribute {name!r} cannot be copied, nor can gymjax see what was set on its "
             + kind.__name__
         )
-    state: Any = object.__getstate__(part)
-    for attributes in state if isinstance(state, tuple) else (state,):
-        for key, value in (attributes or {}).items():
-            cloner = Cloner(env, shared=[env, part])
-            cloner.copy(value)
-            for index, inner in enumerate(engine_objects(cloner)):
-                yield from _attributes(name, inner, env, (*path, key, index))
-            if not cloner.uncopied:
-                yield (*path, key), value_key(value, owner=env)
+    for key, value in attributes_of(part).items():
+        cloner = survey(value, env, part)
+        for index, inner in enumerate(engine_objects(cloner)):
+            yield from _attributes(name, inner, env, (*path, key, index))
+        if not cloner.uncopied:
+            yield (*path, key), value_key(value, owner=env)
+
+
+def _has_no_settings(kind: type) -> bool:
+    is_plain = origin_of(kind) is Origin.STANDARD and package_of(kind) not in _GATEWAYS
+    return is_plain or package_of(kind) in ("gymnasium", "mujoco", "glfw")
 
 
 def _same_world(world: Any, core: Any, fresh_world: Any, fresh: Any) -> bool:

@@ -9,11 +9,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from gymjax._bridge.wrapper import SPACES
 from gymjax._host.columns.schema import ColumnSchema
 from gymjax._host.randomness.entropy import is_from_entropy
 from gymjax._host.randomness.generators import Draws, Generators
 from gymjax._host.recipe import Recipe, copy_surface, engine_objects
-from gymjax._host.spaces import SPACES, changed_space, owner_of, space_key
+from gymjax._host.spaces import changed_space, owner_of, space_key
 from gymjax._objects.clone import Cloner, clone
 from gymjax._objects.reach import held_by
 

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
-from gymjax._host.columns.fields import as_numbers
 from gymjax._host.engines import (
     NotCopyable,
     changed_settings,
@@ -17,7 +15,8 @@ from gymjax._host.engines import (
     require_as_constructed,
     survey,
 )
-from gymjax._host.randomness.entropy import GENERATORS
+from gymjax._host.randomness.constructor_taint import generators_in, tainted_attributes
+from gymjax._host.randomness.entropy import GENERATORS, is_unseeded
 from gymjax._host.randomness.shared_generators import shared_generators
 from gymjax._host.recipe import (
     CopyRecipe,
@@ -30,7 +29,10 @@ from gymjax._host.recipe import (
 )
 from gymjax._host.trial import without_consequences
 from gymjax._objects.clone import Cloner
+from gymjax._objects.constructors import entry_point_of
+from gymjax._objects.numbers import as_numbers
 from gymjax._objects.reach import Reach
+from gymjax._objects.variables import attributes_of
 from gymjax._pytree.value_key import value_key
 
 
@@ -80,7 +82,11 @@ def _copy_recipe(env: gym.Env) -> CopyRecipe:
         if engines := engine_objects(cloner):
             kind = type(engines[0]).__name__
             raise NotCopyable(f"a wrapper holds a {kind} that cannot be copied")
-    return CopyRecipe(template, shell, not cloner.uncopied, shared)
+    places = tainted_attributes(env) if any(isinstance(v, GENERATORS) for v in reach.held) else ()
+    values = [attributes_of(holder)[name] for holder, name in places]
+    tainted = [g for g in generators_in(values) if cloner.has_reached(g) and not is_unseeded(g)]
+    tainted = tuple(cloner.copy(g) for g in tainted if cloner.copy(g) is not g)
+    return CopyRecipe(template, shell, not cloner.uncopied, shared, tainted)
 
 
 def _shell_for(core: gym.Env, cloner: Cloner) -> Shell:
@@ -133,10 +139,8 @@ def _require_made_by_env(core: gym.Env, fresh: gym.Env, engine: tuple[str, ...])
 def _constructor_of(core: Any) -> Callable[[], gym.Env] | None:
     if hasattr(core, "_ezpickle_args"):
         return functools.partial(type(core), *core._ezpickle_args, **core._ezpickle_kwargs)
-    if (entry := getattr(getattr(core, "spec", None), "entry_point", None)) is None:
-        return None
-    creator: Any = entry if callable(entry) else load_env_creator(entry)
-    return functools.partial(creator, **core.spec.kwargs)
+    creator = entry_point_of(getattr(core, "spec", None))
+    return creator and functools.partial(creator, **core.spec.kwargs)
 
 
 def _same_attribute(core: gym.Env, fresh: gym.Env, name: str) -> bool:

@@ -11,17 +11,18 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._host.columns.fields import Field, as_numbers, pick
+from gymjax._bridge.wrapper import SPACES
+from gymjax._host.columns.fields import Field, pick
 from gymjax._host.columns.info_keys import info_hints
 from gymjax._host.columns.info_room import InfoSurvey
 from gymjax._host.columns.schema import ColumnSchema, unpack_reset, unpack_step
 from gymjax._host.columns.sightings import Sightings
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.recipe import Recipe
-from gymjax._host.spaces import SPACES
 from gymjax._host.trial import Trial, without_consequences
 from gymjax._host.waiting import may_wait
 from gymjax._objects.clone import clone
+from gymjax._objects.numbers import as_numbers
 from gymjax._objects.reach import Reach
 
 # The run stops at the first end of an episode after the least steps, since some info comes then.

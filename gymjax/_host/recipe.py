@@ -10,10 +10,11 @@ from typing import Any
 import attrs
 import gymnasium as gym
 
-from gymjax._host.randomness.entropy import Entropy, is_unseeded
+from gymjax._host.randomness.entropy import GENERATORS, Entropy, is_unseeded
 from gymjax._objects.clone import Cloner, set_state
 from gymjax._objects.layers import layers_of
 from gymjax._objects.origin import package_of
+from gymjax._objects.reach import held_by
 
 # Locks, logs, fonts and clocks hold nothing of an env's dynamics.
 _SHAREABLE_PACKAGES = frozenset({"_thread", "_io", "tempfile", "pygame"})
@@ -62,13 +63,15 @@ class CopyRecipe:
 
     Unless `owns_everything`, the instances share a file or the like with the user's object, and
     so must not be closed. `shared` are the generators that it holds and that its code also finds in
-    a global or a class attribute, which are not copied.
+    a global or a class attribute, which are not copied. `tainted` are its generators whose seeds
+    came from a clock, the system or an unseeded draw.
     """
 
     template: Any
     shell: Shell | None
     owns_everything: bool
     shared: tuple = ()
+    tainted: tuple = ()
     factory = None
 
     def build(self, entropy: Entropy) -> gym.Env:
@@ -86,7 +89,7 @@ class CopyRecipe:
                 setattr(getattr(core, name), setting, value)
         env = cloner.copy(self.template)
         # Copies of one env would otherwise all draw the same numbers.
-        for value in self._unseeded:
+        for value in (*self._unseeded, *self.tainted):
             if cloner.has_reached(value):
                 entropy.reseed(cloner.copy(value))
         return env
@@ -111,6 +114,17 @@ class CopyRecipe:
 
 
 Recipe = FactoryRecipe | CopyRecipe
+
+
+def copy_of_factory(factory: Any) -> Any:
+    """`factory` with arguments of its own, but for generators, whose draws go on."""
+    generators = [value for value in held_by(factory) if isinstance(value, GENERATORS)]
+    return Cloner(factory, shared=generators).copy(factory)
+
+
+def call_copy(factory: Callable[[], Any]) -> Any:
+    """A constructor may keep or change its arguments, as with `config.pop(...)`."""
+    return copy_of_factory(factory)()
 
 
 def engine_objects(cloner: Cloner) -> list[Any]:

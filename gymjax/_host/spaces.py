@@ -7,8 +7,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-SPACES = ("observation_space", "action_space")
-
 
 def space_key(space: Any, name: str) -> Hashable:
     """Equal for equal spaces. Their own `==` is approximate, and too slow for every reset."""

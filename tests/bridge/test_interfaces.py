@@ -1,5 +1,7 @@
 """Envs of every interface give what they give in plain Python, on both backends."""
 
+import json
+
 import gymnasium
 import jax
 import numpy as np
@@ -210,6 +212,26 @@ def test_a_last_step_without_an_observation_is_marked(nothing, backend):
     run = roll(original, backend)
     assert listed(run.next_obs) == [[2], [3], [0], [2]]
     assert listed(run.info["no_obs"]) == [False, False, True, False]
+
+
+@backends
+def test_a_truncation_without_an_observation_fails_the_lane(backend):
+    def finish(obs, t):
+        return obs if t < 3 else None, 0, False, t == 3, {}
+
+    with pytest.raises(TypeError, match="returned no observation"):
+        roll(scripted(lambda t: [t + 1.0], finish), backend)
+
+
+def test_an_env_that_takes_some_arrays_never_gets_lists():
+    class Doubling(Plain):
+        def step(self, action):
+            if action[0] < 0.9:
+                json.dumps(action)
+            return self.observe(), len(2 * action), False
+
+    env = gymjax.wrap(Doubling(), backend="host", action_space=spaces.Box(0, 1, (2,)))
+    assert env.step(env.reset(KEY)[0], np.ones(2))[1].reward == 2
 
 
 def test_a_broken_seed_method_is_left_alone():

@@ -1,5 +1,6 @@
 """Whole programs for test_processes.py. Each prints what the test needs to know."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -55,7 +56,8 @@ def endless_step():
     jax.block_until_ready(run(jax.random.key(0)))
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
-        jax.block_until_ready(run(key))
+        with contextlib.ExitStack():  # Python acts on the signal in its next function.
+            jax.block_until_ready(run(key))
     except KeyboardInterrupt:
         print("interrupted, then", env.step(*first_move(env))[1].reward)
 

@@ -1,7 +1,9 @@
 """The key decides every generator of a host env, and the user's own are left alone."""
 
+import os
 import random
 import threading
+import time
 from random import gauss
 
 import gymnasium as gym
@@ -169,6 +171,37 @@ def test_a_twister_that_the_user_seeded_is_told_from_one_without_a_seed(seed, us
     python.randbytes(4 * used)
     numpy.rand(used)
     assert is_unseeded(python) == is_unseeded(numpy._bit_generator) == (seed is None)
+
+
+class Dice:
+    def __init__(self, seed):
+        self.twister = random.Random(seed)
+
+
+class Reseeded(Noisy):
+    def __init__(self, seed):
+        super().__init__(None)
+        self.fixed = np.random.default_rng(seed)
+        self.child = np.random.default_rng(self.fixed.integers(99))
+        now = int(time.time())
+        self.clock = np.random.RandomState(now % 1000)
+        self.system = np.random.default_rng(int.from_bytes(os.urandom(4)))
+        self.drawn = [np.random.default_rng(np.random.randint(99))]
+        self.dice = Dice(self.system.integers(99).item())
+
+    def step(self, action):
+        own = self.fixed, self.child, self.clock, self.system, self.drawn[0], self.dice.twister
+        return self.observe(), [generator.random() for generator in own], False, False, {}
+
+
+def test_lanes_share_a_stream_only_where_separate_instances_would(host):
+    env = host(given := Reseeded(3))
+    states, run = draws(env, 1, 2, 1)
+    for first, second, again in (run.reward[0], draws(env, 1, 2, 1, state=states)[1].reward[0]):
+        assert (first == second).tolist() == [True, True, False, False, False, False]
+        np.testing.assert_array_equal(first, again)
+    given.reset()
+    np.testing.assert_array_equal(run.reward[0, 0, :2], np.float32(given.step(0)[1][:2]))
 
 
 def test_a_random_that_the_user_seeded_keeps_its_stream(host):

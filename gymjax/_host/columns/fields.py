@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gymjax._objects.numbers import as_numbers
+
 _NARROWER = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
 _FLOAT_SCALARS = frozenset({float, np.float64, np.float32, int, np.int64, bool, np.bool_})
 
@@ -93,15 +95,6 @@ class Field:
                 f"{len(encoded)}. Declare it as a Text space with a larger max_length."
             )
         return encoded
-
-
-def as_numbers(value: Any) -> np.ndarray | None:
-    """`value` as an array of booleans or real numbers, if it is one."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError):  # It is ragged.
-        return None
-    return array if array.dtype.kind in "biuf" else None
 
 
 def fits(array: np.ndarray, dtype: np.dtype) -> bool:

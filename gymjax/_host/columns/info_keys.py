@@ -6,15 +6,15 @@ Assignments are followed by name alone, so these are only hints: they make room,
 import ast
 import contextlib
 import functools
-import inspect
-import textwrap
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from gymjax._host.syntax import name_of, syntax_of
 from gymjax._objects.reach import Reach
+from gymjax._objects.variables import attributes_of
 
 # Besides these, an example is a number, a string, an array, a tuple or a dict of lists of examples.
 UNKNOWN: Any = type("Unknown", (), {})()
@@ -57,9 +57,9 @@ def merged(examples: Iterable[Any]) -> dict[Any, list]:
 class _Reader:
     def __init__(self, reach: Reach) -> None:
         self._functions = reach.functions
-        self._objects = [vars(each) for each in reach.held if type(each).__dictoffset__]
+        self._objects = list(filter(None, map(attributes_of, reach.held)))
         self._known: dict[tuple, list] = {}
-        self._nodes = functools.cache(_nodes_of)
+        self._nodes = functools.cache(lambda function: list(ast.walk(syntax_of(function))))
 
     def named(self, name: str) -> list[Function]:
         return [function for function in self._functions if function.__name__ == name]
@@ -119,7 +119,7 @@ class _Reader:
         return examples
 
     def _call(self, call: ast.Call, function: Function) -> list:
-        name = _name_of(call.func)
+        name = name_of(call.func)
         if name in ("dict", "OrderedDict"):
             return self._arguments_as_dicts(call, function) or [{}]
         if name in _RESULTS:
@@ -156,7 +156,7 @@ class _Reader:
         """What `function` assigns to a variable or an attribute, or puts into it."""
 
         def is_it(node: ast.AST) -> bool:
-            return isinstance(node, kind) and _name_of(node) == name
+            return isinstance(node, kind) and name_of(node) == name
 
         def path_to(node: ast.expr) -> list | None:
             if not isinstance(node, ast.Subscript):
@@ -187,7 +187,7 @@ class _Reader:
                     yield from self._entry([key], value, function) if is_it(owner) else ()
                 case ast.Call(func=callee, args=arguments):
                     for index in (i for i, argument in enumerate(arguments) if is_it(argument)):
-                        yield from self._filled_by(_name_of(callee), index)
+                        yield from self._filled_by(name_of(callee), index)
 
     def _filled_by(self, name: str, index: int) -> Iterator[dict]:
         """The entries that a function puts into its argument."""
@@ -196,17 +196,6 @@ class _Reader:
             names = [n for n in code.co_varnames[: code.co_argcount] if n not in ("self", "cls")]
             for parameter in names[index : index + 1]:
                 yield merged(self._examples(ast.Name(parameter), function))
-
-
-def _nodes_of(function: Function) -> list[ast.AST]:
-    try:
-        return list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))))
-    except (OSError, TypeError, SyntaxError):  # It has no source, or is a part of a line.
-        return []
-
-
-def _name_of(node: ast.AST) -> str:
-    return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
 def _items(examples: list, key: Any) -> list:

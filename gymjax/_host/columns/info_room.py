@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._host.columns.fields import Field, as_numbers
+from gymjax._host.columns.fields import Field
 from gymjax._host.columns.info_keys import NOT_NUMBERS, UNKNOWN, merged
 from gymjax._host.columns.sightings import Sightings
+from gymjax._objects.numbers import as_numbers
 
 # Up to here, a 32-bit float holds every integer.
 _EXACT = 2**24

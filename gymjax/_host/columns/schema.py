@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._host.columns.fields import Field, as_numbers, pick
+from gymjax._host.columns.fields import Field, pick
+from gymjax._objects.numbers import as_numbers
 
 _ARRAY = np.ndarray
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._host.columns.fields import as_numbers, fits, squeezed
+from gymjax._host.columns.fields import fits, squeezed
+from gymjax._objects.numbers import as_numbers
 
 
 class Sightings:
