@@ -125,7 +125,8 @@ def test_the_users_env_goes_on_undisturbed(host):
 
 
 def test_render_draws_the_lanes_own_frame(host):
-    env, original = host("LunarLander-v3"), gym.make("LunarLander-v3", render_mode="rgb_array")
+    env = host(gym.make("LunarLander-v3"))
+    original = gym.make("LunarLander-v3", render_mode="rgb_array")
     original.reset(seed=3)
     state, _ = env.reset(jax.random.key(3))
     np.testing.assert_array_equal(env.render(state), original.render())
