@@ -21,23 +21,23 @@ import sys
 import time
 from pathlib import Path
 
-import speed_tables
-from speed_timing import pin_to_one_core
+from speed_sections import tables
+from speed_sections.timing import pin_to_one_core
 
 ROOT = Path(__file__).resolve().parents[2]
 
 # The module and the function that yield each section's rows.
 SECTIONS = {
-    "classic": ("speed_gymnax", "classic"),
-    "batches": ("speed_gymnax", "batches"),
-    "games": ("speed_gymnax", "games"),
-    "policy": ("speed_gymnax", "policy"),
-    "limit": ("speed_limit", "limit"),
-    "envpool": ("speed_envpool", "beside_envpool"),
-    "versions": ("speed_processes", "versions"),
-    "cache": ("speed_processes", "cache"),
-    "scaling": ("speed_scripts", "scaling"),
-    "corpus": ("speed_scripts", "corpus"),
+    "classic": ("gymnax", "classic"),
+    "batches": ("gymnax", "batches"),
+    "games": ("gymnax", "games"),
+    "policy": ("gymnax", "policy"),
+    "limit": ("limit", "limit"),
+    "envpool": ("envpool", "beside_envpool"),
+    "versions": ("processes", "versions"),
+    "cache": ("processes", "cache"),
+    "scaling": ("scripts", "scaling"),
+    "corpus": ("scripts", "corpus"),
 }
 
 
@@ -70,7 +70,7 @@ def prepare_process():
     pin_to_one_core()
     sys.path.insert(1, str(ROOT))
     os.environ.update(
-        PYTHONPATH=str(ROOT),
+        PYTHONPATH=os.pathsep.join(map(str, (ROOT, Path(__file__).resolve().parent))),
         JAX_PLATFORMS="cpu",
         JAX_ENABLE_COMPILATION_CACHE="false",
         PYGAME_HIDE_SUPPORT_PROMPT="1",
@@ -81,11 +81,11 @@ def run_section(name, options, results):
     """Measure one section, and save after each row so that an interruption loses little."""
     start = time.perf_counter()
     module, function = SECTIONS[name]
-    measure = getattr(importlib.import_module(module), function)
+    measure = getattr(importlib.import_module(f"speed_sections.{module}"), function)
     for label, figures in measure(options):
         section = results.setdefault(name, {"rows": {}})
         section["rows"][label] = figures
-        section["versions"] = speed_tables.installed_versions()
+        section["versions"] = tables.installed_versions()
         options.results.write_text(json.dumps(results, indent=1) + "\n")
         print(f"{name}: {label} ({time.perf_counter() - start:.0f} s)", file=sys.stderr)
 
@@ -100,11 +100,11 @@ def main():
         if name in options.sections:
             run_section(name, options, results)
     shown = SECTIONS if "report" in options.sections else options.sections
-    print(speed_tables.report({name: results[name] for name in shown if name in results}))
+    print(tables.report({name: results[name] for name in shown if name in results}))
 
-    import speed_plot
+    from speed_sections import plot
 
-    speed_plot.draw(results, options.plot)
+    plot.draw(results, options.plot)
 
 
 if __name__ == "__main__":

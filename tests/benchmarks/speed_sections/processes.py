@@ -7,17 +7,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-from speed_rollouts import LIBRARIES, MINATAR, side
-from speed_timing import CLASSIC, NUM_ENVS, chosen, size, skip, take_turns
+from speed_sections.rollouts import LIBRARIES, MINATAR, side
+from speed_sections.timing import CLASSIC, NUM_ENVS, chosen, size, skip, take_turns
 
-WORKER = Path(__file__).with_name("speed_worker.py")
+WORKER = ("-P", "-m", "speed_sections.worker")
 
 
 def first_result(library, env_id, options, imports=(), variables=None):
     steps, count = size(options, count=1024 if env_id in MINATAR else NUM_ENVS)
-    command = [sys.executable, WORKER, "first", str(steps), str(count), library, env_id, *imports]
+    command = [sys.executable, *WORKER, "first", str(steps), str(count), library, env_id, *imports]
     output = subprocess.check_output(command, env=os.environ | (variables or {}))
     return json.loads(output.splitlines()[-1])
 
@@ -56,7 +55,7 @@ def versions(options):
     with contextlib.ExitStack() as stack:
         others = {}
         for python in options.pythons:
-            command = [python, WORKER, "serve", str(steps), str(count)]
+            command = [python, *WORKER, "serve", str(steps), str(count)]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
             others[f"jax {answer(process)}"] = process

@@ -11,10 +11,10 @@ import warnings
 import envpool
 import gymnasium as gym
 from corpus import CORPUS
-from speed_rollouts import draw_actions, ours, side
-from speed_timing import chosen, rate_of, size, take_turns
 
 import gymjax
+from speed_sections.rollouts import draw_actions, ours, side
+from speed_sections.timing import chosen, rate_of, size, take_turns
 
 BATCHES = (64, 512, 4096)
 ENV_STEPS = 32_768

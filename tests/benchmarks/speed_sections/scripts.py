@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed_timing import ALL_CORES, skip, unpinned
+from speed_sections.timing import ALL_CORES, skip, unpinned
 
-HERE = Path(__file__).resolve().parent
+BENCHMARKS = Path(__file__).resolve().parents[1]
 
 
 def scaling(options):
@@ -17,7 +17,7 @@ def scaling(options):
     if ALL_CORES and len(ALL_CORES) < 2:
         return skip("scaling", "it needs two cores")
     steps, largest, repeats = (10_000, 16, 1) if options.smoke else (10_000_000, 4**10, 2)
-    command = [sys.executable, HERE / "scaling.py"]
+    command = [sys.executable, BENCHMARKS / "scaling.py"]
     command += [f"--steps={steps}", f"--largest={largest}", f"--repeats={repeats}"]
     with unpinned():
         output = subprocess.check_output(command, text=True)
@@ -31,7 +31,7 @@ def corpus(options):
         path = options.corpus
         if path.suffix != ".json":
             path = Path(folder) / "corpus.json"
-            command = [options.corpus.absolute(), HERE / "corpus.py", *(options.envs or ())]
+            command = [options.corpus.absolute(), BENCHMARKS / "corpus.py", *(options.envs or ())]
             command += ["--results", path, "--jobs", str(len(ALL_CORES or [0]))]
             with unpinned():
                 subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -4,7 +4,8 @@ import statistics
 
 import matplotlib
 from matplotlib.figure import Figure
-from speed_tables import figure, over_envpool, over_gymnax, over_python
+
+from speed_sections.tables import figure, over_envpool, over_gymnax, over_python
 
 AHEAD, BEHIND, INK = "#2a6fb0", "#c8553d", "#444444"
 STYLE = {

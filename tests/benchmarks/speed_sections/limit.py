@@ -1,4 +1,4 @@
-"""The section of speed.py that puts compiled CartPole beside the C one in speed_cartpole.c."""
+"""The section of speed.py that puts compiled CartPole beside the C one in cartpole.c."""
 
 import ctypes
 import os
@@ -9,11 +9,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from speed_rollouts import LIBRARIES, draw_actions, side
-from speed_timing import chosen, rate_of, size, skip, take_turns
+
+from speed_sections.rollouts import LIBRARIES, draw_actions, side
+from speed_sections.timing import chosen, rate_of, size, skip, take_turns
 
 ENV_ID = "CartPole-v1"
-SOURCE = Path(__file__).with_name("speed_cartpole.c")
+SOURCE = Path(__file__).with_name("cartpole.c")
 
 
 def build(compiler):

@@ -1,7 +1,7 @@
 """What speed.py runs in processes of their own. Each answer is a line of JSON.
 
-speed_worker.py first STEPS ENVS LIBRARY ENV_ID [MODULE ...]
-speed_worker.py serve STEPS ENVS
+python -m speed_sections.worker first STEPS ENVS LIBRARY ENV_ID [MODULE ...]
+python -m speed_sections.worker serve STEPS ENVS
 """
 
 import collections
@@ -10,8 +10,9 @@ import json
 import sys
 
 import jax
-from speed_rollouts import draw_actions, rollout, side
-from speed_timing import seconds
+
+from speed_sections.rollouts import draw_actions, rollout, side
+from speed_sections.timing import seconds
 
 
 def first(steps, count, library, env_id, *imports):

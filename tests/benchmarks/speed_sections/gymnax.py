@@ -2,8 +2,9 @@
 
 import gymnasium as gym
 import numpy as np
-from speed_processes import first_result
-from speed_rollouts import (
+
+from speed_sections.processes import first_result
+from speed_sections.rollouts import (
     GYMNAX_IDS,
     LIBRARIES,
     MINATAR,
@@ -13,7 +14,7 @@ from speed_rollouts import (
     policy_side,
     side,
 )
-from speed_timing import CLASSIC, chosen, seconds, size, take_turns
+from speed_sections.timing import CLASSIC, chosen, seconds, size, take_turns
 
 # Runs of a few milliseconds at least, and trajectories of 300 MB at most.
 STEPS_BY_BATCH = {1: 100_000, 64: 5_000, 65_536: 50}

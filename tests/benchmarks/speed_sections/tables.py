@@ -10,7 +10,8 @@ import platform
 import statistics
 
 from corpus import CORPUS, passes, speed_up
-from speed_timing import CLASSIC
+
+from speed_sections.timing import CLASSIC
 
 # How far two timings of the same program may lie apart.
 NOISE = 0.1

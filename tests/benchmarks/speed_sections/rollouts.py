@@ -12,9 +12,9 @@ import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
-from speed_timing import rate_of
 
 import gymjax
+from speed_sections.timing import rate_of
 
 MINATAR = {
     f"MinAtar/{game}-v1": f"{game}-MinAtar"
