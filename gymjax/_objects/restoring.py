@@ -22,12 +22,12 @@ from gymjax._objects.variables import (
     value_of,
 )
 from gymjax._objects.walk import CACHE
-from gymjax._process.dry_run import DryRun, dry_run
+from gymjax._process.dry_run import Scratch, dry_run
 from gymjax._process.quiet import quietly
 
 
 @contextlib.contextmanager
-def restoring(reach: Reach) -> Iterator[DryRun]:
+def restoring(reach: Reach) -> Iterator[Scratch]:
     """A dry run, after which the env's globals and class attributes are as they were."""
     cells = [(cell, "cell_contents") for f in reach.functions for cell in f.__closure__ or ()]
     spares = list(_spare_iterators(reach, cells))

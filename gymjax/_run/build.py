@@ -20,7 +20,7 @@ from gymjax._process.extras import naming_missing_extras
 from gymjax._registered import Registered
 from gymjax._run.arguments import Declared, declarations
 from gymjax._run.exceptions import describe_with_type
-from gymjax._run.factory import Factory, Part, anchored, classes_in, envs_in, import_source
+from gymjax._run.factory import Factory, Part, anchored, classes_in, import_source
 from gymjax._run.interface import advice_for, given_by
 from gymjax._run.settings import Settings
 from gymjax._wrap import wrap
@@ -106,7 +106,7 @@ def _find_env(target: str) -> tuple[Callable | None, bool]:
     source, _, name = target.rpartition(":")
     if source:
         module = import_source(source)
-        classes = envs_in(module)
+        classes = classes_in(module, has_steps)
         is_file = source.endswith(".py")
         if name in classes or (is_file and inspect.isfunction(getattr(module, name, None))):
             return getattr(module, name), False
@@ -149,7 +149,7 @@ def _find_gymnasium_wrapper(target: str) -> tuple[str, type]:
     source, _, name = target.rpartition(":")
     source = source or "gymnasium.wrappers"
     module = import_source(source)
-    classes = classes_in(module, gym.Wrapper)
+    classes = classes_in(module, lambda cls: gym.Wrapper in cls.__mro__[1:])
     if name not in classes:
         raise ValueError(f"{source} has no wrapper named {name!r}. {suggest(name, classes)}")
     return f"{source}:{name}", getattr(module, name)

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import sys
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import attrs
 import gymnasium as gym
 
-from gymjax._objects.constructors import has_steps
 from gymjax._registered import Registered
 
 
@@ -66,20 +66,9 @@ def import_source(source: str) -> ModuleType:
     return sys.modules[name]
 
 
-def classes_in(module: ModuleType, base: type) -> list[str]:
-    """The names of the subclasses of `base` that `module` offers."""
-    return [
-        name
-        for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, base) and value is not base
-    ]
-
-
-def envs_in(module: ModuleType) -> list[str]:
-    """The names of the classes in `module` that have `reset` and `step`."""
-    return [
-        name for name, value in vars(module).items() if isinstance(value, type) and has_steps(value)
-    ]
+def classes_in(module: ModuleType, fits: Callable[[type], bool]) -> list[str]:
+    """The names of the classes that `module` offers and that fit."""
+    return [name for name, value in vars(module).items() if isinstance(value, type) and fits(value)]
 
 
 def _is_from(module: ModuleType, path: Path) -> bool:

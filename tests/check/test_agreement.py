@@ -260,6 +260,7 @@ def test_an_exception_that_both_raise_is_a_warning():
     assert "with action 2: IndexError" in warning
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_warnings_that_the_suite_makes_errors():
     class Careless(Plain):
         def move(self, action):

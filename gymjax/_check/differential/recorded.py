@@ -169,14 +169,7 @@ class Recorded:
         middle = (timestep.reward, timestep.terminated, timestep.truncated) if is_step else ()
         results = (timestep.obs, *middle, timestep.info)
         outputs = output_fields(self.env.observation_space, results)
-        return Outcome(list(state.data.leaves), outputs, self.failure(int(state.failure)))
-
-    def failure(self, code: int) -> Failure | None:
-        """What the code in a state stands for."""
-        if code == NO_FAILURE:
-            return None
-        programs = (program for program, _ in list(self.env._programs.values()))
-        return next(program.failures[code] for program in programs if code in program.failures)
+        return Outcome(list(state.data.leaves), outputs, self.env._failure(int(state.failure)))
 
     def fields(self, outcome: Outcome) -> Fields:
         """The outputs and the state."""

@@ -156,7 +156,7 @@ class FreeShipped:
 
     def _note_limits(self, state: EnvState, failed: Any, limited: np.ndarray, step: int) -> None:
         for code in set(state.failure[failed].tolist()):
-            failure = self._recorded.failure(code)
+            failure = self._recorded.env._failure(code)
             assert failure is not None
             if failure.message.startswith(ENDLESS_LOOP):
                 raise EndlessLoop(failure.exception())

@@ -37,7 +37,7 @@ from gymjax._compiler.program.params import (
 from gymjax._compiler.program.sources import SourcePickler
 from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
 from gymjax._core.env import Env
-from gymjax._core.failure import NO_FAILURE
+from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
 from gymjax._core.static_value import StaticValue
@@ -246,11 +246,13 @@ class CompiledEnv(Env):
         after = EnvState(data.updated(result.leaves), result.stream, result.failure)
         return _handed_out((after, *result.timesteps), (state, action, params, mask))
 
+    def _failure(self, code: int) -> Failure | None:
+        tables = (program.failures for program, _ in list(self._programs.values()))
+        return next((failures[code] for failures in tables if code in failures), None)
+
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
-        for program, _ in list(self._programs.values()):
-            if code in program.failures:
-                return program.failures[code].exception(lane)
-        return super()._exception(code, lane)
+        failure = self._failure(code)
+        return failure.exception(lane) if failure else super()._exception(code, lane)
 
     def state_from(
         self,

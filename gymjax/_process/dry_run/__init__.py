@@ -3,6 +3,7 @@
 Worker processes use this too, so it needs no JAX.
 """
 
-from gymjax._process.dry_run.run import DryRun, dry_run
+from gymjax._process.dry_run.run import dry_run
+from gymjax._process.dry_run.scratch import Scratch
 
-__all__ = ["DryRun", "dry_run"]
+__all__ = ["Scratch", "dry_run"]

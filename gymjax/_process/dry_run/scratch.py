@@ -6,12 +6,13 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gymjax._process.dry_run.members import for_real
+from gymjax._process.dry_run.members import for_real, members
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -19,7 +20,7 @@ WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 class Scratch:
     """Each changed path has a twin under `root`, where a missing twin means that it was removed.
 
-    The methods are called `for_real`.
+    The methods that take a path are called `for_real`.
     """
 
     def __init__(self) -> None:
@@ -30,6 +31,24 @@ class Scratch:
         self._changed: set[str] = set()
         self._own = {self.root}
         self._files: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+
+    def may_have_caused(self, error: BaseException) -> bool:
+        """Whether the code might not have raised `error` in a real run."""
+        # A library in C does not find a file that the run has written.
+        is_about_files = isinstance(error, OSError) or "file" in str(error).lower()
+        return self.prevented or (self.intervened and is_about_files)
+
+    @contextlib.contextmanager
+    def joined(self) -> Iterator[None]:
+        """Make this thread part of the run."""
+        thread = threading.current_thread()
+        outer, members[thread] = members.get(thread), self
+        try:
+            yield
+        finally:
+            members.pop(thread, None)
+            if outer is not None:
+                members[thread] = outer
 
     def adopt(self, path: Any) -> None:
         """Use `path` itself: it is a temporary file that the run has made."""

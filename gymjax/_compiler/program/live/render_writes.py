@@ -11,7 +11,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.codegen.precision import constant
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import RESET, START, STEP
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.program.assumptions.constants import content
 from gymjax._compiler.program.state_arrays import StateArrays
 from gymjax._compiler.values.abstract import MISSING, Cell
@@ -67,7 +67,7 @@ class Episodes:
 def _counts_up(before: Node, after: Node) -> bool:
     while after.op.is_identity:
         after = after.args[0]
-    return after.op == "add" and any(
+    return after.op is ops.ADD and any(
         one is before and other.is_const and other.low > 0
         for one, other in (after.args, after.args[::-1])
     )
