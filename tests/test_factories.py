@@ -96,6 +96,28 @@ def test_draws_that_reset_replaces_and_seeded_ones_compile():
     assert (prizes(env) == np.float32(Fresh().prize)).all()
 
 
+def test_a_constructor_that_calls_reset_compiles():
+    class Maze(Bandit):
+        def __init__(self):
+            super().__init__(lambda: 2.0)
+            self.reset()
+            self.width = len(self.grid)
+
+        def reset(self, *, seed=None, options=None):
+            self.grid = np.zeros(4)
+            while True:
+                self.goal = np.random.randint(4)
+                if self.goal:
+                    break
+            self.grid[self.goal] = 1
+            return super().reset(seed=seed)
+
+        def move(self, action):
+            return self.prize * self.width * self.grid.sum()
+
+    assert (prizes(gymjax.wrap(Maze, backend="jax")) == 8).all()
+
+
 def test_generators_that_are_only_made_compile():
     class Ready(Bandit):
         def __init__(self):

@@ -40,7 +40,7 @@ def generators_in(value: Any) -> list[Any]:
     """The generators that `value` is, or has as items, or as a space samples with."""
 
     def parts(each: Any) -> list[Any]:
-        own = [each._bit_generator] if isinstance(each, GENERATORS[:2]) else []
+        own = [getattr(each, "_bit_generator", None)] if isinstance(each, GENERATORS) else []
         space = [attributes_of(each).get("_np_random")] if hasattr(type(each), "sample") else []
         return [*own, *space, *(item for _, item in items_of(each))]
 

@@ -7,7 +7,7 @@ finds in a global, a class attribute or a closure.
 import functools
 import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,9 @@ class Generators:
         numpy, self._python = global_generators()
         self.swapped: list[Any] = [self._others] if self._others.slots else []
         # The global generators that are not swapped yet, each with what its tripwire calls.
-        self._waiting = {g: functools.partial(self._trip, g) for g in (numpy, self._python)}
+        self._waiting: dict[GlobalGenerator, Callable[[], None]] = {
+            each: functools.partial(self._trip, each) for each in (numpy, self._python)
+        }
         if eager or not _STATE_NAMES.isdisjoint(reach.names):
             self.swapped += self._waiting
         elif any(value is PYTHON for value in (*reach.held, *reach.shared)):

@@ -37,7 +37,7 @@ class GlobalGenerator(abc.ABC):
         self._loans: list[Any] = []
         self._stand_in: tuple[Any, Callable[[], Any]] | None = None
         members = {name: self._diverted(name) for name in module.__all__ if hasattr(kind, name)}
-        self._diverting_class = type("module", (types.ModuleType,), members)
+        self._diverting_class: Any = type("module", (types.ModuleType,), members)
 
     @abc.abstractmethod
     def get(self) -> Any: ...

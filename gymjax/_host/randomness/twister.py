@@ -16,6 +16,7 @@ import numpy as np
 
 _WORDS, _SHIFT = 624, 397
 _MOST_TWISTS = 256
+_set_item: Any = operator.setitem
 
 
 class Slot(NamedTuple):
@@ -106,4 +107,4 @@ def _window(owner: Any, address: int, size: int) -> Slot:
     memory: Any = (ctypes.c_char * size).from_address(address)
     memory.owner = owner  # The memory must outlive the slot.
     view = memoryview(memory).cast("B")
-    return Slot(view.tobytes, functools.partial(operator.setitem, view, slice(None)))
+    return Slot(view.tobytes, functools.partial(_set_item, view, slice(None)))
