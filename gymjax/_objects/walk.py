@@ -65,10 +65,12 @@ def reachable(
     seen = set() if seen is None else seen
     while pending:
         value = pending.popleft()
-        if type(value) not in ATOMS and id(value) not in seen:
+        if (kind := type(value)) not in ATOMS and id(value) not in seen:
             seen.add(id(value))
             found.append(value)
-            pending.extend(parts(value))
+            # Most of a large env is plain containers, which every caller goes into.
+            is_plain = kind is list or kind is tuple
+            pending.extend(value if is_plain else value.values() if kind is dict else parts(value))
     return found
 
 
