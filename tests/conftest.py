@@ -2,3 +2,9 @@ import gc
 
 # Tracing makes millions of small objects, and by default the collector runs after every 700.
 gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_configure(config):
+    # A filter that makes NumPy's warnings errors adds checks to a compiled env, and the tests must
+    # run the program that users get. Our own warnings, and JAX's, stay errors.
+    config.addinivalue_line("filterwarnings", "ignore::RuntimeWarning:(?!gymjax|jax).*")

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from gymjax._bridge.wrapper import SPACES, Bridge
 from gymjax._compiler import ir
-from gymjax._compiler.driver import outputs
+from gymjax._compiler.driver import outputs, special_methods
 from gymjax._compiler.driver.retry import reporting
 from gymjax._compiler.driver.wrapper_stack import Layer, layer_places, reset_arguments, trail
 from gymjax._compiler.errors import CompileError, Kind, PathEnded
@@ -33,6 +33,7 @@ from gymjax._compiler.rules.random.duplicate_seeds import SeedsInUse
 from gymjax._compiler.values.abstract import OUTSIDE, AccessPath, Cell, Poison, Value, scalar
 from gymjax._compiler.values.trees import Aggregate
 from gymjax._objects.layers import is_instance_of, layers_of
+from gymjax._objects.origin import OPAQUE, origin_of
 from gymjax._pytree.dict_keys import pytree_dict
 
 
@@ -106,7 +107,7 @@ class StateInference:
         if any(
             isinstance(each, plumbing)
             or is_instance_of(each, "gym.spaces", "Space")
-            or const_eval.is_library(type(each))
+            or origin_of(type(each)) in OPAQUE
             for each in trail(self._layers, place)[:-1]
         ):
             return None
@@ -130,6 +131,7 @@ class StateInference:
             except Reshaped:
                 self.layout.restart()
                 self.runs.clear()
+        special_methods.require_steady(self.heap)
         written = {str(cell.place) for cell in self.layout.cells}
         for name, (_, _, cell) in self.heap.params.items():
             if name in written or cell in self.layout.tree.children:

@@ -5,7 +5,6 @@ there. A row is freed, between steps, once the state no longer refers to it.
 """
 
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -26,16 +25,7 @@ from gymjax._compiler.values.abstract import (
     HeapObject,
     Instance,
 )
-from gymjax._compiler.values.trees import (
-    Aggregate,
-    Known,
-    Leaf,
-    PaddedSequence,
-    TaggedUnion,
-    Tree,
-    items_in_use,
-    subtrees,
-)
+from gymjax._compiler.values.trees import Aggregate, Known, Leaf, Tree, parts_in_use, subtrees
 from gymjax._core.failure import Failure
 
 
@@ -138,7 +128,8 @@ def free_unreachable(memory: Memory, state: Aggregate, arenas: list[Arena]) -> A
     used = {arena: ir.full((arena.size,), False, ir.BOOL) for arena in arenas}
 
     def mark(tree: Tree, active: Node) -> None:
-        for arena, index, valid in _references(tree, active):
+        for row, valid in parts_in_use(tree, active, _is_row):
+            arena, index = row.key[1], row.children["index"].node
             rows = ir.select(valid, index, ir.NOWHERE)
             used[arena] = ir.put(used[arena], rows, ir.const(True))
 
@@ -160,19 +151,3 @@ def free_unreachable(memory: Memory, state: Aggregate, arenas: list[Arena]) -> A
 
 def _is_row(tree: Any) -> bool:
     return type(tree) is Aggregate and tree.key[0] == ROW
-
-
-def _references(tree: Any, active: Node) -> Iterator[tuple[Arena, Node, Node]]:
-    """Every reference to an arena in `tree`, and where it counts. `active` has its batch shape."""
-    if not any(map(_is_row, subtrees(tree))):
-        return
-    if _is_row(tree):
-        yield tree.key[1], tree.children["index"].node, active
-    elif type(tree) is Aggregate:
-        for child in tree.children.values():
-            yield from _references(child, active)
-    elif type(tree) is TaggedUnion:
-        for position, option in enumerate(tree.options.values()):
-            yield from _references(option, ir.and_(active, ir.equal(tree.tag, position)))
-    elif type(tree) is PaddedSequence:
-        yield from _references(tree.item, items_in_use(tree, active))

@@ -90,6 +90,10 @@ class InitialHeap:
         # The cells of the arrays whose memory is a file.
         self.mapped_files: set[Cell] = set()
         self.has_object_keys = False
+        # The classes that the code has met, or has met an immutable value of.
+        self.immutable_classes: dict[type, None] = {}
+        # Whether a bound or a count was taken from a sequence without a capacity.
+        self.has_measured_endless = False
         self._values: dict[int, tuple[Any, Value]] = {}
         self._buffers: dict[int, tuple[Any, Buffer]] = {}
         self._over_one_owner: dict[int, list] = collections.defaultdict(list)
@@ -104,6 +108,8 @@ class InitialHeap:
         replacement = self.stand_in(obj)
         if replacement is not None:
             return replacement
+        if isinstance(obj, (*IMMUTABLE, tuple)):
+            self.immutable_classes[obj if isinstance(obj, type) else type(obj)] = None
         if isinstance(obj, IMMUTABLE) or type(obj).__name__.startswith(("cython_fun", "fused_cy")):
             return obj
         if isinstance(obj, tuple):

@@ -42,6 +42,7 @@ from gymjax._compiler.values.abstract import (
     is_immutable,
     type_of,
 )
+from gymjax._objects.origin import OPAQUE, origin_of
 
 syntax.register(expressions, generators, statements, exceptions)
 
@@ -96,7 +97,7 @@ class Interpreter(Context):
         if isinstance(function, type):
             return self.splitting(lambda: classes.construct(self, function, args, kwargs))
         if isinstance(function, types.FunctionType) and (
-            not const_eval.is_library(function) or records.generated_method(function, args)
+            origin_of(function) not in OPAQUE or records.generated_method(function, args)
         ):
             return self.interpret(function, args, kwargs)
         if not callable(function):
@@ -122,9 +123,10 @@ class Interpreter(Context):
                     function.node, function.frame.function, function.frame, defaults, args, kwargs
                 )
             case Poison():
-                if not (function.inert and left_out.is_vouched_for(self, function.reason)):
-                    raise function.reason
-                return Poison(function.reason, is_immutable((*args, *kwargs.values())))
+                reason, values = function.reason, (function, *args, *kwargs.values())
+                if not (function.inert and left_out.is_vouched_for(self, reason, None, values)):
+                    raise reason
+                return Poison(reason, is_immutable(values))
             case Instance() if attributes.has_method(function, "__call__"):
                 return self.call(
                     attributes.get_attribute(self, function, "__call__"), *args, **kwargs
@@ -165,9 +167,10 @@ class Interpreter(Context):
         self, reason: CompileError, function: Any, rule: Rule | None, args: tuple, kwargs: dict
     ) -> Value:
         """A pure call changes nothing, so only its errors and its result can matter."""
-        if left_out.is_vouched_for(self, reason, function):
+        values = (*args, *kwargs.values())
+        if left_out.is_vouched_for(self, reason, function, values):
             gives_data = rule is not None and not rule.interpreted
-            return Poison(reason, gives_data or is_immutable((*args, *kwargs.values())))
+            return Poison(reason, gives_data or is_immutable(values))
         made = self.splitting(lambda: left_out.call(self, reason, function, args, kwargs))
         self.heap.notes[f"`{describe(function)}` at {self.locations()[-1]}"] = None
         return made

@@ -15,7 +15,7 @@ from gymjax._compiler.heap.machine import Jump, Raised
 from gymjax._compiler.interpreter.expressions import assign, condition
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.syntax import block, visit
-from gymjax._compiler.rules.context import Context, Scope
+from gymjax._compiler.rules.context import Context, Directive
 from gymjax._compiler.rules.language import attributes, operators
 from gymjax._compiler.values.abstract import MISSING, Instance, Poison, Value, is_known, type_of
 
@@ -191,12 +191,15 @@ def on_With(ctx: Context, node: ast.With, frame: Frame, position: int = 0) -> No
         return block(ctx, node.body, frame)
     item = node.items[position]
     manager = visit(ctx, item.context_expr, frame)
-    if isinstance(manager, Scope):
+    if isinstance(manager, Directive):
         if item.optional_vars is not None:
             given = ctx.poison("What this `with` gives is not compiled.", inert=False)
             assign(ctx, item.optional_vars, given, frame)
-        with manager.entered():
+        ctx.directives.append(manager)
+        try:
             return on_With(ctx, node, frame, position + 1)
+        finally:
+            ctx.directives.pop()
     _refuse_yield_in(ctx, node, frame, "with")
     entered = ctx.call(attributes.get_attribute(ctx, manager, "__enter__"))
     if item.optional_vars is not None:

@@ -24,8 +24,10 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 def _generate(
     ctx: Context, node: Comprehension, frame: Frame
 ) -> Callable[[Callable[[Frame], Any]], None]:
-    """Evaluates the outermost iterable now, and returns what runs a body for each binding."""
+    """Starts the outermost iterator now, and returns what runs a body for each binding."""
     outermost = visit(ctx, node.generators[0].iter, frame)
+    if isinstance(node, ast.GeneratorExp):
+        outermost = iterators.begin(ctx, outermost)
 
     def run(body: Callable[[Frame], Any]) -> None:
         inner = frame.nested(targets_of(node.generators), ctx.path.segment)

@@ -4,7 +4,6 @@ import builtins
 import collections
 import enum
 import itertools
-import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -36,6 +35,7 @@ from gymjax._compiler.values.abstract import (
     scalar,
 )
 from gymjax._compiler.values.trees import Leaf, PaddedSequence
+from gymjax._objects.origin import OPAQUE, origin_of_module
 
 _PURE_MODULES = (
     *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
@@ -79,29 +79,13 @@ def is_pure(function: Any) -> bool:
     home = (
         function.__globals__.get("__name__", "") if type(function) is types.FunctionType else None
     )
-    return inside and is_library_module(home or module)
+    return inside and origin_of_module(home or module) in OPAQUE
 
 
 def _is_value_type(cls: type) -> bool:
     excluded = (types.FunctionType, types.ModuleType, property, type)
     plain = issubclass(cls, (*IMMUTABLE, tuple)) and not issubclass(cls, excluded)
     return plain and not cls.__module__.startswith("pathlib")
-
-
-def is_library(function: Any) -> bool:
-    """Whether a function or class belongs to a library whose source we never interpret."""
-    return is_library_module(getattr(function, "__module__", None) or "")
-
-
-def is_library_module(name: str) -> bool:
-    package = name.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        file = getattr(sys.modules.get(package), "__file__", None) or sys.base_prefix
-        return file.startswith((sys.base_prefix, sys.prefix))
-    return package in (
-        *("numpy", "scipy", "pandas", "networkx", "matplotlib", "pygame", "PIL", "cv2", "sympy"),
-        *("torch", "jax", "jaxlib", "tensorflow", "mujoco", "Box2D", "ale_py", "numba", "sklearn"),
-    )
 
 
 def _may_act(value: Any) -> bool:

@@ -46,11 +46,8 @@ class Split(BaseException):
         self.conditions = conditions
 
 
-class Scope(Transient):
-    """A context manager that only bears on how its block is compiled."""
-
-    def entered(self) -> contextlib.AbstractContextManager:
-        return contextlib.nullcontext()
+class Directive(Transient):
+    """A context manager that only bears on how its block is compiled, as `np.errstate` does."""
 
 
 def _origins_of(cell: Cell) -> set[tuple]:
@@ -72,8 +69,8 @@ class Context(Machine):
         # What was overwritten on the path where the innermost `splitting` began. Whatever it
         # writes after a fork is on other paths, which are simply abandoned.
         self._journal: tuple[PathState | None, list] = (None, [])
-        # The blocks of `warnings.catch_warnings` that are open, innermost last.
-        self.filter_blocks: list[Any] = []
+        # Those whose blocks are open, innermost last.
+        self.directives: list[Directive] = []
         # How many keys are being hashed.
         self.hashing = 0
         self._trackers: list[tuple[set[Cell], set[Cell]]] = []

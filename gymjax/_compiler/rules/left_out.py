@@ -7,7 +7,7 @@ examples then shows what every call would do, and what kind of value it gives.
 import datetime
 import operator
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,10 @@ from gymjax._compiler.values.abstract import (
     ListObject,
     Poison,
     Scalar,
-    UnrolledSequence,
     Value,
+    fixed_items,
     is_known,
+    options_of,
     rebuild_tuple,
     type_of,
 )
@@ -50,6 +51,21 @@ _IF_FINITE = (
 )
 # What raises for no short sequence raises for no longer one.
 _AT_ANY_LENGTH = (*_JOINS, np.array, np.mean, np.std, np.var, np.sum, float, round, format)
+# By name: what takes a sequence of any length, given arguments that suit a short one.
+_COUNTS = ("int", "round", "count_nonzero", "size", "shape", "item", "tolist")
+_LENGTH_BLIND = frozenset(
+    (
+        *(*_COUNTS, *(each.__name__ for each in _AT_ANY_LENGTH), "_new_array", "_converted"),
+        *("min", "max", "amin", "amax", "ptp", "argmin", "argmax", "any", "all", "prod", "median"),
+        *("average", "percentile", "quantile", "nanmean", "nanstd", "nansum", "nanmin", "nanmax"),
+        *("cumsum", "cumprod", "diff", "clip", "around", "where", "nan_to_num", "norm", "unique"),
+        *("sort", "sorted", "argsort", "stack", "copy", "flatten", "roll", "fmean", "fsum", "set"),
+        *("stdev", "pstdev", "dot", "corrcoef", "cov", "count", "array2string"),
+    )
+)
+# With at most so many arguments these compare no lengths.
+_END_TO_END = {np.append: 2, np.concatenate: 1}
+_DIVISIONS = ("truediv", "floordiv", "mod", "pow", "lshift", "rshift")
 _CLOCK_METHODS = ("strftime", "isoformat", "timestamp", "total_seconds", "date", "time")
 _TEXT_METHODS_THAT_RAISE = ("index", "rindex", "format", "format_map", "encode", "decode")
 _DATA = (str, bytes, uuid.UUID, datetime.date, datetime.time, datetime.timedelta, np.generic)
@@ -66,7 +82,7 @@ def call(
 
     Raises `reason` if the call might raise in some runs only.
     """
-    if is_vouched_for(ctx, reason, function):
+    if is_vouched_for(ctx, reason, function, (*args, *(kwargs or {}).values())):
         return Poison(reason)
     examples = _Examples(ctx, reason, any_length=function in _TEXT_MAKERS)
     real_args = examples.of(args)
@@ -86,9 +102,42 @@ def call(
     return like(ctx, reason, result)
 
 
-def is_vouched_for(ctx: Context, reason: CompileError, function: Any = None) -> bool:
+def is_vouched_for(
+    ctx: Context, reason: CompileError, function: Any = None, values: tuple = ()
+) -> bool:
     """Whether work on a value can be skipped, since another compilation has its errors."""
-    return reason._kind is Kind.HYPOTHETICAL and (not ctx.handlers or function in _AT_ANY_LENGTH)
+    if reason._kind is not Kind.HYPOTHETICAL or (ctx.handlers and function not in _AT_ANY_LENGTH):
+        return False
+    return ctx.retry_hints.finite is None or not _may_raise_when_longer(ctx, function, values)
+
+
+def _may_raise_when_longer(ctx: Context, function: Any, values: tuple) -> bool:
+    """The other compilation has a capacity, so it lacks the errors that only more items bring.
+
+    Those take a second length, or a bound, with which the endless one is compared.
+    """
+    name = getattr(function, "__name__", None)
+    is_operator = getattr(function, "__module__", None) == "_operator"
+    if name and not (is_operator or isinstance(function, np.ufunc) or name in _LENGTH_BLIND):
+        return True
+    parts = [each for value in values for each in _operands(ctx, value)]
+    lengths = [extent for each in parts if isinstance(each, Array) for extent in each.extents]
+    lengths += [e.length for e in parts if hasattr(e, "length") and not ctx.is_endless(e)]
+    is_bounded = any(length and not length.is_const for length in lengths)
+    ctx.heap.has_measured_endless |= is_bounded or name in _COUNTS
+    if len(values) <= _END_TO_END.get(function, -1):
+        return False
+    endless = sum(isinstance(each, Poison) or ctx.is_endless(each) for each in parts)
+    divides = name in _DIVISIONS and isinstance(parts[-1], Poison)
+    return is_bounded or (ctx.heap.has_measured_endless and (endless > 1 or divides))
+
+
+def _operands(ctx: Context, value: Value) -> Iterator[Any]:
+    """The options of `value`; for a sequence its content, or if that is fixed its items."""
+    for _, option in options_of(value):
+        content = ctx.read(option.cell) if isinstance(option, ListObject) else option
+        items = content if isinstance(content, tuple) else fixed_items(content)
+        yield from [content] if items is None else (e for i in items for e in _operands(ctx, i))
 
 
 def no_clock(ctx: Context) -> CompileError:
@@ -108,6 +157,7 @@ def like(ctx: Context, reason: CompileError, example: Any) -> Value:
 
 def attribute(ctx: Context, value: Poison, name: str) -> Value:
     if is_vouched_for(ctx, value.reason):
+        ctx.heap.has_measured_endless |= name in _COUNTS
         return value
     if not isinstance(value.example, _DATA):
         raise value.reason
@@ -123,6 +173,8 @@ def item(ctx: Context, value: Poison, index: Value) -> Value:
     first = index[0] if isinstance(index, tuple) and index else index
     at_an_end = type(first) is int and first in (0, -1)
     if is_vouched_for(ctx, value.reason) and (at_an_end or isinstance(first, slice)):
+        bounds = () if at_an_end else (first.start, first.stop)
+        ctx.heap.has_measured_endless |= not all(each in (None, 0, 1, -1) for each in bounds)
         return value
     if not isinstance(index, slice) or not is_known(index.step):
         raise value.reason
@@ -175,9 +227,9 @@ class _Examples:
         if isinstance(value, Poison) and value.example is not MISSING:
             self.unusable.append(value)
             return value.example
-        content = self._ctx.read(value.cell) if isinstance(value, ListObject) else None
-        if isinstance(content, UnrolledSequence) and content.length.is_const:
-            return type_of(value)(map(self.of, content.items))
+        items = fixed_items(self._ctx.read(value.cell)) if isinstance(value, ListObject) else None
+        if items is not None:
+            return type_of(value)(map(self.of, items))
         # A function might be called, and do anything.
         if isinstance(value, IMMUTABLE) and (isinstance(value, type) or not callable(value)):
             return value

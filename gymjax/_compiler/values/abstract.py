@@ -265,6 +265,11 @@ class UnrolledSequence:
         return len(self.items)
 
 
+def fixed_items(content: Any) -> tuple[Value, ...] | None:
+    """The items of an unrolled sequence of known length; None for any other content."""
+    return content.items if type(content) is UnrolledSequence and content.length.is_const else None
+
+
 @attrs.frozen(eq=False)
 class Entries:
     """A mapping from known keys. A key is absent where its value is `MISSING`.

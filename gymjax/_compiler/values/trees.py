@@ -120,11 +120,25 @@ def map_nodes(tree: Any, function: Callable[[Node], Node], lifted: Container[Fai
     return tree
 
 
-def items_in_use(column: PaddedSequence, active: Node) -> Node:
-    """Which items of `column` count, given which of its batch do."""
-    shape = (*column.length.shape, 1)
-    filled = ir.less(ir.iota(column.capacity), ir.reshape(column.length, shape))
-    return ir.and_(ir.reshape(ir.broadcast(active, column.length.shape), shape), filled)
+def parts_in_use(
+    tree: Tree | None, active: Node, wanted: Callable[[Tree], bool]
+) -> Iterator[tuple[Any, Node]]:
+    """The `wanted` parts of `tree`, each with where it counts. `active` has the batch shape."""
+    if tree is None or not any(map(wanted, subtrees(tree))):
+        return
+    if wanted(tree):
+        yield tree, active
+    elif type(tree) is Aggregate:
+        for child in tree.children.values():
+            yield from parts_in_use(child, active, wanted)
+    elif type(tree) is TaggedUnion:
+        for position, option in enumerate(tree.options.values()):
+            yield from parts_in_use(option, ir.and_(active, ir.equal(tree.tag, position)), wanted)
+    elif type(tree) is PaddedSequence:
+        shape = (*tree.length.shape, 1)
+        filled = ir.less(ir.iota(tree.capacity), ir.reshape(tree.length, shape))
+        active = ir.reshape(ir.broadcast(active, tree.length.shape), shape)
+        yield from parts_in_use(tree.item, ir.and_(active, filled), wanted)
 
 
 def own_nodes(tree: Any) -> list[Node]:

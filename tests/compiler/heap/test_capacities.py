@@ -80,6 +80,31 @@ def test_an_overflow_counts_if_the_capacity_settles_a_result(original):
         env.raise_if_failed(state)
 
 
+class Discarding(Growing):
+    def move(self, action):
+        self.items.append(action + 1)
+        self.score(self.items)
+        return 0.0
+
+
+# Each raises from the seventh item on.
+LATE_ERRORS = {
+    "slice": lambda items: np.array(items)[:6] + np.array(items),
+    "window": lambda items: np.array(items[-6:]) + np.array(items),
+    "method": lambda items: np.array(items).dot(np.ones(6)[: len(items)]),
+    "padding": lambda items: np.pad(np.array(items), (0, 6 - len(items))),
+    "position": lambda items: np.take(np.ones(6), np.argmax(np.cumsum(items))),
+    "size": lambda items: 1 / (7 - np.array(items).size),
+}
+
+
+@pytest.mark.parametrize("score", LATE_ERRORS.values(), ids=LATE_ERRORS)
+def test_a_container_is_kept_for_an_unused_call_that_raises_past_its_capacity(score):
+    with pytest.raises((ValueError, IndexError, ZeroDivisionError)):
+        score([1] * 7)
+    assert "items, which no" not in compiled(Discarding(score), capacities={"items": 4}).explain()
+
+
 class Local(Scalar):
     def move(self, action):
         steps, left = [], action * 3
@@ -157,10 +182,13 @@ class Logging(Scalar):
         return float(action)
 
 
-# Where a warning is an error, what a log holds decides whether its mean raises.
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_container_that_only_feeds_unused_values_grows_for_ever():
     original, actions = Logging(), [0, 1, 2] * 40
     _, steps = play(compiled(original), actions)
     original.reset()
     assert steps.reward.tolist() == play_python(original, actions)[1].tolist()
+
+
+def test_statistics_that_are_unused_keep_no_container():
+    env = compiled(Discarding(lambda items: np.mean(items) / np.array(items).std()))
+    assert "items, which no output needs" in env.explain()

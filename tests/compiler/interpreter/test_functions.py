@@ -295,3 +295,23 @@ def test_generator_expression_binds_its_source_at_once(a, b):
     t = (a, b)
     t += (1,) if a else ()
     return s, t
+
+
+class Shelf:
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
+@agrees()
+def test_a_lazy_iterator_starts_its_source_at_once(a, b):
+    shelf = Shelf([a])
+    lazy = (x for x in shelf), map(abs, shelf), itertools.accumulate(shelf)
+    shelf.items = [b]
+    try:
+        _ = (x for x in (a if a > 2 else ()))
+    except TypeError:
+        return None
+    return [list(each) for each in lazy]

@@ -259,3 +259,26 @@ def test_closure_kept_from_a_run_time_loop(a, b):
     for i in range(a):  # here
         function = constant_function(i)
     return function()
+
+
+def cached_half():
+    return functools.cache(lambda x, by: x // by)
+
+
+HALF, WARM_HALF, OTHER_HALF = cached_half(), cached_half(), cached_half()
+WARM_HALF(1.0, 2)
+
+
+@refused("several types")
+def test_cache_that_takes_an_int_and_a_float_for_one_key(a, b):
+    return HALF(a * 1.0, 2), HALF(a, 2)  # here
+
+
+@refused("several types")
+def test_cache_with_such_an_entry_from_before(a, b):
+    return WARM_HALF(a, 2)  # here
+
+
+@agrees()
+def test_cache_whose_keys_keep_their_types(a, b):
+    return OTHER_HALF(a, 2.0), OTHER_HALF(b, 4.0)

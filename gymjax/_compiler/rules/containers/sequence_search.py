@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.fixpoint.loops import LoopParts, run_loop
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import sequences
 from gymjax._compiler.rules.containers.lists import lost_content
@@ -90,17 +89,14 @@ def find(
         hits, length = ir.broadcast(hits, (content.capacity,)), content.length
         return ir.reduce(np.logical_or, hits, (0,), length), ir.arg_extreme(hits, 0, True, length)
     found = object()
-    positions = iterators.count_up(ctx, content.length)
+    positions = iterators.Indexed(ctx, lambda: content.length, lambda index: scalar(index, int))
 
-    def test() -> None:
-        index = positions.next(ctx)
+    def test(index: Value) -> None:
         hit = same(sequences.item(ctx, content, node_of(index)), wanted)
         ctx.when(hit, lambda: ctx.jump(found, (True, index)))
 
     def search() -> Value:
-        run_loop(
-            ctx, LoopParts(lambda: positions.has_next(ctx), test, lambda: positions.remaining(ctx))
-        )
+        iterators.for_each(ctx, positions, test)
         return False, 0
 
     present, position = ctx.land(found, search)

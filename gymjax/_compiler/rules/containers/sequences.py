@@ -1,6 +1,6 @@
 """The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -34,7 +34,6 @@ from gymjax._compiler.values.trees import (
     Leaf,
     PaddedSequence,
     TaggedUnion,
-    items_in_use,
 )
 
 Content = UnrolledSequence | PaddedSequence
@@ -128,20 +127,6 @@ def item(ctx: Context, content: Content, index: Node) -> Value:
 def any_item(ctx: Context, content: PaddedSequence) -> Value:
     """A value with every kind that an item can have. Only its kinds mean anything."""
     return item(ctx, content, ir.assume_range(ir.variable(ir.INT), 0, content.capacity - 1))
-
-
-def numbers_in_use(tree: Any, used: Node) -> Iterator[tuple[Leaf, Node]]:
-    """The leaves of a nest of sequences, each with the mask of its elements that are in use."""
-    if type(tree) is Leaf:
-        yield tree, used
-    elif type(tree) is PaddedSequence:
-        yield from numbers_in_use(tree.item, items_in_use(tree, used))
-    elif type(tree) is TaggedUnion:
-        for position, option in enumerate(tree.options.values()):
-            yield from numbers_in_use(option, ir.and_(used, ir.equal(tree.tag, position)))
-    elif type(tree) is Aggregate:
-        for child in tree.children.values():
-            yield from numbers_in_use(child, used)
 
 
 def numbers_in(column: PaddedSequence, dtype: np.dtype | None = None) -> Node | None:

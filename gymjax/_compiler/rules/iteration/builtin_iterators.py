@@ -187,8 +187,7 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
 def _iter(ctx: Context, iterable: Value) -> Value:
     if isinstance(iterable, Instance) and attributes.has_method(iterable, "__next__"):
         return attributes.call_method(ctx, iterable, "__iter__")
-    iterable = _source(ctx, iterable)
-    return iterable if isinstance(iterable, Generator) else iterate(ctx, iterable)
+    return iterators.begin(ctx, iterable)
 
 
 @lowers(next, pure=False)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gymjax._compiler.rules.registry import polyfill
@@ -88,6 +88,20 @@ def next_of_object(iterator: Any, *default: Any) -> Any:
         return default[0]
 
 
+def _over_an_iterator(target: Any, place: int = 0) -> Callable[[Callable], Callable]:
+    """`polyfill` for a generator, where `target` starts its argument at `place` when called."""
+
+    def register(generator: Callable) -> Callable:
+        @polyfill(target, pure=False)
+        def start(*args: Any, **kwargs: Any) -> Iterator:
+            started = (item for item in args[place])
+            return generator(*args[:place], started, *args[place + 1 :], **kwargs)
+
+        return generator
+
+    return register
+
+
 @polyfill(map, pure=False)
 def _map(function: Any, first: Any, *more: Any) -> Iterator:
     if not more:
@@ -129,7 +143,7 @@ def _islice(items: Any, *bounds: Any) -> Iterator:
     return (item for i, item in numbered if i >= start and (i - start) % step == 0)
 
 
-@polyfill(itertools.accumulate, pure=False)
+@_over_an_iterator(itertools.accumulate)
 def _accumulate(items: Any, func: Any = None, *, initial: Any = None) -> Iterator:
     total = Nothing if initial is None else initial
     if initial is not None:
@@ -139,7 +153,7 @@ def _accumulate(items: Any, func: Any = None, *, initial: Any = None) -> Iterato
         yield total
 
 
-@polyfill(itertools.pairwise, pure=False)
+@_over_an_iterator(itertools.pairwise)
 def _pairwise(items: Any) -> Iterator:
     previous = Nothing
     for item in items:
@@ -148,7 +162,7 @@ def _pairwise(items: Any) -> Iterator:
         previous = item
 
 
-@polyfill(itertools.takewhile, pure=False)
+@_over_an_iterator(itertools.takewhile, 1)
 def _take_while(test: Any, items: Any) -> Iterator:
     for item in items:
         if not test(item):
@@ -156,7 +170,7 @@ def _take_while(test: Any, items: Any) -> Iterator:
         yield item
 
 
-@polyfill(itertools.dropwhile, pure=False)
+@_over_an_iterator(itertools.dropwhile, 1)
 def _drop_while(test: Any, items: Any) -> Iterator:
     dropping = True
     for item in items:

@@ -30,6 +30,7 @@ from gymjax._compiler.values.abstract import (
     UnrolledSequence,
     Value,
     node_of,
+    options_of,
     scalar,
     type_of,
 )
@@ -256,10 +257,6 @@ def while_unchanged(ctx: Context, items: Iterator, sources: Sequence[Value]) -> 
     return Guarded(items, check) if contents else items
 
 
-def count_up(ctx: Context, length: Node) -> Indexed:
-    return Indexed(ctx, lambda: length, lambda index: scalar(index, int))
-
-
 def range_parts(ctx: Context, value: range | Range) -> tuple[Node, Node, Node]:
     """The start, step and length of a range."""
     start, stop, step = (operands.index_node(ctx, v) for v in (value.start, value.stop, value.step))
@@ -273,7 +270,7 @@ def range_parts(ctx: Context, value: range | Range) -> tuple[Node, Node, Node]:
 def iterate(ctx: Context, value: Value) -> Iterator:
     """`iter(value)`, for anything but a generator."""
     value = ctx.resolve(value)
-    if not (isinstance(value, GuardedUnion) and _arrays_only(value)):
+    if not _arrays_only(value):
         value = ctx.usable(value)
     if isinstance(value, Iterable):
         return value.iterator(ctx)
@@ -323,10 +320,6 @@ def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
     return Guarded(Indexed(ctx, lambda: length, get), mutation_guard.deque_check(ctx, line))
 
 
-def _one_length(arrays: GuardedUnion) -> bool:
-    return len({(v.shape[:1], v.extents[:1]) for _, v in arrays.options}) == 1
-
-
 def own_iterable(ctx: Context, instance: Instance) -> Value:
     """What an object's `__iter__` returns."""
     if instance.cls is itertools.count:
@@ -339,15 +332,21 @@ def own_iterable(ctx: Context, instance: Instance) -> Value:
     return ctx.call(iterables.by_index, instance)
 
 
+def begin(ctx: Context, iterable: Value) -> Iterator | Generator:
+    """What a loop over `iterable` takes its items from."""
+    if not _arrays_only(iterable):
+        iterable = ctx.split_union(iterable)
+    if isinstance(iterable, Instance):
+        return begin(ctx, own_iterable(ctx, iterable))
+    return iterable if isinstance(iterable, Generator) else iterate(ctx, iterable)
+
+
 def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hooks: Any) -> None:
     """Run `body` on each item. `hooks` are those of `LoopParts`."""
 
-    def over(value: Value) -> None:
-        if isinstance(value, Instance):
-            return for_each(ctx, own_iterable(ctx, value), body, **hooks)
-        if isinstance(value, Generator):
-            return value.drive(ctx, body)
-        items = iterate(ctx, value)
+    def over(items: Iterator | Generator) -> None:
+        if isinstance(items, Generator):
+            return items.drive(ctx, body)
         loop = LoopParts(
             lambda: items.has_next(ctx),
             lambda: ctx.splitting(lambda: body(items.next(ctx))),
@@ -358,9 +357,11 @@ def for_each(ctx: Context, iterable: Value, body: Callable[[Value], Any], **hook
         run_loop(ctx, loop)
         items.finish(ctx)
 
-    merged = isinstance(iterable, GuardedUnion) and _arrays_only(iterable)
-    ctx.splitting(lambda: over(iterable if merged else ctx.split_union(iterable)))
+    ctx.splitting(lambda: over(begin(ctx, iterable)))
 
 
-def _arrays_only(union: GuardedUnion) -> bool:
-    return all(isinstance(v, Array) for _, v in union.options) and _one_length(union)
+def _arrays_only(value: Value) -> bool:
+    """Whether `value` is a union of arrays of one length, which one loop can go through."""
+    options = [option for _, option in options_of(value)]
+    are_arrays = len(options) > 1 and all(isinstance(each, Array) for each in options)
+    return are_arrays and len({(each.shape[:1], each.extents[:1]) for each in options}) == 1

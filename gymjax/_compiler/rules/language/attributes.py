@@ -31,6 +31,7 @@ from gymjax._compiler.values.abstract import (
     type_of,
     without_missing,
 )
+from gymjax._objects.origin import OPAQUE, Origin, origin_of_module
 
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first"))["first"])
 _DESCRIPTOR_MODULES = ("functools", "enum", "types")
@@ -50,6 +51,14 @@ def has_source(function: Any) -> bool:
     """Whether somebody wrote `function` in Python, rather than generated it."""
     is_python = isinstance(function, types.FunctionType)
     return is_python and not function.__code__.co_filename.startswith("<string")
+
+
+def is_hand_written(function: Any) -> bool:
+    """Whether `function` is the env's own, rather than a library's or a generated one."""
+    if not has_source(function) or function.__code__.co_filename.startswith("<attrs"):
+        return False
+    origin = origin_of_module(function.__globals__.get("__name__", ""))
+    return origin not in OPAQUE | Origin.GYMNASIUM
 
 
 def has_method(value: Value, name: str) -> bool:

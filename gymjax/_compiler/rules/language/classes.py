@@ -10,7 +10,6 @@ from gymjax._compiler import ir
 from gymjax._compiler.errors import Kind
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.initial_heap import defining_class
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.hints import hint_for, kind_for
 from gymjax._compiler.rules.language import operators
@@ -28,6 +27,7 @@ from gymjax._compiler.values.abstract import (
     scalar,
     type_of,
 )
+from gymjax._objects.origin import OPAQUE, origin_of
 
 
 def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
@@ -40,7 +40,7 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     if cls is types.SimpleNamespace and not args:
         return ctx.new_instance(cls, **kwargs)
     custom = has_source(cls.__new__) or has_source(type(cls).__call__)
-    plain = cls is object or (cls.__new__ is object.__new__ and not const_eval.is_library(cls))
+    plain = cls is object or (cls.__new__ is object.__new__ and origin_of(cls) not in OPAQUE)
     if custom or not (is_exception or plain):
         ctx.refuse(
             f"A `{cls.__name__}` cannot be made in compiled code.",
@@ -152,8 +152,8 @@ def _require_class_decides(ctx: Context, cls: type, kinds: Any) -> None:
             _require_class_decides(ctx, cls, kind)
     elif isinstance(kinds, type) and kinds not in cls.__mro__:
         owner: Any = defining_class(type(kinds), "__instancecheck__")
-        is_protocol = getattr(kinds, "_is_protocol", False) and not const_eval.is_library(kinds)
-        if (is_protocol and not _has_its_methods(cls, kinds)) or not const_eval.is_library(owner):
+        is_protocol = getattr(kinds, "_is_protocol", False) and origin_of(kinds) not in OPAQUE
+        if (is_protocol and not _has_its_methods(cls, kinds)) or origin_of(owner) not in OPAQUE:
             ctx.refuse(f"Whether an object is a `{kinds.__name__}` is not compiled.")
 
 

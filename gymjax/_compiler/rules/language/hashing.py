@@ -148,7 +148,7 @@ def _digest_of_one(ctx: Context, key: Value) -> Value:
     fields = _hashed_fields(cls)
     if fields is not None:
         return ctx.call(_digest, tuple(attributes.get_attribute(ctx, key, name) for name in fields))
-    if _is_written_by_hand(method):
+    if attributes.is_hand_written(method):
         return attributes.call_method(ctx, key, "__hash__")
     if is_known(key):
         is_small = isinstance(key, int) and abs(key) < _MODULUS and method is int.__hash__
@@ -158,17 +158,10 @@ def _digest_of_one(ctx: Context, key: Value) -> Value:
     return Digest("object", key)
 
 
-def _is_written_by_hand(method: Any) -> bool:
-    generated = isinstance(method, types.FunctionType) and (
-        method.__code__.co_filename.startswith("<attrs") or method.__module__ in ("enum", "pathlib")
-    )
-    return attributes.has_source(method) and not generated and method.__module__ != "fractions"
-
-
 def _hashed_fields(cls: type) -> list[str] | None:
     """The fields that a `__hash__` by dataclasses or attrs takes in."""
     owner: Any = attributes.defining_class(cls, "__hash__")
-    if not isinstance(cls.__hash__, types.FunctionType) or _is_written_by_hand(cls.__hash__):
+    if not isinstance(cls.__hash__, types.FunctionType) or attributes.is_hand_written(cls.__hash__):
         return None
     if attrs.has(owner):
         return [f.name for f in attrs.fields(owner) if (f.eq if f.hash is None else f.hash)]
@@ -217,7 +210,7 @@ def has_own_hash(key: Value) -> bool:
     cls = type_of(key)
     if isinstance(key, Instance):
         return cls.__hash__ is not object.__hash__ or cls.__eq__ is not object.__eq__
-    by_hand = _is_written_by_hand(cls.__hash__) or _is_written_by_hand(cls.__eq__)
+    by_hand = attributes.is_hand_written(cls.__hash__) or attributes.is_hand_written(cls.__eq__)
     return by_hand or (isinstance(key, tuple) and any(map(has_own_hash, key)))
 
 

@@ -140,7 +140,7 @@ def _numpy_scalar(kind: type) -> None:
         dtype = NUMBER_DTYPES[kind]
         own_type = number_type(ctx.resolve(value)) not in (None, *PYTHON_NUMBERS)
         if own_type:
-            return scalar(casting.convert(ctx, node_of(ctx.resolve(value)), dtype), kind)
+            return scalar(operands.cast(ctx, operands.operand(ctx, value), dtype).node, kind)
         found = operands.operand(ctx, value, dtype)
         return operands.result(ctx, found.node, found.extents)
 

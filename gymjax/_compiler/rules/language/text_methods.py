@@ -2,14 +2,13 @@
 
 import dataclasses
 import operator
-import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
 import numpy as np
 
-from gymjax._compiler.rules import const_eval, left_out
+from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.containers import sequences
 from gymjax._compiler.rules.containers.mapping_views import in_any_order
 from gymjax._compiler.rules.context import Context
@@ -47,18 +46,8 @@ def own_method(function: Any, value: Value) -> str | None:
     for name in _METHODS[_FIRST_TRIED[function] :]:
         member = attributes.class_attribute(type_of(value), name)
         if member is not vars(object)[name]:
-            return name if _is_written_by_hand(member) else None
+            return name if attributes.is_hand_written(member) else None
     return None
-
-
-def _is_written_by_hand(function: Any) -> bool:
-    if not isinstance(function, types.FunctionType):
-        return False
-    file, module = function.__code__.co_filename, function.__globals__.get("__name__", "")
-    generated = file.startswith(("<attrs", "<string"))
-    return not (
-        generated or module.startswith("gymnasium.") or const_eval.is_library_module(module)
-    )
 
 
 def call_own_method(ctx: Context, name: str, value: Value, spec: Value = "") -> Value:

@@ -3,14 +3,12 @@
 They are those of the process while the env is compiled, and those that its code adds.
 """
 
-import contextlib
 import re
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gymjax._compiler.rules.context import Context, Scope
+from gymjax._compiler.rules.context import Context, Directive
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value
 
@@ -28,43 +26,43 @@ class _Filter(NamedTuple):
     certain: bool = True
 
 
-class _Catching(Scope):
+class _Catching(Directive):
     """`catch_warnings`: the filters that its block adds are gone when it ends."""
 
     def __init__(self, ctx: Context, first: _Filter | None) -> None:
-        self._ctx = ctx
         self.home = ctx.path.segment
         self.added = [] if first is None else [first]
         self.conditions = ctx.path.conditions
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        self._ctx.filter_blocks.append(self)
-        try:
-            yield
-        finally:
-            self._ctx.filter_blocks.pop()
+
+def _open_blocks(ctx: Context) -> list[_Catching]:
+    """Innermost first."""
+    return [each for each in reversed(ctx.directives) if isinstance(each, _Catching)]
 
 
 def is_error(ctx: Context, category: type, message: str | None, stacklevel: int = 1) -> bool:
     """Whether a warning from the current line raises. `message` is None if it is not known."""
-    filters = [each for block in reversed(ctx.filter_blocks) for each in block.added]
-    filters += [*ctx.retry_hints.filters, *(_Filter(*each) for each in warnings.filters)]
-    outcomes = set()
-    for each in filters:
-        matches = _matches(ctx, each, category, message, stacklevel)
-        if matches is not False:
-            outcomes.add(each.action == "error")
-        if matches:
-            break
-    else:
-        outcomes.add(False)
-    if len(outcomes) > 1:
+    found = outcomes(ctx, category, message, stacklevel)
+    if len(found) > 1:
         ctx.refuse(
             f"Whether a {category.__name__} raises here depends on the run, by the filters.",
             'Set the filter inside `warnings.catch_warnings`, or pass backend="host".',
         )
-    return outcomes.pop()
+    return found.pop()
+
+
+def outcomes(ctx: Context, category: type, message: str | None, stacklevel: int = 1) -> set[bool]:
+    """What `is_error` may be."""
+    filters = [each for block in _open_blocks(ctx) for each in block.added]
+    filters += [*ctx.retry_hints.filters, *(_Filter(*each) for each in warnings.filters)]
+    found = set()
+    for each in filters:
+        matches = _matches(ctx, each, category, message, stacklevel)
+        if matches is not False:
+            found.add(each.action == "error")
+        if matches:
+            return found
+    return found | {False}
 
 
 def _matches(
@@ -118,8 +116,8 @@ def _add_filter(
     append: Value = False,
 ) -> None:
     entry = _new_filter(ctx, action, message, category, module, lineno)
-    if ctx.filter_blocks:
-        block = ctx.filter_blocks[-1]
+    if blocks := _open_blocks(ctx):
+        block = blocks[0]
         certain = ctx.path.conditions == block.conditions and not ctx.known(append)
         block.added.insert(0, entry._replace(certain=certain))
     elif entry.action == "error" or any(each[0] == "error" for each in warnings.filters):

@@ -5,10 +5,7 @@ By default it does nothing that a result can show, and then no check is compiled
 
 import contextlib
 import functools
-import linecache
-import re
-import warnings
-import weakref
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +13,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules.context import Context, Scope
+from gymjax._compiler.rules.context import Context, Directive
 from gymjax._compiler.rules.language import warning_filters
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value
@@ -29,32 +26,19 @@ KINDS = {
     "underflow": "under",
     "invalid value": "invalid",
 }
-# Models of functions that do not compute with NumPy's ufuncs, although the models do.
+# The functions that these modules stand in for use no ufuncs, although their polyfills do.
 _NOT_UFUNCS = tuple(
     f"gymjax._compiler.rules.{name}" for name in ("random", "scipy", "stdlib.mathematics")
 )
-_SETS_AN_ERROR_FILTER = re.compile(r"""(filterwarnings|simplefilter)\(\s*(action\s*=\s*)?.error""")
 _CALLS_BACK = (
     "NumPy would call the function given to `np.seterrcall` here, which compiled code cannot do. "
     'Pass backend="host".'
 )
-_changed: weakref.WeakKeyDictionary[Context, dict[str, str]] = weakref.WeakKeyDictionary()
 
 
-class _Errstate(Scope):
+class _Errstate(Directive):
     def __init__(self, ctx: Context, modes: dict[str, str]) -> None:
-        self._ctx = ctx
-        self._modes = modes
-        self.home = ctx.path.segment
-
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        outer = _changed.get(self._ctx, {})
-        _changed[self._ctx] = outer | self._modes
-        try:
-            yield
-        finally:
-            _changed[self._ctx] = outer
+        self.home, self.modes = ctx.path.segment, modes
 
 
 @lowers(np.errstate, pure=False)
@@ -69,33 +53,15 @@ def _errstate(ctx: Context, *, call: Value = None, **modes: Value) -> Value:
 def _modes(ctx: Context) -> dict[str, Any]:
     if ctx.calls and (ctx.calls[-1].module or "").startswith(_NOT_UFUNCS):
         return dict.fromkeys(KINDS.values(), "ignore")
-    return {**np.geterr(), **_changed.get(ctx, {})}
-
-
-@functools.lru_cache(maxsize=256)
-def _sets_an_error_filter(file: str) -> bool:
-    return bool(_SETS_AN_ERROR_FILTER.search("".join(linecache.getlines(file))))
-
-
-def _warnings_matter(ctx: Context) -> bool:
-    """Whether a filter may raise, other than one for all warnings that the env knows nothing of.
-
-    Such a filter is a test runner's, under which the env must be the program that users get.
-    """
-    if ctx.filter_blocks or ctx.retry_hints.filters:
-        return True
-    raising = [entry for entry in warnings.filters if entry[0] == "error"]
-    if any(category is RuntimeWarning or message for _, message, category, _, _ in raising):
-        return True
-    own = (call.file for call in ctx.calls if not call.plumbing)
-    return bool(raising) and (ctx.handlers > 0 or any(map(_sets_an_error_filter, own)))
+    blocks = (each.modes for each in ctx.directives if isinstance(each, _Errstate))
+    return functools.reduce(operator.or_, blocks, dict(np.geterr()))
 
 
 def are_noticed(ctx: Context) -> bool:
     """Whether some error may change what the env does here."""
     modes = _modes(ctx).values()
     return any(mode in ("raise", "call", "log") for mode in modes) or (
-        "warn" in modes and _warnings_matter(ctx)
+        "warn" in modes and True in warning_filters.outcomes(ctx, RuntimeWarning, None)
     )
 
 
@@ -112,7 +78,7 @@ def report(ctx: Context, words: str, operation: str, happened: Callable[[], Node
 
 def warn(ctx: Context, message: str, happened: Callable[[], Node]) -> None:
     """A RuntimeWarning of NumPy's, in the lanes where its cause `happened`."""
-    if _warnings_matter(ctx) and warning_filters.is_error(ctx, RuntimeWarning, message):
+    if warning_filters.is_error(ctx, RuntimeWarning, message):
         ctx.fail_if(happened(), RuntimeWarning, message)
 
 

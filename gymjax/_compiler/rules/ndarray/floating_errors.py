@@ -103,10 +103,28 @@ def of_total(ctx: Context, operation: str, terms: Sequence[Operand], total: Oper
 
 
 def of_cast(ctx: Context, values: Operand, dtype: np.dtype) -> None:
-    """Report floats that no integer stands for."""
-    if values.dtype.kind == "f" and dtype.kind in "iu":
-        lost = lambda: anywhere(ir.not_(_is_finite(values.node)), values.extents)  # noqa: E731
-        report(ctx, "invalid value", "cast", lost)
+    """Report the numbers that `dtype` cannot stand for."""
+    is_float = values.dtype.kind == "f"
+    if np.can_cast(values.dtype, dtype) or values.dtype.kind not in "iuf" or not are_noticed(ctx):
+        return
+    x = ir.cast(values.node, ir.FLOAT)
+
+    def flag(words: str, where: Node) -> None:
+        report(ctx, words, "cast", lambda: anywhere(where, values.extents))
+
+    if is_float and dtype.kind in "iu":
+        # C converts by way of the narrowest signed type, of 32 bits or more, that has room.
+        edge = 2.0 ** (31 if np.can_cast(dtype, np.int32) else 63 + (dtype == np.uint64))
+        inside = ir.and_(ir.less_equal(-edge, ir.ufunc(np.trunc, x)), ir.less(x, edge))
+        flag("invalid value", ir.not_(inside))
+    elif dtype.kind == "f":
+        flag("overflow", ir.and_(_is_finite(x), _is_inf(ir.cast(x, dtype))))
+        # A Python number never underflows, and neither does one that a subnormal holds exactly.
+        if is_float and not values.weak:
+            limits = np.finfo(dtype)
+            units = ir.multiply(ir.multiply(x, 2.0**-limits.minexp), 2.0**limits.nmant)
+            inexact = ir.not_(ir.equal(units, ir.ufunc(np.rint, units)))
+            flag("underflow", ir.and_(ir.less(_abs(x), float(limits.tiny)), inexact))
 
 
 def of_scalar_integers(

@@ -11,7 +11,7 @@ from gymjax._compiler.heap.memory import read_array
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import sequences
 from gymjax._compiler.rules.context import Context, Split
-from gymjax._compiler.rules.ndarray import casting, text_arrays
+from gymjax._compiler.rules.ndarray import casting, error_modes, floating_errors
 from gymjax._compiler.rules.ndarray.shapes import (
     Operand,
     anywhere,
@@ -36,9 +36,10 @@ from gymjax._compiler.values.abstract import (
     scalar,
     type_of,
 )
-from gymjax._compiler.values.trees import PaddedSequence
+from gymjax._compiler.values.trees import Leaf, PaddedSequence, parts_in_use
 
 _RAGGED = "setting an array element with a sequence of another shape"
+_MAX_STRINGS = 256
 _MAYBE_VIEW = frozenset(["an array that may be a view"])
 
 
@@ -65,7 +66,21 @@ def item_value(ctx: Context, node: Node) -> Value:
         table = node.args[0].attr.ravel()
         values = [ctx.heap.value(item, AccessPath(table, "array element")) for item in table]
         return sequences.pick(ctx, values, node.args[1], cache_key=node.args[0])
-    return Poison(node.poison) if node.poison else text_arrays.element(ctx, node)
+    return Poison(node.poison) if node.poison else _text_element(ctx, node)
+
+
+def _text_element(ctx: Context, node: Node) -> Value:
+    """A run-time element, as one of the strings that any array can hold. Each is a number."""
+    retry_hints, builder = ctx.retry_hints, ctx.heap.builder
+    retry_hints.texts |= builder.texts
+    builder.texts_assumed = builder.texts_assumed or frozenset(retry_hints.texts)
+    kind = node.dtype.type
+    texts = sorted(t for t in retry_hints.texts if type(t) is kind and np.array(t, node.dtype) == t)
+    if node.poison or len(texts) > _MAX_STRINGS:
+        return ctx.poison("This element can be too many different strings.")
+    if len(texts) == 1:
+        return texts[0]
+    return GuardedUnion(tuple((ir.equal(node, ir.const(text, node.dtype)), text) for text in texts))
 
 
 def plain_number(value: Value) -> Value:
@@ -78,15 +93,12 @@ def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operan
     value = plain_number(ctx.resolve(value))
     kind = number_type(value)
     if kind is not None:
-        if dtype is None:
-            return Operand(node_of(value), weak=kind if kind in PYTHON_NUMBERS else None)
-        # NumPy checks its own scalars only on their way into a signed type.
-        strict = kind in PYTHON_NUMBERS or dtype.kind == "i"
-        return Operand((casting.adapt if strict else casting.convert)(ctx, node_of(value), dtype))
+        found = Operand(node_of(value), weak=kind if kind in PYTHON_NUMBERS else None)
+        if dtype is not None and _is_checked(kind, dtype):
+            return Operand(casting.adapt(ctx, found.node, dtype))
+        return cast(ctx, found, dtype)
     if isinstance(value, Array):
-        node = read_array(ctx, value)
-        node = node if dtype is None else casting.convert(ctx, node, dtype, value.extents)
-        return Operand(node, value.extents)
+        return cast(ctx, Operand(read_array(ctx, value), value.extents), dtype)
     if isinstance(value, GuardedUnion):
         return _union_operand(ctx, value, dtype)
     if isinstance(value, tuple | ListObject):
@@ -101,6 +113,19 @@ def operand(ctx: Context, value: Value, dtype: np.dtype | None = None) -> Operan
     return Operand(ir.const(array))
 
 
+def cast(ctx: Context, found: Operand, dtype: np.dtype | None) -> Operand:
+    """`found.astype(dtype)`, with its floating-point errors."""
+    if dtype is None:
+        return found
+    floating_errors.of_cast(ctx, found, dtype)
+    return Operand(casting.convert(ctx, found.node, dtype, found.extents), found.extents)
+
+
+def _is_checked(kind: type, dtype: np.dtype) -> bool:
+    """Whether a number must fit `dtype`. NumPy's own only must on their way into a signed type."""
+    return dtype.kind in ("iu" if kind in PYTHON_NUMBERS else "i")
+
+
 def _union_operand(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) -> Operand:
     """Options that NumPy treats alike merge here; others are compiled one by one."""
     options = [plain_number(option) for _, option in union.options]
@@ -110,21 +135,23 @@ def _union_operand(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) ->
     if all(isinstance(v, Array) and len(v.extents) == 1 for v in options) and (
         len({v.dtype for v in options}) == 1
     ):
-        return _one_of_the_vectors(ctx, union, dtype)
+        return cast(ctx, _one_of_the_vectors(ctx, union), dtype)
+    # Every option is cast before one is chosen, so none may raise for that.
+    common = None if dtype is None or error_modes.are_noticed(ctx) else dtype
     alike = {
-        (dtype or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
+        (common or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
         for v in options
     }
     if len(alike) > 1 or None in alike:
         return operand(ctx, ctx.split_union(union), dtype)
-    *firsts, last = [operand(ctx, option, dtype) for option in options]
+    *firsts, last = [operand(ctx, option, common) for option in options]
     node = last.node
     for (guard, _), other in zip(union.options, firsts, strict=False):
         node = ir.choose(guard, other.node, node)
-    return last._replace(node=node)
+    return cast(ctx, last._replace(node=node), dtype)
 
 
-def _one_of_the_vectors(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) -> Operand:
+def _one_of_the_vectors(ctx: Context, union: GuardedUnion) -> Operand:
     """A union of vectors of one dtype, each with a run-time length."""
     capacity = max(vector.shape[0] for _, vector in union.options)
     parts = [(guard, operand(ctx, vector)) for guard, vector in union.options]
@@ -132,9 +159,7 @@ def _one_of_the_vectors(ctx: Context, union: GuardedUnion, dtype: np.dtype | Non
     for guard, other in parts[:-1]:
         node = ir.choose(guard, ir.resize(other.node, 0, capacity), node)
         length = ir.select(guard, other.length(0), length)
-    return Operand(
-        node if dtype is None else casting.convert(ctx, node, dtype, (length,)), (length,)
-    )
+    return Operand(node, (length,))
 
 
 def dtypes_of(ctx: Context, value: Value) -> Value:
@@ -163,8 +188,7 @@ def _dtypes_present(ctx: Context, content: sequences.Content) -> dict[np.dtype, 
         if not isinstance(kinds, GuardedUnion):
             return {} if kinds is None else {kinds: ir.less(0, content.length)}
     if isinstance(content, PaddedSequence) and sequences.numbers_in(content, ir.FLOAT) is not None:
-        leaves = sequences.numbers_in_use(content, ir.const(True))
-        found = [(leaf.node.dtype, anywhere(used)) for leaf, used in leaves]
+        found = [(leaf.node.dtype, anywhere(used)) for leaf, used in _leaves_in_use(content)]
     else:
         found = [
             (dtype, ir.and_(ir.less(position, content.length), guard))
@@ -176,6 +200,10 @@ def _dtypes_present(ctx: Context, content: sequences.Content) -> dict[np.dtype, 
         if dtype is not None:
             present[dtype] = ir.or_(present.get(dtype, ir.const(False)), condition)
     return present
+
+
+def _leaves_in_use(content: PaddedSequence) -> list[tuple[Leaf, Node]]:
+    return list(parts_in_use(content, ir.const(True), lambda part: type(part) is Leaf))
 
 
 def _item_at(ctx: Context, content: sequences.Content, position: int) -> Value:
@@ -248,10 +276,13 @@ def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
         if rows is not None:
             rows = ir.resize(rows, 0, count)
             extents = trimmed((length, *[None] * (rows.ndim - 1)))
-            for leaf, used in sequences.numbers_in_use(content, ir.const(True)):
-                # NumPy checks its own scalars only on their way into a signed type, and no array.
-                if leaf.type and dtype.kind in ("iu" if leaf.type in PYTHON_NUMBERS else "i"):
+            for leaf, used in _leaves_in_use(content):
+                if leaf.type and _is_checked(leaf.type, dtype):
                     casting.check_fit(ctx, leaf.node, dtype, used)
+                elif error_modes.are_noticed(ctx):
+                    weak = leaf.type if leaf.type in PYTHON_NUMBERS else None
+                    numbers = ir.select(used, leaf.node, 0)
+                    floating_errors.of_cast(ctx, Operand(numbers, weak=weak), dtype)
             return Operand(casting.convert(ctx, rows, dtype, extents), extents)
     parts = _rows(ctx, content, count, dtype)
     if not parts:

@@ -9,13 +9,7 @@ from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.containers import lists
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
-from gymjax._compiler.rules.ndarray import (
-    casting,
-    floating_errors,
-    indexing,
-    memory_order,
-    operands,
-)
+from gymjax._compiler.rules.ndarray import casting, indexing, memory_order, operands
 from gymjax._compiler.rules.ndarray.operands import dtype_of, operand
 from gymjax._compiler.rules.ndarray.shapes import Operand, trimmed
 from gymjax._compiler.rules.registry import lowers
@@ -106,10 +100,7 @@ def _converted(a: Any, dtype: Any) -> Any:
 
 @lowers(_converted)
 def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
-    found = operand(ctx, a)
-    node = casting.convert(ctx, found.node, dtype_of(ctx, dtype), found.extents)
-    floating_errors.of_cast(ctx, found, node.dtype)
-    return same_kind(ctx, a, Operand(node, found.extents))
+    return same_kind(ctx, a, operands.cast(ctx, operand(ctx, a), dtype_of(ctx, dtype) or ir.FLOAT))
 
 
 def shape_argument(ctx: Context, shape: Value) -> Operand:

@@ -8,7 +8,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import items
-from gymjax._compiler.rules.ndarray import casting, operands
+from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.operands import operand
 from gymjax._compiler.rules.ndarray.shapes import Operand, same_shape, trimmed
 from gymjax._compiler.rules.numpy.views import flattened
@@ -45,7 +45,7 @@ def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = N
     if not all(np.can_cast(part.dtype, wanted, "same_kind") for part in parts):
         ctx.throw(TypeError, f"Cannot cast array data to {wanted} by the rule 'same_kind'")
     parts = same_shape(ctx, parts, _MISMATCH, skip=axis)
-    node = ir.concatenate([casting.convert(ctx, p.node, wanted, p.extents) for p in parts], axis)
+    node = ir.concatenate([operands.cast(ctx, p, wanted).node for p in parts], axis)
     lengths = [part.length(axis) for part in parts]
     if not all(length.is_const for length in lengths[:-1]):
         node = _close_gaps(node, axis, lengths, [part.shape[axis] for part in parts])

@@ -42,6 +42,7 @@ def _about(*targets: Any) -> Callable:
         @functools.wraps(describe)
         def rule(ctx: Context, a: Value, *args: Value, **kwargs: Value) -> Value:
             if isinstance(a, Poison):
+                ctx.heap.has_measured_endless = True
                 return Poison(a.reason)
             return describe(ctx, a, *args, **kwargs)
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.initial_heap import class_attribute
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.containers import mappings, sequences
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
@@ -41,6 +40,7 @@ from gymjax._compiler.values.abstract import (
     type_of,
 )
 from gymjax._compiler.values.trees import PaddedSequence
+from gymjax._objects.origin import OPAQUE, origin_of
 
 _PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -141,7 +141,7 @@ class _Copier:
             return self._memo[value]
         generated = attrs.has(cls) or dataclasses.is_dataclass(cls)
         custom = any(has_source(class_attribute(cls, name)) for name in _PICKLING_HOOKS)
-        foreign = const_eval.is_library(cls) and cls is not types.SimpleNamespace
+        foreign = origin_of(cls) in OPAQUE and cls is not types.SimpleNamespace
         if foreign or (custom and not generated):
             cause = f"A `{cls.__name__}` copies itself in its own way, which is not compiled."
             return ctx.poison(cause, inert=False)

@@ -1,14 +1,18 @@
 """What `functools` and `operator` make of functions."""
 
-import collections
 import functools
+import gc
 import inspect
+import itertools
+import numbers
 import operator
 import types
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from gymjax._compiler.heap.initial_heap import IMMUTABLE
-from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, hashing
 from gymjax._compiler.rules.registry import lowers, polyfill
@@ -16,14 +20,13 @@ from gymjax._compiler.values.abstract import (
     OUTSIDE,
     AccessPath,
     Instance,
+    Poison,
     Value,
     is_immutable,
-    number_type,
     options_of,
     type_of,
 )
-
-_ASK_FOR_TYPES = frozenset({"isinstance", "type", "str", "repr"})
+from gymjax._objects.origin import OPAQUE, origin_of
 
 
 @polyfill(functools.partial, pure=False)
@@ -68,8 +71,8 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
         _refuse_cache(ctx, function, "gets an object that may change")
     if hashing.has_own_hash((*args, *kwargs.values())):
         _refuse_cache(ctx, function, "gets a value with its own `__eq__` or `__hash__`")
-    if _may_confuse_types(ctx, cached.source, (*args, *kwargs.values())):
-        _refuse_cache(ctx, function, "tells apart numbers that its cache takes for equal")
+    if _may_confuse_types(ctx, cached.source, args, kwargs):
+        _refuse_cache(ctx, function, "gets values of several types that it may take for equal")
     slots = ctx.random_slots
     with ctx.tracking() as (read, written):
         result = ctx.call(function, *args, **kwargs)
@@ -84,23 +87,43 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
     return result
 
 
-def _may_confuse_types(ctx: Context, cached: Any, values: tuple) -> bool:
-    """Whether a function that asks for types gets, say, 1 and 1.0, which share an entry."""
-    code = getattr(cached.__wrapped__, "__code__", None)
-    if cached.cache_parameters()["typed"] or not _ASK_FOR_TYPES & set(
-        code.co_names if code else ()
-    ):
-        return False
-    seen = ctx.heap.tables.setdefault(cached, collections.defaultdict(set))
-    for position, value in enumerate(values):
-        seen[position].update(filter(None, (number_type(each) for _, each in options_of(value))))
-    return any(len(kinds) > 1 for kinds in seen.values())
+def _may_confuse_types(ctx: Context, cached: Any, args: tuple, kwargs: dict) -> bool:
+    """Whether calls with, say, 1 and 1.0 may share an entry, which holds the first one's result."""
+    if cached not in ctx.heap.tables:
+        # The entries from before the env was wrapped count too. Only the collector shows them.
+        entries = (each for each in gc.get_referents(cached) if type(each) is dict)
+        keys = (key for each in entries if each is not vars(cached) for key in each)
+        ctx.heap.tables[cached] = {use for key in keys for use in _uses(key, ())}
+    is_typed, uses = cached.cache_parameters()["typed"], ctx.heap.tables[cached]
+    # This is how the cache makes its key. A lone `int` or `str` is the key itself.
+    named = (None, *itertools.chain(*kwargs.items())) if kwargs else ()
+    key = (*args, *named, *[None] * is_typed * (len(args) + len(kwargs)))
+    new = {use for use in _uses(key, ()) if use[0] != ((1, 0),) or use[2] not in (int, str)}
+    uses |= new
+    return any(
+        (place, family) == other[:2] and cls is not other[2] and len(place) > is_typed
+        for place, family, cls in new
+        for other in uses
+    )
+
+
+def _uses(value: Value, place: tuple) -> Iterator[tuple[tuple, type, type]]:
+    """For each part of a key: its place, a class of all that it may equal, and its own class."""
+    for _, option in options_of(value):
+        if isinstance(option, Poison):
+            continue
+        cls = type_of(option)
+        families = (numbers.Number, np.bool_, tuple, str, bytes, frozenset)
+        family = next((each for each in families if issubclass(cls, each)), cls)
+        yield place, numbers.Number if family is np.bool_ else family, cls
+        for position, part in enumerate(option if isinstance(option, tuple) else ()):
+            yield from _uses(part, (*place, (len(option), position)))
 
 
 def _sees_objects(function: Any, seen: set) -> bool:
     """Whether a function, or one that it names, has a mutable global or free variable."""
     function = inspect.unwrap(function)
-    if not isinstance(function, types.FunctionType) or const_eval.is_library(function):
+    if not isinstance(function, types.FunctionType) or origin_of(function) in OPAQUE:
         return not isinstance(function, (*IMMUTABLE, types.BuiltinFunctionType, tuple))
     if function in seen:
         return False

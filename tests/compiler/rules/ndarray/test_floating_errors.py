@@ -111,3 +111,22 @@ def test_the_mode_that_a_constructor_sets():
         _, expected = play_python(original, [2, 0, 1])
     np.testing.assert_array_equal(play(env, [2, 0, 1])[1].reward, expected)
     assert expected[1] == -1
+
+
+CASTS = (
+    *(lambda x: np.float16(x * 100), lambda x: np.float16(float(x) * 100)),
+    *(lambda x: np.array([x * 1e-6], np.float16), lambda x: np.array([float(x) * 1e-6], "f2")),
+    *(lambda x: np.array([x * 2.0**-20]).astype("f2"), lambda x: np.array([x * 1e7]).astype("i4")),
+    *(lambda x: np.zeros(2, np.float16).fill(x * 100), lambda x: np.array(np.array([x]), "i1")),
+)
+
+
+def test_casts_overflow_and_underflow():
+    with np.errstate(all="raise"):
+        assert_as_in_python(lambda x: outcomes(x, CASTS))
+
+
+def test_a_filter_for_all_warnings_counts():
+    with warnings.catch_warnings(action="error"):
+        error, value = run_compiled(lambda x: 1 / np.float64(x), 0, 2)
+    assert isinstance(error, RuntimeWarning) and value == 0.5
