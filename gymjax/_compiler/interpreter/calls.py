@@ -22,7 +22,7 @@ from gymjax._compiler.interpreter import (
 from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
 from gymjax._compiler.interpreter.scopes import scope_of
 from gymjax._compiler.interpreter.syntax import block, visit
-from gymjax._compiler.rules import const_eval, left_out
+from gymjax._compiler.rules import const_eval, impure, left_out
 from gymjax._compiler.rules.containers import mappings
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.hints import hint_for, kind_for
@@ -88,7 +88,7 @@ class Interpreter(Context):
         rule = rule_for(function)
         if rule is not None and not rule.pure:
             return self._apply(function, rule, args, kwargs)
-        if rule is not None or const_eval.is_pure(function):
+        if rule is not None or impure.is_pure(function):
             args, kwargs = ufuncs.with_named_output(function, args, kwargs)
             made = self._call_pure(function, rule, args, kwargs)
             return memory_order.of_call(self, function, made, args, kwargs.get("out"))
@@ -158,7 +158,7 @@ class Interpreter(Context):
                 raise
             self.path, self.calls = path, calls
             del self.jumps[waiting:]
-            if rule is not None and const_eval.need_only_params(self, values):
+            if rule is not None:
                 with contextlib.suppress(const_eval.NotKnown):
                     return const_eval.ConstEval(self, pinning=True).run(function, args, kwargs)
             return self._leave_out(error, function, rule, args, kwargs)
@@ -177,14 +177,8 @@ class Interpreter(Context):
 
     def _call_case_by_case(self, function: Any, args: tuple, kwargs: dict) -> Value:
         try:
-            for value in (*args, *kwargs.values()):
-                self.known(value)
-            call = const_eval.ConstEval(self, pinning=True)
-            return call.run(
-                function,
-                tuple(map(self.known, args)),
-                {k: self.known(v) for k, v in kwargs.items()},
-            )
+            args, kwargs = self.known(args), {k: self.known(v) for k, v in kwargs.items()}
+            return const_eval.ConstEval(self, pinning=True).run(function, args, kwargs)
         except (CompileError, const_eval.NotKnown):
             self.refuse(
                 f"`{describe(function)}` gets a value that is only known at run time, "

@@ -14,6 +14,7 @@ from gymjax._compiler.interpreter.scopes import Scope
 from gymjax._compiler.interpreter.source import FunctionNode
 from gymjax._compiler.values.abstract import (
     MISSING,
+    OUTSIDE,
     Cell,
     GuardedUnion,
     Transient,
@@ -105,19 +106,16 @@ def _global(names: dict[str, Any], name: str) -> Any:
     return names[name] if name in names else getattr(builtins, name, MISSING)
 
 
+@attrs.define(eq=False, slots=False)
 class Closure(Transient):
     """A function that the interpreted code defined."""
 
     cls = types.FunctionType
-
-    def __init__(
-        self, node: FunctionNode, frame: Frame, defaults: tuple, keyword_defaults: dict, home: int
-    ) -> None:
-        self.node = node
-        self.frame = frame
-        self.defaults = defaults
-        self.keyword_defaults = keyword_defaults
-        self.home = home
+    node: FunctionNode
+    frame: Frame
+    defaults: tuple
+    keyword_defaults: dict
+    home: int = OUTSIDE
 
 
 def name_of(node: FunctionNode) -> str:

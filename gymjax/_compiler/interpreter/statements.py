@@ -16,7 +16,7 @@ from gymjax._compiler.ir import ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, items
-from gymjax._compiler.rules.language.in_place import in_place
+from gymjax._compiler.rules.language.operators import in_place
 from gymjax._compiler.values.abstract import MISSING, Cell, Value
 
 # A loop on known values alone builds no graph; this makes an endless one use up the budget soon.

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.errors import HOST_HINT
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import error_modes, operands
 from gymjax._compiler.rules.ndarray.shapes import anywhere
@@ -55,8 +56,8 @@ def _frozen(value: Any) -> Any:
 
 
 @intrinsic
-def refuse(ctx: Context, what: str) -> None:
-    ctx.refuse(f"{what} is not compiled.")
+def refuse(ctx: Context, what: str, hint: str = HOST_HINT) -> None:
+    ctx.refuse(f"{what} is not compiled.", hint)
 
 
 @intrinsic

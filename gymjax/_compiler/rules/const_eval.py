@@ -1,6 +1,5 @@
 """Running pure library functions for real, at compile time, when all their arguments are known."""
 
-import builtins
 import collections
 import enum
 import itertools
@@ -15,7 +14,7 @@ from gymjax._compiler.heap.initial_heap import DICT_TYPES, IMMUTABLE
 from gymjax._compiler.heap.memory import read_array
 from gymjax._compiler.rules import impure, left_out
 from gymjax._compiler.rules.containers import mappings
-from gymjax._compiler.rules.containers.mapping_order import set_order
+from gymjax._compiler.rules.containers.mappings import set_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.ndarray import error_modes, memory_order
@@ -24,28 +23,17 @@ from gymjax._compiler.values.abstract import (
     Array,
     DictObject,
     Entries,
-    GuardedUnion,
     ListObject,
     Scalar,
     Symbolic,
-    UnrolledSequence,
     Value,
+    fixed_items,
     is_known,
     rebuild_tuple,
     scalar,
 )
 from gymjax._compiler.values.trees import Leaf, PaddedSequence
-from gymjax._objects.origin import OPAQUE, origin_of_module
 
-_PURE_MODULES = (
-    *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
-    *("scipy.special", "scipy.linalg", "scipy.spatial.distance", "scipy.signal", "scipy.ndimage"),
-    *("itertools", "re", "textwrap", "posixpath", "colorsys"),
-)
-_IN_PLACE_METHODS = frozenset(
-    ("resize", "sort", "fill", "partition", "byteswap", "setfield", "itemset", "__setitem__")
-)
-_PURE_BUILTINS = (ascii, bin, bytes, chr, complex, format, frozenset, hex, oct, ord, repr, str)
 _MAX_ITEMS = 1_000_000
 # Making a longer sequence counts as work.
 _FEW_ITEMS = 10_000
@@ -54,46 +42,6 @@ _VIEW = frozenset(["a view that NumPy made"])
 
 class NotKnown(Exception):
     """A value depends on the run."""
-
-
-def is_pure(function: Any) -> bool:
-    """Whether a call changes nothing, and its result depends on its arguments alone."""
-    if impure.is_listed(function):
-        return False
-    if isinstance(function, np.ufunc) or function in _PURE_BUILTINS:
-        return True
-    if isinstance(function, type) and issubclass(function, BaseException):
-        return False
-    receiver = getattr(function, "__self__", None)
-    if receiver is not None and not isinstance(receiver, types.ModuleType):
-        owner = receiver if isinstance(receiver, type) else type(receiver)
-        return _is_value_type(owner)
-    owner = getattr(function, "__objclass__", None)
-    if owner is not None:
-        if owner is np.ndarray:
-            return function.__name__ not in _IN_PLACE_METHODS
-        return _is_value_type(owner)
-    module = getattr(function, "__module__", None) or ""
-    inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
-    # The env's own function may have taken a library's name, by `functools.wraps`.
-    home = (
-        function.__globals__.get("__name__", "") if type(function) is types.FunctionType else None
-    )
-    return inside and origin_of_module(home or module) in OPAQUE
-
-
-def _is_value_type(cls: type) -> bool:
-    excluded = (types.FunctionType, types.ModuleType, property, type)
-    plain = issubclass(cls, (*IMMUTABLE, tuple)) and not issubclass(cls, excluded)
-    return plain and not cls.__module__.startswith("pathlib")
-
-
-def _may_act(value: Any) -> bool:
-    """Whether `value` is a function that the library must not be given to call."""
-    if isinstance(value, types.BuiltinFunctionType) and value.__self__ is builtins:
-        return impure.is_listed(value)
-    kinds = (types.FunctionType, types.BuiltinFunctionType, np.ufunc)
-    return isinstance(value, kinds) and not is_pure(value)
 
 
 class ConstEval:
@@ -106,11 +54,12 @@ class ConstEval:
         self._ctx = ctx
         self._pinning = pinning
         self._originals: dict[int, tuple[Any, Value]] = {}
+        self._read: list[ir.Node] = []
 
     def run(self, function: Any, args: tuple, kwargs: Mapping[str, Value]) -> Value:
         """Raises `NotKnown`, having done nothing, if an argument is not known."""
-        real_args = [self.real(arg) for arg in args]
-        real_kwargs = {name: self.real(arg) for name, arg in kwargs.items()}
+        real_args, named = self.real((args, tuple(kwargs.values())))
+        real_kwargs = dict(zip(kwargs, named, strict=True))
         with error_modes.in_force(self._ctx, getattr(function, "__name__", "a call")):
             result = self._ctx.call_concrete(function, *real_args, **real_kwargs)
             if impure.reads_the_clock(function, [*real_args, *real_kwargs.values()], result):
@@ -118,11 +67,18 @@ class ConstEval:
             return self.value(result)
 
     def real(self, value: Value) -> Any:
+        """Params are only fixed once all of `value` has turned out to be known."""
+        made = self._real(value)
+        self._ctx.retry_hints.pinned |= ir.params_of(self._read)
+        return made
+
+    def _real(self, value: Value) -> Any:
+        value = self._ctx.resolve(value)
         if isinstance(value, tuple):
-            return rebuild_tuple(type(value), map(self.real, value))
+            return rebuild_tuple(type(value), map(self._real, value))
         if isinstance(value, slice):
-            return slice(*self.real((value.start, value.stop, value.step)))
-        if _may_act(value):
+            return slice(*self._real((value.start, value.stop, value.step)))
+        if impure.may_act(value):
             raise NotKnown
         if isinstance(value, np.ndarray):
             # This is a copy of the program's array, so a write to it would be lost.
@@ -132,31 +88,26 @@ class ConstEval:
             return value
         if isinstance(value, Scalar):
             return scalar(ir.const(self._data(value.node)), value.type)
-        if isinstance(value, GuardedUnion) and not isinstance(
-            self._ctx.resolve(value), GuardedUnion
-        ):
-            return self.real(self._ctx.resolve(value))
         real = self._container(value)
         self._originals[id(real)] = (real, value)
         return real
 
     def _data(self, node: ir.Node) -> np.ndarray:
-        if node.runtime or not (node.is_const or self._pinning):
+        if node.is_const:
+            return node.attr
+        if node.runtime or not self._pinning:
             raise NotKnown
-        return self._ctx.known_node(node, "")
+        self._read.append(node)
+        return ir.default_value(node)
 
     def _container(self, value: Value) -> Any:
         if isinstance(value, Array) and not value.extents:
             return self._data(read_array(self._ctx, value)).view()
         content = self._ctx.read(value.cell) if isinstance(value, ListObject | DictObject) else None
         if isinstance(value, ListObject) and value.maxlen is None:
-            if isinstance(content, UnrolledSequence) and content.length.is_const:
-                return value.cls(map(self.real, content.items))
-            if (
-                isinstance(content, PaddedSequence)
-                and type(content.item) is Leaf
-                and content.item.type
-            ):
+            if (items := fixed_items(content)) is not None:
+                return value.cls(map(self._real, items))
+            if type(content) is PaddedSequence and type(content.item) is Leaf and content.item.type:
                 data = self._data(content.item.node)[: int(self._data(content.length))]
                 return value.cls(map(content.item.type, data))
         if not (isinstance(value, DictObject) and isinstance(content, Entries)):
@@ -165,7 +116,7 @@ class ConstEval:
             return self._set(value, content)
         if content.ordered and value.cls is dict:
             pairs = content.items.items()
-            return {self.real(k): self.real(v) for k, v in pairs if v is not MISSING}
+            return {self._real(k): self._real(v) for k, v in pairs if v is not MISSING}
         raise NotKnown
 
     def _set(self, value: DictObject, content: Entries) -> set:
@@ -173,7 +124,7 @@ class ConstEval:
         order = set_order(value, content)
         if order is None or any(content.items[key] is not None for key in order):
             raise NotKnown
-        members = [self.real(key) for key in order]
+        members = [self._real(key) for key in order]
         if list(set(members)) != members:
             raise NotKnown
         return set(members)
@@ -226,21 +177,3 @@ class ConstEval:
                 array.buffer.copied |= _VIEW
                 value.buffer.copied |= _VIEW
         return array if real.flags.c_contiguous else memory_order.unordered(array)
-
-
-class _Probe(ConstEval):
-    """Converts as a call would, but fixes no param."""
-
-    def _data(self, node: ir.Node) -> np.ndarray:
-        if node.runtime or node.poison:
-            raise NotKnown
-        return np.zeros(node.shape, node.dtype)
-
-
-def need_only_params(ctx: Context, values: tuple) -> bool:
-    """Whether `values` would be known if the params were."""
-    try:
-        _Probe(ctx).real(values)
-    except NotKnown:
-        return False
-    return True

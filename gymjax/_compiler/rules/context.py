@@ -28,6 +28,7 @@ from gymjax._compiler.values.abstract import (
     Transient,
     UnrolledSequence,
     Value,
+    fixed_items,
     rebuild_tuple,
     scalar,
     type_of,
@@ -212,10 +213,9 @@ class Context(Machine):
                 return self.known_node(data, what).copy()
             items = [ir.const(self.known_node(item, what)) for item in data.args]
             return ir.pack(items, data.shape, data.dtype).attr.copy()
-        if isinstance(value, ListObject):
-            content = self.read(value.cell)
-            if isinstance(content, UnrolledSequence) and content.length.is_const:
-                return value.cls(self.known(item, what) for item in content.items)
+        items = fixed_items(self.read(value.cell)) if isinstance(value, ListObject) else None
+        if items is not None:
+            return value.cls(self.known(item, what) for item in items)
         if isinstance(value, Symbolic):
             name = type_of(value).__name__
             self.refuse(

@@ -1,11 +1,25 @@
-"""The parts of otherwise pure libraries that read or change the world, or write to an argument."""
+"""Which library functions are impure, and so cannot be run for real while compiling."""
 
 import builtins
+import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from gymjax._compiler.heap.initial_heap import IMMUTABLE
+from gymjax._objects.origin import OPAQUE, origin_of_module
+
+_PURE_MODULES = (
+    *("math", "cmath", "numpy", "operator", "_operator", "statistics", "string", "fractions"),
+    *("scipy.special", "scipy.linalg", "scipy.spatial.distance", "scipy.signal", "scipy.ndimage"),
+    *("itertools", "re", "textwrap", "posixpath", "colorsys"),
+)
+_IN_PLACE_METHODS = frozenset(
+    ("resize", "sort", "fill", "partition", "byteswap", "setfield", "itemset", "__setitem__")
+)
+_PURE_BUILTINS = (ascii, bin, bytes, chr, complex, format, frozenset, hex, oct, ord, repr, str)
+# The parts of those that read or change the world, or write to an argument.
 _NAMES = frozenset(
     (
         *("save", "savez", "savez_compressed", "savetxt", "load", "loadtxt", "genfromtxt"),
@@ -31,7 +45,47 @@ _BUILTINS = tuple(
 _TIMES = ("now", "today")
 
 
-def is_listed(function: Any) -> bool:
+def is_pure(function: Any) -> bool:
+    """Whether a call changes nothing, and its result depends on its arguments alone."""
+    if _is_listed(function):
+        return False
+    if isinstance(function, np.ufunc) or function in _PURE_BUILTINS:
+        return True
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return False
+    receiver = getattr(function, "__self__", None)
+    if receiver is not None and not isinstance(receiver, types.ModuleType):
+        owner = receiver if isinstance(receiver, type) else type(receiver)
+        return _is_value_type(owner)
+    owner = getattr(function, "__objclass__", None)
+    if owner is not None:
+        if owner is np.ndarray:
+            return function.__name__ not in _IN_PLACE_METHODS
+        return _is_value_type(owner)
+    module = getattr(function, "__module__", None) or ""
+    inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
+    # The env's own function may have taken a library's name, by `functools.wraps`.
+    home = (
+        function.__globals__.get("__name__", "") if type(function) is types.FunctionType else None
+    )
+    return inside and origin_of_module(home or module) in OPAQUE
+
+
+def _is_value_type(cls: type) -> bool:
+    excluded = (types.FunctionType, types.ModuleType, property, type)
+    plain = issubclass(cls, (*IMMUTABLE, tuple)) and not issubclass(cls, excluded)
+    return plain and not cls.__module__.startswith("pathlib")
+
+
+def may_act(value: Any) -> bool:
+    """Whether `value` is a function that the library must not be given to call."""
+    if isinstance(value, types.BuiltinFunctionType) and value.__self__ is builtins:
+        return _is_listed(value)
+    kinds = (types.FunctionType, types.BuiltinFunctionType, np.ufunc)
+    return isinstance(value, kinds) and not is_pure(value)
+
+
+def _is_listed(function: Any) -> bool:
     if isinstance(function, np.ufunc):
         # `np.frompyfunc` makes one of any Python function.
         return all(set(loop) <= set("O->") for loop in function.types) and bool(function.types)

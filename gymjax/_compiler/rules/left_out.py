@@ -155,6 +155,15 @@ def like(ctx: Context, reason: CompileError, example: Any) -> Value:
     return Poison(reason, inert=False)
 
 
+def example_of(value: Value) -> Any:
+    """A real number or array of the same type, dtype and number of axes; else `value` itself."""
+    if isinstance(value, Scalar):
+        return value.type(1)
+    if isinstance(value, Array):
+        return np.ones((1,) * len(value.shape), value.dtype)
+    return value.example if isinstance(value, Poison) else value
+
+
 def attribute(ctx: Context, value: Poison, name: str) -> Value:
     if is_vouched_for(ctx, value.reason):
         ctx.heap.has_measured_endless |= name in _COUNTS

@@ -103,7 +103,7 @@ def test_function_with_a_known_replacement(a, b):
     return np.partition([a / 2, b], 1)  # here
 
 
-@refused("only compiled for Python's numbers", "NumPy's function")
+@refused("but Python's numbers", "NumPy's function")
 def test_mean_that_would_truncate(a, b):
     return statistics.mean(np.array([a, b]))  # here
 

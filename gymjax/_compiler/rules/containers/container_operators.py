@@ -1,20 +1,21 @@
-"""Binary operators on sequences, text, sets and dicts."""
+"""Binary operators and membership for sequences, text, sets and dicts."""
 
 import collections
 import enum
 from collections.abc import Callable
+from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import (
-    comparisons,
     lists,
     mapping_views,
     sequence_search,
     sets,
 )
 from gymjax._compiler.rules.containers.mapping_keys import VALUES
-from gymjax._compiler.rules.containers.mapping_order import forget_order
+from gymjax._compiler.rules.containers.mapping_views import in_any_order
+from gymjax._compiler.rules.containers.mappings import forget_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import text
 from gymjax._compiler.rules.language.operator_table import (
@@ -61,7 +62,7 @@ def container_binary(
             same = sequence_search.equal(ctx, a, b, equal_items)
             return scalar(same if op.name == "eq" else ir.not_(same), bool)
         if op.name in MIRRORED:
-            return ctx.call(comparisons.order_sequences, op.python, a, b)
+            return ctx.call(_order_sequences, op.python, a, b)
     if op.name in sets.OPERATORS and any(map(_is_set_like_view, (a, b))):
         a, b = (_as_set(ctx, v) if _is_set_like_view(v) else v for v in (a, b))
         if not (_is_set(a) and _is_set(b)):
@@ -73,8 +74,8 @@ def container_binary(
     if collections.Counter in (type_of(a), type_of(b)):
         ctx.refuse("Operators on a Counter are not compiled.", "Loop over its items instead.")
     dicts = all(isinstance(v, DictObject) and not _is_set(v) for v in (a, b))
-    if dicts and op.name in comparisons.DICT_OPERATORS:
-        return ctx.call(comparisons.DICT_OPERATORS[op.name], a, b)
+    if dicts and op.name in _DICT_OPERATORS:
+        return ctx.call(_DICT_OPERATORS[op.name], a, b)
     if not (_is_ordinary(a) and _is_ordinary(b)):
         names = f"{type_of(a).__name__} and {type_of(b).__name__}"
         ctx.refuse(f"This operator is not compiled for {names}.")
@@ -86,3 +87,51 @@ def _is_ordinary(value: Value) -> bool:
     if number_type(value) or isinstance(value, ListObject | DictObject | enum.Enum | tuple):
         return type_of(value).__module__ != "numpy"
     return not isinstance(value, Symbolic | int | complex) and type(value).__module__ == "builtins"
+
+
+# `x in (y,)` is equality as containers test it, to which an object always equals itself.
+
+
+def in_iterable(items: Any, wanted: Any) -> bool:
+    return any(wanted in (item,) for item in in_any_order(items))
+
+
+def in_array(array: Any, wanted: Any) -> Any:
+    return (array == wanted).any()
+
+
+def in_range(span: range, wanted: Any) -> Any:
+    if wanted is None or isinstance(wanted, str | tuple | list):
+        return False
+    inside = span.start <= wanted < span.stop if span.step > 0 else span.stop < wanted <= span.start
+    return inside and (wanted - span.start) % span.step == 0
+
+
+def _order_sequences(compare: Any, a: Any, b: Any) -> Any:
+    for x, y in zip(a, b, strict=False):
+        if x not in (y,):
+            return compare(x, y)
+    return compare(len(a), len(b))
+
+
+def _dicts_equal(a: dict, b: dict) -> bool:
+    if isinstance(a, collections.OrderedDict) and isinstance(b, collections.OrderedDict):
+        return list(a.items()) == list(b.items())
+    pairs = in_any_order(a.items())
+    return len(a) == len(b) and all(key in b and value in (b[key],) for key, value in pairs)
+
+
+def _dicts_differ(a: dict, b: dict) -> bool:
+    return not _dicts_equal(a, b)
+
+
+def _dicts_joined(a: dict, b: dict) -> dict:
+    joined = a.copy() if type(a) is not dict or type(b) is dict else b.copy()
+    if type(joined) is not type(a):
+        joined.clear()
+        joined.update(a)
+    joined.update(b)
+    return joined
+
+
+_DICT_OPERATORS = {"eq": _dicts_equal, "ne": _dicts_differ, "or": _dicts_joined}

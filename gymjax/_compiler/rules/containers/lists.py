@@ -58,9 +58,10 @@ def all_items(ctx: Context, content: Content) -> list[Value]:
     return [sequences.item(ctx, content, ir.const(i, ir.INT)) for i in range(count)]
 
 
-def lost_content(ctx: Context, value: Value) -> Poison | None:
-    content = ctx.read(value.cell) if hasattr(value, "cell") else None
-    return content if isinstance(content, Poison) else None
+def poison_in(ctx: Context, *values: Value) -> Poison | None:
+    """The first of `values` that is poison, or else of the contents of those containers."""
+    contents = [ctx.read(value.cell) for value in values if hasattr(value, "cell")]
+    return next((each for each in (*values, *contents) if isinstance(each, Poison)), None)
 
 
 def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
@@ -123,7 +124,7 @@ def _delete_every(items: list, part: slice) -> None:
 def concatenate(ctx: Context, a: Value, b: Value) -> Value:
     if getattr(a, "maxlen", None) is not None:
         ctx.refuse("Adding to a bounded deque is not compiled.", "Use extend on a copy.")
-    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    lost = poison_in(ctx, a, b)
     if lost:
         return ctx.new_list(lost, type_of(a))
     content = sequences.concatenated(ctx, any_content(ctx, a), any_content(ctx, b))
@@ -185,8 +186,7 @@ def from_vector(vector: Node, length: Node, kind: type) -> Content:
 
 @lowers(list, pure=False)
 def _list(ctx: Context, iterable: Value = ()) -> Value:
-    lost = ctx.resolve(iterable) if isinstance(iterable, Poison) else lost_content(ctx, iterable)
-    return ctx.new_list(lost or _collect_any(ctx, iterable))
+    return ctx.new_list(poison_in(ctx, iterable) or _collect_any(ctx, iterable))
 
 
 @lowers(tuple, pure=False)
@@ -215,7 +215,7 @@ def changes(function: Callable[..., Value]) -> Callable[..., Value]:
 
     @functools.wraps(function)
     def rule(ctx: Context, container: Value, *args: Value, **kwargs: Value) -> Value:
-        lost = lost_content(ctx, container)
+        lost = poison_in(ctx, container)
         if lost is None:
             return function(ctx, container, *args, **kwargs)
         lost = Poison(lost.reason, lost.inert and is_immutable(args))
@@ -247,7 +247,7 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
 @lowers(list.extend, deque.extend, pure=False)
 @changes
 def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
-    lost = iterable if isinstance(iterable, Poison) else lost_content(ctx, iterable)
+    lost = poison_in(ctx, iterable)
     if lost:
         return ctx.write(sequence.cell, Poison(lost.reason, inert=False))
     if isinstance(ctx.split_union(iterable), iterators.Generator):
@@ -302,7 +302,7 @@ def _popleft(ctx: Context, sequence: ListObject) -> Value:
 
 @lowers(list.clear, deque.clear, pure=False)
 def _clear(ctx: Context, sequence: ListObject) -> None:
-    if lost_content(ctx, sequence) is None:
+    if poison_in(ctx, sequence) is None:
         mutation_guard.note(ctx, sequence, ir.less(0, any_content(ctx, sequence).length))
     ctx.write(sequence.cell, UnrolledSequence.of(()))
 

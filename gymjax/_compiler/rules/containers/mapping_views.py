@@ -8,8 +8,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import lists, sequences
 from gymjax._compiler.rules.containers.mapping_keys import ITEMS, KEYS, VALUES, component
-from gymjax._compiler.rules.containers.mapping_order import key_order
-from gymjax._compiler.rules.containers.mappings import lookup, make_keyed, size
+from gymjax._compiler.rules.containers.mappings import key_order, lookup, make_keyed, size
 from gymjax._compiler.rules.context import Context, Split
 from gymjax._compiler.rules.iteration import iterators, mutation_guard
 from gymjax._compiler.rules.language import hashing

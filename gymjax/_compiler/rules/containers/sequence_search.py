@@ -9,7 +9,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import sequences
-from gymjax._compiler.rules.containers.lists import lost_content
+from gymjax._compiler.rules.containers.lists import poison_in
 from gymjax._compiler.rules.containers.sequences import Content, content_of
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
@@ -30,7 +30,7 @@ _MOST_ONE_BY_ONE = 4
 
 def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
     """`a == b` for sequences, given the test for two items."""
-    lost = lost_content(ctx, a) or lost_content(ctx, b)
+    lost = poison_in(ctx, a, b)
     if lost:
         return ctx.unknown(lost.reason)
     first, second = content_of(ctx, a), content_of(ctx, b)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from gymjax._compiler.rules.containers.mapping_order import forget_order
 from gymjax._compiler.rules.containers.mapping_views import have_alike_keys, in_any_order
-from gymjax._compiler.rules.containers.mappings import absorb, empty
+from gymjax._compiler.rules.containers.mappings import absorb, empty, forget_order
 from gymjax._compiler.rules.registry import polyfill
 
 

@@ -121,9 +121,9 @@ def _register_selection(function: Any) -> None:
 
     @lowers(function, pure=False)
     def rule(ctx: Context, iterable: Value, r: Value = None) -> Value:
-        arena = lists.all_items(ctx, lists.collect(ctx, iterable))
+        pool = lists.all_items(ctx, lists.collect(ctx, iterable))
         rows = []
-        for row in ctx.call_concrete(function, arena, ctx.known(r, "The number of items to pick")):
+        for row in ctx.call_concrete(function, pool, ctx.known(r, "The number of items to pick")):
             ctx.spend(5)
             rows.append(row)
         return iterate(ctx, tuple(rows))

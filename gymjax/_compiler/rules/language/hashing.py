@@ -15,6 +15,7 @@ import attrs
 from gymjax._compiler.errors import Kind
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import left_out
+from gymjax._compiler.rules.composite import require
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes
 from gymjax._compiler.rules.registry import intrinsic, lowers
@@ -97,13 +98,8 @@ def _are_one_key(stored: Any, wanted: Any, hash_of_stored: Any, hash_of_wanted: 
     alike = _are_equal(hash_of_stored, hash_of_wanted)
     if alike is False or not _equal_quietly(stored, wanted):
         return False
-    _require_told(alike is not None)
+    require(alike is not None, "Whether these equal keys have equal hashes cannot be told.")
     return True
-
-
-@intrinsic
-def _require_told(ctx: Context, told: Value) -> None:
-    ctx.require(node_of(told), "Whether these equal keys have equal hashes cannot be told.")
 
 
 @intrinsic
@@ -195,7 +191,7 @@ def digest(ctx: Context, key: Value, kept: bool = False) -> Value:
     finally:
         ctx.hashing -= 1
     if kept:
-        # A arena's table is read for any field of any of its objects.
+        # An arena's table is read for any field of any of its objects.
         tables = {arena.table for arena in ctx.heap.arenas.values()}
         ctx.pin_hashed([cell for cell in read - tables if cell.home <= since])
     return made

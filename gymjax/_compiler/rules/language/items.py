@@ -8,7 +8,6 @@ from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.containers import (
-    comparisons,
     grids,
     lists,
     mapping_views,
@@ -17,6 +16,7 @@ from gymjax._compiler.rules.containers import (
     sequences,
     slices,
 )
+from gymjax._compiler.rules.containers.container_operators import in_array, in_iterable, in_range
 from gymjax._compiler.rules.containers.mapping_keys import KEYS, same_key
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
@@ -66,7 +66,7 @@ def get_item(ctx: Context, container: Value, index: Value) -> Value:
 def _get_item(ctx: Context, container: Value, index: Value) -> Value:
     if isinstance(container, Array):
         return indexing.get_item(ctx, container, index)
-    lost = container if isinstance(container, Poison) else lists.lost_content(ctx, container)
+    lost = lists.poison_in(ctx, container)
     if lost:
         return left_out.item(ctx, lost, ctx.split_union(index))
     if isinstance(container, DictObject) and container.cls is not set:
@@ -146,7 +146,7 @@ def _length(ctx: Context, value: Value) -> Value:
     unsized = isinstance(value, Poison) and not hasattr(value.example, "__len__")
     if unsized and not left_out.is_vouched_for(ctx, value.reason):
         raise value.reason
-    lost = value if isinstance(value, Poison) else lists.lost_content(ctx, value)
+    lost = lists.poison_in(ctx, value)
     if lost:
         node = ir.assume_range(ctx.unknown(lost.reason, ir.INT), 0, sys.maxsize)
     elif isinstance(value, ListObject):
@@ -184,10 +184,7 @@ lowers(operator.contains, pure=False)(lambda ctx, a, b: scalar(contains(ctx, a, 
 
 
 def _contains(ctx: Context, container: Value, item: Value) -> Node:
-    lost = next(
-        (v for v in (container, item) if isinstance(v, Poison)),
-        lists.lost_content(ctx, container),
-    )
+    lost = item if isinstance(item, Poison) else lists.poison_in(ctx, container)
     if lost:
         return ctx.unknown(lost.reason)
     if isinstance(container, mapping_views.View) and container.part == KEYS:
@@ -208,10 +205,8 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
         return sequence_search.find(ctx, members, item, lambda a, b: same_key(ctx, a, b))[0]
     if isinstance(container, tuple | ListObject):
         return _find(ctx, container, item)[0]
-    model = {Array: comparisons.in_array, range: comparisons.in_range, Range: comparisons.in_range}
-    return operators.truth(
-        ctx, ctx.call(model.get(type(container), comparisons.in_iterable), container, item)
-    )
+    test = {Array: in_array, range: in_range, Range: in_range}.get(type(container), in_iterable)
+    return operators.truth(ctx, ctx.call(test, container, item))
 
 
 def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:

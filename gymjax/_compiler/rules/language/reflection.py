@@ -5,6 +5,7 @@ from typing import Any
 from gymjax._compiler import ir
 from gymjax._compiler.heap.initial_heap import class_attribute
 from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.iteration.iterables import Nothing
 from gymjax._compiler.rules.language.attributes import (
     find_attribute,
     get_attribute,
@@ -35,20 +36,16 @@ def _catching(ctx: Context, value: Value, name: Value) -> Value:
         if not computed:
             return find_attribute(ctx, each, name)
         found = ctx.call(_or_absent, each, name)
-        return ctx.each(found, lambda option: MISSING if option is _Absent else option)
+        return ctx.each(found, lambda option: MISSING if option is Nothing else option)
 
     return ctx.each(value, one)
-
-
-class _Absent:
-    """`MISSING` for interpreted code, where a variable that holds `MISSING` is unset."""
 
 
 def _or_absent(value: Any, name: str) -> Any:
     try:
         return getattr(value, name)
     except AttributeError:
-        return _Absent
+        return Nothing
 
 
 @lowers(getattr, pure=False)

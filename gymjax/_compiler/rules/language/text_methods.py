@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
-import numpy as np
 
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.containers import sequences
@@ -80,18 +79,15 @@ def check_format(ctx: Context, value: Value, spec: Value = "") -> None:
     elif isinstance(value, Scalar | Array | Poison) or is_known(value):
         # Whether a format suits a value depends on its type alone, so an example tells.
         with quietly():
-            ctx.each(spec, lambda one: ctx.call_concrete(format, _example(value), _example(one)))
+            ctx.each(
+                spec,
+                lambda one: ctx.call_concrete(
+                    format, left_out.example_of(value), left_out.example_of(one)
+                ),
+            )
     else:
         require_empty(ctx, spec)
         _show_parts(ctx, value)
-
-
-def _example(value: Value) -> Any:
-    if isinstance(value, Scalar):
-        return value.type(1)
-    if isinstance(value, Array):
-        return np.ones((1,) * len(value.shape), value.dtype)
-    return value.example if isinstance(value, Poison) else value
 
 
 def _show_parts(ctx: Context, value: Value) -> None:
@@ -160,7 +156,7 @@ def check_template(ctx: Context, fill: Callable[..., Any], values: tuple) -> Non
     def stand_in(value: Value) -> Any:
         value = ctx.resolve(value)
         if is_known(value) or number_type(value) is int:
-            return _example(value)
+            return left_out.example_of(value)
         options = [option for _, option in options_of(value)]
         has_items = not all(number_type(each) or isinstance(each, str) for each in options)
         return (_IndexedField if has_items else _Field)(ctx, lambda: value, uses)
@@ -227,6 +223,6 @@ def _as_number(ctx: Context, code: str, value: Value) -> None:
         ctx.throw(TypeError, "a real number is required")
     if isinstance(value, Array):
         value = ctx.call(float, value)
-    ctx.call_concrete(code.__mod__, (_example(value),))
+    ctx.call_concrete(code.__mod__, (left_out.example_of(value),))
     if code == "%d":
         ctx.call(int, value)  # NaN and infinity raise.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules import const_eval
+from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.composite import composite
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
@@ -15,11 +15,7 @@ from gymjax._compiler.values.abstract import Array, Scalar, Symbolic, Value, typ
 def _example(ctx: Context, value: Value) -> Any:
     """A real value of the same type, dtype and number of axes."""
     value = ctx.usable(value)
-    if isinstance(value, Scalar):
-        return value.type(0)
-    if isinstance(value, Array):
-        return np.zeros((1,) * len(value.shape), value.dtype)
-    return ctx.known(value)
+    return left_out.example_of(value) if isinstance(value, Scalar | Array) else ctx.known(value)
 
 
 def _by_example(function: Any) -> None:

@@ -3,22 +3,14 @@
 from collections.abc import Mapping, MutableMapping
 from typing import Any
 
-from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.registry import intrinsic, polyfill
-from gymjax._compiler.values.abstract import Value, type_of
-
-
-@intrinsic
-def _require_read_only(ctx: Context, mapping: Value) -> None:
-    """A view of a copy would not follow later changes."""
-    cls = type_of(ctx.usable(mapping))
-    if issubclass(cls, MutableMapping):
-        ctx.refuse(f"A view of a `{cls.__name__}` is not compiled. Loop over its keys instead.")
+from gymjax._compiler.rules.composite import refuse
+from gymjax._compiler.rules.registry import polyfill
 
 
 def _as_dict(mapping: Mapping) -> dict:
-    check: Any = _require_read_only
-    check(mapping)
+    # A view of a copy would not follow later changes.
+    if isinstance(mapping, MutableMapping):
+        refuse("A view of a mutable mapping other than a dict", "Loop over its keys instead.")
     return {key: mapping[key] for key in mapping}
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules.composite import require
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.composite import refuse, require
 from gymjax._compiler.rules.hints import hint_for
-from gymjax._compiler.rules.registry import intrinsic, polyfill
-from gymjax._compiler.values.abstract import Value
+from gymjax._compiler.rules.registry import polyfill
+
+_HINT = hint_for(statistics.mean, "")
 
 
 def _points(data: Any) -> list:
@@ -20,21 +20,18 @@ def _points(data: Any) -> list:
     return points
 
 
-@intrinsic
-def _refuse_type(ctx: Context) -> Value:
-    ctx.refuse(
-        "This function of `statistics` is only compiled for Python's numbers and float64.",
-        hint_for(statistics.mean, ""),
-    )
+def _python_numbers(data: Any) -> list:
+    """`statistics` rounds to the type of the points, which truncates for NumPy's integers."""
+    points = _points(data)
+    for point in points:
+        if not isinstance(point, int | float):
+            refuse("This average of anything but Python's numbers and float64", _HINT)
+    return points
 
 
 @polyfill(statistics.mean)
 def _mean(data: Any) -> Any:
-    points = _points(data)
-    for point in points:
-        # It rounds its result to the type of the points, which truncates for NumPy's integers.
-        if not isinstance(point, int | float):
-            _refuse_type()
+    points = _python_numbers(data)
     total, count = sum(points), len(points)
     if isinstance(total, int):
         return total // count if total % count == 0 else total / count
@@ -57,17 +54,14 @@ def _median(data: Any) -> Any:
     return points[middle] if len(points) % 2 else (points[middle - 1] + points[middle]) / 2
 
 
-def _spread(data: Any, lost: int) -> float:
-    points = list(data)
-    if len(points) <= lost:
+def _spread(data: Any, ddof: int) -> float:
+    points = _python_numbers(data)
+    if len(points) <= ddof:
         raise statistics.StatisticsError("there are too few data points for a deviation")
-    for point in points:
-        if not isinstance(point, int | float):
-            _refuse_type()
     # Offsets from one of the points, so that equal points give exactly 0, as they do in Python.
     offsets = np.array([point - points[0] for point in points], float)
     require(np.isfinite(offsets).all(), "`statistics` got a point that is not finite.")
-    return float(offsets.std(ddof=lost))
+    return float(offsets.std(ddof=ddof))
 
 
 @polyfill(statistics.stdev)
