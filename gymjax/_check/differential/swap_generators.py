@@ -41,7 +41,7 @@ def class_like(real: type, model: Callable[..., Any]) -> type:
 
 _MODELS = {
     id(real): class_like(real, model) if isinstance(real, type) else model
-    for real, model in constructors.MODELS.items()
+    for real, model in constructors.POLYFILLS.items()
 }
 _OLD_SEEDING = "gym.utils.seeding"
 _PLAIN_HOLDERS = (dict, types.CellType, types.SimpleNamespace)
@@ -50,7 +50,9 @@ _PLAIN_HOLDERS = (dict, types.CellType, types.SimpleNamespace)
 @contextlib.contextmanager
 def standing_in(env: Any) -> Iterator[None]:
     """Send all of `env`'s randomness through `draws.draw`, which reads `draws.replay`."""
-    methods = {path: lambda real, model=model: model for path, model in scipy_stats.MODELS.items()}
+    methods = {
+        path: lambda real, model=model: model for path, model in scipy_stats.POLYFILLS.items()
+    }
     models = dict(_MODELS)
     if old_seeding := sys.modules.get(_OLD_SEEDING):
         generator = old_gym.new_generator()

@@ -184,8 +184,8 @@ def _info(
         yield path, (present, _info_array(ctx, value, present))
         return
     contents = [ctx.read(mapping.cell) for _, mapping in options]
-    is_lost = any(isinstance(content, Poison) for content in contents)
-    if is_lost or any(mapping.keyed for _, mapping in options):
+    is_poison = any(isinstance(content, Poison) for content in contents)
+    if is_poison or any(mapping.keyed for _, mapping in options):
         if not path:
             ctx.refuse(
                 "The keys of `info` are only known at run time, so it has no fixed structure.",

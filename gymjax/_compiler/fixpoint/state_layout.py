@@ -17,12 +17,12 @@ from gymjax._compiler.heap.memory import Memory, PathState
 from gymjax._compiler.heap.merge import EXACT_IN_FLOAT, is_small_integer
 from gymjax._compiler.heap.retry_hints import DEFAULT_CAPACITY
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Snapshot, holds_objects
-from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.ir import Node, Shape, ops
 from gymjax._compiler.values import unify
 from gymjax._compiler.values.abstract import MISSING, NUMBER_DTYPES, Array, Cell, ListObject, Poison
 from gymjax._compiler.values.trees import (
     ENTRIES,
-    LOST,
+    POISON,
     SEQUENCE,
     Aggregate,
     Endless,
@@ -138,17 +138,17 @@ class StateLayout(unify.Unifier):
             return new or hole(some.dtype, some.shape)
         given = [node for node in nodes if node is not None]
         reason = next((node.poison for node in given if node.poison), None)
-        if old is not None and old.op == "poison" and old.shape == some.shape:
+        if old is not None and old.op is ops.POISON and old.shape == some.shape:
             return old
         if reason is not None:
             return self._memory.unknown(reason, some.dtype, some.shape)
         shared = path[:-1] in self._mixed and path[-1] != "tag"
         if given[0] is given[-1] and self._invariant(some) and not shared:
             return some
-        small = all(n.attr if n.op == "hole" else is_small_integer(n) for n in given)
+        small = all(n.attr if n.op is ops.HOLE else is_small_integer(n) for n in given)
         return hole(some.dtype, some.shape, shared and small)
 
-    def choice(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
+    def union(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
         old = trees[0]
         if any(key[0] == "number" and key[1] and _is_wide_float(key[1]) for key in keys):
             self._mixed.add(path)
@@ -161,7 +161,7 @@ class StateLayout(unify.Unifier):
         cause = (
             f"`{path_name(path, self.cell_name)}` keeps taking new shapes or values of new kinds."
         )
-        inert = all(key[0] in ("known", "number", "tuple") or key == LOST for key in keys)
+        inert = all(key[0] in ("known", "number", "tuple") or key == POISON for key in keys)
         reason = CompileError(cause, chain=self.where(path[1]))
         return PoisonLeaf(Poison(reason, inert, _example_of(trees)))
 
@@ -172,13 +172,13 @@ class StateLayout(unify.Unifier):
             if not known:
                 raise Reshaped
 
-    def fit(self, columns: list[Any], path: TreePath) -> list[Any]:
-        old, new = columns
+    def fit(self, sequences: list[Any], path: TreePath) -> list[Any]:
+        old, new = sequences
         if new is None:
-            return columns
+            return sequences
         axis = new.length.ndim
         if old is None and self._keeps_limits and new.overflow is not None:
-            return columns
+            return sequences
         new = unify.resized(new, axis, max(min(new.capacity, new.length.high), 0))
         is_endless = self._memory.is_endless(new)
         if is_endless and (old is None or old.overflow is None):
@@ -265,7 +265,7 @@ def _example_of(trees: Sequence[Any]) -> Any:
                 examples.append(np.ones((option.children["content"].capacity, *key[2]), key[1]))
             elif type(option) is Known and isinstance(option.value, Array):
                 examples.append(np.ones(option.value.shape, option.value.dtype))
-            elif key == LOST:
+            elif key == POISON:
                 examples.append(option.value.example)
             elif key[:2] in (("known", str), ("tuple", tuple)):
                 examples.append(key[1]())

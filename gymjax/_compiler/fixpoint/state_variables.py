@@ -10,7 +10,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.fixpoint.state_layout import SMALL_BOUNDS, StateLayout, path_name
 from gymjax._compiler.heap.from_tree import build_cells
 from gymjax._compiler.heap.memory import Memory
-from gymjax._compiler.ir import Node, Shape
+from gymjax._compiler.ir import Node, Shape, ops
 from gymjax._compiler.values.trees import (
     NO_BOUND,
     Aggregate,
@@ -27,7 +27,7 @@ Allocate = Callable[[np.dtype, Shape, str], Node]
 class StateVariables:
     """One variable per hole, and per element of a small array.
 
-    The options of a choice share variables, as the members of a C union do. Code that treats them
+    The options of a union share variables, as the members of a C union do. Code that treats them
     alike then computes the same nodes for each, and the tag drops out as unused.
     """
 
@@ -85,7 +85,7 @@ class StateVariables:
     def _node(
         self, node: Node, path: TreePath, allocate: Allocate, bounds: tuple[int, int] | None = None
     ) -> Node:
-        if node.op != "hole":
+        if node.op is not ops.HOLE:
             return node
         name = path_name(path, self._layout.cell_name)
         stored = ir.FLOAT if node.attr else node.dtype
@@ -113,7 +113,7 @@ class StateVariables:
         elif type(own) is PaddedSequence:
             self._assign_node(own.length, given.length, active, found)
             self._assign(own.item, given.item, active, found)
-        elif type(own) is TaggedUnion and given.tag.op != "hole":
+        elif type(own) is TaggedUnion and given.tag.op is not ops.HOLE:
             self._assign_node(own.tag, given.tag, active, found)
             for position, (key, option) in enumerate(own.options.items()):
                 chosen = ir.equal(given.tag, position)
@@ -121,7 +121,7 @@ class StateVariables:
                 self._assign(option, given.options[key], chosen, found)
 
     def _assign_node(self, own: Node, given: Node, active: Node, found: dict[Node, Node]) -> None:
-        if own not in self.backing or given.op == "hole":
+        if own not in self.backing or given.op is ops.HOLE:
             return
         variables = self.backing[own]
         active = _leading(active, given.ndim)

@@ -110,14 +110,14 @@ class RowCell(Cell):
 
     def load(self, memory: Memory) -> Any:
         _, index, rows = self._locate(memory)
-        column = rows.children.get(self.field)
-        return MISSING if column is None else build(memory, unify.rows_at(column, index))
+        values = rows.children.get(self.field)
+        return MISSING if values is None else build(memory, unify.rows_at(values, index))
 
     def save(self, memory: Memory, content: Any) -> None:
         arena, index, rows = self._locate(memory)
-        column = rows.children.get(self.field, Known(MISSING))
-        column = unify.with_row(column, arena.size, index, copy_of(memory, content))
-        rows = attrs.evolve(rows, children=rows.children | {self.field: column})
+        values = rows.children.get(self.field, Known(MISSING))
+        values = unify.with_row(values, arena.size, index, copy_of(memory, content))
+        rows = attrs.evolve(rows, children=rows.children | {self.field: values})
         memory.write(arena.table, Table(rows, arena.size))
 
 

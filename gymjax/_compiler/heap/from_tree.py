@@ -73,16 +73,16 @@ class _Builder:
             case PaddedSequence():
                 return tree
             case TaggedUnion():
-                return self._choice(tree, path)
+                return self._union(tree, path)
             case Alias():
                 cause = "Which objects are the same one here cannot be followed."
                 return self.objects.get(tree.path) or self._memory.poison(cause, inert=False)
-        return self._branch(tree, (*path, tree.key))
+        return self._aggregate(tree, (*path, tree.key))
 
     def children(self, tree: Aggregate, path: TreePath) -> dict[Any, Any]:
         return {label: self.value(child, (*path, label)) for label, child in tree.children.items()}
 
-    def _choice(self, tree: TaggedUnion, path: TreePath) -> Value:
+    def _union(self, tree: TaggedUnion, path: TreePath) -> Value:
         options = []
         for position, option in enumerate(tree.options.values()):
             if tree.tag.low <= position <= tree.tag.high:
@@ -93,7 +93,7 @@ class _Builder:
         flat = [(ir.and_(g, h), one) for g, value in options for h, one in options_of(value)]
         return options[0][1] if len(options) == 1 else GuardedUnion(tuple(flat))
 
-    def _branch(self, tree: Aggregate, path: TreePath) -> Value:
+    def _aggregate(self, tree: Aggregate, path: TreePath) -> Value:
         kind, *options = tree.key
         if isinstance(kind, type):
             return self._object(tree, path)

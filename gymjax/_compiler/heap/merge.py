@@ -9,7 +9,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.memory import Memory, PathState
-from gymjax._compiler.heap.to_tree import Table, column_of
+from gymjax._compiler.heap.to_tree import Table, to_padded
 from gymjax._compiler.ir import Node, path_facts
 from gymjax._compiler.values import unify
 from gymjax._compiler.values.abstract import (
@@ -86,18 +86,18 @@ def _join_stores(memory: Memory, take_a: Node, a: PathState, b: PathState) -> di
             continue
         if {type(x), type(y)} == {UnrolledSequence, PaddedSequence}:
             with memory.on(a):
-                x = column_of(memory, x)
+                x = to_padded(memory, x)
             with memory.on(b):
-                y = column_of(memory, y)
+                y = to_padded(memory, y)
         store[cell] = merge_contents(take_a, x, y)
     return store
 
 
 def merge_contents(condition: Node, a: Any, b: Any) -> Any:
     """`merge` for whatever a cell can hold."""
-    lost = [content for content in (a, b) if type(content) is Poison]
-    if lost and {type(a), type(b)} & {UnrolledSequence, PaddedSequence, Entries}:
-        return lost[0]
+    poison = [content for content in (a, b) if type(content) is Poison]
+    if poison and {type(a), type(b)} & {UnrolledSequence, PaddedSequence, Entries}:
+        return poison[0]
     match a:
         case Node():
             return ir.choose(condition, a, b)

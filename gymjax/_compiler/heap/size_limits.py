@@ -17,8 +17,8 @@ _HINT = 'Make it smaller, or pass backend="host".'
 class Sizes:
     """What one attempt at compiling has taken in so far."""
 
-    def __init__(self, graph: Builder) -> None:
-        self._graph = graph
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
         self._items = self._known_bytes = 0
         self._known: set[Node] = set()
 
@@ -26,7 +26,7 @@ class Sizes:
         """Call this before an array is allocated."""
         if math.prod(shape) > MAX_ELEMENTS:
             cause = f"An array of shape {tuple(shape)} has more than {MAX_ELEMENTS:,} elements."
-            raise CompileError(cause, _HINT, self._graph.locate())
+            raise CompileError(cause, _HINT, self._builder.locate())
 
     def count_array(self, node: Node) -> None:
         self.require_room(node.shape)
@@ -38,7 +38,7 @@ class Sizes:
                     f"The arrays that this code computes from known values take more than "
                     f"{MAX_KNOWN_BYTES:,} bytes in all.",
                     'Compute them in __init__, or pass backend="host".',
-                    self._graph.locate(),
+                    self._builder.locate(),
                 )
 
     def count_items(self, count: int) -> None:
@@ -47,5 +47,5 @@ class Sizes:
             raise Kind.EXHAUSTED.error(
                 f"The lists, dicts and sets of this env have more than {MAX_ITEMS:,} items.",
                 'Keep large tables in NumPy arrays, or pass backend="host".',
-                self._graph.locate(),
+                self._builder.locate(),
             )

@@ -70,11 +70,11 @@ class Capture:
     def transient(self, value: Transient, path: TreePath) -> Tree:
         cause = "A closure, generator or iterator cannot be kept for a later step or round."
         hint = "Keep the values that it works on instead, such as a list and a position in it."
-        lost = self.memory.poison(cause, inert=False, hint=hint)
+        poison = self.memory.poison(cause, inert=False, hint=hint)
         stored_at = self.memory.heap.written_at.get(path[1]) if len(path) > 1 else None
         if stored_at:
-            lost.reason._chain = stored_at
-        return PoisonLeaf(lost)
+            poison.reason._chain = stored_at
+        return PoisonLeaf(poison)
 
     def selector(self, condition: Node) -> unify.Unifier:
         return unify.Selector(condition)
@@ -100,7 +100,7 @@ class Capture:
             case Node():
                 return Leaf(value)
             case UnrolledSequence():
-                return self.slots(value, path, guard)
+                return self.unrolled(value, path, guard)
             case PaddedSequence():
                 return value
             case Entries():
@@ -126,10 +126,10 @@ class Capture:
             result = self.selector(condition).unify([tree, result], [(), ()], path)
         return result
 
-    def slots(self, slots: UnrolledSequence, path: TreePath, guard: Node) -> Tree:
-        if slots.length.is_const:
-            return self._parts(SEQUENCE, enumerate(slots.items), path, guard)
-        return column_of(self.memory, slots)
+    def unrolled(self, content: UnrolledSequence, path: TreePath, guard: Node) -> Tree:
+        if content.length.is_const:
+            return self._parts(SEQUENCE, enumerate(content.items), path, guard)
+        return to_padded(self.memory, content)
 
     def _parts(self, key: tuple, parts: Any, path: TreePath, guard: Node) -> Aggregate:
         children = {label: self.tree(part, (*path, key, label), guard) for label, part in parts}
@@ -143,8 +143,8 @@ class Capture:
             parts = [(name, value) for name, value in parts if value is not MISSING]
         else:
             parts = [("content", read(obj.cell))]
-        branch = self._parts(obj.kind, parts, path, guard)
-        return Aggregate(branch.key, branch.children, obj.sites, obj.copied)
+        whole = self._parts(obj.kind, parts, path, guard)
+        return Aggregate(whole.key, whole.children, obj.sites, obj.copied)
 
     def owned_array(self, array: Array) -> Tree:
         """An array as the only user of its memory, with a first axis that may vary."""
@@ -157,9 +157,9 @@ class Capture:
             key = (OWNED_ARRAY, array.dtype, None, array.writeable)
             return Aggregate(key, {"content": Leaf(data)}, *marks)
         length = (array.extents or [None])[0] or ir.const(array.shape[0], ir.INT)
-        column = PaddedSequence(Leaf(data), length, array.shape[0])
+        padded = PaddedSequence(Leaf(data), length, array.shape[0])
         key = (OWNED_ARRAY, array.dtype, array.shape[1:], array.writeable)
-        return Aggregate(key, {"content": column}, *marks)
+        return Aggregate(key, {"content": padded}, *marks)
 
     def view(self, array: Array, path: TreePath, guard: Node) -> Aggregate:
         """An array as a view of a buffer that others may share."""
@@ -223,10 +223,10 @@ def copy_of(memory: Memory, value: Value) -> Tree:
     return Copy(memory).tree(value, (), ir.const(True))
 
 
-def column_of(
+def to_padded(
     memory: Memory, content: UnrolledSequence | PaddedSequence, table: Any = None
 ) -> PaddedSequence:
-    """A sequence as a column, with its mutable items copied."""
+    """A sequence as a padded sequence, with its mutable items copied."""
     if isinstance(content, PaddedSequence):
         return content
     items = content.items
@@ -243,7 +243,7 @@ def column_of(
 class Snapshot(Capture):
     """Takes in the objects made since segment `since`, and keeps which of them are the same one.
 
-    Lists at the `ragged` paths become columns.
+    Lists at the `ragged` paths become padded sequences.
     """
 
     def __init__(
@@ -274,11 +274,11 @@ class Snapshot(Capture):
     def transient(self, value: Transient, path: TreePath) -> Tree:
         return Known(value) if value.home < self._since else super().transient(value, path)
 
-    def slots(self, slots: UnrolledSequence, path: TreePath, guard: Node) -> Tree:
-        many_numbers = len(slots.items) > ir.SMALL and all(map(number_type, slots.items))
+    def unrolled(self, content: UnrolledSequence, path: TreePath, guard: Node) -> Tree:
+        many_numbers = len(content.items) > ir.SMALL and all(map(number_type, content.items))
         if many_numbers or (*path, SEQUENCE) in self._ragged:
-            return column_of(self.memory, slots)
-        return super().slots(slots, path, guard)
+            return to_padded(self.memory, content)
+        return super().unrolled(content, path, guard)
 
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
         holder = holder_of(obj)

@@ -136,9 +136,9 @@ class Interpreter(Context):
     def _call_pure(self, function: Any, rule: Rule | None, args: tuple, kwargs: dict) -> Value:
         values = (*args, *kwargs.values())
         if self.resolve(kwargs.get("out")) is None:
-            lost = next((v for v in map(self.resolve, values) if isinstance(v, Poison)), None)
-            if lost is not None:
-                return self._leave_out(lost.reason, function, rule, args, kwargs)
+            poison = next((v for v in map(self.resolve, values) if isinstance(v, Poison)), None)
+            if poison is not None:
+                return self._leave_out(poison.reason, function, rule, args, kwargs)
             try:
                 return const_eval.ConstEval(self, pinning=rule is None).run(function, args, kwargs)
             except const_eval.NotKnown:

@@ -10,7 +10,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.errors import HOST_HINT
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.ndarray import error_modes, operands
+from gymjax._compiler.rules.ndarray import floating_errors, operands
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.rules.registry import intrinsic, lowers, require_signature
 from gymjax._compiler.values.abstract import Value
@@ -24,14 +24,14 @@ _ALWAYS_KNOWN = ("axis", "keepdims", "dtype")
 def composite(*targets: Any, known: tuple[str, ...] = (), pure: bool = True) -> Callable[[F], F]:
     """Interpret the decorated function in place of `targets`.
 
-    Unlike a plain model it gets no unions, and the parameters named in `known` as known values,
+    Unlike a plain polyfill it gets no unions, and the parameters named in `known` as known values,
     with tuples for lists and arrays. It must call no code of the env's.
     """
 
-    def register(model: F) -> F:
-        signature = inspect.signature(model)
+    def register(function: F) -> F:
+        signature = inspect.signature(function)
         for target in targets:
-            require_signature(model, target)
+            require_signature(function, target)
 
         def rule(ctx: Context, /, *args: Value, **kwargs: Value) -> Value:
             bound = signature.bind(*map(ctx.split_union, args), **kwargs)
@@ -40,12 +40,12 @@ def composite(*targets: Any, known: tuple[str, ...] = (), pure: bool = True) -> 
                     bound.arguments[name] = _frozen(ctx.known(value, f"`{name}`"))
                 else:
                     bound.arguments[name] = ctx.split_union(value)
-            return ctx.call(model, *bound.args, **bound.kwargs)
+            return ctx.call(function, *bound.args, **bound.kwargs)
 
         context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_ONLY)
         vars(rule)["__signature__"] = inspect.Signature([context, *signature.parameters.values()])
         lowers(*targets, pure=pure)(rule)
-        return model
+        return function
 
     return register
 
@@ -70,7 +70,7 @@ def require(ctx: Context, condition: Value, message: str) -> None:
 def warn_if(ctx: Context, condition: Value, message: str) -> None:
     """A RuntimeWarning of NumPy's, if any element of `condition` is true."""
     found = operands.operand(ctx, condition, ir.BOOL)
-    error_modes.warn(ctx, message, lambda: anywhere(found.node, found.extents))
+    floating_errors.warn(ctx, message, lambda: anywhere(found.node, found.extents))
 
 
 @intrinsic

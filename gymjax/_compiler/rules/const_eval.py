@@ -17,7 +17,7 @@ from gymjax._compiler.rules.containers import mappings
 from gymjax._compiler.rules.containers.mappings import set_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
-from gymjax._compiler.rules.ndarray import error_modes, memory_order
+from gymjax._compiler.rules.ndarray import floating_errors, memory_order
 from gymjax._compiler.values.abstract import (
     MISSING,
     Array,
@@ -60,7 +60,7 @@ class ConstEval:
         """Raises `NotKnown`, having done nothing, if an argument is not known."""
         real_args, named = self.real((args, tuple(kwargs.values())))
         real_kwargs = dict(zip(kwargs, named, strict=True))
-        with error_modes.in_force(self._ctx, getattr(function, "__name__", "a call")):
+        with floating_errors.in_force(self._ctx, getattr(function, "__name__", "a call")):
             result = self._ctx.call_concrete(function, *real_args, **real_kwargs)
             if impure.reads_the_clock(function, [*real_args, *real_kwargs.values()], result):
                 return left_out.like(self._ctx, left_out.no_clock(self._ctx), result)

@@ -12,7 +12,7 @@ from gymjax._compiler.heap.arenas import arena_for
 from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.machine import Machine
 from gymjax._compiler.heap.memory import PathState, read_array, whole_array
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.values.abstract import (
     Array,
     Buffer,
@@ -177,7 +177,7 @@ class Context(Machine):
         return value
 
     def usable(self, value: Value) -> Value:
-        """`split_union`, and not unusable."""
+        """`split_union`, and not poison."""
         value = self.split_union(value)
         if isinstance(value, Poison):
             raise value.reason
@@ -209,13 +209,15 @@ class Context(Machine):
             return slice(*self.known((value.start, value.stop, value.step), what))
         if isinstance(value, Array) and not value.extents:
             data = read_array(self, value)
-            if data.op != "pack":
+            if data.op is not ops.PACK:
                 return self.known_node(data, what).copy()
             items = [ir.const(self.known_node(item, what)) for item in data.args]
             return ir.pack(items, data.shape, data.dtype).attr.copy()
-        items = fixed_items(self.read(value.cell)) if isinstance(value, ListObject) else None
-        if items is not None:
-            return value.cls(self.known(item, what) for item in items)
+        if (
+            isinstance(value, ListObject)
+            and (own := fixed_items(self.read(value.cell))) is not None
+        ):
+            return value.cls(self.known(item, what) for item in own)
         if isinstance(value, Symbolic):
             name = type_of(value).__name__
             self.refuse(

@@ -87,7 +87,7 @@ def call(
     examples = _Examples(ctx, reason, any_length=function in _TEXT_MAKERS)
     real_args = examples.of(args)
     real_kwargs = {name: examples.of(value) for name, value in (kwargs or {}).items()}
-    if function in _IF_FINITE and not (examples.unusable or ctx.handlers):
+    if function in _IF_FINITE and not (examples.poisons or ctx.handlers):
         for node in (node for node in examples.numbers if node.dtype.kind == "f"):
             finite = ir.reduce(np.logical_and, ir.ufunc(np.isfinite, node), tuple(range(node.ndim)))
             ctx.require(finite, f"`{function.__name__}` is not compiled for NaN or infinity.")
@@ -97,7 +97,7 @@ def call(
         result = ctx.call_concrete(function, *real_args, **real_kwargs)
     if function in _IF_FINITE:
         return Poison(reason, inert=False)
-    if isinstance(result, np.ndarray) and result.dtype.kind in "biuf" and not examples.unusable:
+    if isinstance(result, np.ndarray) and result.dtype.kind in "biuf" and not examples.poisons:
         return ctx.new_array(ctx.unknown(reason, result.dtype, result.shape))
     return like(ctx, reason, result)
 
@@ -182,7 +182,7 @@ def item(ctx: Context, value: Poison, index: Value) -> Value:
     first = index[0] if isinstance(index, tuple) and index else index
     at_an_end = type(first) is int and first in (0, -1)
     if is_vouched_for(ctx, value.reason) and (at_an_end or isinstance(first, slice)):
-        bounds = () if at_an_end else (first.start, first.stop)
+        bounds = (first.start, first.stop) if isinstance(first, slice) else ()
         ctx.heap.has_measured_endless |= not all(each in (None, 0, 1, -1) for each in bounds)
         return value
     if not isinstance(index, slice) or not is_known(index.step):
@@ -194,19 +194,19 @@ def item(ctx: Context, value: Poison, index: Value) -> Value:
 
 
 def _raises_by_type(ctx: Context, function: Any, examples: "_Examples") -> bool:
-    only_clocks = all(each.reason._kind is Kind.CLOCK for each in examples.unusable)
+    only_clocks = all(each.reason._kind is Kind.CLOCK for each in examples.poisons)
     # What a clock decides differs between two runs in Python too, but a handler can act on it.
     is_harmless = not ctx.handlers or getattr(function, "__name__", "") in _CLOCK_METHODS
-    if examples.unusable and only_clocks and is_harmless and not examples.numbers:
+    if examples.poisons and only_clocks and is_harmless and not examples.numbers:
         return True
-    kinds = {type(each.example) for each in examples.unusable}
+    kinds = {type(each.example) for each in examples.poisons}
     if np.ndarray in kinds:
         return function in _JOINS
     if any(issubclass(kind, tuple) for kind in kinds):
         return function in (operator.add, len)
     if getattr(function, "__objclass__", None) in (str, bytes):
         return function.__name__ not in _TEXT_METHODS_THAT_RAISE
-    if examples.unusable:
+    if examples.poisons:
         return function in _OPERATORS
     return isinstance(function, np.ufunc) or function in (*_BY_SHAPE, *_TEXT_MAKERS)
 
@@ -219,7 +219,7 @@ class _Examples:
         self._reason = reason
         self._any_length = any_length
         self.numbers: list[ir.Node] = []
-        self.unusable: list[Poison] = []
+        self.poisons: list[Poison] = []
 
     def of(self, value: Value) -> Any:
         value = self._ctx.split_union(value)
@@ -234,7 +234,7 @@ class _Examples:
             self.numbers.append(read_array(self._ctx, value))
             return np.ones(value.shape, value.dtype)
         if isinstance(value, Poison) and value.example is not MISSING:
-            self.unusable.append(value)
+            self.poisons.append(value)
             return value.example
         items = fixed_items(self._ctx.read(value.cell)) if isinstance(value, ListObject) else None
         if items is not None:

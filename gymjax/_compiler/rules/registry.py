@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     """`function(ctx, *args)` lowers a call; if `interpreted`, `function(*args)` is Python to run.
 
     A `pure` callable changes nothing and returns no view of its arguments. It runs for real when
-    they are all known, and gives an unusable value when one is unusable.
+    they are all known, and gives poison when one is poison.
     """
 
     function: Callable[..., Any]
@@ -94,7 +94,7 @@ def polyfill(*callables: Any, pure: bool = True) -> Callable[[F], F]:
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let models call a rule directly, without its context argument."""
+    """Let polyfills call a rule directly, without its context argument."""
     _RULES[function] = Rule(function, pure=False, interpreted=False)
     return function
 

@@ -140,7 +140,7 @@ class HeapObject(Symbolic):
 
 
 class ListObject(HeapObject):
-    """A list, a deque, or a tuple of run-time length. It holds `UnrolledSequence` or a `Column`."""
+    """A list, a deque, or a tuple of run-time length. It holds an unrolled or a padded sequence."""
 
     def __init__(self, cls: type, home: int, content: Any, maxlen: int | None = None) -> None:
         super().__init__(cls, home, content)

@@ -17,13 +17,13 @@ from gymjax._core.failure import Failure
 TreePath = tuple[Any, ...]
 SEQUENCE = ("sequence",)
 ENTRIES = ("entries",)
-LOST = ("lost",)
-# The length of a column without a capacity is below the first, and can be beyond the second.
+POISON = ("lost",)
+# The length of a sequence without a capacity is below the first, and can be beyond the second.
 NO_BOUND, ENDLESS_FROM = 2**48, 2**32
 
 
 class Endless(Failure):
-    """The overflow of a column whose capacity is lifted; see `rules.capacities`."""
+    """The overflow of a padded sequence whose capacity is lifted; see `rules.capacities`."""
 
 
 @attrs.frozen(eq=False)
@@ -52,7 +52,7 @@ class Known:
 @attrs.frozen(eq=False)
 class PoisonLeaf:
     value: Poison
-    key = LOST
+    key = POISON
 
 
 @attrs.frozen(eq=False)
@@ -68,7 +68,7 @@ class Alias:
 
 @attrs.frozen(eq=False)
 class Aggregate:
-    """A value with parts. Branches with one `key` can be combined part by part."""
+    """A value with parts. Aggregates with one `key` can be combined part by part."""
 
     key: tuple
     children: dict[Any, "Tree"]
@@ -142,7 +142,7 @@ def parts_in_use(
 
 
 def own_nodes(tree: Any) -> list[Node]:
-    """The node of a leaf, the tag of a choice or the length of a column."""
+    """The node of a leaf, the tag of a union or the length of a padded sequence."""
     found = (getattr(tree, name, None) for name in ("node", "tag", "length"))
     return [node for node in found if node is not None]
 

@@ -11,7 +11,7 @@ from gymjax._compiler.ir import Node, Shape
 from gymjax._compiler.values.abstract import MISSING, Poison
 from gymjax._compiler.values.trees import (
     ENTRIES,
-    LOST,
+    POISON,
     SEQUENCE,
     Aggregate,
     Known,
@@ -37,14 +37,14 @@ class Unifier:
     def leaf(self, nodes: Nodes, batches: Sequence[Shape], path: TreePath) -> Node:
         raise NotImplementedError
 
-    def fit(self, columns: list[Any], path: TreePath) -> list[Any]:
-        """The columns at one position, free to change their capacities before they combine."""
-        return columns
+    def fit(self, sequences: list[Any], path: TreePath) -> list[Any]:
+        """The sequences at one position, free to change their capacities before they combine."""
+        return sequences
 
     def ragged(self, sequences: Sequence[Any], path: TreePath) -> None:
-        """Called when fixed sequences at one position must become a column."""
+        """Called when fixed sequences at one position must become a padded sequence."""
 
-    def choice(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
+    def union(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
         """Called when one position has values of several kinds; may replace them all."""
 
     def unify(self, trees: Sequence[Any], batches: Sequence[Shape], path: TreePath = ()) -> Any:
@@ -56,9 +56,9 @@ class Unifier:
         if len(keys) <= 1:
             alike = [split.get(keys[0]) for split in splits] if keys else None
             return alike and self._alike(alike, batches, (*path, keys[0]))
-        if LOST in keys and (SEQUENCE in keys or ENTRIES in keys):
-            return next(split[LOST] for split in splits if LOST in split)
-        replacement = self.choice(trees, keys, path)
+        if POISON in keys and (SEQUENCE in keys or ENTRIES in keys):
+            return next(split[POISON] for split in splits if POISON in split)
+        replacement = self.union(trees, keys, path)
         if replacement is not None:
             return replacement
         position = {key: index for index, key in enumerate(keys)}
@@ -78,8 +78,8 @@ class Unifier:
             return PoisonLeaf(functools.reduce(Poison.joined, (tree.value for tree in present)))
         if first.key == SEQUENCE and not _same_fixed_length(present):
             self.ragged(present, path)
-            columns = [t and as_column(t, batch) for t, batch in zip(trees, batches, strict=True)]
-            return self._columns(columns, batches, path)
+            sequences = [t and as_padded(t, batch) for t, batch in zip(trees, batches, strict=True)]
+            return self._padded(sequences, batches, path)
         if type(first) is not Aggregate:
             return first
         labels = list({label: None for tree in present for label in tree.children})
@@ -96,16 +96,16 @@ class Unifier:
         copied = frozenset().union(*(tree.copied for tree in present))
         return Aggregate(first.key, children, sites, copied, ordered)
 
-    def _columns(
-        self, columns: list[Any], batches: Sequence[Shape], path: TreePath
+    def _padded(
+        self, sequences: list[Any], batches: Sequence[Shape], path: TreePath
     ) -> PaddedSequence:
-        columns = self.fit(columns, path)
-        capacity = max(column.capacity for column in columns if column)
-        pairs = zip(columns, batches, strict=True)
+        sequences = self.fit(sequences, path)
+        capacity = max(padded.capacity for padded in sequences if padded)
+        pairs = zip(sequences, batches, strict=True)
         items = [c and resized(c, len(batch), capacity).item for c, batch in pairs]
         item = self.unify(items, [(*batch, capacity) for batch in batches], (*path, "item"))
-        length = self.leaf([c and c.length for c in columns], batches, (*path, "length"))
-        final = (c.overflow for c in columns if c and c.overflow and c.capacity == capacity)
+        length = self.leaf([c and c.length for c in sequences], batches, (*path, "length"))
+        final = (c.overflow for c in sequences if c and c.overflow and c.capacity == capacity)
         return PaddedSequence(item, length, capacity, next(final, None))
 
 
@@ -132,15 +132,15 @@ def in_order(some: Any, everything: Any) -> bool:
     return all(item in remaining for item in some)
 
 
-def resized(column: PaddedSequence, axis: int, capacity: int) -> PaddedSequence:
-    if capacity == column.capacity:
-        return column
-    item = map_nodes(column.item, lambda node: ir.resize(node, axis, capacity))
-    return PaddedSequence(item if capacity else None, column.length, capacity)
+def resized(padded: PaddedSequence, axis: int, capacity: int) -> PaddedSequence:
+    if capacity == padded.capacity:
+        return padded
+    item = map_nodes(padded.item, lambda node: ir.resize(node, axis, capacity))
+    return PaddedSequence(item if capacity else None, padded.length, capacity)
 
 
-def as_column(sequence: Any, batch: Shape = ()) -> PaddedSequence:
-    """A fixed sequence of trees, or a column, as a column."""
+def as_padded(sequence: Any, batch: Shape = ()) -> PaddedSequence:
+    """A sequence of trees as a padded one, if it is not yet."""
     if type(sequence) is PaddedSequence:
         return sequence
     items = list(sequence.children.values())

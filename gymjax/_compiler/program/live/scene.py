@@ -21,7 +21,7 @@ from gymjax._compiler.program.assumptions.constants import base_of
 from gymjax._compiler.program.live.read_state import StateReader
 from gymjax._compiler.program.live.undo_writes import give_params, seeded_globals
 from gymjax._compiler.program.live.write_state import Dropped, StateWriter, as_filling
-from gymjax._compiler.rules.random.stateless import Stateless
+from gymjax._compiler.rules.random.distributions import Stateless
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Buffer, Cell, Instance
 from gymjax._objects.clone import Cloner
 from gymjax._objects.layers import layers_of

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.to_tree import column_of, holds_objects
-from gymjax._compiler.ir import Node
+from gymjax._compiler.heap.to_tree import holds_objects, to_padded
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.values import unify
 from gymjax._compiler.values.abstract import (
@@ -34,7 +34,7 @@ class GridRow(NamedTuple):
 
     def write_back(self, ctx: Context) -> None:
         """Give the list that `row` stands for what `row` holds now."""
-        changed = column_of(ctx, ctx.read(self.row.cell))
+        changed = to_padded(ctx, ctx.read(self.row.cell))
         table = unify.with_row(self.table, len(self.lists), self.position, changed)
         contents = [unify.rows_at(table, ir.const(i, ir.INT)) for i in range(len(self.lists))]
         for each, content in zip(self.lists, contents, strict=True):
@@ -57,7 +57,7 @@ def row_of_grid(ctx: Context, container: Value, index: Value) -> GridRow | None:
         if not all(map(_is_flat, contents)) or len({each.capacity for each in contents}) > 1:
             return None
         ctx.spend(len(contents) * contents[0].capacity // 16)
-        table = unify.stack([column_of(ctx, content) for content in contents])
+        table = unify.stack([to_padded(ctx, content) for content in contents])
     position = _position(guards)
     row = ListObject(list, ctx.path.segment, unify.rows_at(table, position), None)
     return GridRow(row, list(lists), table, position)
@@ -77,7 +77,7 @@ def _is_flat(content: Any) -> bool:
 def _position(guards: tuple[Node, ...]) -> Node:
     """Which of some exclusive conditions holds. Mostly they compare one index with constants."""
     tests = [sorted(guard.args, key=lambda arg: arg.is_const) for guard in guards]
-    if all(guard.op == "equal" for guard in guards) and all(
+    if all(guard.op is ops.EQUAL for guard in guards) and all(
         index is tests[0][0] and index.dtype == ir.INT and value.is_const for index, value in tests
     ):
         values = np.array([value.low for _, value in tests])

@@ -124,9 +124,9 @@ def _delete_every(items: list, part: slice) -> None:
 def concatenate(ctx: Context, a: Value, b: Value) -> Value:
     if getattr(a, "maxlen", None) is not None:
         ctx.refuse("Adding to a bounded deque is not compiled.", "Use extend on a copy.")
-    lost = poison_in(ctx, a, b)
-    if lost:
-        return ctx.new_list(lost, type_of(a))
+    poison = poison_in(ctx, a, b)
+    if poison:
+        return ctx.new_list(poison, type_of(a))
     content = sequences.concatenated(ctx, any_content(ctx, a), any_content(ctx, b))
     return like(ctx, tuple if isinstance(a, tuple) else type_of(a), content)
 
@@ -177,7 +177,7 @@ def _collect_any(ctx: Context, iterable: Value) -> Content:
 
 def from_vector(vector: Node, length: Node, kind: type) -> Content:
     """Numbers of one type as the content of a list."""
-    if vector.is_const or vector.size <= sequences.MAX_SLOTS:
+    if vector.is_const or vector.size <= sequences.MAX_UNROLLED:
         return UnrolledSequence(
             tuple(scalar(each, kind) for each in ir.elements(vector)[: length.high]), length
         )
@@ -211,16 +211,16 @@ def _last(ctx: Context, content: Content, limit: int | None) -> Content:
 
 
 def changes(function: Callable[..., Value]) -> Callable[..., Value]:
-    """A method that changes a container; on a content that is lost it has nothing to do."""
+    """A method that changes a container; on a content that is poison it has nothing to do."""
 
     @functools.wraps(function)
     def rule(ctx: Context, container: Value, *args: Value, **kwargs: Value) -> Value:
-        lost = poison_in(ctx, container)
-        if lost is None:
+        poison = poison_in(ctx, container)
+        if poison is None:
             return function(ctx, container, *args, **kwargs)
-        lost = Poison(lost.reason, lost.inert and is_immutable(args))
-        ctx.write(container.cell, lost)
-        return lost
+        poison = Poison(poison.reason, poison.inert and is_immutable(args))
+        ctx.write(container.cell, poison)
+        return poison
 
     return rule
 
@@ -247,9 +247,9 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
 @lowers(list.extend, deque.extend, pure=False)
 @changes
 def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
-    lost = poison_in(ctx, iterable)
-    if lost:
-        return ctx.write(sequence.cell, Poison(lost.reason, inert=False))
+    poison = poison_in(ctx, iterable)
+    if poison:
+        return ctx.write(sequence.cell, Poison(poison.reason, inert=False))
     if isinstance(ctx.split_union(iterable), iterators.Generator):
         # It may look at the list, which grows item by item.
         return iterators.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))

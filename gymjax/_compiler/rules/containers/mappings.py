@@ -72,9 +72,9 @@ def lookup(ctx: Context, mapping: DictObject, key: Value) -> tuple[Node, Value]:
     content = ctx.read(mapping.cell)
 
     def one(key: Value) -> Value:
-        lost = next((v for v in (content, key) if isinstance(v, Poison)), None)
-        if lost:
-            return scalar(ctx.unknown(lost.reason), bool), Poison(lost.reason, inert=False)
+        poison = next((v for v in (content, key) if isinstance(v, Poison)), None)
+        if poison:
+            return scalar(ctx.unknown(poison.reason), bool), Poison(poison.reason, inert=False)
         fixed = is_fixed_key(ctx, key, content)
         if not (content.length.high if mapping.keyed else content.items):
             return False, MISSING

@@ -30,9 +30,9 @@ _MOST_ONE_BY_ONE = 4
 
 def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
     """`a == b` for sequences, given the test for two items."""
-    lost = poison_in(ctx, a, b)
-    if lost:
-        return ctx.unknown(lost.reason)
+    poison = poison_in(ctx, a, b)
+    if poison:
+        return ctx.unknown(poison.reason)
     first, second = content_of(ctx, a), content_of(ctx, b)
     result = ir.equal(first.length, second.length)
     count = min(first.length.high, second.length.high, first.capacity, second.capacity)
@@ -111,20 +111,20 @@ def _matches(ctx: Context, content: Content, wanted: Value) -> Node | None:
         return None
     if isinstance(content, UnrolledSequence) and not all(map(is_immutable, content.items)):
         return None
-    rows: Any = sequences.column_of(ctx, content).item
+    rows: Any = sequences.to_padded(ctx, content).item
     if type(wanted) is tuple:
         if getattr(rows, "key", None) != ("tuple", tuple, len(parts)):
             return None
-        columns = list(rows.children.values())
+        vectors = list(rows.children.values())
     else:
-        columns: list[Any] = [rows]
+        vectors: list[Any] = [rows]
     hits = []
-    for column, part in zip(columns, parts, strict=True):
-        kinds = {column.node.dtype, node_of(part).dtype} if type(column) is Leaf else None
+    for vector, part in zip(vectors, parts, strict=True):
+        kinds = {vector.node.dtype, node_of(part).dtype} if type(vector) is Leaf else None
         if kinds is None or not (len(kinds) == 1 or kinds <= {ir.BOOL, ir.INT, ir.FLOAT}):
             return None
         dtype = np.result_type(*kinds)
-        both = ir.and_(is_nan(column.node), is_nan(node_of(part)))
+        both = ir.and_(is_nan(vector.node), is_nan(node_of(part)))
         require_no_two_nans(ctx, anywhere(both, (content.length,)))
-        hits.append(ir.equal(ir.cast(column.node, dtype), ir.cast(node_of(part), dtype)))
+        hits.append(ir.equal(ir.cast(vector.node, dtype), ir.cast(node_of(part), dtype)))
     return ir.and_(*hits)

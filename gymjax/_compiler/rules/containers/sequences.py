@@ -9,7 +9,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.from_tree import build
-from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Refer, column_of, copy_of
+from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Refer, copy_of, to_padded
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import capacities
 from gymjax._compiler.rules.context import Context
@@ -38,7 +38,7 @@ from gymjax._compiler.values.trees import (
 
 Content = UnrolledSequence | PaddedSequence
 # Up to here a sequence of run-time length is held item by item, and its objects are not copied.
-MAX_SLOTS = 12
+MAX_UNROLLED = 12
 # A longer slice of an endless sequence is endless too.
 _MAX_WINDOW = 4096
 
@@ -95,7 +95,7 @@ def pick(ctx: Context, items: Sequence[Value], index: Node, cache_key: Any = Non
         return merge.first_of([(ir.equal(index, i), items[i]) for i in range(low, high + 1)])
     ctx.spend(len(items))
     if copying or all(map(is_immutable, items)):
-        table = column_of(ctx, UnrolledSequence.of(items), site).item
+        table = to_padded(ctx, UnrolledSequence.of(items), site).item
         # Other items can differ from path to path.
         if cache_key is not None and all(is_known(each) or _is_outside(each) for each in items):
             ctx.heap.tables[cache_key] = table
@@ -129,12 +129,12 @@ def any_item(ctx: Context, content: PaddedSequence) -> Value:
     return item(ctx, content, ir.assume_range(ir.variable(ir.INT), 0, content.capacity - 1))
 
 
-def numbers_in(column: PaddedSequence, dtype: np.dtype | None = None) -> Node | None:
-    """A column as one array, if its items are numbers or equal nests of them.
+def numbers_in(padded: PaddedSequence, dtype: np.dtype | None = None) -> Node | None:
+    """A padded sequence as one array, if its items are numbers or equal nests of them.
 
     Numbers of several types are cast to `dtype`; without one they must have a single type.
     """
-    return _numbers(column.item, 1, dtype)
+    return _numbers(padded.item, 1, dtype)
 
 
 def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
@@ -148,8 +148,8 @@ def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
     is_sequence = type(tree) is Aggregate and (tree.key == SEQUENCE or tree.key[0] == "tuple")
     if dtype is None or not (is_sequence or type(tree) is TaggedUnion):
         return None
-    branches = tree.options if isinstance(tree, TaggedUnion) else tree.children
-    found = [_numbers(part, rank, dtype) for part in branches.values()]
+    subtrees = tree.options if isinstance(tree, TaggedUnion) else tree.children
+    found = [_numbers(part, rank, dtype) for part in subtrees.values()]
     parts = [ir.cast(part, dtype) for part in found if part is not None]
     if len(parts) < len(found) or len({part.shape for part in parts}) != 1:
         return None
@@ -168,7 +168,7 @@ def plain_numbers(ctx: Context, content: Any) -> tuple[Node, type] | None:
         isinstance(content, UnrolledSequence)
         and len(set(map(number_type, content.items)) - {None}) == 1
     ):
-        content = column_of(ctx, content) if all(map(number_type, content.items)) else content
+        content = to_padded(ctx, content) if all(map(number_type, content.items)) else content
     if isinstance(content, PaddedSequence) and type(content.item) is Leaf and content.item.type:
         return content.item.node, content.item.type
     return None
@@ -190,39 +190,39 @@ def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Cont
                     value if low == high else merge.merge(ir.equal(index, i), value, items[i])
                 )
             return UnrolledSequence(tuple(items), content.length)
-    column = column_of(ctx, content)
-    index = capacities.somewhere(column, index) if ctx.is_endless(column) else index
-    rows = unify.with_row(column.item, column.capacity, index, copy_of(ctx, value))
-    return PaddedSequence(rows, column.length, column.capacity, column.overflow)
+    padded = to_padded(ctx, content)
+    index = capacities.somewhere(padded, index) if ctx.is_endless(padded) else index
+    rows = unify.with_row(padded.item, padded.capacity, index, copy_of(ctx, value))
+    return PaddedSequence(rows, padded.length, padded.capacity, padded.overflow)
 
 
 def appended(ctx: Context, content: Content, value: Value) -> Content:
     end = ir.assume_range(content.length, *ctx.bounds(content.length))
     length = ir.add(end, 1)
-    if isinstance(content, UnrolledSequence) and (end.is_const or end.high < MAX_SLOTS):
+    if isinstance(content, UnrolledSequence) and (end.is_const or end.high < MAX_UNROLLED):
         items = content.items[: end.high]
         kept = (
             merge.merge(ir.equal(end, i), value, old)
             for i, old in enumerate(items[end.low :], end.low)
         )
         return UnrolledSequence((*items[: end.low], *kept, value), length)
-    column = with_room(ctx, column_of(ctx, content), length)
-    end = capacities.somewhere(column) if ctx.is_endless(column) else end
-    rows = unify.with_row(column.item, column.capacity, end, copy_of(ctx, value))
-    return PaddedSequence(rows, column.length, column.capacity, column.overflow)
+    padded = with_room(ctx, to_padded(ctx, content), length)
+    end = capacities.somewhere(padded) if ctx.is_endless(padded) else end
+    rows = unify.with_row(padded.item, padded.capacity, end, copy_of(ctx, value))
+    return PaddedSequence(rows, padded.length, padded.capacity, padded.overflow)
 
 
-def with_room(ctx: Context, column: PaddedSequence, length: Node) -> PaddedSequence:
-    """`column` with a new length, grown to hold it unless its capacity is final."""
-    if ctx.is_endless(column):
-        return capacities.with_length(column, length)
-    is_final = column.overflow is not None and not isinstance(column.overflow, Endless)
-    if length.high > column.capacity and not is_final:
-        column = unify.resized(column, 0, length.high)
-    elif length.high > column.capacity and column.overflow is not None:
-        exceeded = ir.and_(ctx.guard, ir.less(column.capacity, length))
-        length = ir.checked_length(length, column.capacity, exceeded, column.overflow)
-    longer = PaddedSequence(column.item, length, column.capacity, column.overflow)
+def with_room(ctx: Context, padded: PaddedSequence, length: Node) -> PaddedSequence:
+    """`padded` with a new length, grown to hold it unless its capacity is final."""
+    if ctx.is_endless(padded):
+        return capacities.with_length(padded, length)
+    is_final = padded.overflow is not None and not isinstance(padded.overflow, Endless)
+    if length.high > padded.capacity and not is_final:
+        padded = unify.resized(padded, 0, length.high)
+    elif length.high > padded.capacity and padded.overflow is not None:
+        exceeded = ir.and_(ctx.guard, ir.less(padded.capacity, length))
+        length = ir.checked_length(length, padded.capacity, exceeded, padded.overflow)
+    longer = PaddedSequence(padded.item, length, padded.capacity, padded.overflow)
     ctx.need_binding_lengths(longer)
     return longer
 
@@ -231,7 +231,7 @@ def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> C
     """The first `length` of the items at `positions`."""
     length = ir.assume_range(length, 0, positions.size)
     size = min(positions.size, length.high)
-    if isinstance(content, UnrolledSequence) and (positions.is_const or size <= MAX_SLOTS):
+    if isinstance(content, UnrolledSequence) and (positions.is_const or size <= MAX_UNROLLED):
         if not content.items:
             return UnrolledSequence.of(())
         return UnrolledSequence(
@@ -243,14 +243,14 @@ def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> C
         and not all(map(is_immutable, content.items))
     ):
         return UnrolledSequence.of(item(ctx, content, at) for at in ir.elements(positions)[:size])
-    column = column_of(ctx, content)
-    if column.item is None or not size:
+    padded = to_padded(ctx, content)
+    if padded.item is None or not size:
         return UnrolledSequence.of(())
-    if positions.size == column.capacity and column.overflow:
+    if positions.size == padded.capacity and padded.overflow:
         return PaddedSequence(
-            unify.rows_at(column.item, positions), length, positions.size, column.overflow
+            unify.rows_at(padded.item, positions), length, positions.size, padded.overflow
         )
-    return PaddedSequence(unify.rows_at(column.item, ir.resize(positions, 0, size)), length, size)
+    return PaddedSequence(unify.rows_at(padded.item, ir.resize(positions, 0, size)), length, size)
 
 
 def sliced(ctx: Context, content: Content, span: Span) -> Content:
@@ -309,7 +309,7 @@ def concatenated(ctx: Context, first: Content, second: Content) -> Content:
         return UnrolledSequence(first.items + second.items, length)
     for one, other in ((first, second), (second, first)):
         if isinstance(one, PaddedSequence) and ctx.is_endless(one):
-            return capacities.mixed(one, column_of(ctx, other), length)
+            return capacities.mixed(one, to_padded(ctx, other), length)
     count = min(second.capacity, second.length.high)
     if count <= 4:
         for position in range(count):
@@ -320,9 +320,9 @@ def concatenated(ctx: Context, first: Content, second: Content) -> Content:
                 present = ir.less(index, second.length)
                 first = _appended_where(ctx, present, first, item(ctx, second, index))
         return first
-    head = with_room(ctx, column_of(ctx, first), length)
+    head = with_room(ctx, to_padded(ctx, first), length)
     places = ir.iota(head.capacity)
-    tail = unify.rows_at(column_of(ctx, second).item, ir.subtract(places, first.length))
+    tail = unify.rows_at(to_padded(ctx, second).item, ir.subtract(places, first.length))
     rows = unify.select(ir.less(places, first.length), head.item, tail, (head.capacity,))
     return PaddedSequence(rows, head.length, head.capacity, head.overflow)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.heap.to_tree import column_of
+from gymjax._compiler.heap.to_tree import to_padded
 from gymjax._compiler.rules.containers import lists, sequences
 from gymjax._compiler.rules.containers.lists import reorder
 from gymjax._compiler.rules.containers.mapping_views import for_ranking, in_any_order
@@ -191,7 +191,7 @@ def _sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
     if not all(_is_plain(each) for each in getattr(content, "items", ())):
         return None
     try:
-        parts = _sort_keys(ctx, column_of(ctx, content).item)
+        parts = _sort_keys(ctx, to_padded(ctx, content).item)
     except _NeedsComparing:
         return None
     for part in parts:
@@ -207,11 +207,11 @@ def _sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
 
 
 class _NeedsComparing(Exception):
-    """The keys cannot be turned into columns of numbers."""
+    """The keys cannot be turned into vectors of numbers."""
 
 
 def _is_plain(value: Value) -> bool:
-    """Whether a value holds no object, whose identity would be lost in a column."""
+    """Whether a value holds no object, whose identity would be lost in a padded sequence."""
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
     return not guard_of(value, lambda each: isinstance(each, Instance)).high

@@ -132,8 +132,8 @@ def _type(ctx: Context, value: Value) -> Value:
 @lowers(isinstance, pure=False)
 def _isinstance(ctx: Context, value: Value, kinds: Value) -> Value:
     kinds, value = ctx.known(kinds, "The class"), ctx.resolve(value)
-    lost = guard_of(value, lambda each: isinstance(each, Poison))
-    if lost.high:
+    poison = guard_of(value, lambda each: isinstance(each, Poison))
+    if poison.high:
         return ctx.each(value, lambda v: v if isinstance(v, Poison) else _isinstance(ctx, v, kinds))
 
     def test(each: Value) -> bool:
@@ -181,6 +181,6 @@ def attribute_names(ctx: Context, instance: Instance) -> list[str]:
     """The names under which an object may hold something itself."""
     members = (pair for base in instance.cls.__mro__ for pair in vars(base).items())
     slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
-    pooled = instance.row[0].fields(ctx) if instance.row else []
-    names = [*getattr(instance.source, "__dict__", ()), *slots, *pooled, *instance.attributes]
+    in_arena = instance.row[0].fields(ctx) if instance.row else []
+    names = [*getattr(instance.source, "__dict__", ()), *slots, *in_arena, *instance.attributes]
     return list(dict.fromkeys(names))

@@ -66,9 +66,9 @@ def get_item(ctx: Context, container: Value, index: Value) -> Value:
 def _get_item(ctx: Context, container: Value, index: Value) -> Value:
     if isinstance(container, Array):
         return indexing.get_item(ctx, container, index)
-    lost = lists.poison_in(ctx, container)
-    if lost:
-        return left_out.item(ctx, lost, ctx.split_union(index))
+    poison = lists.poison_in(ctx, container)
+    if poison:
+        return left_out.item(ctx, poison, ctx.split_union(index))
     if isinstance(container, DictObject) and container.cls is not set:
         return mappings.get_item(ctx, container, index)
     if isinstance(container, Instance | tuple) and attributes.has_method(container, "__getitem__"):
@@ -86,9 +86,9 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
         return _part_of_text(ctx, container, index)
     if isinstance(container, Symbolic):
         return _no_method(ctx, container, "__getitem__", "is not subscriptable")
-    model = attributes.special_rule(container, "__getitem__")
-    if model is not None:
-        return ctx.call(model, container, index)
+    method = attributes.special_rule(container, "__getitem__")
+    if method is not None:
+        return ctx.call(method, container, index)
     return const_eval.ConstEval(ctx).run(
         operator.getitem, (container, ctx.known(index, "This index")), {}
     )
@@ -146,9 +146,9 @@ def _length(ctx: Context, value: Value) -> Value:
     unsized = isinstance(value, Poison) and not hasattr(value.example, "__len__")
     if unsized and not left_out.is_vouched_for(ctx, value.reason):
         raise value.reason
-    lost = lists.poison_in(ctx, value)
-    if lost:
-        node = ir.assume_range(ctx.unknown(lost.reason, ir.INT), 0, sys.maxsize)
+    poison = lists.poison_in(ctx, value)
+    if poison:
+        node = ir.assume_range(ctx.unknown(poison.reason, ir.INT), 0, sys.maxsize)
     elif isinstance(value, ListObject):
         node = ctx.read(value.cell).length
     elif isinstance(value, Array):
@@ -184,9 +184,9 @@ lowers(operator.contains, pure=False)(lambda ctx, a, b: scalar(contains(ctx, a, 
 
 
 def _contains(ctx: Context, container: Value, item: Value) -> Node:
-    lost = item if isinstance(item, Poison) else lists.poison_in(ctx, container)
-    if lost:
-        return ctx.unknown(lost.reason)
+    poison = item if isinstance(item, Poison) else lists.poison_in(ctx, container)
+    if poison:
+        return ctx.unknown(poison.reason)
     if isinstance(container, mapping_views.View) and container.part == KEYS:
         container = container.mapping
     if isinstance(item, DictObject) and item.cls is set and type_of(container) in (set, frozenset):

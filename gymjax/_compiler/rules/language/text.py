@@ -1,4 +1,4 @@
-"""Strings. One that depends on the run is one of a few known strings, or else unusable."""
+"""Strings. One that depends on the run is one of a few known strings, or else poison."""
 
 import math
 import operator
@@ -64,8 +64,8 @@ def make_text(
     if None in choices or math.prod(len(each or ()) for each in choices) > _MAX_COMBINATIONS:
         if check is not None:
             check()
-        lost = next((value for value in values if isinstance(value, Poison)), None)
-        return _unknown_text(ctx, lost)
+        poison = next((value for value in values if isinstance(value, Poison)), None)
+        return _unknown_text(ctx, poison)
 
     def expand(chosen: tuple) -> Value:
         if len(chosen) == len(values):

@@ -8,10 +8,10 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import read_array
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.containers import sequences
 from gymjax._compiler.rules.context import Context, Split
-from gymjax._compiler.rules.ndarray import casting, error_modes, floating_errors
+from gymjax._compiler.rules.ndarray import casting, floating_errors
 from gymjax._compiler.rules.ndarray.shapes import (
     Operand,
     anywhere,
@@ -62,7 +62,7 @@ def item_value(ctx: Context, node: Node) -> Value:
         return scalar(node)
     if node.is_const:
         return ctx.heap.value(node.attr[()], AccessPath(node.attr, "array element"))
-    if node.op == "take" and node.args[0].is_const:
+    if node.op is ops.TAKE and node.args[0].is_const:
         table = node.args[0].attr.ravel()
         values = [ctx.heap.value(item, AccessPath(table, "array element")) for item in table]
         return sequences.pick(ctx, values, node.args[1], cache_key=node.args[0])
@@ -137,7 +137,7 @@ def _union_operand(ctx: Context, union: GuardedUnion, dtype: np.dtype | None) ->
     ):
         return cast(ctx, _one_of_the_vectors(ctx, union), dtype)
     # Every option is cast before one is chosen, so none may raise for that.
-    common = None if dtype is None or error_modes.are_noticed(ctx) else dtype
+    common = None if dtype is None or floating_errors.are_noticed(ctx) else dtype
     alike = {
         (common or v.dtype, v.shape) if isinstance(v, Array) and not v.extents else number_type(v)
         for v in options
@@ -279,7 +279,7 @@ def _sequence_operand(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
             for leaf, used in _leaves_in_use(content):
                 if leaf.type and _is_checked(leaf.type, dtype):
                     casting.check_fit(ctx, leaf.node, dtype, used)
-                elif error_modes.are_noticed(ctx):
+                elif floating_errors.are_noticed(ctx):
                     weak = leaf.type if leaf.type in PYTHON_NUMBERS else None
                     numbers = ir.select(used, leaf.node, 0)
                     floating_errors.of_cast(ctx, Operand(numbers, weak=weak), dtype)

@@ -133,6 +133,9 @@ def evaluate(
     else:
         signature = (*[None] * len(parts), dtype)
         loop = ctx.call_concrete(function.resolve_dtypes, (*types, None), signature=signature)
+    for part, to in zip(parts, loop, strict=False):
+        if part.weak and to.kind == "f":
+            floating_errors.of_cast(ctx, part, to)
     nodes, extents = broadcast(ctx, parts)
     nodes = [
         casting.adapt(ctx, node, to)
@@ -219,7 +222,7 @@ def _for_output(ctx: Context, found: Operand, out: Array) -> Node:
     if not np.can_cast(found.dtype, out.dtype, "same_kind"):
         # NumPy raises a private subclass of TypeError.
         ctx.call_concrete(np.maximum, *np.zeros((2, 1), found.dtype), out=np.zeros(1, out.dtype))
-    return casting.convert(ctx, found.node, out.dtype, found.extents)
+    return operands.cast(ctx, found, out.dtype).node
 
 
 def _register(function: np.ufunc) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.ndarray import casting, error_modes, floating_errors, operands, ufuncs
+from gymjax._compiler.rules.ndarray import casting, floating_errors, operands, ufuncs
 from gymjax._compiler.rules.ndarray.operands import operand
 from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, broadcast, trimmed, valid
 from gymjax._compiler.rules.numpy.joining import axis_argument
@@ -113,7 +113,7 @@ def _total_operand(ctx: Context, a: Value, dtype: Value) -> Operand:
     """An operand in the dtype in which NumPy sums it."""
     found = operand(ctx, a)
     wanted = operands.dtype_of(ctx, dtype) or ctx.call_concrete(np.zeros(0, found.dtype).sum).dtype
-    return Operand(casting.convert(ctx, found.node, wanted, found.extents), found.extents)
+    return operands.cast(ctx, found, wanted)
 
 
 def _reduction_value(
@@ -247,7 +247,7 @@ def _mean(
         count = reduced(ctx, np.add, counted, axes).node
     total = reduced(ctx, np.add, found, axes)
     is_empty = lambda: anywhere(ir.equal(count, 0), total.extents if count.shape else ())  # noqa: E731
-    error_modes.warn(ctx, "Mean of empty slice", is_empty)
-    error_modes.report(ctx, "invalid value", "divide", is_empty)
+    floating_errors.warn(ctx, "Mean of empty slice", is_empty)
+    floating_errors.report(ctx, "invalid value", "divide", is_empty)
     mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, working)], total.extents)
     return finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)

@@ -1,1 +1,1 @@
-"""Random draws. Every generator is a model over a few primitive draws, which `check` replays."""
+"""Random draws. Every generator is a stand-in over a few primitive draws, which `check` replays."""

@@ -1,4 +1,4 @@
-"""How the models of generators turn arguments down, both when compiled and when run for real."""
+"""How stand-in generators turn arguments down, both when compiled and when run for real."""
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -59,8 +59,8 @@ def public_methods(cls: type) -> Iterable[str]:
     return [name for name in dir(cls) if not name.startswith("_") and callable(getattr(cls, name))]
 
 
-def refuse_other_methods(model: type, real: type) -> None:
-    """Keep a method that `model` does not define from reaching the real generator."""
+def refuse_other_methods(stand_in: type, real: type) -> None:
+    """Keep a method that `stand_in` does not define from reaching the real generator."""
 
     def refusing(name: str) -> Any:
         cause = f"`{real.__name__}.{name}` is not compiled."
@@ -72,5 +72,5 @@ def refuse_other_methods(model: type, real: type) -> None:
         return method
 
     for name in public_methods(real):
-        if getattr(model, name) is getattr(real, name):
-            setattr(model, name, refusing(name))
+        if getattr(stand_in, name) is getattr(real, name):
+            setattr(stand_in, name, refusing(name))

@@ -1,4 +1,4 @@
-"""Models of the functions and classes that make generators, or reach the global ones."""
+"""Polyfills for the functions and classes that make generators, or reach the global ones."""
 
 import random
 from typing import Any
@@ -90,7 +90,7 @@ def _random_sample(size: Any = None) -> Any:
 
 
 # The other functions of `np.random` are methods of a generator, and follow its stand-in.
-MODELS: dict[Any, Any] = {
+POLYFILLS: dict[Any, Any] = {
     np.random.default_rng: _default_rng,
     np.random.Generator: _generator,
     np.random.RandomState: _random_state,
@@ -102,5 +102,5 @@ MODELS: dict[Any, Any] = {
     random.SystemRandom: _system_random,
     seeding.np_random: _np_random,
 }
-for _real, _model in MODELS.items():
-    polyfill(_real, pure=False)(_model)
+for _real, _function in POLYFILLS.items():
+    polyfill(_real, pure=False)(_function)

@@ -1,11 +1,11 @@
-"""Models of the methods that NumPy's `Generator` and `RandomState` have in common."""
+"""What the stand-ins for unseeded generators share: NumPy's distributions, and having no state."""
 
 from typing import Any
 
 import numpy as np
 
 from gymjax._compiler.rules.random.arguments import is_about_one, refuse, reject
-from gymjax._compiler.rules.random.draws import draw
+from gymjax._compiler.rules.random.draws import draw, is_fresh
 
 
 def plain(drawn: Any, size: Any) -> Any:
@@ -201,3 +201,24 @@ class Distributions:
         elif isinstance(self, np.random.Generator):
             cov = cov.T
         return mean + draw("multivariate_normal", _with_last_axis(size, len(mean)), cov)
+
+
+class Stateless:
+    """A generator whose state is the compiled env's stream. One object serves for all."""
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
+
+    def __copy__(self) -> Any:
+        return self
+
+
+def reseed(seed: Any) -> None:
+    """Seeding without a fixed seed leaves the stream as unpredictable as it was."""
+    if not is_fresh(seed):
+        refuse(
+            "This gives a fixed seed to a generator that outlives the call, and compiled code "
+            "cannot follow that generator's numbers.",
+            "Make a generator where it is needed, as in `rng = np.random.RandomState(seed)`; or "
+            'seed only in __init__; or pass backend="host".',
+        )

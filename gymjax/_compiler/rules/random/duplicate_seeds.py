@@ -22,14 +22,14 @@ class SeedsInUse:
         self._signs: set[Hashable] = set()
 
     def stand_in(self, obj: Any, locate: Callable[[], tuple[Location, ...]]) -> Any:
-        """The model for a generator, which must be no twin of an earlier one; otherwise None."""
-        model = stand_in(obj)
-        if model is None or model is obj or isinstance(obj, random.SystemRandom):
-            return model
+        """The stand-in for a generator, which must be no twin of an earlier one; otherwise None."""
+        replacement = stand_in(obj)
+        if replacement is None or replacement is obj or isinstance(obj, random.SystemRandom):
+            return replacement
         # Generators over one bit generator take turns at it, and so do not repeat each other.
         source = getattr(obj, "bit_generator", None) or getattr(obj, "_bit_generator", obj)
         if id(source) in self._seen:
-            return model
+            return replacement
         signs = _signs(source)
         if not self._signs.isdisjoint(signs):
             raise CompileError(
@@ -40,7 +40,7 @@ class SeedsInUse:
             )
         self._seen[id(source)] = source
         self._signs.update(signs)
-        return model
+        return replacement
 
 
 def _signs(source: Any) -> list[Hashable]:

@@ -30,7 +30,7 @@ _reached: weakref.WeakKeyDictionary[Context, set[tuple[bytes, int]]] = weakref.W
 
 
 class Seeded:
-    """Base of the models. Each method of the real class becomes a call of `_advance`."""
+    """Base of the stand-ins. Each method of the real class becomes a call of `_advance`."""
 
     position: bytes
 
@@ -65,19 +65,19 @@ def _shuffle(generator: Seeded, x: Any) -> None:
         refuse("`random.shuffle` overwrites the rows of an array with one another.")
 
 
-def _model_of(real: type) -> type:
+def _stand_in_for(real: type) -> type:
     methods = {name: _method(name) for name in public_methods(real)}
     return type(f"Seeded{real.__name__}", (Seeded, real), {**methods, "__module__": __name__})
 
 
 SeededGenerator, SeededRandomState, SeededRandom = map(
-    _model_of, (_GENERATOR, _RANDOM_STATE, _RANDOM)
+    _stand_in_for, (_GENERATOR, _RANDOM_STATE, _RANDOM)
 )
-_MODELS = {"RandomState": SeededRandomState, "Random": SeededRandom}
+_CLASSES = {"RandomState": SeededRandomState, "Random": SeededRandom}
 
 
-def _at(model: Any, position: bytes) -> Any:
-    made = model.__new__(model)
+def _at(cls: Any, position: bytes) -> Any:
+    made = cls.__new__(cls)
     made.position = position
     return made
 
@@ -109,7 +109,7 @@ def _load(position: bytes) -> tuple[str, Any]:
 
 def seeded(kind: str, seed: Any) -> Any:
     """A generator of a `kind`: "Random", "RandomState" or the name of a bit generator."""
-    return _at(_MODELS.get(kind, SeededGenerator), _save(kind, _real(kind, seed)))
+    return _at(_CLASSES.get(kind, SeededGenerator), _save(kind, _real(kind, seed)))
 
 
 @lowers(seeded, pure=False)
@@ -126,7 +126,7 @@ def _seeded(ctx: Context, kind: str, seed: Value) -> Value:
         )
     position = _save(kind, ctx.call_concrete(_real, kind, known))
     _reached.setdefault(ctx, set()).add((position, ctx.loop_depth))
-    return ctx.new_instance(_MODELS.get(kind, SeededGenerator), position=position)
+    return ctx.new_instance(_CLASSES.get(kind, SeededGenerator), position=position)
 
 
 def _advance(position: bytes, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, bytes]:

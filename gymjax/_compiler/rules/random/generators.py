@@ -1,6 +1,6 @@
-"""Models of the generators. The compiler interprets them, and `check` runs them for real."""
+"""Stand-ins for the generators. The compiler interprets them, and `check` runs them for real."""
 
-# The models take any value where NumPy's stubs list overloads.
+# The stand-ins take any value where NumPy's stubs list overloads.
 # pyright: reportIncompatibleMethodOverride=false
 
 import random
@@ -10,9 +10,14 @@ import numpy as np
 
 from gymjax._compiler.rules.random import selection
 from gymjax._compiler.rules.random.arguments import refuse, refuse_other_methods, reject
-from gymjax._compiler.rules.random.distributions import Distributions, plain, sample
+from gymjax._compiler.rules.random.distributions import (
+    Distributions,
+    Stateless,
+    plain,
+    reseed,
+    sample,
+)
 from gymjax._compiler.rules.random.draws import draw
-from gymjax._compiler.rules.random.stateless import Stateless, reseed
 from gymjax._compiler.rules.random.stdlib import Random
 from gymjax._process.per_thread import in_this_thread
 
@@ -188,7 +193,7 @@ _STAND_INS: dict[type, Any] = {
 
 
 def stand_in(obj: Any) -> Any:
-    """The model for a real generator; None for any other object."""
+    """The stand-in for a real generator; None for any other object."""
     cls = type(in_this_thread(obj))
     if cls.__name__ == "RandomNumberGenerator" and cls.__module__ == "gym.utils.seeding":
         return GYM_GENERATOR

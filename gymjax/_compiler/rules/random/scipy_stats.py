@@ -1,13 +1,13 @@
-"""Models of `rvs` in `scipy.stats`. They are registered by name, so SciPy is never imported."""
+"""Polyfills for `rvs` in `scipy.stats`. They are registered by name, so SciPy is never imported."""
 
 from typing import Any
 
 import numpy as np
 
 from gymjax._compiler.rules.random.arguments import refuse, reject
+from gymjax._compiler.rules.random.distributions import Stateless
 from gymjax._compiler.rules.random.draws import draw, is_fresh
 from gymjax._compiler.rules.random.generators import GENERATOR
-from gymjax._compiler.rules.random.stateless import Stateless
 from gymjax._compiler.rules.registry import polyfill
 from gymjax._compiler.rules.scipy.normal_distribution import FUNCTIONS, MODULE
 
@@ -139,12 +139,12 @@ def _freeze(self: Any, /, *args: Any, **kwds: Any) -> Frozen:
     return Frozen(self, args, kwds)
 
 
-MODELS = {
+POLYFILLS = {
     ("rv_generic", "rvs"): _rvs,
     ("rv_discrete", "rvs"): _rvs,
     ("rv_frozen", "rvs"): _frozen_rvs,
     ("rv_generic", "freeze"): _freeze,
     ("rv_generic", "__call__"): _freeze,
 }
-for _path, _model in MODELS.items():
-    polyfill((MODULE, ".".join(_path)), pure=False)(_model)
+for _path, _function in POLYFILLS.items():
+    polyfill((MODULE, ".".join(_path)), pure=False)(_function)

@@ -1,4 +1,4 @@
-"""Models of choosing from a population and of shuffling it."""
+"""Polyfills for choosing from a population and of shuffling it."""
 
 from typing import Any
 

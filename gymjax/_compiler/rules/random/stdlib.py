@@ -1,4 +1,4 @@
-"""The model of Python's `random.Random`, and with it of the functions of the `random` module."""
+"""The stand-in for Python's `random.Random`, and with it for the functions of `random`."""
 
 import math
 import random
@@ -9,9 +9,8 @@ import numpy as np
 
 from gymjax._compiler.rules.random import selection
 from gymjax._compiler.rules.random.arguments import refuse, reject
-from gymjax._compiler.rules.random.distributions import sample
+from gymjax._compiler.rules.random.distributions import Stateless, reseed, sample
 from gymjax._compiler.rules.random.draws import draw
-from gymjax._compiler.rules.random.stateless import Stateless, reseed
 
 
 def _index(value: Any) -> Any:

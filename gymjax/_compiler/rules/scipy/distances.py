@@ -46,7 +46,7 @@ def _distinct_pairs(X: Any, metric: str = "euclidean") -> Any:
 
 
 def _of_two_vectors(metric: str) -> None:
-    def model(u: Any, v: Any) -> Any:
+    def polyfill(u: Any, v: Any) -> Any:
         u, v = np.asarray(u), np.asarray(v)
         kind = type(rehearsed(_MODULE, metric, u, v))
         if u.ndim != 1 or v.ndim != 1 or u.dtype.kind not in "if" or v.dtype.kind not in "if":
@@ -58,7 +58,7 @@ def _of_two_vectors(metric: str) -> None:
             return kind(np.linalg.norm(offsets))
         return kind(_length(offsets, metric))
 
-    composite((_MODULE, metric))(model)
+    composite((_MODULE, metric))(polyfill)
 
 
 _of_two_vectors("euclidean")

@@ -38,7 +38,7 @@ def _windows(padded: Any, kernel: Any) -> list:
 
 
 def _in_signal(name: str) -> None:
-    def model(
+    def polyfill(
         in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
     ) -> Any:
         in1, in2 = np.asarray(in1), np.asarray(in2)
@@ -54,11 +54,11 @@ def _in_signal(name: str) -> None:
         pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
         return sum([window * weight for window, weight in pairs])
 
-    composite((_SIGNAL, name), known=("mode", "boundary", "fillvalue"))(model)
+    composite((_SIGNAL, name), known=("mode", "boundary", "fillvalue"))(polyfill)
 
 
 def _in_image(name: str) -> None:
-    def model(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
+    def polyfill(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Any:
         grid, weights = np.asarray(input), np.asarray(weights)
         rehearsed(_IMAGE, name, grid, weights, mode=mode)
         if grid.dtype == bool:
@@ -74,7 +74,7 @@ def _in_image(name: str) -> None:
             _require_exact(total, kernel, cval, grid.dtype)
         return total.astype(grid.dtype)
 
-    composite((_IMAGE, name), known=("mode",))(model)
+    composite((_IMAGE, name), known=("mode",))(polyfill)
 
 
 def _require_exact(total: Any, kernel: Any, cval: Any, dtype: Any) -> None:

@@ -114,15 +114,15 @@ class _Copier:
             return content
         return self._item_by_item(content)
 
-    def _item_by_item(self, column: PaddedSequence) -> Any:
+    def _item_by_item(self, padded: PaddedSequence) -> Any:
         """The memo cannot span the rounds of a run-time loop, so each item has one of its own."""
         ctx, outer = self._ctx, self._memo
-        copies, positions = ctx.cell(UnrolledSequence.of(())), scalar(column.length, int)
+        copies, positions = ctx.cell(UnrolledSequence.of(())), scalar(padded.length, int)
         self._repeats.are_possible = True
 
         def copy_item(position: Value) -> None:
             self._memo = dict(outer)
-            made = self.copy(sequences.item(ctx, column, node_of(position)))
+            made = self.copy(sequences.item(ctx, padded, node_of(position)))
             self._repeats.mark(own for source, own in self._memo.items() if source not in outer)
             ctx.write(copies, sequences.appended(ctx, ctx.read(copies), made))
 

@@ -53,8 +53,8 @@ class Repeats:
         """`value` is not in the memo, and is copied meanwhile."""
         holder = holder_of(value)
         picked_again = not self._in_stand_in and bool(self._marks & holder.copied)
-        pooled_again = holder.row is not None and holder.row[0] in self._marks
-        self.are_possible |= picked_again or pooled_again or REPEATED in holder.copied
+        arena_again = holder.row is not None and holder.row[0] in self._marks
+        self.are_possible |= picked_again or arena_again or REPEATED in holder.copied
         self._marks |= {holder.row[0]} if holder.row else holder.copied
         if self._matter and self.are_possible:
             self._ctx.need_identity(holder)

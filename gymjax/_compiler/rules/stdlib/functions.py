@@ -59,7 +59,7 @@ def _attrgetter(first: str, *more: str) -> Any:
 
 @polyfill(functools.wraps, pure=False)
 def _wraps(wrapped: Any) -> Any:
-    # A closure's name and docstring are unusable in any case.
+    # A closure's name and docstring are poison in any case.
     return lambda wrapper: wrapper
 
 

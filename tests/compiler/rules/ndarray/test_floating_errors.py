@@ -114,6 +114,7 @@ def test_the_mode_that_a_constructor_sets():
 
 
 CASTS = (
+    *(lambda x: np.float16(1) + float(x) * 100, lambda x: np.add(x, 65e3, out=np.zeros(1, "f2"))),
     *(lambda x: np.float16(x * 100), lambda x: np.float16(float(x) * 100)),
     *(lambda x: np.array([x * 1e-6], np.float16), lambda x: np.array([float(x) * 1e-6], "f2")),
     *(lambda x: np.array([x * 2.0**-20]).astype("f2"), lambda x: np.array([x * 1e7]).astype("i4")),
