@@ -270,7 +270,7 @@ WARM_HALF(1.0, 2)
 
 
 @refused("several types")
-def test_cache_that_takes_an_int_and_a_float_for_one_key(a, b):
+def test_cache_that_would_return_a_float_for_an_int(a, b):
     return HALF(a * 1.0, 2), HALF(a, 2)  # here
 
 

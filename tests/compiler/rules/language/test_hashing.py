@@ -224,7 +224,7 @@ def is_whole(amount, unit):
 
 def test_a_cache_that_takes_a_float_for_an_integer_is_refused():
     assert run_compiled(lambda n: is_whole(n, 1), 1) == [True]
-    with pytest.raises(CompileError, match="tells apart numbers"):
+    with pytest.raises(CompileError, match="several types"):
         run_compiled(lambda n: (is_whole(n, 1), is_whole(float(n), 1)), 1)
 
 
