@@ -59,11 +59,9 @@ class HostFunction:
     def fill_flat(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         """`fill`, for arrays in the primitive's form: the batch axes, then one for the values."""
         lanes = math.prod(inputs[0].shape[:-1])
-        columns = (
-            [x.__array__().reshape(lanes, *f.shape) for x, f in zip(arrays, fields, strict=True)]
-            for arrays, fields in ((inputs, self.inputs), (outputs, self.outputs))
-        )
-        self.fill(*columns)
+        pairs = zip((*inputs, *outputs), (*self.inputs, *self.outputs), strict=True)
+        columns = [array.__array__().reshape(lanes, *field.shape) for array, field in pairs]
+        self.fill(columns[: len(inputs)], columns[len(inputs) :])
 
     def compute_flat(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         outputs = [np.empty(spec.shape, spec.dtype) for spec in self.specs(inputs[0])]

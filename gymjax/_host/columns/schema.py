@@ -44,15 +44,14 @@ class ColumnSchema:
         return clashes
 
     def columns(self) -> list[Field]:
-        """The columns of one timestep."""
-        flags = [Field(name, (), (), bool) for name in ("terminated", "truncated")]
-        masks = Field("masks", (), (len(self.info_keys),), bool)
-        return [self.reward, *flags, masks, *self.obs, *self.info]
+        """The columns of one timestep. Each costs time in every call, so the flags share one."""
+        flags = Field("flags", (), (2 + len(self.info_keys),), bool)
+        return [self.reward, flags, *self.obs, *self.info]
 
     def split(self, columns: Sequence[Any]) -> tuple:
         """`(reward, terminated, truncated, masks, obs, info)`, the last two being lists."""
-        end = 4 + len(self.obs)
-        return *columns[:4], columns[4:end], columns[end:]
+        (reward, flags, *rest), end = columns, len(self.obs)
+        return reward, flags[..., 0], flags[..., 1], flags[..., 2:], rest[:end], rest[end:]
 
     def narrowed(self) -> "ColumnSchema":
         """This layout as JAX holds it while x64 mode is off."""
