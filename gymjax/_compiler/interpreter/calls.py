@@ -187,6 +187,7 @@ class Interpreter(Context):
             )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
+        args = (function, *args) if rule.takes_target else args
         mismatch = _mismatch(rule.function, len(args) + (not rule.interpreted), tuple(kwargs))
         if mismatch:
             self.refuse(f"`{describe(function)}` is not compiled with these arguments: {mismatch}.")

@@ -24,7 +24,8 @@ class Rule(NamedTuple):
 
     function: Callable[..., Any]
     pure: bool
-    interpreted: bool
+    interpreted: bool = False
+    takes_target: bool = False
 
 
 _RULES: dict[Any, Rule] = {}
@@ -38,16 +39,16 @@ def load() -> None:
         importlib.import_module(module.name)
 
 
-def _register(callables: tuple, pure: bool, interpreted: bool) -> Callable[[F], F]:
+def _register(callables: tuple, **traits: bool) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for target in callables:
             table: dict = _BY_NAME if isinstance(target, tuple) else _RULES
             if target in table:
                 other = table[target].function
                 raise ValueError(f"{target} has a rule already, in {other.__module__}.")
-            if interpreted:
+            if traits.get("interpreted"):
                 require_signature(function, target)
-            table[target] = Rule(function, pure, interpreted)
+            table[target] = Rule(function, **traits)
         return function
 
     return decorate
@@ -79,23 +80,24 @@ def _positional(function: Any) -> tuple[list[str], int, float]:
     return [each.name for each in named], sum(each.default is each.empty for each in named), most
 
 
-def lowers(*callables: Any, pure: bool = True) -> Callable[[F], F]:
+def lowers(*callables: Any, pure: bool = True, takes_target: bool = False) -> Callable[[F], F]:
     """Register a function that takes a context and the arguments of any of `callables`.
 
     A target can also be a `(module, qualified name)` pair. The function may raise `Split`: what
-    it wrote is undone, and it runs again for each case of a value.
+    it wrote is undone, and it runs again for each case of a value. With `takes_target`, it gets
+    the callable after the context, and so can serve a family of them.
     """
-    return _register(callables, pure, interpreted=False)
+    return _register(callables, pure=pure, takes_target=takes_target)
 
 
 def polyfill(*callables: Any, pure: bool = True) -> Callable[[F], F]:
     """Register plain Python that is interpreted in place of any of `callables`."""
-    return _register(callables, pure, interpreted=True)
+    return _register(callables, pure=pure, interpreted=True)
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let polyfills call a rule directly, without its context argument."""
-    _RULES[function] = Rule(function, pure=False, interpreted=False)
+    _RULES[function] = Rule(function, pure=False)
     return function
 
 

@@ -116,22 +116,22 @@ def _cycle(ctx: Context, iterable: Value) -> Value:
     return iterators.while_unchanged(ctx, rounds, [ctx.resolve(iterable)])
 
 
-def _register_selection(function: Any) -> None:
-    """For functions that pick tuples of items by their positions alone."""
-
-    @lowers(function, pure=False)
-    def rule(ctx: Context, iterable: Value, r: Value = None) -> Value:
-        pool = lists.all_items(ctx, lists.collect(ctx, iterable))
-        rows = []
-        for row in ctx.call_concrete(function, pool, ctx.known(r, "The number of items to pick")):
-            ctx.spend(5)
-            rows.append(row)
-        return iterate(ctx, tuple(rows))
+_SELECTIONS = (
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+    itertools.permutations,
+)
 
 
-_register_selection(itertools.combinations)
-_register_selection(itertools.combinations_with_replacement)
-_register_selection(itertools.permutations)
+@lowers(*_SELECTIONS, pure=False, takes_target=True)
+def _select(ctx: Context, function: Any, iterable: Value, r: Value = None) -> Value:
+    """These pick tuples of items by their positions alone."""
+    pool = lists.all_items(ctx, lists.collect(ctx, iterable))
+    rows = []
+    for row in ctx.call_concrete(function, pool, ctx.known(r, "The number of items to pick")):
+        ctx.spend(5)
+        rows.append(row)
+    return iterate(ctx, tuple(rows))
 
 
 @lowers(enumerate, pure=False)

@@ -134,19 +134,13 @@ lowers(math.floor)(lambda ctx, value: integer(ctx, value, np.floor))
 lowers(math.ceil)(lambda ctx, value: integer(ctx, value, np.ceil))
 
 
-def _numpy_scalar(kind: type) -> None:
-    @lowers(kind)
-    def rule(ctx: Context, value: Value) -> Value:
-        dtype = NUMBER_DTYPES[kind]
-        own_type = number_type(ctx.resolve(value)) not in (None, *PYTHON_NUMBERS)
-        if own_type:
-            return scalar(operands.cast(ctx, operands.operand(ctx, value), dtype).node, kind)
-        found = operands.operand(ctx, value, dtype)
-        return operands.result(ctx, found.node, found.extents)
-
-
-for _kind in NUMBER_DTYPES.keys() - set(PYTHON_NUMBERS):
-    _numpy_scalar(_kind)
+@lowers(*NUMBER_DTYPES.keys() - set(PYTHON_NUMBERS), takes_target=True)
+def _numpy_scalar(ctx: Context, kind: type, value: Value) -> Value:
+    dtype = NUMBER_DTYPES[kind]
+    if number_type(ctx.resolve(value)) not in (None, *PYTHON_NUMBERS):
+        return scalar(operands.cast(ctx, operands.operand(ctx, value), dtype).node, kind)
+    found = operands.operand(ctx, value, dtype)
+    return operands.result(ctx, found.node, found.extents)
 
 
 def _outside_unit(x: Node) -> Node:
@@ -161,7 +155,9 @@ def _without_remainder(x: Node, y: Node) -> Node:
     return ir.and_(ir.or_(_infinite(x), ir.equal(y, 0)), ir.equal(x, x), ir.equal(y, y))
 
 
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 _ALWAYS_DEFINED = (
+    *_OVERFLOWING,
     *("tanh", "fabs", "cbrt", "copysign", "degrees", "radians"),
     *("isnan", "isinf", "isfinite", "nextafter"),
 )
@@ -184,26 +180,19 @@ _MATH: dict[Any, tuple[np.ufunc, Any]] = {
     math.atan2: (np.arctan2, None),
     math.asinh: (np.arcsinh, None),
 }
-_OVERFLOWING = {
-    getattr(math, name): getattr(np, name) for name in ["exp", "exp2", "expm1", "sinh", "cosh"]
-}
 
 
-def _math(target: Any, function: np.ufunc, undefined: Any) -> None:
-    @lowers(target)
-    def rule(ctx: Context, *values: Value) -> Value:
-        if len(values) != function.nin:
-            ctx.refuse(f"`math.{target.__name__}` is not compiled with {len(values)} arguments.")
-        nodes = [real(ctx, value) for value in values]
-        if undefined is not None:
-            ctx.fail_if(undefined(*nodes), ValueError, "math domain error")
-        if target in _OVERFLOWING:
-            return _finite_result(ctx, function, nodes)
-        return python_number(ufuncs.compute(ctx, function, nodes))
-
-
-for _target, _row in (_MATH | {k: (v, None) for k, v in _OVERFLOWING.items()}).items():
-    _math(_target, *_row)
+@lowers(*_MATH, takes_target=True)
+def _math(ctx: Context, target: Any, *values: Value) -> Value:
+    function, undefined = _MATH[target]
+    if len(values) != function.nin:
+        ctx.refuse(f"`math.{target.__name__}` is not compiled with {len(values)} arguments.")
+    nodes = [real(ctx, value) for value in values]
+    if undefined is not None:
+        ctx.fail_if(undefined(*nodes), ValueError, "math domain error")
+    if target.__name__ in _OVERFLOWING:
+        return _finite_result(ctx, function, nodes)
+    return python_number(ufuncs.compute(ctx, function, nodes))
 
 
 @lowers(math.pow)

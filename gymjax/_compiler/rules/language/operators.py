@@ -234,18 +234,15 @@ def _is_nan(value: Value) -> Node:
     return ir.or_(*(ir.and_(g, sequence_search.is_nan(node)) for g, node in floats))
 
 
-def _register_binary(name: str) -> None:
-    lowers(BINARY[name].python, pure=False)(lambda ctx, a, b, /: binary(ctx, name, a, b))
+_NAMES = {op.python: op.name for op in (BINARY | UNARY).values()} | {abs: "abs"}
 
 
-def _register_unary(name: str, *aliases: Any) -> None:
-    lowers(UNARY[name].python, *aliases, pure=False)(lambda ctx, a, /: unary(ctx, name, a))
-
-
-for _name in BINARY:
-    _register_binary(_name)
-for _name in UNARY:
-    _register_unary(_name, *([abs] if _name == "abs" else []))
+@lowers(*_NAMES, pure=False, takes_target=True)
+def _operator(ctx: Context, function: Any, *values: Value) -> Value:
+    name = _NAMES[function]
+    if len(values) != (2 if name in BINARY else 1):
+        ctx.throw(TypeError, f"{name}() got {len(values)} arguments")
+    return (binary if name in BINARY else unary)(ctx, name, *values)
 
 
 @lowers(pow, pure=False)

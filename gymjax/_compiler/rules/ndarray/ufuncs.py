@@ -168,6 +168,7 @@ def with_named_output(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, 
     return args[:-1], {**kwargs, "out": args[-1]}
 
 
+@lowers(*ops.UFUNCS, takes_target=True)
 def apply(
     ctx: Context,
     function: np.ufunc,
@@ -223,19 +224,6 @@ def _for_output(ctx: Context, found: Operand, out: Array) -> Node:
         # NumPy raises a private subclass of TypeError.
         ctx.call_concrete(np.maximum, *np.zeros((2, 1), found.dtype), out=np.zeros(1, out.dtype))
     return operands.cast(ctx, found, out.dtype).node
-
-
-def _register(function: np.ufunc) -> None:
-    def rule(
-        ctx: Context, *values: Value, out: Value = None, dtype: Value = None, where: Value = True
-    ) -> Value:
-        return apply(ctx, function, *values, out=out, dtype=dtype, where=where)
-
-    lowers(function)(rule)
-
-
-for _function in ops.UFUNCS:
-    _register(_function)
 
 
 @lowers(np.clip, np.ndarray.clip)

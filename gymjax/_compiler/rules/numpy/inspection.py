@@ -18,16 +18,13 @@ def _example(ctx: Context, value: Value) -> Any:
     return left_out.example_of(value) if isinstance(value, Scalar | Array) else ctx.known(value)
 
 
-def _by_example(function: Any) -> None:
-    @lowers(function)
-    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
-        examples = tuple(_example(ctx, arg) for arg in args)
-        options = {name: _example(ctx, value) for name, value in kwargs.items()}
-        return const_eval.ConstEval(ctx).value(ctx.call_concrete(function, *examples, **options))
-
-
-for _function in (np.result_type, np.can_cast, np.issubdtype, np.iscomplexobj, np.isrealobj):
-    _by_example(_function)
+@lowers(
+    np.result_type, np.can_cast, np.issubdtype, np.iscomplexobj, np.isrealobj, takes_target=True
+)
+def _by_example(ctx: Context, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    examples = tuple(_example(ctx, arg) for arg in args)
+    options = {name: _example(ctx, value) for name, value in kwargs.items()}
+    return const_eval.ConstEval(ctx).value(ctx.call_concrete(function, *examples, **options))
 
 
 @lowers(np.isscalar)

@@ -17,6 +17,10 @@ from gymjax._compiler.values.abstract import Value, scalar
 
 # The most terms for which `_checked_sum` is right in 32 bits.
 _MOST_SHIFTED = 2**14
+_UFUNCS = {
+    **{"sum": np.add, "prod": np.multiply, "any": np.logical_or, "all": np.logical_and},
+    **{"max": np.maximum, "amax": np.maximum, "min": np.minimum, "amin": np.minimum},
+}
 
 
 def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
@@ -116,15 +120,30 @@ def _total_operand(ctx: Context, a: Value, dtype: Value) -> Operand:
     return operands.cast(ctx, found, wanted)
 
 
-def _reduction_value(
+def _named(*names: str) -> list[Any]:
+    """NumPy's functions and the methods of its arrays."""
+    return [getattr(owner, name) for name in names for owner in (np, np.ndarray)]
+
+
+@lowers(*_named("sum", "prod", "max", "min", "any", "all"), np.amax, np.amin, takes_target=True)
+def _reduce(
     ctx: Context,
-    function: np.ufunc,
-    found: Operand,
-    axis: Value,
-    keepdims: Value,
-    initial: Value,
-    where: Value,
+    target: Any,
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    *,
+    keepdims: Value = False,
+    initial: Value = None,
+    where: Value = True,
 ) -> Value:
+    function = _UFUNCS[target.__name__]
+    if function in (np.add, np.multiply):
+        found = _total_operand(ctx, a, dtype)
+    elif ctx.split_union(dtype) is not None:  # For the others, this place is that of `out`.
+        ctx.refuse(f"`np.{target.__name__}` is not compiled with `out` or `dtype`.")
+    else:
+        found = operand(ctx, a, None if function.identity is None else ir.BOOL)
     axes, dtype = axes_argument(ctx, axis, found.ndim), found.dtype
     initial = ctx.split_union(initial)
     if ctx.split_union(where) is not True:
@@ -138,33 +157,17 @@ def _reduction_value(
     return finish(ctx, total, axes, keepdims)
 
 
-def _arithmetic(function: np.ufunc, total: str, running: str) -> None:
-    @lowers(getattr(np, total), getattr(np.ndarray, total))
-    def reduce(
-        ctx: Context,
-        a: Value,
-        axis: Value = None,
-        dtype: Value = None,
-        *,
-        keepdims: Value = False,
-        initial: Value = None,
-        where: Value = True,
-    ) -> Value:
-        found = _total_operand(ctx, a, dtype)
-        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
-
-    @lowers(getattr(np, running), getattr(np.ndarray, running))
-    def accumulate(ctx: Context, a: Value, axis: Value = None, dtype: Value = None) -> Value:
-        found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
-        node, length = masked(found, function)
-        redo = functools.partial(ir.accumulate, function, axis=at, length=length)
-        totals = _checked_total(ctx, redo(node), redo, node, found.extents)
-        floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
-        return ctx.new_array(totals, found.extents)
-
-
-_arithmetic(np.add, "sum", "cumsum")
-_arithmetic(np.multiply, "prod", "cumprod")
+@lowers(*_named("cumsum", "cumprod"), takes_target=True)
+def _accumulate(
+    ctx: Context, target: Any, a: Value, axis: Value = None, dtype: Value = None
+) -> Value:
+    function = _UFUNCS[target.__name__.removeprefix("cum")]
+    found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
+    node, length = masked(found, function)
+    redo = functools.partial(ir.accumulate, function, axis=at, length=length)
+    totals = _checked_total(ctx, redo(node), redo, node, found.extents)
+    floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
+    return ctx.new_array(totals, found.extents)
 
 
 def along_one_axis(ctx: Context, found: Operand, axis: Value) -> tuple[Operand, int]:
@@ -172,27 +175,6 @@ def along_one_axis(ctx: Context, found: Operand, axis: Value) -> tuple[Operand, 
     if ctx.split_union(axis) is None:
         return flattened(found), 0
     return found, axis_argument(ctx, axis, found.ndim)
-
-
-def _reduction(function: np.ufunc, dtype: np.dtype | None, *targets: Any) -> None:
-    @lowers(*targets)
-    def rule(
-        ctx: Context,
-        a: Value,
-        axis: Value = None,
-        *,
-        keepdims: Value = False,
-        initial: Value = None,
-        where: Value = True,
-    ) -> Value:
-        found = operand(ctx, a, dtype)
-        return _reduction_value(ctx, function, found, axis, keepdims, initial, where)
-
-
-_reduction(np.maximum, None, np.max, np.amax, np.ndarray.max)
-_reduction(np.minimum, None, np.min, np.amin, np.ndarray.min)
-_reduction(np.logical_or, ir.BOOL, np.any, np.ndarray.any)
-_reduction(np.logical_and, ir.BOOL, np.all, np.ndarray.all)
 
 
 @lowers(np.count_nonzero)
@@ -206,20 +188,17 @@ def _count_nonzero(ctx: Context, a: Value, axis: Value = None, *, keepdims: Valu
     return finish(ctx, counts, axes, keepdims)
 
 
-def _arg_extreme(largest: bool, *targets: Any) -> None:
-    @lowers(*targets)
-    def rule(ctx: Context, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
-        whole = operand(ctx, a)
-        found, at = along_one_axis(ctx, whole, axis)
-        _require_elements(ctx, found, (at,))
-        node, length = masked(found, np.maximum if largest else np.minimum)
-        node = ir.arg_extreme(node, at, largest, length)
-        places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
-        return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
-
-
-_arg_extreme(True, np.argmax, np.ndarray.argmax)
-_arg_extreme(False, np.argmin, np.ndarray.argmin)
+@lowers(*_named("argmax", "argmin"), takes_target=True)
+def _arg_extreme(
+    ctx: Context, target: Any, a: Value, axis: Value = None, *, keepdims: Value = False
+) -> Value:
+    whole, largest = operand(ctx, a), target.__name__ == "argmax"
+    found, at = along_one_axis(ctx, whole, axis)
+    _require_elements(ctx, found, (at,))
+    node, length = masked(found, np.maximum if largest else np.minimum)
+    node = ir.arg_extreme(node, at, largest, length)
+    places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
+    return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
 
 
 @lowers(np.mean, np.ndarray.mean)

@@ -119,24 +119,6 @@ def moved(ctx: Context, a: Value, move: Callable[[np.ndarray], Any]) -> Value:
     return convert(ctx.call_concrete(move, stand_in[()] if is_scalar else stand_in))
 
 
-def _mover(function: Callable[..., Any]) -> None:
-    """Register a function whose other arguments must be known, and that only moves elements."""
-
-    @lowers(function, pure=False)
-    def rule(ctx: Context, a: Value, /, *args: Value, **kwargs: Value) -> Value:
-        def one(option: Value) -> Value:
-            if isinstance(option, Poison):
-                return option
-            if isinstance(option, Array) and option.extents and function in _ANY_LENGTH:
-                return ctx.call(_ANY_LENGTH[function], option, *args, **kwargs)
-            known, options = ctx.known(args), {k: ctx.known(v) for k, v in kwargs.items()}
-            return moved(ctx, option, lambda x: function(x, *known, **options))
-
-        if args and function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-            return tuple(ctx.call(function, each) for each in (a, *args))
-        return ctx.each(a, lambda option: ctx.splitting(lambda: one(option)))
-
-
 def _flipped(m: Any, axis: Any = None) -> Any:
     axes = np.lib.array_utils.normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
     return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
@@ -172,14 +154,30 @@ _ANY_LENGTH: dict[Any, Callable[..., Any]] = {
     np.atleast_1d: lambda a: a,
     np.atleast_2d: lambda a: a[None] if a.ndim == 1 else a,
 }
-for _function in (
+_MOVERS = (
     *_ANY_LENGTH,
     *(np.rollaxis, np.squeeze, np.ndarray.squeeze, np.fliplr, np.rot90, np.atleast_3d),
     *(np.broadcast_to, np.diagonal, np.ndarray.diagonal, np.tile, np.resize),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit),
     np.lib.stride_tricks.sliding_window_view,
-):
-    _mover(_function)
+)
+
+
+@lowers(*_MOVERS, pure=False, takes_target=True)
+def _move(ctx: Context, function: Any, a: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """A function that only moves elements, and whose other arguments must be known."""
+
+    def one(option: Value) -> Value:
+        if isinstance(option, Poison):
+            return option
+        if isinstance(option, Array) and option.extents and function in _ANY_LENGTH:
+            return ctx.call(_ANY_LENGTH[function], option, *args, **kwargs)
+        known, options = ctx.known(args), {k: ctx.known(v) for k, v in kwargs.items()}
+        return moved(ctx, option, lambda x: function(x, *known, **options))
+
+    if args and function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+        return tuple(ctx.call(function, each) for each in (a, *args))
+    return ctx.each(a, lambda option: ctx.splitting(lambda: one(option)))
 
 
 @composite(np.broadcast_arrays, pure=False)

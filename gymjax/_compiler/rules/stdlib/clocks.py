@@ -14,7 +14,11 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value, node_of, number_type
 
-_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
+_TIMERS = ("time", "perf_counter", "monotonic", "process_time")
+_CLOCKS = (
+    *(getattr(time, name + suffix) for name in _TIMERS for suffix in ("", "_ns")),
+    *(datetime.datetime.now, datetime.datetime.today, datetime.date.today),
+)
 
 
 def leave_out(what: str, *callables: Any) -> None:
@@ -48,22 +52,14 @@ def _sleep(ctx: Context, seconds: Value, /) -> None:
     note(ctx, "waiting")
 
 
-def _register_clock(read: Any) -> None:
-    @lowers(read, pure=False)
-    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Value:
-        def real(zone: Value) -> Any:
-            return getattr(zone, "source", None) or ctx.known(zone)
+@lowers(*_CLOCKS, pure=False, takes_target=True)
+def _read_clock(ctx: Context, read: Any, /, *args: Value, **kwargs: Value) -> Value:
+    def real(zone: Value) -> Any:
+        return getattr(zone, "source", None) or ctx.known(zone)
 
-        options = {name: real(option) for name, option in kwargs.items()}
-        example = ctx.call_concrete(read, *map(real, args), **options)
-        return left_out.like(ctx, left_out.no_clock(ctx), example)
-
-
-for _read in (
-    *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
-    *(datetime.datetime.now, datetime.datetime.today, datetime.date.today),
-):
-    _register_clock(_read)
+    options = {name: real(option) for name, option in kwargs.items()}
+    example = ctx.call_concrete(read, *map(real, args), **options)
+    return left_out.like(ctx, left_out.no_clock(ctx), example)
 
 
 @lowers(uuid.uuid4, pure=False)
