@@ -14,12 +14,10 @@ import numpy as np
 
 from gymjax._objects.constructors import keywords_of
 from gymjax.config import _schema
-from gymjax.config._ambiguity import BOOL_WORDS, NOT_FINITE_WORDS, ambiguous
 from gymjax.config._build import validate_part
-from gymjax.config._errors import BadSetting, KeyPath
-from gymjax.config._limits import MAX_DEPTH
+from gymjax.config._errors import MAX_DEPTH, BadSetting, KeyPath
 from gymjax.config._parse import Scalar
-from gymjax.config._scalars import by_spelling
+from gymjax.config._scalars import BOOL_WORDS, NOT_FINITE_WORDS, ambiguous, by_spelling
 from gymjax.config._section import TEXT_LIKE
 
 _NOTHING = inspect.Parameter.empty

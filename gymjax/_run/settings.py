@@ -18,10 +18,10 @@ from gymjax._run.arguments import Declared, as_declared, with_types
 from gymjax._run.exceptions import describe
 from gymjax.config import ConfigError, HyperParameters
 from gymjax.config._build import build
+from gymjax.config._changes import apply_overrides, place_of_argument
 from gymjax.config._errors import BadSetting, KeyPath, dotted, located
 from gymjax.config._files import read_file
 from gymjax.config._hyperparameters import as_config
-from gymjax.config._overrides import apply_overrides, place_of_argument
 from gymjax.config._parse import Scalar
 
 Source = HyperParameters | Mapping[str, Any] | str | os.PathLike[str]

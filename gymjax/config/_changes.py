@@ -1,14 +1,13 @@
-"""Applying nested or dotted changes to a config's inputs."""
+"""Applying nested or dotted changes, or command-line overrides, to a config's inputs."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 from gymjax.config import _schema
-from gymjax.config._build import from_instance
-from gymjax.config._errors import ConfigError, KeyPath, located, unknown_key
-from gymjax.config._freeze import section_of
-from gymjax.config._limits import MAX_DEPTH, TOO_DEEP
-from gymjax.config._parse import Entries, Scalar, set_in_place
+from gymjax.config._build import from_instance, section_of
+from gymjax.config._errors import MAX_DEPTH, TOO_DEEP, ConfigError, KeyPath, located, unknown_key
+from gymjax.config._parse import Entries, Scalar, parse, set_in_place
 from gymjax.config._section import Section
 
 
@@ -39,7 +38,7 @@ class _Merger:
                 inputs = {k: v for k, v in inputs.items() if _schema.field_name(chosen, k)}
                 current = {}
             layout = _schema.layout_for(annotation, {**inputs, **changes})
-        result = _copy(inputs)
+        result = copy.copy(inputs) if isinstance(inputs, Entries) else dict(inputs)
         # With no schema to consult, the present keys are the only guard against a misspelling.
         is_closed = bool(inputs) and not self._has_schema
         # In a mapping of numbers, a dot can only be part of a name.
@@ -93,14 +92,6 @@ class _Merger:
         return self.merge(None if isinstance(old, list | tuple) else old, change, annotation, path)
 
 
-def _copy(inputs: Mapping[Any, Any]) -> dict[Any, Any]:
-    if not isinstance(inputs, Entries):
-        return dict(inputs)
-    copy = Entries(inputs)
-    copy.place = inputs.place
-    return copy
-
-
 def _is_blank(value: Any) -> bool:
     return isinstance(value, Scalar) and value.tag is None and value in ("", "~", "null")
 
@@ -134,3 +125,34 @@ def _existing_key(name: Any, existing: list[Any], layout: Any) -> Any:
 
 def _refuse(key: Any, path: KeyPath, cause: str) -> NoReturn:
     raise ConfigError(located(key.place if isinstance(key, Scalar) else None, path, cause))
+
+
+def apply_overrides(inputs: Mapping[str, Any], arguments: Iterable[str], schema: Any) -> Any:
+    """Apply `dotted.key=value` arguments, in order, to a mapping or a parsed file.
+
+    Each value is read as YAML, as it would be at that key in a file. Nothing is validated yet, so
+    an argument can supply a key that the file lacks.
+    """
+    for argument in arguments:
+        inputs = with_changes(inputs, _parse_argument(argument), schema)
+    return inputs
+
+
+def place_of_argument(argument: str) -> str:
+    """How errors name `argument`. A `Scalar` brings a name, such as the option it stands for."""
+    return argument.place if isinstance(argument, Scalar) else f"argument {argument!r}"
+
+
+def _parse_argument(argument: str) -> dict[Scalar, Any]:
+    place = place_of_argument(argument)
+    key, equals, text = (part.strip() for part in argument.partition("="))
+    if not equals or not key:
+        raise ConfigError(f"{place}: expected key=value, such as rollout.num_envs=64.")
+    value = parse(text, lambda _: place)
+    if value is None and text:
+        raise ConfigError(f"{place}: YAML finds no value in {text}. Put it in quotes.")
+    if isinstance(value, Scalar) and value.tag is None and value != text:
+        raise ConfigError(f"{place}: YAML reads only {str(value)!r} of {text}. Put it in quotes.")
+    if isinstance(value, Entries) and not text.startswith("{"):
+        raise ConfigError(f"{place}: put a mapping in braces, or text with a colon in quotes.")
+    return {Scalar(key, place): Scalar("", place) if value is None else value}

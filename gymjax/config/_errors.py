@@ -1,4 +1,4 @@
-"""The error class, and the parts that its messages share."""
+"""The error class, the parts that its messages share, and the limits on input."""
 
 from collections.abc import Iterable
 from enum import Enum
@@ -7,6 +7,12 @@ from typing import Any
 from gymjax._arguments import did_you_mean
 
 KeyPath = tuple[Any, ...]
+
+# Raising a limit is safe. Lowering one would lock people out of files that they have saved.
+MAX_BYTES = 1024 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 20_000
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 _MOST_NAMES_LISTED = 12
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from gymjax._process.saving import save_bytes
 from gymjax.config._build import build, check_schema, plain_inputs, reproducible
-from gymjax.config._errors import ConfigError, located
+from gymjax.config._errors import MAX_BYTES, ConfigError, located
 from gymjax.config._hyperparameters import HyperParameters, as_config, as_section
-from gymjax.config._limits import MAX_BYTES
 from gymjax.config._parse import Entries, parse
 from gymjax.config._section import Section, first_difference
 from gymjax.config._write import to_yaml

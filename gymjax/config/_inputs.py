@@ -7,8 +7,7 @@ import numpy as np
 
 from gymjax.config import _schema
 from gymjax.config._dtypes import annotates_dtype, is_dtype_key, resolve_dtypes, to_dtype
-from gymjax.config._errors import BadSetting, KeyPath, unknown_key
-from gymjax.config._limits import MAX_DEPTH, TOO_DEEP
+from gymjax.config._errors import MAX_DEPTH, TOO_DEEP, BadSetting, KeyPath, unknown_key
 from gymjax.config._parse import Entries, Items, Scalar
 from gymjax.config._scalars import convert, read_scalar
 from gymjax.config._section import Section

@@ -13,8 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
-from gymjax.config._errors import ConfigError, suggest
-from gymjax.config._limits import MAX_BYTES, MAX_DEPTH, MAX_VALUES, TOO_DEEP
+from gymjax.config._errors import MAX_BYTES, MAX_DEPTH, MAX_VALUES, TOO_DEEP, ConfigError, suggest
 
 _STANDARD = "tag:yaml.org,2002:"
 _SCALAR_TAGS = ("!!str", "!!int", "!!float", "!!bool", "!!null", "!dtype", "!path")

@@ -1,5 +1,6 @@
-"""What a single value means in a field of a given type."""
+"""What a single value means in a field of a given type, and text that could mean two things."""
 
+import datetime
 import decimal
 import math
 import re
@@ -10,13 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gymjax.config._ambiguity import (
-    BOOL_WORDS,
-    NOT_FINITE_WORDS,
-    refuse_ambiguous_number,
-    refuse_ambiguous_time,
-    refuse_ambiguous_word,
-)
 from gymjax.config._dtypes import annotates_dtype, is_dtype_like, to_dtype
 from gymjax.config._errors import BadSetting, KeyPath, suggest
 from gymjax.config._parse import Scalar
@@ -35,6 +29,24 @@ _CONSTANTS = {
 }
 _TAG_TYPES = {"!!int": int, "!!float": float, "!!bool": bool, "!!null": types.NoneType}
 
+BOOL_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+NOT_FINITE_WORDS = {
+    **{sign + word: f"{sign}.inf" for sign in ("", "-", "+") for word in ("inf", "infinity")},
+    "nan": ".nan",
+}
+# Strings in YAML 1.2, though other tools write them for the value on the right.
+LOOKALIKES = {
+    **{word: str(value).lower() for word, value in BOOL_WORDS.items()},
+    **{word: word for word in ("true", "false", "null")},
+    **NOT_FINITE_WORDS,
+}
+# Zeros in front, as in a ticker or a postcode, and underscores that do not mark thousands.
+_LIKE_A_CODE = re.compile(r"[-+]?0[0-9_].*|[0-9_]*_([0-9]{1,2}|[0-9]{4,})(_[0-9]+)*")
+# People pad prices and rates with zeros too, so only the commonest clash counts everywhere.
+_LIKE_A_VERSION = re.compile(r"[1-9][0-9]*\.10")
+_PADDED = re.compile(r"[0-9]+\.[0-9]+0")
+_TIMESTAMP = re.compile(r"[0-9]{9,10}(\.[0-9]*)?|[0-9]{13}")
+
 
 def read_scalar(scalar: Scalar, annotation: Any, path: KeyPath, *, is_key: bool = False) -> Any:
     """Give text from a file the type that the schema asks for, or else its YAML 1.2 type."""
@@ -52,35 +64,32 @@ def read_scalar(scalar: Scalar, annotation: Any, path: KeyPath, *, is_key: bool 
     if Any in allowed:
         value = by_spelling(text, path)
         if type(value) in (int, float):
-            refuse_ambiguous_number(text, value, path)
+            _refuse_ambiguous_number(text, value, path)
         elif type(value) is str and not is_key:
-            refuse_ambiguous_word(text, path)
+            _refuse_ambiguous_word(text, path)
         return value
     if _CONSTANTS.get(text, ...) is None:
-        return None if text or types.NoneType in kinds else _left_blank(allowed)
+        # A blank is what remains of a section once all of its lines are commented out.
+        is_section = any(is_record(o) or is_subclass(o, dict) for o in allowed)
+        return {} if is_section and not text and types.NoneType not in kinds else None
     if any(issubclass(kind, Enum) and text in _names_and_values(kind) for kind in kinds):
         return text
     wants_text = any(kind is str or issubclass(kind, TEXT_LIKE) for kind in kinds)
     if not kinds & {str, int, float}:
-        refuse_ambiguous_time(text, kinds, path)
+        _refuse_ambiguous_time(text, kinds, path)
     if wants_text and not kinds & {bool, int, float}:
         return text
     value = by_spelling(text, path)
     fits = type(value) in kinds or (type(value) is int and float in kinds)
     if str in kinds and fits and type(value) in (int, float):
-        refuse_ambiguous_number(text, value, path)
+        _refuse_ambiguous_number(text, value, path)
     if {str, float} <= kinds and text.lower() in NOT_FINITE_WORDS:
-        refuse_ambiguous_word(text, path)
+        _refuse_ambiguous_word(text, path)
     if type(value) is float and int in kinds and float not in kinds and math.isfinite(value):
         exact = decimal.Decimal(text)  # 1e23 is a whole number that no float holds
         if exact == exact.to_integral_value():
             return int(exact)
     return text if wants_text and not fits else value
-
-
-def _left_blank(allowed: tuple[Any, ...]) -> Any:
-    # What remains of a section once all of its lines are commented out.
-    return {} if any(is_record(o) or is_subclass(o, dict) for o in allowed) else None
 
 
 def _names_and_values(cls: type[Enum]) -> list[str]:
@@ -165,3 +174,38 @@ def _from_name(name: str, allowed: tuple[Any, ...], choices: list[Any], path: Ke
     if closed and (valid := [*members, *(c for c in choices if not isinstance(c, Enum))]):
         raise BadSetting(path, f"{name!r} is not one of the choices. {suggest(name, valid)}")
     return name
+
+
+def _refuse_ambiguous_word(text: str, path: KeyPath) -> None:
+    """For text that is about to become a string. As one, `no` would count as true."""
+    other = "null" if text == "None" else LOOKALIKES.get(text.lower())
+    if other is not None:
+        raise ambiguous(text, other, path)
+
+
+def _refuse_ambiguous_number(text: str, number: int | float, path: KeyPath) -> None:
+    """For text that is about to become `number`, where a string would do too."""
+    names_a_version = any("version" in str(key).lower() for key in path[-2:])
+    version = _PADDED if names_a_version else _LIKE_A_VERSION
+    if _LIKE_A_CODE.fullmatch(text) or version.fullmatch(text):
+        raise ambiguous(text, str(number), path)
+
+
+def _refuse_ambiguous_time(text: str, kinds: set[type], path: KeyPath) -> None:
+    """For text that pydantic is about to read as one of `kinds`, in a way that few would expect."""
+    if datetime.timedelta in kinds and re.fullmatch(r"[0-9]+:[0-9]+", text):
+        cause = f"{text} could be hours and minutes, or minutes and seconds. Write HH:MM:SS."
+        raise BadSetting(path, cause)
+    is_moment = kinds & {datetime.date, datetime.datetime, datetime.time}
+    if is_moment and re.fullmatch(r"[0-9]+\.?[0-9]*", text) and not _TIMESTAMP.fullmatch(text):
+        cause = f"{text} would count as seconds. Write a date as 2024-01-31, and a time as 09:30."
+        raise BadSetting(path, cause)
+
+
+def ambiguous(text: str, other: str, path: KeyPath) -> BadSetting:
+    """The error for `text`, which could be a string or the value that is spelt `other`."""
+    return BadSetting(
+        path,
+        f"{text} has two meanings, and no type says which. Write {other} if that is what you "
+        f'mean, or "{text}" in quotes for the text.',
+    )

@@ -131,9 +131,7 @@ def _from_pydantic(info: FieldInfo) -> Field:
 
 
 def _from_dataclass(field: dataclasses.Field[Any], annotation: Any) -> Field:
-    default: Any = field
-    if isinstance(field.default, FieldInfo):
-        default = field.default
+    default: Any = field.default if isinstance(field.default, FieldInfo) else field
     info = FieldInfo.from_annotated_attribute(annotation, default)
     return dataclasses.replace(_from_pydantic(info), annotation=annotation, settable=field.init)
 
@@ -194,15 +192,9 @@ def sequence_layout(annotation: Any, length: int) -> tuple[type, list[Any]]:
     """The container that `annotation` wants for `length` items, and each item's annotation."""
     containers, candidates = [], []
     for option in options(annotation):
-        if option is Any:
-            items = [Any] * length
-        elif is_record(option) or is_subclass(option, (str, bytes, Mapping)):
-            continue
-        elif is_subclass(option, Collection):
-            items = _item_annotations(option, length)
-        else:
-            continue
-        if len(items) == length:
+        is_other = is_record(option) or is_subclass(option, (str, bytes, Mapping))
+        is_sequence = option is Any or (is_subclass(option, Collection) and not is_other)
+        if is_sequence and len(items := _item_annotations(option, length)) == length:
             containers.append(class_of(option))
             candidates.append(items)
     if not candidates:

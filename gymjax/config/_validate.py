@@ -22,15 +22,12 @@ _PYTHON_CONTAINER_NAMES = {
 def validate(inputs: Any, annotation: Any, reader: InputReader, path: KeyPath = ()) -> Any:
     """Validate what `reader` made of the value at `path`."""
     data = reader.for_pydantic(inputs, annotation, path)
+    # Only classes are cached: `int | float` equals `float | int`, yet they validate differently.
+    adapter = _class_adapter if isinstance(annotation, type) else _new_adapter
     try:
-        return _adapter(annotation).validate_python((data,), by_name=True)[0]
+        return adapter(annotation).validate_python((data,), by_name=True)[0]
     except pydantic.ValidationError as error:
         raise ConfigError(_explain(error.errors(), inputs, reader, path)) from None
-
-
-def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
-    # Only classes are cached: `int | float` equals `float | int`, yet they validate differently.
-    return _class_adapter(annotation) if isinstance(annotation, type) else _new_adapter(annotation)
 
 
 def _new_adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:

@@ -15,8 +15,8 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
 from gymjax.config import _schema
-from gymjax.config._ambiguity import LOOKALIKES
 from gymjax.config._dtypes import follows_another, is_dtype_key
+from gymjax.config._scalars import LOOKALIKES
 from gymjax.config._section import TEXT_LIKE, Section
 
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import pydantic
 
 from gymjax.config import HyperParameters
+from gymjax.config._changes import apply_overrides
 from gymjax.config._files import read_file
-from gymjax.config._overrides import apply_overrides
 
 
 class Activation(enum.Enum):
