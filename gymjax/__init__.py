@@ -44,7 +44,7 @@ def __getattr__(name: str) -> object:
     if name == "run":
         return _importlib.import_module("gymjax._run.run").run
     if name == "__version__":
-        return _importlib.import_module("gymjax._process.release").release()
+        return _importlib.import_module("gymjax._process.installed").release()
     raise AttributeError(f"module 'gymjax' has no attribute {name!r}")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from gymjax._objects.constructors import entry_point_of
+from gymjax._objects.envs import entry_point_of
 
 # What `wrap` takes and `make` does not, since the keywords of `make` are the constructor's.
 _OF_WRAP = ("action_space", "observation_space", "step_returns", "reset_kwargs", "info")

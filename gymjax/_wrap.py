@@ -24,10 +24,9 @@ from gymjax._core.env import Env
 from gymjax._core.native import layout_of
 from gymjax._host.env import HostEnv
 from gymjax._host.recipe import call_copy, copy_of_factory
-from gymjax._objects.constructors import has_steps
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import has_steps, layers_of
 from gymjax._original import Original
-from gymjax._process.extras import naming_missing_extras
+from gymjax._process.installed import naming_missing_extras
 from gymjax._registered import Registered
 from gymjax.adapters._from_func_env import FunctionalEnv
 from gymjax.adapters._from_gymnax import from_gymnax, is_gymnax

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from gymjax._bridge.wrapper import SPACES, Convention
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _KEYWORDS = ("seed", "options")

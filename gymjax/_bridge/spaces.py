@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._objects.layers import is_instance_of
+from gymjax._objects.envs import is_instance_of
 from gymjax._objects.numbers import as_numbers
 
 

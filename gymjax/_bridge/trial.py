@@ -17,7 +17,7 @@ from gymjax._bridge.signatures import calling_convention, declared_space
 from gymjax._bridge.spaces import as_space, has_structure, outline, size_outline, space_of, zeros_of
 from gymjax._bridge.wrapper import SPACES, Bridge, Convention, TimeStepBridge, is_no_observation
 from gymjax._objects.clone import clone
-from gymjax._objects.layers import is_instance_of
+from gymjax._objects.envs import is_instance_of
 from gymjax._objects.origin import ENV_CODE, last_line
 
 _STEPS = 32

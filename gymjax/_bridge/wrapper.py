@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 
 SPACES = ("observation_space", "action_space")
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from gymjax._core.info import entries_of
 from gymjax._core.timestep import TimeStep
-from gymjax._pytree.space_values import each_part
+from gymjax._pytree.tree_map import each_part
 
 Fields = dict[str, np.ndarray]
 # A relative error beyond this is more than some lost digits.

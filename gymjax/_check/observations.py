@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._check.report import Report
-from gymjax._pytree.space_values import each_part, map_parts
+from gymjax._pytree.tree_map import each_part, map_parts
 from gymjax.spaces import contains
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gymjax._cli.video import DEFAULT_STEPS
-from gymjax._process.release import release
+from gymjax._process.installed import release
 from gymjax._process.saving import require_replaceable
 from gymjax._run.settings import Settings
 from gymjax.config._parse import Scalar

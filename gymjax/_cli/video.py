@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from gymjax._compiler.program.live.render import NeedsHostError, NotKeptError
-from gymjax._process.extras import how_to_install, is_installed
+from gymjax._process.installed import how_to_install, is_installed
 from gymjax._process.saving import save_bytes
 from gymjax._run.build import Built, Drawing, build_env, build_params
 from gymjax._run.run import Progress

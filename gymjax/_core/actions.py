@@ -8,16 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.failure import Failure
+from gymjax._core.failure import Failure, common
 from gymjax._core.state import EnvState
 from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
-from gymjax._pytree.space_values import map_parts
+from gymjax._pytree.tree_map import map_parts
 
 ACTION_OVERFLOW = Failure(
     OverflowError,
     "The action has a value that does not fit in the dtype of the action space. "
     "Clip the action, or give the space a wider dtype.",
 )
+common(ACTION_OVERFLOW)
 
 
 def admit_action(

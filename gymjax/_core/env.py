@@ -12,9 +12,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core import native, nesting
-from gymjax._core.actions import ACTION_OVERFLOW, admit_action
+from gymjax._core.actions import admit_action
 from gymjax._core.export import StateCodec
-from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure, common
+from gymjax._core.failure import COMMON_FAILURES, NO_FAILURE, Failure
 from gymjax._core.guards import (
     not_compiled,
     require_arrays,
@@ -31,8 +31,6 @@ from gymjax._pytree.immutable import Immutable
 from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.meshes import has_explicit_axes, placed_like, with_auto_axes
 from gymjax._pytree.select import discarded_where, select
-
-common(ACTION_OVERFLOW)
 
 
 class UnknownFailureError(RuntimeError):
@@ -197,9 +195,8 @@ class Env(Immutable):
     def explain(self) -> str:
         """Describe the backend, the state and the params."""
         lines = [type(self).__name__, "backend: jax, as a native env"]
-        for path, leaf in native.named_leaves(
-            native.layout_of(self, self.params).data, "state"
-        ).items():
+        layout = native.layout_of(self, self.params)
+        for path, leaf in native.named_leaves(layout.data, "state").items():
             lines.append(f"{path}: {leaf.dtype}{list(leaf.shape)}")
         for path, leaf in native.named_leaves(self.params, "params").items():
             shown = leaf if np.ndim(leaf) == 0 else f"{leaf.dtype}{list(leaf.shape)}"

@@ -21,7 +21,7 @@ from gymjax._arguments import did_you_mean
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
-from gymjax._process.release import release
+from gymjax._process.installed import release
 from gymjax._pytree.leaves import contains_tracer
 from gymjax._pytree.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
 

@@ -197,7 +197,8 @@ def in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
         return pytree_dict({key: in_space_dtypes(space[key], obs[key]) for key in space})
     if isinstance(space, spaces.Tuple) and isinstance(obs, tuple | list) and len(obs) == len(space):
         return tuple(map(in_space_dtypes, space.spaces, obs))
-    if space.shape is None or space.dtype is None or not _is_array_like(obs):
+    is_array_like = isinstance(obs, tuple | list) or jax.tree_util.all_leaves([obs])
+    if space.shape is None or space.dtype is None or not is_array_like:
         return obs
     array, dtype = jnp.asarray(obs), jax_dtype(space.dtype)
     if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
@@ -205,15 +206,9 @@ def in_space_dtypes(space: spaces.Space, obs: Any) -> Any:
     return array
 
 
-def _is_array_like(value: Any) -> bool:
-    return isinstance(value, tuple | list) or jax.tree_util.all_leaves([value])
-
-
 def _common_spec(first: Any, second: Any) -> jax.ShapeDtypeStruct:
-    same = first.dtype == second.dtype
-    return jax.ShapeDtypeStruct(
-        first.shape, first.dtype if same else jnp.result_type(first, second)
-    )
+    dtype = first.dtype if first.dtype == second.dtype else jnp.result_type(first, second)
+    return jax.ShapeDtypeStruct(first.shape, dtype)
 
 
 def _dtypes(tree: Any) -> list:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from gymjax._pytree.leaves import is_typed_key
 from gymjax._pytree.struct import struct
 
 ROUNDS = 13
@@ -42,10 +43,20 @@ def threefry(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = ROUND
     return left, right
 
 
+def upper_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """The upper word of a product, by halves, since no wider dtype may exist."""
+    half = 4 * left.dtype.itemsize
+    mask = left.dtype.type((1 << half) - 1)
+    left_high, left_low = left >> half, left & mask
+    right_high, right_low = right >> half, right & mask
+    middle = left_high * right_low + ((left_low * right_low) >> half)
+    other_middle = left_low * right_high + (middle & mask)
+    return left_high * right_high + (middle >> half) + (other_middle >> half)
+
+
 def require_key(key: Any, batch_advice: str) -> None:
     """Raise unless `key` is one typed or legacy `jax.random` key."""
-    dtype = getattr(key, "dtype", None)
-    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key)
+    dtype, typed = getattr(key, "dtype", None), is_typed_key(key)
     if not typed and (dtype != np.uint32 or key.shape[-1:] not in ((2,), (4,))):
         raise TypeError(f"Expected a jax.random key, such as jax.random.key(0), but got {key!r}.")
     if key.ndim != (0 if typed else 1):

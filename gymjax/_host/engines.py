@@ -11,7 +11,7 @@ import gymnasium as gym
 from gymjax._host.recipe import engine_objects
 from gymjax._host.waiting import is_written_in_c
 from gymjax._objects.clone import Cloner
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.numbers import as_numbers
 from gymjax._objects.origin import Origin, origin_of, package_of
 from gymjax._objects.variables import attributes_of

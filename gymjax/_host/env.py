@@ -29,7 +29,7 @@ from gymjax._host.probe import probe
 from gymjax._host.recipe import Recipe
 from gymjax._host.workers.parent import Workers
 from gymjax._objects.clone import clone
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.pickling import dumps, loads
 from gymjax._objects.reach import Reach
 from gymjax._pytree.leaves import is_traced, jax_dtype

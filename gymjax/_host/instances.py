@@ -18,8 +18,8 @@ from gymjax._host.interrupts import in_main_thread, interruptibly, raise_if_inte
 from gymjax._host.randomness.generators import Generators
 from gymjax._host.trial import reach_of_instances
 from gymjax._objects.clone import Cloner
+from gymjax._objects.envs import frame_of
 from gymjax._objects.reach import Reach
-from gymjax._objects.rgb_frame import frame_of
 
 
 class Operation(enum.Enum):

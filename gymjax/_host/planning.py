@@ -29,7 +29,7 @@ from gymjax._host.recipe import (
 )
 from gymjax._host.trial import without_consequences
 from gymjax._objects.clone import Cloner
-from gymjax._objects.constructors import entry_point_of
+from gymjax._objects.envs import entry_point_of
 from gymjax._objects.numbers import as_numbers
 from gymjax._objects.reach import Reach
 from gymjax._objects.variables import attributes_of

@@ -12,7 +12,7 @@ import gymnasium as gym
 
 from gymjax._host.randomness.entropy import GENERATORS, Entropy, is_unseeded
 from gymjax._objects.clone import Cloner, set_state
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.origin import package_of
 from gymjax._objects.reach import held_by
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 import gymnasium as gym
 import numpy as np
 
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.views import base_of, placement, view_at
 from gymjax._objects.walk import ATOMS, is_classes_own, names_in
 from gymjax._process.stack import with_deep_stack
@@ -123,15 +123,12 @@ class Cloner:
         # The old `gym` package has an EzPickle of its own.
         is_env = isinstance(value, gym.Env) or any(c.__name__ == "EzPickle" for c in kind.__mro__)
         if is_env and kind.__new__ is object.__new__:
-            return self._copy_attributes(value, self.record(value, object.__new__(kind)))
+            twin = self.record(value, object.__new__(kind))
+            set_state(twin, self.copy(object.__getstate__(value)))
+            return twin
         if self._is_constant(value):
             return value
         return self._copy_by_protocol(value)
-
-    def _copy_attributes(self, value: Any, twin: T) -> T:
-        default: Any = object.__getstate__(value)
-        set_state(twin, self.copy(default))
-        return twin
 
     def _copy_weak(self, make: Callable, target: Any) -> Any:
         twin = self.copy(target)
@@ -152,9 +149,7 @@ class Cloner:
         # At the top of a script, `lambda obs: obs / env.scale` reads the env as a global.
         layers = [name for name in names_in(code) if id(scope.get(name)) in self._layers]
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        captures = set(code.co_freevars) - {"__class__"} or not _ATOMS.issuperset(
-            map(type, defaults)
-        )
+        captures = set(code.co_freevars) - {"__class__"} or set(map(type, defaults)) - _ATOMS
         if not layers and (not captures or _is_importable(function)):
             return function
         old_cells = function.__closure__ or ()
@@ -188,10 +183,10 @@ class Cloner:
         if type(array) is not np.ndarray:
             twin = twin.view(type(array))
         self.record(array, twin)
-        if base is None and array.dtype == object:
-            for index in np.ndindex(array.shape):
-                np.asarray(twin)[index] = self.copy(plain[index])
         if base is None:
+            if array.dtype == object:
+                for index in np.ndindex(array.shape):
+                    np.asarray(twin)[index] = self.copy(plain[index])
             twin.flags.writeable = array.flags.writeable
         if hasattr(array, "__dict__"):
             vars(twin).update(self.copy(vars(array)))

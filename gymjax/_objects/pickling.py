@@ -47,11 +47,6 @@ def construct_again(kind: type, args: tuple, kwargs: dict) -> Any:
     return kind(*args, **kwargs)
 
 
-def pickles_by_constructor(value: Any) -> bool:
-    """Whether plain pickle and deepcopy would replace the attributes of `value` with new ones."""
-    return isinstance(value, EzPickle) and type(value).__getstate__ is EzPickle.__getstate__
-
-
 class EnvPickler(cloudpickle.Pickler):
     """What `dumps` pickles with."""
 
@@ -66,8 +61,8 @@ class EnvPickler(cloudpickle.Pickler):
         if obj is dataclasses.MISSING:
             # The fields of a class that is pickled by value compare with this by identity.
             return getattr, (dataclasses, "MISSING")
-        if pickles_by_constructor(obj):
-            return self._reduce_attributes(obj)
+        if isinstance(obj, EzPickle) and type(obj).__getstate__ is EzPickle.__getstate__:
+            return self._reduce_attributes(obj)  # Plain pickle would replace them with new ones.
         if type(obj) is np.ndarray and (base := base_of(obj)) is not None and base.flags.forc:
             return view_at, (base, *placement(obj, base))
         recipe: Any = reduce_generator(obj) or super().reducer_override(obj)

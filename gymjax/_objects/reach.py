@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.origin import ENV_CODE, origin_of, package_of
 from gymjax._objects.walk import CACHE, names_in, reachable, references
 

@@ -1,19 +1,9 @@
 """Describing a NumPy view by its place in its base, so that a copy of the base can have it too."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-
-
-class Placement(NamedTuple):
-    """Where a view lies in the memory of its base."""
-
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: np.dtype
-    writeable: bool
 
 
 def base_of(array: np.ndarray) -> np.ndarray | None:
@@ -27,16 +17,16 @@ def base_of(array: np.ndarray) -> np.ndarray | None:
     return base if array.size else None
 
 
-def placement(array: np.ndarray, base: np.ndarray) -> Placement:
-    """The place of `array` in `base`."""
+def placement(array: np.ndarray, base: np.ndarray) -> tuple:
+    """Where `array` lies in the memory of `base`, as the other arguments of `view_at`."""
     offset = _address(array) - _address(base)
-    return Placement(offset, array.shape, array.strides, array.dtype, array.flags.writeable)
+    return offset, array.shape, array.strides, array.dtype, array.flags.writeable
 
 
 def view_at(
     base: np.ndarray, offset: int, shape: Any, strides: Any, dtype: np.dtype, writeable: bool
 ) -> np.ndarray:
-    """The view with this `Placement` in `base`."""
+    """The view with this `placement` in `base`."""
     memory = np.asarray(base).ravel("K")
     if dtype.hasobject:
         view = as_strided(memory[offset // memory.itemsize :], shape, strides)

@@ -5,7 +5,7 @@ walks plain nested lists, into which each tree is checked and copied.
 """
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -33,6 +33,29 @@ def map_up_to(shallow: Any, fn: Callable[..., Any], /, *trees: Any) -> Any:
     if not trees:
         raise TypeError("map_up_to(shallow, fn, *trees) needs at least one tree to map over.")
     return _map(_layout(shallow, none_is_leaf=True), fn, trees, "map_up_to")
+
+
+def map_parts(
+    convert: Callable, space: spaces.Space, value: Any, path: str, as_dict: Callable = pytree_dict
+) -> Any:
+    """`value` with `convert(space, part, path)` for each part. Another structure is an error."""
+    # The shape is quicker to look at than the abstract base classes of these two.
+    if space.shape is not None or not isinstance(space, spaces.Dict | spaces.Tuple):
+        return convert(space, value, path)
+    matched = matching_parts(space.spaces, value, path)
+    parts = [map_parts(convert, *part, as_dict) for part in matched]
+    if isinstance(space, spaces.Tuple):
+        return tuple(parts)
+    return as_dict(dict(zip(space, parts, strict=True)))
+
+
+def each_part(space: spaces.Space, value: Any, path: str = "obs") -> Iterator[tuple[Any, Any, str]]:
+    """`(space, part, path)` for each part of `value`, which is indexed as the space says."""
+    if space.shape is not None or not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield space, value, path
+        return
+    for key, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        yield from each_part(child, value[key], f"{path}[{key!r}]")
 
 
 def matching_parts(container: Any, value: Any, path: str) -> list[tuple[Any, Any, str]]:
@@ -118,7 +141,7 @@ def _rebuild(node: _Node | None, results: Any, inside_space: bool) -> Any:
         return results
     container = node.container
     # An empty container has no results to go by, so it follows the one around it.
-    leaves = _leaves(node, results)
+    leaves = dm_tree.flatten_up_to(_skeleton(node), results)
     as_space = all(isinstance(leaf, spaces.Space) for leaf in leaves) if leaves else inside_space
     items = [_rebuild(*pair, as_space) for pair in zip(node.children, results, strict=True)]
     if node.treedef is not None:
@@ -129,12 +152,6 @@ def _rebuild(node: _Node | None, results: Any, inside_space: bool) -> Any:
         space.spaces, space._np_random = rebuilt, None
         return space
     return pytree_dict(rebuilt) if isinstance(container, spaces.Dict) else rebuilt
-
-
-def _leaves(node: _Node | None, results: Any) -> list:
-    if node is None:
-        return [results]
-    return [leaf for pair in zip(node.children, results, strict=True) for leaf in _leaves(*pair)]
 
 
 def _like(container: Mapping | Sequence, items: list) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._objects.constructors import keywords_of
+from gymjax._objects.envs import keywords_of
 from gymjax.config import _schema
 from gymjax.config._build import validate_part
 from gymjax.config._errors import MAX_DEPTH, BadSetting, KeyPath

@@ -14,9 +14,9 @@ from gymjax import wrappers
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
 from gymjax._core.env import Env
-from gymjax._objects.constructors import entry_point_of, has_steps, parameters_of
+from gymjax._objects.envs import entry_point_of, has_steps, parameters_of
 from gymjax._original import Original
-from gymjax._process.extras import naming_missing_extras
+from gymjax._process.installed import naming_missing_extras
 from gymjax._registered import Registered
 from gymjax._run.arguments import Declared, declarations
 from gymjax._run.exceptions import describe_with_type

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gymjax._core.env import Env
-from gymjax._process.extras import how_to_install, is_installed
+from gymjax._process.installed import how_to_install, is_installed
 from gymjax.adapters._arguments import episodic_env
 
 

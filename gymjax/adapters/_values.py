@@ -11,7 +11,7 @@ from gymjax._core.actions import cast_action
 from gymjax._core.info import entries_of
 from gymjax._pytree.leaves import jax_dtype
 from gymjax._pytree.named_arrays import converted
-from gymjax._pytree.space_values import map_parts
+from gymjax._pytree.tree_map import map_parts
 from gymjax.spaces._precision import narrow
 
 

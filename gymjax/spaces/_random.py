@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gymjax._core.stream import Stream, require_key, threefry
-from gymjax._core.wide_multiply import upper_product
+from gymjax._core.stream import Stream, require_key, threefry, upper_product
 
 # Away from the low counters that `Stream.from_key` and `jax.random` encrypt under the same key.
 _FIRST_DRAW = 0x5A000000

@@ -15,7 +15,7 @@ from gymjax._core.env import Env
 from gymjax._core.failure import Failure, common
 from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep, mark_failed
-from gymjax._pytree.space_values import each_part
+from gymjax._pytree.tree_map import each_part
 from gymjax.spaces import contains, flatten
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._hooks import Event

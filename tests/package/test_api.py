@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gymjax
-from gymjax._process.release import release
+from gymjax._process.installed import release
 from tests.package import surface
 
 ROOT = Path(__file__).parents[2]

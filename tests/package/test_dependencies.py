@@ -16,7 +16,7 @@ import pytest
 
 import gymjax
 from gymjax._cli import main
-from gymjax._process.extras import EXTRA_OF_MODULE
+from gymjax._process.installed import EXTRA_OF_MODULE
 from tests.core.small_envs import Walk
 
 ROOT = Path(__file__).parents[2]

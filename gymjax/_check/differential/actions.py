@@ -7,7 +7,7 @@ import numpy as np
 
 from gymjax._check.differential.recorded import Recorded
 from gymjax._objects.clone import clone
-from gymjax._pytree.space_values import map_parts
+from gymjax._pytree.tree_map import map_parts
 
 # The chance that a lane which holds its actions repeats the last one.
 _HOLDING = 0.9

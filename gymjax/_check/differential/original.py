@@ -20,7 +20,7 @@ from gymjax._compiler.program.live.undo_writes import give_params, restoring_sha
 from gymjax._compiler.rules.random import arguments, draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.clone import clone
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._pytree.leaves import jax_dtype
 
 

@@ -32,7 +32,7 @@ from gymjax._compiler.rules.language import attributes
 from gymjax._compiler.rules.random.duplicate_seeds import SeedsInUse
 from gymjax._compiler.values.abstract import OUTSIDE, AccessPath, Cell, Poison, Value, scalar
 from gymjax._compiler.values.trees import Aggregate
-from gymjax._objects.layers import is_instance_of, layers_of
+from gymjax._objects.envs import is_instance_of, layers_of
 from gymjax._objects.origin import OPAQUE, origin_of
 from gymjax._pytree.dict_keys import pytree_dict
 

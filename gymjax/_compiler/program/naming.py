@@ -3,7 +3,7 @@
 from typing import Any
 
 from gymjax._bridge.wrapper import Bridge
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 
 # `make` adds these or not, as its arguments say, and they change no result.
 _CHECKERS = ("PassiveEnvChecker", "OrderEnforcing")

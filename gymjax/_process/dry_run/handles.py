@@ -12,8 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gymjax._process.dry_run.members import current, for_real
-from gymjax._process.dry_run.scratch import Scratch
+from gymjax._process.dry_run.scratch import Scratch, current, for_real
 
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _METHODS = ("write", "writelines", "flush", "truncate", "seek", "close", "fileno")

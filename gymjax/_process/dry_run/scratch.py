@@ -1,4 +1,4 @@
-"""A folder that takes the place of whatever a dry run changes."""
+"""A folder that takes the place of whatever a dry run changes, and the threads that use it."""
 
 import contextlib
 import errno
@@ -12,9 +12,39 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gymjax._process.dry_run.members import for_real, members
-
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# The threads that are in a dry run.
+members: dict[threading.Thread, "Scratch"] = {}
+
+
+class _Exemption(threading.local):
+    holds = False
+
+
+_exemption = _Exemption()
+
+
+def current() -> "Scratch | None":
+    """The scratch folder to which this thread's writes go, or None."""
+    if not members or _exemption.holds:
+        return None
+    thread = threading.get_ident()
+    return next((scratch for each, scratch in list(members.items()) if _is(each, thread)), None)
+
+
+@contextlib.contextmanager
+def for_real(holds: bool = True) -> Iterator[None]:
+    """Within this, the thread sees the real files. With False, it is back in the dry run."""
+    outer, _exemption.holds = _exemption.holds, holds
+    try:
+        yield
+    finally:
+        _exemption.holds = outer
+
+
+def _is(thread: threading.Thread, ident: int) -> bool:
+    # The number of a thread that has ended is given out again.
+    return thread.ident == ident and thread in threading.enumerate()
 
 
 class Scratch:
@@ -54,9 +84,6 @@ class Scratch:
         """Use `path` itself: it is a temporary file that the run has made."""
         self._own.add(_absolute(path))
 
-    def owns(self, path: Any) -> bool:
-        return not self._own.isdisjoint(_lineage(_absolute(path)))
-
     def to_read(self, path: Any) -> Any:
         """Where the run finds `path`."""
         if not self._changed or self._changed.isdisjoint(_lineage(real := _absolute(path))):
@@ -67,7 +94,8 @@ class Scratch:
         """Where the run changes `path`. Without `content`, a file starts empty there."""
         real = _absolute(path)
         is_stored = os.path.isfile(real) or os.path.isdir(real)
-        if self.owns(real) or (os.path.exists(real) and not is_stored):  # Such as /dev/null.
+        is_own = not self._own.isdisjoint(_lineage(real))
+        if is_own or (os.path.exists(real) and not is_stored):  # Such as /dev/null.
             return path
         self.intervened = True
         twin = self._twin(real)
@@ -97,6 +125,9 @@ class Scratch:
             self._files[file] = _absolute(path)
 
     def close(self) -> None:
+        for thread, joined in list(members.items()):
+            if joined is self:
+                members.pop(thread, None)
         for file, path in list(self._files.items()):
             with contextlib.suppress(ValueError, OSError):  # It is closed or detached.
                 file.flush()

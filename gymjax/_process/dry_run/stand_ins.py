@@ -16,10 +16,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gymjax._process.dry_run.handles import is_users_file
-from gymjax._process.dry_run.listing import scan
-from gymjax._process.dry_run.members import current, for_real, members
 from gymjax._process.dry_run.processes import start_read_only
-from gymjax._process.dry_run.scratch import WRITING, Scratch
+from gymjax._process.dry_run.scratch import WRITING, Scratch, current, for_real, members
 
 _PATHS = (str, bytes, os.PathLike)
 
@@ -98,6 +96,43 @@ def _read(scratch: Scratch, real: Any, path: Any = ".", *args: Any, **kwargs: An
 def _list(scratch: Scratch, real: Any, path: Any = ".") -> Any:
     is_text = isinstance(path, str | os.PathLike)
     return scratch.names_in(path) if scratch.intervened and is_text else real(path)
+
+
+def _scan(scratch: Scratch, real: Any, path: Any = ".") -> Any:
+    """`os.scandir`, on which `glob` and `os.walk` are built."""
+    if not (scratch.intervened and isinstance(path, str | os.PathLike)):
+        return real(path)
+    names, entries = scratch.names_in(path), {}
+    for folder in filter(os.path.isdir, (path, scratch.twin_of(path))):
+        entries |= {entry.name: entry for entry in real(folder)}
+    return _Listing(_Entry(entries[name], path) for name in names if name in entries)
+
+
+class _Entry:
+    """An `os.DirEntry` whose path is in `folder`, wherever it really lies."""
+
+    def __init__(self, entry: os.DirEntry, folder: Any) -> None:
+        self._entry, self.path = entry, os.path.join(folder, entry.name)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
+
+
+class _Listing(contextlib.AbstractContextManager, Iterator):
+    def __init__(self, entries: Iterator[_Entry]) -> None:
+        self._entries = entries
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries = iter(())
 
 
 def _changing(count: int, content: bool) -> Callable:
@@ -186,7 +221,7 @@ _RULES: dict[Callable, Callable] = {
     os.open: _open_descriptor,
     os.write: _write,
     os.listdir: _list,
-    os.scandir: scan,
+    os.scandir: _scan,
     os.mkdir: _make_folder,
     os.system: _run_command,
     subprocess.Popen.__init__: _start_process,

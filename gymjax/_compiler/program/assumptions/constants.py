@@ -22,7 +22,7 @@ from gymjax._compiler.program.destructure import own_attribute
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Cell, Instance
 from gymjax._core.static_value import SPACE_CACHES
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.origin import OPAQUE, Origin, origin_of_module
 from gymjax._objects.walk import items_of, links_of
 from gymjax._process.quiet import quietly

@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 
 from gymjax._compiler.interpreter import source
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.origin import OPAQUE, Origin, origin_of
 from gymjax._objects.variables import attributes_of, namespace_of
 from gymjax._objects.walk import names_in, reachable, references

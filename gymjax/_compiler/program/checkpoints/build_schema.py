@@ -47,7 +47,7 @@ from gymjax._compiler.values.trees import (
     PoisonLeaf,
     TaggedUnion,
 )
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._pytree.named_arrays import escaped
 
 _DROPPED = Record(DROPPED)

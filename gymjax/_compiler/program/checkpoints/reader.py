@@ -17,7 +17,7 @@ from gymjax._compiler.program.checkpoints.archive import Exported
 from gymjax._compiler.program.checkpoints.batch_index import Positions
 from gymjax._compiler.program.checkpoints.build_schema import attributes_of
 from gymjax._compiler.program.state_arrays import StateArrays
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._pytree.named_arrays import Arrays, converted, escaped, unlike
 
 

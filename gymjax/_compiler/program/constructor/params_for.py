@@ -25,7 +25,7 @@ from gymjax._compiler.program.live.undo_writes import seeded_globals
 from gymjax._compiler.program.params import Params
 from gymjax._compiler.values.abstract import AccessPath
 from gymjax._objects.clone import clone
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._process.dry_run import dry_run
 from gymjax._pytree.leaves import contains_tracer
 

@@ -9,8 +9,7 @@ import gymnasium as gym
 from gymjax._compiler.program.constructor.dataflow import Derivations
 from gymjax._compiler.values.abstract import MISSING
 from gymjax._objects.clone import clone
-from gymjax._objects.constructors import entry_point_of, keywords_of
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import entry_point_of, keywords_of, layers_of
 from gymjax._objects.reach import Reach
 from gymjax._objects.restoring import restoring
 from gymjax._objects.variables import namespace_of

@@ -42,7 +42,7 @@ from gymjax._compiler.values.trees import (
     PoisonLeaf,
     TaggedUnion,
 )
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 
 Index = tuple[int, ...]
 _NUMBERS = (int, float, np.number, np.bool_)

@@ -22,8 +22,7 @@ from gymjax._compiler.program.live.render_writes import Episodes, has_changed, n
 from gymjax._compiler.program.live.scene import Scene, WithheldRead
 from gymjax._compiler.values.abstract import Cell
 from gymjax._objects.clone import clone
-from gymjax._objects.layers import layers_of
-from gymjax._objects.rgb_frame import frame_of
+from gymjax._objects.envs import frame_of, layers_of
 from gymjax._process.dry_run import dry_run
 
 

@@ -15,7 +15,7 @@ from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.program.assumptions.constants import content
 from gymjax._compiler.program.state_arrays import StateArrays
 from gymjax._compiler.values.abstract import MISSING, Cell
-from gymjax._objects.constructors import has_steps
+from gymjax._objects.envs import has_steps
 from gymjax._objects.origin import OPAQUE, origin_of
 from gymjax._objects.variables import attributes_of
 

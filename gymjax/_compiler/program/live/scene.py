@@ -24,7 +24,7 @@ from gymjax._compiler.program.live.write_state import Dropped, StateWriter, as_f
 from gymjax._compiler.rules.random.distributions import Stateless
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Buffer, Cell, Instance
 from gymjax._objects.clone import Cloner
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.variables import Undo, attributes_of, namespace_of, refill, value_of
 from gymjax._objects.walk import items_of, reachable
 

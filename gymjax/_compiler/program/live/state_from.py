@@ -20,7 +20,7 @@ from gymjax._compiler.program.naming import users_layers
 from gymjax._compiler.program.params import is_same_number
 from gymjax._compiler.values.abstract import MISSING, AccessPath
 from gymjax._objects.clone import Cloner, clone
-from gymjax._objects.layers import layers_of
+from gymjax._objects.envs import layers_of
 from gymjax._objects.variables import bind
 from gymjax._pytree.leaves import is_traced
 

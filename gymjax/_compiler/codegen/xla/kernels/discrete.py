@@ -10,7 +10,7 @@ from jax import lax
 from gymjax._compiler.codegen.xla.kernels import rejection
 from gymjax._compiler.codegen.xla.kernels.units import standard_exponential, standard_normal
 from gymjax._compiler.ir.attributes import GEOMETRIC_RUN, MAX_SMALL_RATE, count_limit
-from gymjax._core.wide_multiply import upper_product
+from gymjax._core.stream import upper_product
 
 # Up to this mean, a binomial draw is looked up in a table of probabilities.
 _MAX_TABLE_MEAN = 10.0

@@ -1,6 +1,8 @@
-"""The optional dependencies, and errors that say which extra installs a missing one."""
+"""What is installed: gymjax's release, and the optional dependencies that its extras bring."""
 
 import contextlib
+import functools
+import importlib.metadata
 import importlib.util
 from collections.abc import Iterator
 
@@ -46,3 +48,11 @@ def _missing_module(error: BaseException | None) -> str | None:
             return error.name
         error = error.__cause__
     return None
+
+
+@functools.cache
+def release() -> str:
+    try:
+        return importlib.metadata.version("gymjax")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
