@@ -12,7 +12,7 @@ from gymjax._compiler.fixpoint import loops
 from gymjax._compiler.heap import machine, retry_hints, size_limits
 from gymjax._compiler.interpreter import calls
 from gymjax._process import stack
-from gymjax.config import _limits
+from gymjax.config import _errors
 from tests.limits.runaways import CASES
 
 ROOT = pathlib.Path(__file__).parents[2]
@@ -43,6 +43,6 @@ def test_the_manual_states_the_limits():
         *(machine.WORK_BUDGET, retry_hints.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
         *(size_limits.MAX_ELEMENTS, size_limits.MAX_ITEMS, size_limits.MAX_KNOWN_BYTES),
         *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, retry_hints.DEFAULT_CAPACITY),
-        *(_limits.MAX_BYTES, _limits.MAX_DEPTH, _limits.MAX_VALUES),
+        *(_errors.MAX_BYTES, _errors.MAX_DEPTH, _errors.MAX_VALUES),
     )
     assert table[: len(limits)] == [f"{limit:,}" for limit in limits]
