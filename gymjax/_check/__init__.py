@@ -11,6 +11,7 @@ from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._core.env import Env, require_env
 from gymjax._core.guards import not_compiled
+from gymjax._host.env import HostEnv
 from gymjax.wrappers._base import Wrapper
 
 
@@ -51,6 +52,6 @@ def check(
         raise ValueError(
             f"check takes params and options for a compiled env, and {not_compiled(env)}."
         )
-    if env.backend == "host":
-        return check_host(env, num_steps, num_envs, seed)
+    if isinstance(inner, HostEnv):
+        return check_host(env, inner, num_steps, num_envs, seed)
     return check_contract(env, num_steps, num_envs, seed)

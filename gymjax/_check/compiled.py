@@ -14,7 +14,6 @@ from gymjax._check.differential.long_run import long_run_departure
 from gymjax._check.differential.recorded import Recorded, recorded_for
 from gymjax._check.free_runs.comparison import FALSE_ALARMS, compare_free_runs
 from gymjax._check.report import Report
-from gymjax._compiler.errors import Location
 from gymjax._compiler.program.env import CompiledEnv
 from gymjax._compiler.program.naming import name_of
 from gymjax._core.failure import ENDLESS_LOOP
@@ -161,11 +160,8 @@ def _report_branches(runs: Sequence[Lockstep], report: Report) -> None:
     if not missed:
         return
     lines = [f"Never reached {len(missed)} of {len(missed) + len(reached)} run-time branches:"]
-    lines += [_show_line(where) for where in list(missed.values())[:_LISTED_BRANCHES]]
+    for where in list(missed.values())[:_LISTED_BRANCHES]:
+        lines.append(f"{os.path.basename(where.file)}:{where.line}: {where.text}")
     if len(missed) > _LISTED_BRANCHES:
         lines.append(f"and {len(missed) - _LISTED_BRANCHES} more")
     report.notes.append("\n".join(lines))
-
-
-def _show_line(where: Location) -> str:
-    return f"{os.path.basename(where.file)}:{where.line}: {where.text}"

@@ -1,21 +1,24 @@
 """The contract of `Env`, checked on a running env."""
 
 import copy
+import operator
 import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium import spaces
 
-from gymjax._check.observations import check_observations
 from gymjax._check.report import Report
 from gymjax._core import native
 from gymjax._core.env import Env
 from gymjax._objects.origin import Origin, last_line
+from gymjax._pytree.tree_map import each_part, map_parts
 from gymjax._rollout import rollout
-from gymjax.spaces import sample
+from gymjax.spaces import contains, sample
 
 
 def check_contract(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
@@ -30,7 +33,8 @@ def check_contract(env: Env, num_steps: int, num_envs: int, seed: int) -> Report
         _check_rollout(env, key, num_steps, num_envs, report)
         _check_copies(env, report)
     except Exception as error:  # The env's own code can raise anything, and that is a finding.
-        report.problems.append(_describe(error))
+        lines = last_line(error, Origin.USER), f"{type(error).__name__}: {error}"
+        report.problems.append("\n".join(filter(None, lines)))
     return report
 
 
@@ -101,11 +105,9 @@ def _check_rollout(env: Env, key: jax.Array, num_steps: int, num_envs: int, repo
         trajectory.obs,
         trajectory.next_obs,
     )
-    found = Report(report.subject)
-    check_observations(env.observation_space, seen, found)
-    # A host env gives the original's observations, so any misfit is the original's too.
-    (report.warnings if env.backend == "host" else report.problems).extend(found.problems)
-    report.warnings.extend(found.warnings)
+    for text, is_harmless in _misfits(env.observation_space, seen):
+        # A host env gives the original's observations, so any misfit is the original's too.
+        (report.warnings if is_harmless or env.backend == "host" else report.problems).append(text)
     rewards = np.asarray(trajectory.reward)
     if not np.isfinite(rewards).all():
         index = tuple(np.argwhere(~np.isfinite(rewards))[0])
@@ -114,6 +116,38 @@ def _check_rollout(env: Env, key: jax.Array, num_steps: int, num_envs: int, repo
     report.notes.append(
         f"Ran {num_steps} random steps in {num_envs} lanes, in which {episodes} episodes ended."
     )
+
+
+def _misfits(space: spaces.Space, obs: Any) -> Iterator[tuple[str, bool]]:
+    """Each way in which the batch `obs` is unlike `space`, and whether that is harmless."""
+    try:
+        map_parts(lambda *_: None, space, obs, "obs")
+    except ValueError as error:
+        yield f"The observation is unlike its space {space}. {error}", False
+        return
+    for part, values, path in each_part(space, obs):
+        if part.shape is not None and (misfit := _type_misfit(part, values, path)):
+            text, is_harmless = misfit
+            yield text, is_harmless
+            if not is_harmless:
+                continue
+        inside = np.asarray(jax.jit(jax.vmap(lambda x, part=part: contains(part, x)))(values))
+        if not inside.all():
+            example = jax.tree.map(operator.itemgetter(inside.argmin()), values)
+            often = f"in {np.sum(~inside)} of {inside.size} observations"
+            yield f"{path} is outside its space {often}: {example} is not in {part}.", False
+
+
+def _type_misfit(space: spaces.Space, values: Any, path: str) -> tuple[str, bool] | None:
+    if not isinstance(values, jax.Array | np.ndarray):
+        return f"{path} is a {type(values).__name__}, but {space} holds arrays.", False
+    if values.shape[1:] != space.shape:
+        return f"{path} has shape {values.shape[1:]}, unlike its space {space}.", False
+    expected = np.dtype(jax.dtypes.canonicalize_dtype(space.dtype))
+    if values.dtype == expected:
+        return None
+    are_integers = values.dtype.kind in "iu" and expected.kind in "iu"
+    return f"{path} has dtype {values.dtype}, unlike its space {space}.", are_integers
 
 
 def _check_copies(env: Env, report: Report) -> None:
@@ -128,9 +162,3 @@ def _check_copies(env: Env, report: Report) -> None:
             report.warnings.append(
                 f"After {name} the env is not equal to itself, so jit compiles the copy again."
             )
-
-
-def _describe(error: Exception) -> str:
-    """The error, with the innermost line of the user's own code that led to it."""
-    text = f"{type(error).__name__}: {error}"
-    return "\n".join(filter(None, [last_line(error, Origin.USER), text]))

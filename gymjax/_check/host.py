@@ -22,11 +22,8 @@ from gymjax._rollout import rollout
 from gymjax.wrappers._base import Wrapper
 
 
-def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
-    """Check that the key decides each lane's run, and then the contract of `env`."""
-    host = env._innermost
-    if not isinstance(host, HostEnv):
-        return check_contract(env, num_steps, num_envs, seed)
+def check_host(env: Env, host: HostEnv, num_steps: int, num_envs: int, seed: int) -> Report:
+    """Check that the key decides each lane of `host`, and then the contract of `env` around it."""
     with dry_run() as run:
         reach = reach_of_instances(host._blueprint.recipe)
         with restoring(reach), contextlib.closing(host._twin(reach, run.joined)) as twin:
@@ -36,14 +33,9 @@ def check_host(env: Env, num_steps: int, num_envs: int, seed: int) -> Report:
     return report
 
 
-def _around(env: Any, host: HostEnv) -> Env:
+def _around(env: Env, host: HostEnv) -> Env:
     """The wrappers of `env`, around `host`."""
-    if not isinstance(env, Wrapper):
-        return host
-    wrapper = object.__new__(type(env))
-    wrapper.__setstate__(env.__getstate__())
-    vars(wrapper)["env"] = _around(env.env, host)
-    return wrapper
+    return env._with(env=_around(env.env, host)) if isinstance(env, Wrapper) else host
 
 
 def _check(

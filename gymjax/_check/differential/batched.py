@@ -1,7 +1,6 @@
 """Showing that the program which users run, batched and with no log, agrees with the recording."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import jax
 
@@ -26,8 +25,11 @@ def shipped_difference(run: Lockstep, seed: int) -> str | None:
     lost = [f.error for f in run.findings if f.kind is Kind.PRECISION and f.error < GROSS_ERROR]
     tolerance = max(recorded.tolerance, 4 * max(lost, default=0.0))
     for call, found, expected in _outcomes(recorded, steps, seed):
-        if found.failure or expected.failure:
-            fields, unlike = {}, _failure_differences(found, expected)
+        if found.failure != expected.failure:
+            text = f"the failure is {found.failure}, but {_REFERENCE} has {expected.failure}."
+            fields, unlike = {}, [Difference(FAILURE, text)]
+        elif found.failure:
+            continue
         else:
             fields, reference = recorded.fields(found), recorded.fields(expected)
             unlike = differences(fields, reference, tolerance, _REFERENCE)
@@ -35,13 +37,6 @@ def shipped_difference(run: Lockstep, seed: int) -> str | None:
             method = "a reset" if call.action is None else f"a step with action {call.action}"
             return f"Under jit and vmap, in {method}, {unlike[0].text}"
     return None
-
-
-def _failure_differences(found: Outcome, expected: Outcome) -> list[Difference]:
-    if found.failure == expected.failure:
-        return []
-    text = f"the failure is {found.failure}, but {_REFERENCE} has {expected.failure}."
-    return [Difference(FAILURE, text)]
 
 
 def _spread(calls: Sequence[Call], count: int) -> list[Call]:
@@ -59,18 +54,12 @@ def _outcomes(
         start, (state, last, first) = jax.tree.map(lambda leaf, row=row: leaf[row, ...], results)
         call = Call(None, start[0].stream, None, recorded.options is not None)
         yield call, recorded.outcome(*start, is_step=False), recorded(call)
-        yield from _step_outcomes(recorded, step, state, last, first)
-
-
-def _step_outcomes(
-    recorded: Recorded, step: Call, state: Any, last: Any, first: Any
-) -> Iterator[tuple[Call, Outcome, Outcome]]:
-    found, expected = recorded.outcome(state, last, is_step=True), recorded(step)
-    if expected.failure or not (last.terminated or last.truncated):
-        yield step, found, expected
-        return
-    # The state has been reset already, so it is compared after the recorded reset.
-    yield step, found._replace(values=expected.values, failure=None), expected
-    if expected.outputs["terminated"] or expected.outputs["truncated"]:
-        reset = Call(expected.values, state.stream)
-        yield reset, recorded.outcome(state, first, is_step=False), recorded(reset)
+        found, expected = recorded.outcome(state, last, is_step=True), recorded(step)
+        if expected.failure or not (last.terminated or last.truncated):
+            yield step, found, expected
+            continue
+        # The state has been reset already, so it is compared after the recorded reset.
+        yield step, found._replace(values=expected.values, failure=None), expected
+        if expected.outputs["terminated"] or expected.outputs["truncated"]:
+            reset = Call(expected.values, state.stream)
+            yield reset, recorded.outcome(state, first, is_step=False), recorded(reset)

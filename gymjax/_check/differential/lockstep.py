@@ -7,14 +7,14 @@ last digits. Each transition therefore starts from a shared state, and chaos nev
 
 import enum
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gymjax._check.differential.original import Original
 from gymjax._check.differential.recorded import Call, Outcome, Recorded, is_limit
-from gymjax._check.differential.replay import Replay, WrongDraw
+from gymjax._check.differential.replay import WrongDraw
 from gymjax._check.differential.rounding import DRAWS, FAILURE, course, is_tie
 from gymjax._check.fields import GROSS_ERROR, Difference, Fields, differences, outside_space
 from gymjax._compiler.codegen.draw_log import Draw
@@ -73,40 +73,32 @@ class Lockstep:
 
     def run_lane(self, lane: int, actions: Sequence[Any], generator: np.random.Generator) -> None:
         """Take `actions` in turn. After an exception, start again with a new original."""
-        streams = (
-            Stream(*generator.integers(2**32, size=2, dtype=np.uint32)) for _ in iter(int, 1)
-        )
         step = 0
         while step < len(actions) and not self.differs:
             original, self._history = Original(self.recorded), []
             with original.running():
-                step = self._run_from(original, lane, step, actions, streams)
+                step = self._run_from(original, lane, step, actions, generator)
             if self.differs and self._agrees_on_wider_draws():
                 self.findings[-1] = self.findings[-1]._replace(kind=Kind.PRECISION)
             elif self.differs:
                 self.lost = original.changed_constants()
 
     def _run_from(
-        self,
-        original: Original,
-        lane: int,
-        start: int,
-        actions: Sequence,
-        streams: Iterator[Stream],
+        self, original: Original, lane: int, start: int, actions: Sequence, generator: Any
     ) -> int:
         """Run a new `original` for as long as it can be followed. Returns the next step."""
-        values, resets = None, 0
-        has_options, must_reset = self.recorded.options is not None, True
+        values, resets, must_reset = None, 0, True
         for step in range(start, len(actions)):
             if must_reset or step == len(actions) - LAST_STEPS:
-                # Automatic resets pass no options, so every other reset goes without.
-                call = Call(values, next(streams), None, has_options and resets % 3 != 2)
+                # Automatic resets pass no options, so every third reset goes without.
+                with_options = self.recorded.options is not None and resets % 3 != 2
+                call = Call(values, _random_stream(generator), None, with_options)
                 moment = f"the reset before step {step + 1} of lane {lane}"
                 values, _ = self._compare(original, call, moment)
                 if values is None:
                     return step + 1
                 resets += 1
-            call = Call(values, next(streams), actions[step])
+            call = Call(values, _random_stream(generator), actions[step])
             moment = f"step {step + 1} of lane {lane}, with action {actions[step]}"
             values, must_reset = self._compare(original, call, moment)
             if values is None:
@@ -127,10 +119,7 @@ class Lockstep:
             self.findings.append(Finding(Kind.UNRECORDED, moment, "it makes too many draws."))
             return None, False
         self._history.append((call, outcome.draws))
-        try:
-            result = original(call, Replay(outcome.draws, self.recorded.tolerance))
-        except WrongDraw as wrong:
-            result = wrong
+        result = original(call, outcome.draws)
         if outcome.failure or isinstance(result, BaseException):
             self.findings.append(self._judge_abrupt_end(call, outcome, result, moment))
             return None, False
@@ -188,16 +177,14 @@ class Lockstep:
         if precise.failure or precise.draws is None:
             return False
         with original.running():
-            try:
-                for each, drawn in earlier:
-                    original(each, Replay(drawn, self.recorded.tolerance))
-                result = original(call, Replay(precise.draws, self.recorded.tolerance))
-            except WrongDraw:
+            for each, drawn in earlier:
+                if isinstance(original(each, drawn), WrongDraw):
+                    return False
+            result = original(call, precise.draws)
+            if isinstance(result, BaseException):
                 return False
             values, _ = original.reader.read(precise.values)
-        return not isinstance(result, Exception) and not self._differences(
-            precise, result | self.recorded.state_fields(values)
-        )
+        return not self._differences(precise, result | self.recorded.state_fields(values))
 
     def _judge_abrupt_end(self, call: Call, outcome: Outcome, result: Any, moment: str) -> Finding:
         """Judge a call in which a side failed, or the draws went wrong."""
@@ -215,6 +202,10 @@ class Lockstep:
         theirs = f"raises {_describe_exception(result)}" if raised else "raises nothing there."
         text = f"the compiled env {ours}\nbut the original {theirs}"
         return self._judge(call, {}, [Difference(FAILURE, text)], moment)
+
+
+def _random_stream(generator: np.random.Generator) -> Stream:
+    return Stream(*generator.integers(2**32, size=2, dtype=np.uint32))
 
 
 def _has_floats(draws: list[Draw] | None) -> bool:

@@ -2,6 +2,9 @@
 
 import contextlib
 import copy
+import re
+import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,10 +12,10 @@ import gymnasium as gym
 import numpy as np
 
 from gymjax._check.differential.recorded import Call, Recorded
-from gymjax._check.differential.replay import Replay
+from gymjax._check.differential.replay import Replay, WrongDraw
 from gymjax._check.differential.swap_generators import standing_in
 from gymjax._check.fields import Fields, output_fields
-from gymjax._check.muting import muted
+from gymjax._compiler.codegen.draw_log import Draw
 from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import Layer, reset_arguments
 from gymjax._compiler.program.live.read_state import StateReader
@@ -21,7 +24,28 @@ from gymjax._compiler.rules.random import arguments, draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.clone import clone
 from gymjax._objects.envs import layers_of
+from gymjax._process.per_thread import overlaid
+from gymjax._process.quiet import filtered, silenced
 from gymjax._pytree.leaves import jax_dtype
+
+# Compiled code leaves out Gymnasium's own warnings, whatever the filters.
+_GYMNASIUM_ADVICE = ("ignore", None, Warning, re.compile(r"gym(nasium)?\."), 0)
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Drop this thread's prints, warnings and sleep, and undo its `np.seterr`. Errors raise."""
+    entries = [_GYMNASIUM_ADVICE, *warnings.filters]
+    with silenced(), np.errstate(), contextlib.ExitStack() as stack:
+        stack.enter_context(overlaid(time, {"sleep": lambda seconds: None}))
+        if any(action == "error" for action, *_ in entries):
+            for action, text, *rest in reversed(entries):
+                pattern: Any = (
+                    re.compile(re.escape(text or "")) if isinstance(text, str | None) else text
+                )
+                action = "error" if action == "error" else "ignore"
+                stack.enter_context(filtered(action, pattern.match, *rest))
+        yield
 
 
 def copy_of(recorded: Recorded, replace: Callable[[Any], Any]) -> gym.Env:
@@ -48,20 +72,21 @@ class Original:
         with exclusively(), restoring_shared(self._recorded.program), standing_in(self.env):
             yield
 
-    def __call__(self, call: Call, replay: Replay) -> Fields | Exception:
-        """The outputs of `call`, or what it raised. Raises `WrongDraw` if it draws otherwise."""
+    def __call__(self, call: Call, drawn: list[Draw]) -> Fields | Exception | WrongDraw:
+        """The outputs of `call`, or what it raised, or how it draws otherwise than was `drawn`."""
+        replay = Replay(drawn, self._recorded.tolerance)
         token, other = draws.replay.set(replay), arguments.narrowed.set(jax_dtype)
         try:
             with muted():
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)
-        except Exception as error:  # The compiled env must have failed in the same way.
+            replay.finish()
+        except (Exception, WrongDraw) as error:  # Lockstep judges whether the two sides differ.
             return error
         finally:
             draws.replay.reset(token)
             arguments.narrowed.reset(other)
-        replay.finish()
         return outputs
 
     def changed_constants(self) -> list[str]:

@@ -1,8 +1,9 @@
 """The compiled env, run one call at a time with a log of its draws, or in batches as shipped."""
 
+import collections
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -97,9 +98,7 @@ class Recorded:
                 lambda: env.reset(jax.random.key(0), params, options=options)
             )
         self.program: Program = env._program_of(self._layout.data)
-        self.names = _distinct(
-            [self.program.state_variables.names[v] for v in self.program.variables]
-        )
+        self.names = _labels(self.program.state_variables.names[v] for v in self.program.variables)
 
     def compile(self, action: Any) -> None:
         """Compile every kind of call now, so that JAX need not work beside the stand-ins."""
@@ -205,13 +204,11 @@ class Recorded:
         return _TOLERANCE_64 if self.resolution < _TOLERANCE_64 else _TOLERANCE_MIXED
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _labels(names: Iterable[str]) -> list[str]:
     """Labels for the state variables, of which one attribute can have several."""
-    labels: dict[str, None] = {}
+    labels, counts = [], collections.Counter()
     for name in names:
-        label, count = f"the attribute `{name}`", 1
-        while label in labels:
-            count += 1
-            label = f"part {count} of the attribute `{name}`"
-        labels[label] = None
-    return list(labels)
+        counts[name] += 1
+        part = f"part {counts[name]} of " if counts[name] > 1 else ""
+        labels.append(f"{part}the attribute `{name}`")
+    return labels

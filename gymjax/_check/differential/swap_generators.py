@@ -1,13 +1,18 @@
-"""Running an env for real with others in place of every generator that it can reach."""
+"""Running an env for real with others in place of every generator that it can reach.
+
+The others either replay recorded draws, or are real ones that the seed of the check decides.
+"""
 
 import collections
 import contextlib
 import functools
 import operator
+import pickle
 import random
 import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from random import Random, SystemRandom  # These names must survive the substitution.
 from typing import Any
 
 import numpy as np
@@ -20,10 +25,10 @@ from gymjax._objects.origin import ENV_CODE, Origin, origin_of
 from gymjax._objects.reach import Reach
 from gymjax._objects.variables import Undo, namespace_of, value_of
 from gymjax._objects.walk import ATOMS, items_of, names_in
-from gymjax._process.per_thread import PerThread, overlaid
+from gymjax._process.per_thread import PerThread, in_this_thread, overlaid
 
 
-def class_like(real: type, model: Callable[..., Any]) -> type:
+def _class_like(real: type, model: Callable[..., Any]) -> type:
     """A class that `model` constructs, and that is `real` to `isinstance`."""
 
     class Meta(type):
@@ -40,9 +45,10 @@ def class_like(real: type, model: Callable[..., Any]) -> type:
 
 
 _MODELS = {
-    id(real): class_like(real, model) if isinstance(real, type) else model
+    id(real): _class_like(real, model) if isinstance(real, type) else model
     for real, model in constructors.POLYFILLS.items()
 }
+_GLOBAL: Any = np.random.uniform.__self__  # pyright: ignore
 _OLD_SEEDING = "gym.utils.seeding"
 _PLAIN_HOLDERS = (dict, types.CellType, types.SimpleNamespace)
 
@@ -59,14 +65,86 @@ def standing_in(env: Any) -> Iterator[None]:
         models[id(old_seeding.np_random)] = lambda seed=None: (generator, seed or 0)
     token = draws.replayed_seeds.set(set())
     try:
-        with substituting(env, lambda value: stand_in(value) or models.get(id(value)), methods):
+        with _substituting(env, lambda value: stand_in(value) or models.get(id(value)), methods):
             yield
     finally:
         draws.replayed_seeds.reset(token)
 
 
+class OwnGenerators:
+    """A newly seeded generator for each one that the env has.
+
+    Lanes run one after another and go on drawing from them, so no two get the same numbers.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._entropy = entropy = Random(seed)
+        self._made: dict[int, tuple[Any, Any]] = {}
+        self._seeds: dict[bytes, int] = {}
+
+        class Reproducible(Random):
+            def seed(self, a: Any = None, version: int = 2) -> None:
+                super().seed(entropy.getrandbits(128) if a is None else a, version)
+
+        self._random = Reproducible
+        legacy = self.substitute(_GLOBAL)
+        self._functions = {
+            id(Random): _class_like(Random, Reproducible),
+            id(SystemRandom): _class_like(SystemRandom, lambda x=None: Reproducible()),
+            id(np.random.seed): legacy.seed,
+            id(np.random.sample): legacy.random_sample,
+            id(np.random.ranf): legacy.random_sample,
+        }
+
+    def substitute(self, value: Any) -> Any:
+        """Ours for a generator, or for a function that reaches one. None for anything else."""
+        value = in_this_thread(value)
+        if type(value) in (Random, SystemRandom, np.random.Generator, np.random.RandomState):
+            return self._own(value)
+        return self._functions.get(id(value))
+
+    @contextlib.contextmanager
+    def in_force(self, env: Any) -> Iterator[None]:
+        """Also replace the generators that copies of `env` share, and the system's entropy."""
+        seeds: Any = np.random.bit_generator
+        with Undo() as undo:
+            undo.bind(seeds, "randbits", PerThread(self._entropy.getrandbits, seeds.randbits))
+            with _substituting(env, self.substitute, {("rv_generic", "rvs"): self._rvs}):
+                yield
+
+    def _own(self, real: Any) -> Any:
+        if id(real) not in self._made:
+            own = self._make(real)
+            self._made |= {id(real): (real, own), id(own): (own, own)}
+        return self._made[id(real)][1]
+
+    def _make(self, real: Any) -> Any:
+        if isinstance(real, SystemRandom):
+            return self._random()
+        if isinstance(real, Random):
+            return self._random(self._seed_for(real.getstate()))
+        if isinstance(real, np.random.BitGenerator):
+            return type(real)(self._seed_for(real.state))
+        # Generators over one bit generator take turns at it.
+        return type(real)(self._own(getattr(real, "bit_generator", None) or real._bit_generator))
+
+    def _seed_for(self, state: Any) -> int:
+        """Generators that would repeat each other's numbers go on doing so."""
+        return self._seeds.setdefault(pickle.dumps(state), self._entropy.getrandbits(128))
+
+    def _rvs(self, real: Callable) -> Callable:
+        def rvs(distribution: Any, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
+            source = distribution.random_state if random_state is None else random_state
+            source = _GLOBAL if source is np.random else source
+            return real(
+                distribution, *args, random_state=self.substitute(source) or source, **kwargs
+            )
+
+        return rvs
+
+
 @contextlib.contextmanager
-def substituting(
+def _substituting(
     env: Any, substitute: Callable[[Any], Any], scipy_methods: Mapping[tuple[str, str], Callable]
 ) -> Iterator[None]:
     """Replace the generators that `env` can reach, and the functions that make them.

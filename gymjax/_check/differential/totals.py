@@ -1,11 +1,14 @@
 """Which state variables are running totals, such as a clock or a balance."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gymjax._check.differential.recorded import Recorded
 from gymjax._compiler import ir
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.ir import Node, ops
+from gymjax._objects.walk import reachable
 
 # For each operation, the arguments whose value can carry on into its result.
 _CARRIED = {
@@ -29,9 +32,10 @@ def running_totals(precise: Recorded, num_steps: int) -> list[int]:
         if (found := _increments(variable, after))
     }
     floats = {variable for variable in increments if variable.dtype == ir.FLOAT}
-    feeds = {variable: _float_inputs(increments[variable]) & floats for variable in floats}
+    feeds = {each: floats & set(reachable(increments[each], _float_inputs)) for each in floats}
+    fed_back = {each for each in floats if each in reachable(feeds[each], feeds.__getitem__)}
     largest = np.iinfo(np.int32).max // num_steps
-    totals = {variable for variable in floats if not _feeds_itself(variable, feeds)} | {
+    totals = (floats - fed_back) | {
         variable
         for variable, steps in increments.items()
         if variable.dtype == ir.INT and any(max(-n.low, n.high) > largest for n in steps)
@@ -41,12 +45,7 @@ def running_totals(precise: Recorded, num_steps: int) -> list[int]:
 
 def _increments(variable: Node, after: Node) -> list[Node]:
     """What is added to `variable` on its way to `after`."""
-    way, work = set(), [after]
-    while work:
-        node = work.pop()
-        if node not in way:
-            way.add(node)
-            work += _carried(node)
+    way = reachable([after], _carried)
     # A loop's variable carries what it starts from.
     looped = [(node.args[0], node.attr) for node in way if _is_loop_result(node)]
     starts = {loop.attr.variables[position]: loop.args[position] for loop, position in looped}
@@ -71,22 +70,8 @@ def _is_loop_result(node: Node) -> bool:
     return node.op is ops.RESULT and node.args[0].op is ops.LOOP
 
 
-def _float_inputs(nodes: list[Node]) -> set[Node]:
-    """All that `nodes` are computed from by way of floats alone."""
-    found, work = set(), list(nodes)
-    while work:
-        node = work.pop()
-        if node not in found and node.dtype.kind == "f":
-            found.add(node)
-            work += ir.live_nodes([node]) if node.op is ops.RESULT else node.args
-    return found
-
-
-def _feeds_itself(variable: Node, feeds: dict[Node, set[Node]]) -> bool:
-    reached, work = set(), list(feeds[variable])
-    while work:
-        other = work.pop()
-        if other not in reached:
-            reached.add(other)
-            work += feeds[other]
-    return variable in reached
+def _float_inputs(node: Node) -> Iterable[Node]:
+    """What `node` is computed from, if it is a float."""
+    if node.dtype.kind != "f":
+        return ()
+    return ir.live_nodes([node]) if node.op is ops.RESULT else node.args

@@ -44,7 +44,9 @@ def compare_free_runs(recorded: Recorded, num_steps: int, num_envs: int, seed: i
 
     short = min(num_steps, _SHORT_STEPS)
     cost = original.cost(plan(1, short, (short + 1) // 2))
-    cost = cost._replace(step=cost.step + _SECONDS_PER_OPERATION * _operations(recorded))
+    # A count of lines misses the work on arrays.
+    operations = recorded.step_cost + 10 * sum(each.size for each in recorded.program.variables)
+    cost = cost._replace(step=cost.step + _SECONDS_PER_OPERATION * operations)
     sizes = _sizes(cost, num_steps, num_envs)
     try:
         for lanes, steps in sizes:
@@ -64,12 +66,6 @@ def compare_free_runs(recorded: Recorded, num_steps: int, num_envs: int, seed: i
     if columns.sampled and found.notes:
         found.notes.append(f"They cover a sample of the {columns.numbers} numbers of each step.")
     return found
-
-
-def _operations(recorded: Recorded) -> int:
-    """The work on arrays in a step, which a count of lines misses."""
-    state = sum(variable.size for variable in recorded.program.variables)
-    return recorded.step_cost + 10 * state
 
 
 def _sizes(cost: Cost, num_steps: int, num_envs: int) -> list[tuple[int, int]]:
@@ -113,11 +109,7 @@ def _compare(
         return
     ours, theirs = ours.part(lanes), theirs.part(lanes)
     with np.errstate(all="ignore"):
-        sides = (
-            Side(ours, pilot.slack(ours)),
-            Side(theirs),
-            Side(pilot.runs, pilot.slack(pilot.runs)),
-        )
+        sides = Side(ours, pilot.slack), Side(theirs), Side(pilot.runs, pilot.slack)
         evidence = compare(*sides, columns.names)
     found.differences.extend(evidence.differences(FALSE_ALARMS / 2))
     cause = f" After that {pilot.obstacle}." if pilot.obstacle else ""

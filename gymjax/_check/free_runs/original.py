@@ -2,6 +2,9 @@
 
 import contextlib
 import copy
+import ctypes
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,13 +12,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from gymjax._check.differential.generators import OwnGenerators
-from gymjax._check.differential.original import copy_of
+from gymjax._check.differential.original import copy_of, muted
 from gymjax._check.differential.recorded import Recorded
-from gymjax._check.effort import Stuck, interrupted_after, lines_run
+from gymjax._check.differential.swap_generators import OwnGenerators
 from gymjax._check.fields import named_outputs
 from gymjax._check.free_runs.tables import Columns, Plan, Runs
-from gymjax._check.muting import muted
 from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import reset_arguments
 from gymjax._compiler.program.live.undo_writes import restoring_shared
@@ -23,6 +24,10 @@ from gymjax._compiler.program.live.undo_writes import restoring_shared
 # No lane is begun after this many seconds, and after twice as many the last one is interrupted.
 PATIENCE = 30.0
 _SECONDS_PER_LINE, _SECONDS_PER_BYTE = 2e-7, 3e-10
+
+
+class _Stuck(BaseException):
+    """The code ran for too long. No `except Exception` catches it."""
 
 
 class Cost(NamedTuple):
@@ -64,7 +69,7 @@ class FreeOriginal:
 
         def lines(choices: np.ndarray) -> tuple[int, int]:
             runs = Runs.blank(1, len(choices), len(self._columns.names)).part(0)
-            count = lines_run(lambda: self._run_lane(plan, choices, runs))
+            count = _lines_run(lambda: self._run_lane(plan, choices, runs))
             return count, int((runs.ages > 0).sum())
 
         with self._running():
@@ -86,10 +91,10 @@ class FreeOriginal:
                 exclusively(),
                 self._generators.in_force(self._copy()),
                 muted(),
-                interrupted_after(2 * PATIENCE),
+                _interrupted_after(2 * PATIENCE),
             ):
                 yield
-        except Stuck:
+        except _Stuck:
             self.gave_up = True
 
     def _copy(self) -> gym.Env:
@@ -120,3 +125,33 @@ class FreeOriginal:
                 has_ended = call(2 * step - 1, age, env.step, copy.deepcopy(plan.actions[choice]))
                 if has_ended or (step == plan.cut and has_ended is not None):
                     has_ended, age = call(2 * step, 0, env.reset, **self._later), 0
+
+
+def _lines_run(work: Callable[[], Any]) -> int:
+    """Do `work`, and count the lines of Python that it takes."""
+    count, outer = 0, sys.gettrace()
+
+    def trace(frame: Any, event: str, argument: Any) -> Any:
+        nonlocal count
+        count += 1
+        return trace
+
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(outer)
+    return count
+
+
+@contextlib.contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """Raise `_Stuck` in the block. Unlike a signal, this works in any thread."""
+    arguments = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_Stuck)
+    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, arguments)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()

@@ -124,9 +124,9 @@ class FreeShipped:
         choices = self._plan.choices.take(range(start, start + BATCH), axis=0, mode="wrap")
         state, first = recorded.start_batch(seed, start)
         running = state.failure == NO_FAILURE
-        self._write(runs, 0, np.zeros(BATCH, int), first, ~running)
-        self._note_limits(state, ~running, limited, 0)
         ages = np.zeros(BATCH, int)
+        self._write(runs, 0, ages, first, ~running)
+        self._note_limits(state, ~running, limited, 0)
         for step in range(1, steps + 1):
             yield _floats(state)
             if nudges is not None:
@@ -186,8 +186,7 @@ class _Chaos:
         worst = gaps.max(1)
         self._jumped |= worst > np.maximum(_JUMP * self._last, GROSS_ERROR)
         gaps[self._jumped] = 0
-        self._drifted |= ((gaps > _DRIFT) & (gaps > _GROWTH * self._first) & (self._first > 0)).any(
-            1
-        )
+        has_grown = (gaps > _GROWTH * self._first) & (self._first > 0)
+        self._drifted |= (has_grown & (gaps > _DRIFT)).any(1)
         self._first, self._last = np.where(self._first > 0, self._first, gaps.max(0)), worst
         return self._drifted

@@ -4,6 +4,7 @@ The levels come from a pilot, which is a run of the compiled env with other keys
 nothing to the lanes that are compared.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,10 +34,10 @@ class _Sample(NamedTuple):
 class Side:
     """Runs as series: each column, the step's number, and how each column has just changed.
 
-    Rounding may have moved each value by its `slack`.
+    Rounding may have moved each value by as much as `slack_of(runs)` says.
     """
 
-    def __init__(self, runs: Runs, slack: np.ndarray | None = None) -> None:
+    def __init__(self, runs: Runs, slack_of: Callable[[Runs], np.ndarray] | None = None) -> None:
         self.ages = runs.ages
         previous = np.maximum(PREVIOUS.positions(runs.ages), 0)
         lanes, ages = np.arange(len(previous))[:, None], runs.ages[..., None]
@@ -44,7 +45,8 @@ class Side:
         changes[:, 0] = np.nan
         self._values = np.concatenate([runs.values, ages, changes], axis=2)
         self._slack = None
-        if slack is not None:
+        if slack_of is not None:
+            slack = slack_of(runs)
             self._slack = np.concatenate([slack, 0 * ages, slack + slack[lanes, previous]], axis=2)
 
     def samples(self, scope: Scope, partner: Partner) -> tuple[_Sample, _Sample]:
