@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import os
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -15,7 +14,6 @@ from gymjax._compiler.program.env import CompiledEnv
 from gymjax._run.build import build_env, build_params
 from gymjax._run.run import Progress, execute
 from gymjax._run.settings import Settings
-from gymjax.wrappers import Wrapper
 
 # Otherwise pygame looks for a screen and a sound card, and greets the user.
 _WITHOUT_A_WINDOW = {
@@ -66,9 +64,7 @@ def _explain(settings: Settings, namespace: argparse.Namespace, progress: Progre
         data = {"env": settings.values["env"], "backend": env.backend, "text": env.explain()}
         if not namespace.graph:
             return Output(data["text"], data)
-        core = env
-        while isinstance(core, Wrapper):
-            core = core.env
+        core = env._innermost
         if not isinstance(core, CompiledEnv):
             cause = "Only an env that is compiled from Python has a graph, and this one is not."
             return Output(f"{data['text']}\n\n{cause}", data | {"graph": None}, ok=False)
@@ -76,8 +72,4 @@ def _explain(settings: Settings, namespace: argparse.Namespace, progress: Progre
     return Output(f"{data['text']}\n\n{data['graph']}", data)
 
 
-COMMANDS: dict[str, Callable[[Settings, argparse.Namespace, Progress], Output]] = {
-    "run": _run,
-    "check": _check,
-    "explain": _explain,
-}
+COMMANDS = {"run": _run, "check": _check, "explain": _explain}

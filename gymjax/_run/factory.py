@@ -59,7 +59,8 @@ def import_source(source: str) -> ModuleType:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     name = path.stem
-    if "." in name or (name in sys.modules and not _is_from(sys.modules[name], path)):
+    loaded = getattr(sys.modules.get(name), "__file__", None) or ""
+    if "." in name or (name in sys.modules and Path(loaded).resolve() != path):
         name = f"{name.replace('.', '_')}_{zlib.crc32(bytes(path)):x}"
     if name not in sys.modules:
         _execute(path, name)
@@ -69,10 +70,6 @@ def import_source(source: str) -> ModuleType:
 def classes_in(module: ModuleType, fits: Callable[[type], bool]) -> list[str]:
     """The names of the classes that `module` offers and that fit."""
     return [name for name, value in vars(module).items() if isinstance(value, type) and fits(value)]
-
-
-def _is_from(module: ModuleType, path: Path) -> bool:
-    return Path(getattr(module, "__file__", None) or "").resolve() == path
 
 
 def _execute(path: Path, name: str) -> None:

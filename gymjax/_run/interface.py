@@ -46,13 +46,12 @@ def advice_for(message: str) -> str | None:
 def _space(settings: Settings, name: str) -> spaces.Space | None:
     if (text := settings.values[name]) is None:
         return None
+    space, reason = None, ""
     try:
         value = _evaluated(ast.parse(str(text).strip(), mode="eval").body)
         space = spaces.Discrete(value) if type(value) is int else value
     except Exception as error:  # Gymnasium's constructors assert.
-        space, reason = None, f" {getattr(error, 'msg', error)}"
-    else:
-        reason = ""
+        reason = f" {getattr(error, 'msg', error)}"
     if not isinstance(space, spaces.Space):
         cause = f"expected a space such as Discrete(4) or Box(-1, 1, (2,)), got {text}.{reason}"
         raise settings.error((name,), cause)

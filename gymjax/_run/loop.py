@@ -119,7 +119,7 @@ def _advance(
 
     def step(index: jax.Array, carry: tuple) -> tuple:
         states, _, rows = carry
-        action = jax.tree.map(lambda column: _row(column, index), actions)
+        action = jax.tree.map(lambda column: column[index], actions)
         states, ts = jax.vmap(lambda state, action: env.step(state, action, params))(states, action)
         rows = tuple(
             jax.lax.dynamic_update_index_in_dim(column, value, index, 0)
@@ -133,12 +133,8 @@ def _advance(
     states, obs, rows = jax.lax.fori_loop(0, count, step, start)
 
     def record(index: jax.Array, carry: tuple) -> tuple:
-        return jax.vmap(record_step)(*carry, *(_row(column, index) for column in rows))
+        return jax.vmap(record_step)(*carry, *(column[index] for column in rows))
 
     start = Tally.empty(lanes.episodes), lanes.episodes
     tally, episodes = jax.lax.fori_loop(0, count, record, start)
     return _Lanes(states, obs, episodes, lanes.action_streams), tally
-
-
-def _row(column: jax.Array, index: jax.Array) -> jax.Array:
-    return jax.lax.dynamic_index_in_dim(column, index, keepdims=False)

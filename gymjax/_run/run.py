@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 import jax
 import numpy as np
 
-from gymjax._run import baseline
+from gymjax._run.baseline import time_gymnasium
 from gymjax._run.build import build_env, build_params
 from gymjax._run.exceptions import describe
 from gymjax._run.loop import play_randomly
@@ -52,7 +52,13 @@ def execute(settings: Settings, progress: Progress) -> RunResult:
     rate, gymnasium_rate = steps / outcome.run_seconds, None
     if values["baseline"] and built.original is not None:
         progress("timing Gymnasium", None)
-        gymnasium_rate = _try_baseline(built.original, num_envs, seed, np.ndim(tally.reward) > 0)
+        vector_reward = np.ndim(tally.reward) > 0
+        try:
+            gymnasium_rate = time_gymnasium(built.original(), num_envs, seed, vector_reward)
+        except Exception as error:
+            # `SyncVectorEnv` cannot batch every env, and the run's own results still stand.
+            message = f"No speed-up is given, because SyncVectorEnv fails: {describe(error)}"
+            warnings.warn(message, stacklevel=3)
     episodes, terminated = int(tally.episodes), int(tally.terminated)
     return RunResult(
         env=values["env"],
@@ -73,16 +79,3 @@ def execute(settings: Settings, progress: Progress) -> RunResult:
         gymnasium_steps_per_second=gymnasium_rate,
         speedup=None if gymnasium_rate is None else rate / gymnasium_rate,
     )
-
-
-def _try_baseline(
-    original: Callable, num_envs: int, seed: int, vector_reward: bool
-) -> float | None:
-    count = min(num_envs, baseline.MOST_ENVS)
-    try:
-        return baseline.gymnasium_rate(original(), count, seed, vector_reward)
-    except Exception as error:
-        # `SyncVectorEnv` cannot batch every env, and the run's own results still stand.
-        message = f"No speed-up is given, because SyncVectorEnv fails: {describe(error)}"
-        warnings.warn(message, stacklevel=4)
-        return None
