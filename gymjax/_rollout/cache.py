@@ -12,41 +12,30 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import attrs
 import jax
 
 from gymjax._core.env import Env
 from gymjax._pytree.value_key import Identity
-from gymjax.wrappers._layer import Layer
+from gymjax.wrappers import Wrapper
 
 _RECENT = 16
 _SMALL_BYTES = 2**16
 
 
+@attrs.frozen(cache_hash=True)
 class _Programs:
     """The jitted functions of all envs with one description."""
 
-    def __init__(self, description: Hashable) -> None:
-        self.description, self._hash = description, hash(description)
-        self.functions: dict[Hashable, Any] = {}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Programs) and other.description == self.description
-
-    def __hash__(self) -> int:
-        return self._hash
+    description: Hashable
+    functions: dict[Hashable, Any] = attrs.field(factory=dict, eq=False)
 
 
+@attrs.frozen
 class _Handle:
     """Brings an env into a trace. To jit all handles are equal, and they keep nothing alive."""
 
-    def __init__(self, env: Env) -> None:
-        self.env = weakref.ref(env)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Handle)
-
-    def __hash__(self) -> int:
-        return 0
+    env: weakref.ref = attrs.field(eq=False)
 
 
 _alive: weakref.WeakKeyDictionary[_Programs, weakref.ref] = weakref.WeakKeyDictionary()
@@ -66,7 +55,7 @@ def jitted(env: Env, function: Callable, static_count: int = 0) -> Callable:
 
         program.__name__ = program.__qualname__ = function.__name__
         functions[function] = jax.jit(program, static_argnums=range(static_count + 1))
-    return lambda *args: functions[function](_Handle(env), *args)
+    return lambda *args: functions[function](_Handle(weakref.ref(env)), *args)
 
 
 def kept_with(env: Env) -> dict:
@@ -86,7 +75,7 @@ def kept_with(env: Env) -> dict:
 
 def _describe(env: Env) -> Hashable:
     """What `env` holds at present, so that a change to one of its lists or arrays takes effect."""
-    if isinstance(env, Layer):
+    if isinstance(env, Wrapper):
         return type(env), env._describe_settings(), _describe(env.env)
     return type(env), env._describe_value()
 

@@ -14,8 +14,7 @@ from gymjax._core.failure import Failure, common
 from gymjax._pytree.immutable import Immutable
 from gymjax._pytree.leaves import is_traced
 from gymjax.adapters._live_params import replaced
-from gymjax.wrappers import TimeLimit
-from gymjax.wrappers._layer import Layer
+from gymjax.wrappers import TimeLimit, Wrapper
 
 LIMIT = "max_steps_in_episode"
 _NO_LIMIT = 2**31 - 1
@@ -42,7 +41,7 @@ class Defaults(Immutable):
             if _LIMIT_PARAM.fullmatch(name) and isinstance(getattr(params, name), int | np.integer)
         )
         fixed = [_NO_LIMIT, getattr(env._innermost, "_time_limit", None) or _NO_LIMIT]
-        while isinstance(env, Layer):
+        while isinstance(env, Wrapper):
             if isinstance(env, TimeLimit):
                 fixed.append(env.max_episode_steps)
             env = env.env

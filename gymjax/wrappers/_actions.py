@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymjax._core.env import Env
 from gymjax._core.state import EnvState
 from gymjax._pytree.leaves import contains_tracer, jax_dtype
+from gymjax.spaces._precision import saturate
 from gymjax.wrappers._base import Wrapper
 
 
@@ -35,12 +36,8 @@ class ClipAction(Wrapper):
 
     def action(self, action: jax.Array) -> jax.Array:
         # Without x64, the bounds of a 64-bit Box may not fit the action's dtype.
-        limits = (np.iinfo if action.dtype.kind in "iu" else np.finfo)(action.dtype)
-        low, high = (
-            np.where(np.isinf(bound), bound, np.clip(bound, limits.min, limits.max))
-            for bound in (self._box.low, self._box.high)
-        )
-        return jnp.clip(action, low.astype(action.dtype), high.astype(action.dtype))
+        low, high = (saturate(bound, action.dtype) for bound in (self._box.low, self._box.high))
+        return jnp.clip(action, low, high)
 
 
 class RescaleAction(Wrapper):

@@ -1,19 +1,33 @@
-"""The base class of every wrapper, and the hooks that a subclass overrides."""
+"""The base class of every wrapper: its hooks, its slot in the state, and its part in resets.
 
-from collections.abc import Mapping
-from typing import Any
+A wrapper outside AutoReset behaves as one inside it: the outermost wrapper runs the reset cycle,
+over the whole stack with AutoReset left out.
+"""
 
+# What is a plain attribute of `Env` is derived from the wrapped env here.
+# pyright: reportIncompatibleVariableOverride=false
+
+import copy
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import attrs
 import jax
 
-from gymjax._core.env import Env, require_env
+from gymjax._core.env import Env, either, require_env
+from gymjax._core.export import StateCodec
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
-from gymjax.wrappers import _hooks, _overrides
-from gymjax.wrappers._layer import Layer
+from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
+from gymjax._pytree.select import select
+from gymjax._pytree.value_key import value_key
+from gymjax.wrappers import _cycle, _hooks, _overrides
+from gymjax.wrappers._hooks import Event
 
 
-class Wrapper(Layer):
+class Wrapper(Env):
     """An env around `env`, on any backend. What a subclass does not change passes through.
 
     Override `observation`, `action` or `reward` to map those values, and set the matching space
@@ -25,6 +39,9 @@ class Wrapper(Layer):
     env's state. Automatic resets then go through these too.
     """
 
+    env: Env
+    # Whether the handlers keep data, in a slot of `EnvState.wrappers`.
+    _stateful = False
     # Which of `reset` and `step` a subclass has written for itself.
     _written: tuple[str, ...] = ()
 
@@ -109,47 +126,261 @@ class Wrapper(Layer):
             return self.env._admit(state, action, path)
         return super()._admit(state, action, path)
 
+    # The handlers follow. They call the hooks, unless a built-in wrapper overrides them.
+
+    @property
+    def _has_memory(self) -> bool:
+        """Whether the handlers' data is the memory of the hooks."""
+        return self._stateful and type(self)._on_step is Wrapper._on_step
+
+    def _initial_data(self, timestep: TimeStep) -> Any:
+        """The data before the first reset. Only the shapes and dtypes of `timestep` are known."""
+        return _hooks.first_slot(self) if self._has_memory else None
+
+    def _opened(self, state: EnvState) -> tuple[EnvState, Any]:
+        """The wrapped env's state and this wrapper's data, at the start of a call."""
+        return self._pop(state)
+
+    def _received(self, event: Event) -> Event:
+        """`event`, with a failure wherever the wrapper cannot handle it."""
+        return event
+
+    def _on_reset(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
+        """The data and timestep after a reset."""
+        return _hooks.after_reset(self, data, event)
+
+    def _on_step(self, data: Any, event: Event) -> tuple[Any, TimeStep]:
+        """The data and timestep after a step."""
+        return _hooks.after_step(self, data, event)
+
+    def _on_step_or_reset(self, data: Any, reset: Event) -> tuple[Any, TimeStep]:
+        """The data and timestep after a reset where `reset.mask` holds, and a step elsewhere."""
+        data, stepped = self._handle(self._on_step, data, attrs.evolve(reset, mask=~reset.mask))
+        data, first = self._handle(self._on_reset, data, reset)
+        return data, select(reset.mask, first, stepped)
+
+    def _ends_next(self, data: Any) -> Any:
+        """Where `_on_step` is going to end the episode; None if it never does."""
+        return None
+
+    def _keep_where(self, mask: Any, changed: Any, unchanged: Any) -> Any:
+        """The data after an event that only took place where `mask` holds."""
+        return select(mask, changed, unchanged)
+
+    def _data_under_way(self, state: EnvState, timestep: TimeStep) -> Any:
+        """The data for `state_from`. Only the shapes and dtypes of `timestep` are known."""
+        if self._has_memory:
+            return _hooks.slot_under_way(self, state, timestep)
+        return self._initial_data(timestep)
+
+    def _export_slot(self, prefix: str, data: Any, batch: Shape) -> Arrays:
+        """The data for an export. Stored exports rely on these names."""
+        return to_arrays(data, prefix)
+
+    def _import_slot(self, prefix: str, arrays: Arrays, like: Any, batch: Shape) -> Any:
+        """The inverse of `_export_slot`, given only its arrays. `like` has one lane's types."""
+        return from_arrays(arrays, prefix, like, batch)
+
+    @property
+    def params(self) -> Any:
+        """The wrapped env's params."""
+        return self.env.params
+
+    @cached_property
+    def backend(self) -> str:
+        """The wrapped env's backend."""
+        return self.env.backend
+
+    def params_for(self, **arguments: Any) -> Any:
+        return self.env.params_for(**arguments)
+
+    def state_from(
+        self,
+        gym_env: Any,
+        key: jax.Array,
+        params: Any = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return the state of the live `gym_env`, with the JAX-side wrappers starting afresh."""
+        if self._autoreset_mode:
+            state = self._episodic.state_from(gym_env, key, params, options=options)
+            return _cycle.cycling_state(self._autoreset_mode, state)
+        state = self.env.state_from(gym_env, key, params, options=options)
+        if not self._stateful:
+            return state
+        _, timestep = jax.eval_shape(lambda: self.env.reset(key, params, options=options))
+        return state.push(self._data_under_way(state, timestep))
+
+    def reseed(self, state: Any, key: jax.Array) -> Any:
+        return attrs.evolve(self.env.reseed(state, key), wrappers=state.wrappers)
+
+    def raise_if_failed(self, state: Any) -> None:
+        self.env.raise_if_failed(state)
+
+    def render(self, state: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(state, EnvState) and not self.env._wrapper_slots:
+            # A native env's `render` reads its state with its own `export_state`.
+            state = attrs.evolve(state, wrappers=())
+        return self.env.render(state, *args, **kwargs)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def explain(self) -> str:
+        package = "gymjax.wrappers." if type(self).__module__.startswith("gymjax.") else ""
+        return f"{self.env.explain()}\nwrapped in {package}{self._label()}"
+
+    def __getattr__(self, name: str) -> Any:
+        # Reached only for what the wrapper lacks, such as a native env's own attributes.
+        if name == "env":
+            raise AttributeError(f"{type(self).__name__} must call super().__init__(env).")
+        if name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.env, name)
+
+    def _label(self) -> str:
+        return type(self).__name__
+
+    def _describe_value(self) -> Hashable:
+        # The wrapped env may have its own notion of equality.
+        return self.env, self._describe_settings()
+
+    def _describe_settings(self) -> Hashable:
+        settings = {name: value for name, value in self.__getstate__().items() if name != "env"}
+        return value_key(settings, owner=self)
+
     def _stream_for(self, key: jax.Array) -> Stream:
-        return _overrides.carrying(key) if "reset" in self._written else super()._stream_for(key)
+        return _overrides.carrying(key) if "reset" in self._written else self.env._stream_for(key)
+
+    def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
+        return self.env._exception(code, lane)
+
+    @property
+    def _innermost(self) -> Env:
+        return self.env._innermost
+
+    @cached_property
+    def _is_compiled(self) -> bool:
+        return self.env._is_compiled
+
+    @cached_property
+    def _pools_lanes(self) -> bool:
+        return self.env._pools_lanes
+
+    @cached_property
+    def _lasting_info(self) -> tuple[str, ...]:
+        return self.env._lasting_info
+
+    @cached_property
+    def _autoreset_mode(self) -> str | None:
+        return self.env._autoreset_mode
+
+    @cached_property
+    def _wrapper_slots(self) -> int:
+        return self.env._wrapper_slots + self._stateful
+
+    @property
+    def _codec(self) -> StateCodec:
+        inner = self.env._codec
+        owners = [*inner.wrappers, *[self] * (self._wrapper_slots - self.env._wrapper_slots)]
+        # AutoReset's slot comes last, wherever it stands among the wrappers.
+        return attrs.evolve(inner, wrappers=sorted(owners, key=lambda owner: not owner._stateful))
+
+    @property
+    def _episodic(self) -> Env:
+        return self._without_autoreset if self._autoreset_mode else self
+
+    @cached_property
+    def _without_autoreset(self) -> Env:
+        return self._with(env=self.env._episodic)
+
+    def _over_lanes(self, device_axes: tuple[str, ...] = ()) -> Env:
+        return self._with(env=self.env._over_lanes(device_axes)) if self._pools_lanes else self
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other attributes, and none of the caches."""
+        twin = copy.copy(self)
+        vars(twin).update(changes)
+        return twin
 
     def _reset(
         self, stream: Stream, params: Any, state: EnvState | None, options: Any
     ) -> tuple[EnvState, TimeStep]:
-        if self._autoreset_mode:
-            return super()._reset(stream, params, state, options)
+        if mode := self._autoreset_mode:
+            return _cycle.reset(self._episodic, mode, stream, params, state, options)
         if "reset" in self._written:
             result = _overrides.reset(self, _overrides.carried(stream), params, state, options)
-        else:
-            result = super()._reset(stream, params, state, options)
-        return _overrides.fitted(self, params, result)
+            return _overrides.fitted(self, params, *result)
+        old, data = (None, None) if state is None else self._opened(state)
+        inner, first = self.env._reset(stream, params, old, options)
+        if data is None:
+            data = self._initial_data(first)
+        elif self._has_memory:
+            data = data.rewound()
+        reset = self._received(Event(first, inner))
+        data, first = self._on_reset(data, reset)
+        return _overrides.fitted(self, params, self._push(reset.state, data), first)
 
     def _step(self, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
-        if self._autoreset_mode:
-            return super()._step(state, action, params)
+        if mode := self._autoreset_mode:
+            return _cycle.step(self._episodic, mode, state, action, params)
         if "step" in self._written:
-            result = _overrides.step(self, state, action, params)
-        else:
-            result = super()._step(state, action, params)
-        return _overrides.fitted(self, params, result)
+            return _overrides.fitted(self, params, *_overrides.step(self, state, action, params))
+        inner, data, passed = _hooks.before_step(self, *self._opened(state), action)
+        inner, timestep = self.env._step(inner, passed, params)
+        step = self._received(Event(timestep, inner, None, action))
+        data, timestep = self._on_step(data, step)
+        return _overrides.fitted(self, params, self._push(step.state, data), timestep)
 
     def _reset_where(self, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
         if "reset" in self._written:
-            result = _overrides.reset_where(self, mask, state, params)
-        else:
-            result = super()._reset_where(mask, state, params)
-        return _overrides.fitted(self, params, result)
+            return _overrides.reset_where(self, mask, state, params)
+        inner, data = self._opened(state)
+        inner, first = self.env._reset_where(mask, inner, params)
+        reset = self._received(Event(first, inner, mask))
+        data, first = self._handle(self._on_reset, data, reset)
+        return _overrides.fitted(self, params, self._push(reset.state, data), first)
 
     def _step_then_reset(
         self, state: EnvState, action: Any, params: Any, ending: Any = None
     ) -> tuple[EnvState, TimeStep, TimeStep]:
         if self._written or type(self).on_step is not Wrapper.on_step:
             # The user's code decides where the episode ends, so the reset must wait for it.
-            return Env._step_then_reset(self, state, action, params, ending)
-        return super()._step_then_reset(state, action, params, ending)
+            return super()._step_then_reset(state, action, params, ending)
+        inner, data, passed = _hooks.before_step(self, *self._opened(state), action)
+        ending = either(ending, self._ends_next(data))
+        inner, last, first = self.env._step_then_reset(inner, passed, params, ending)
+        step = self._received(Event(last, inner, None, action))
+        reset = self._received(Event(first, step.state, either(last.done, ending)))
+        data, last = self._on_step(data, step)
+        data, first = self._handle(self._on_reset, data, reset)
+        return self._push(reset.state, data), last, first
 
     def _step_or_reset(
         self, mask: Any, state: EnvState, action: Any, params: Any
     ) -> tuple[EnvState, TimeStep]:
         if self._written:
             return _overrides.step_or_reset(self, mask, state, action, params)
-        return super()._step_or_reset(mask, state, action, params)
+        inner, data = self._opened(state)
+        acted, changed, passed = _hooks.before_step(self, inner, data, action)
+        inner, data = select(mask, (inner, data), (acted, changed))
+        inner, timestep = self.env._step_or_reset(mask, inner, passed, params)
+        event = self._received(Event(timestep, inner, None, action))
+        data, timestep = self._on_step_or_reset(data, attrs.evolve(event, mask=mask))
+        return self._push(event.state, data), timestep
+
+    def _kept(self, mask: Any, new: EnvState, old: EnvState) -> EnvState:
+        (new, changed), (old, unchanged) = self._pop(new), self._pop(old)
+        inner = self.env._kept(mask, new, old)
+        return self._push(inner, self._keep_where(mask, changed, unchanged))
+
+    def _handle(self, handler: Any, data: Any, event: Event) -> tuple[Any, TimeStep]:
+        changed, timestep = handler(data, event)
+        return self._keep_where(event.mask, changed, data), timestep
+
+    def _pop(self, state: EnvState) -> tuple[EnvState, Any]:
+        return state.pop() if self._stateful else (state, None)
+
+    def _push(self, state: EnvState, data: Any) -> EnvState:
+        return state.push(data) if self._stateful else state

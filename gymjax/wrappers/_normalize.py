@@ -19,10 +19,9 @@ from gymjax._core.timestep import TimeStep
 from gymjax._pytree.leaves import is_traced
 from gymjax._pytree.named_arrays import Arrays, Shape, fitted, from_arrays, to_arrays
 from gymjax._pytree.select import select
-from gymjax.wrappers import _pooling
 from gymjax.wrappers._base import Wrapper
 from gymjax.wrappers._hooks import Event
-from gymjax.wrappers._moments import Moments
+from gymjax.wrappers._moments import Moments, caught_up, fullest, pooled
 
 _FIELDS = ("mean", "var", "count")
 _OUT_OF_STEP = common(
@@ -69,7 +68,7 @@ class Normalizer(Wrapper):
         """
         moments, _ = self._data_in(state)
         if self.shared is not False and (axes := np.ndim(state.failure)):
-            differs, moments = _any_differs(moments, axes - 1), _pooling.fullest(moments, axes - 1)
+            differs, moments = _any_differs(moments, axes - 1), fullest(moments, axes - 1)
             if is_traced(differs):
                 moments = jax.tree.map(lambda x: jnp.where(differs, np.nan, x), moments)
             elif differs:
@@ -152,7 +151,7 @@ class Normalizer(Wrapper):
     def _opened(self, state: EnvState) -> tuple[EnvState, Any]:
         inner, (moments, own) = super()._opened(state)
         if self._pools_callers_vmap:
-            moments, lagged = _pooling.caught_up(moments, inner.failure == NO_FAILURE, inner.stream)
+            moments, lagged = caught_up(moments, inner.failure == NO_FAILURE, inner.stream)
             inner = inner.failing_where(lagged, _OUT_OF_STEP)
         return inner, (moments, own)
 
@@ -179,7 +178,7 @@ class Normalizer(Wrapper):
                 "if the innermost vmap is over the lanes of one run, which then share their "
                 "statistics, or shared=False if it is over independent runs, such as seeds."
             )
-        return _pooling.pooled(single, idles, event.state.stream, self._device_axes or (), error)
+        return pooled(single, idles, event.state.stream, self._device_axes or (), error)
 
     def _keep_where(self, mask: Any, changed: Any, unchanged: Any) -> Any:
         # The moments took account of the mask, and hold what other lanes have added.
@@ -284,7 +283,7 @@ def _agree(moments: Moments, axis: int) -> bool:
 
 def _any_differs(lanes: Moments, axis: int) -> jax.Array:
     """Whether a lane whose episode goes on holds other statistics than the rest along `axis`."""
-    shared, found = _pooling.fullest(lanes, axis), []
+    shared, found = fullest(lanes, axis), []
     for name in _FIELDS:
         own, expected = getattr(lanes, name), jnp.expand_dims(getattr(shared, name), axis)
         differs = (own != expected) & ~jnp.isnan(own)

@@ -95,7 +95,7 @@ def _still_failed(before: EnvState, after: EnvState, timestep: TimeStep) -> tupl
 def reset_where(wrapper: Any, mask: Any, state: EnvState, params: Any) -> tuple[EnvState, TimeStep]:
     key = state.stream.key(np.uint32(_RESET_KEY_DOMAIN))
     fresh, first = reset(wrapper, key, params, state.sitting_out_unless(mask), None)
-    return wrapper._kept(mask, fresh, state), first
+    return fitted(wrapper, params, wrapper._kept(mask, fresh, state), first)
 
 
 def step_or_reset(
@@ -119,9 +119,8 @@ def _find_layout(wrapper: Any, params: Any) -> native.NativeTypes:
     return native.widest_layout((None, first), lambda _: (None, later), method="step")
 
 
-def fitted(wrapper: Any, params: Any, result: tuple[EnvState, TimeStep]) -> tuple[Any, TimeStep]:
-    """The `result` of a reset or a step, in the types that both have for an outer wrapper."""
-    if not wrapper._written:
-        return result
-    state, timestep = result
-    return state, native.layout_of(wrapper, params, _find_layout).fit(None, timestep, "step")[1]
+def fitted(wrapper: Any, params: Any, state: EnvState, timestep: TimeStep) -> tuple[Any, TimeStep]:
+    """The result of a reset or a step, in the types that both have for an outer wrapper."""
+    if wrapper._written:
+        _, timestep = native.layout_of(wrapper, params, _find_layout).fit(None, timestep, "step")
+    return state, timestep
