@@ -1,11 +1,12 @@
 """Making sense of a rollout's arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from gymjax._arguments import require_count
 from gymjax._core.env import Env
@@ -31,6 +32,46 @@ def lane_count(num_envs: Any, resume: Any) -> int:
         wanted = "one batch axis" if num_envs is None else f"num_envs={num_envs} lanes"
         raise ValueError(f"Expected resume to have {wanted}, got a batch of shape {shape}.")
     return shape[0]
+
+
+def mesh_of(devices: Any) -> Mesh:
+    """`devices`, which are a mesh or a sequence, as a mesh."""
+    if isinstance(devices, Mesh) and not devices.empty:
+        return devices
+    listed = list(devices) if isinstance(devices, Sequence | np.ndarray) else []
+    if not listed or not all(isinstance(device, jax.Device) for device in listed):
+        raise TypeError(
+            "Expected devices to be a jax.sharding.Mesh or a list of devices, such as "
+            f"jax.devices(), got {devices!r}."
+        )
+    if len(set(listed)) < len(listed):
+        raise ValueError(f"Expected each device once, got {listed}.")
+    return Mesh(np.array(listed), "envs")
+
+
+def require_spreadable(env: Env, num_envs: int, count: int) -> None:
+    """Raise unless `count` devices can each step a share of the lanes."""
+    if count == 1:
+        return
+    if env.backend == "host":
+        raise ValueError(
+            "A host env cannot be spread over devices: its lanes are live Python envs. Leave "
+            "`devices` out. To use more cores, pass `workers` to gymjax.wrap or gymjax.make."
+        )
+    if num_envs % count:
+        below = num_envs - num_envs % count
+        nearest = f"{below} or {below + count}" if below else count
+        raise ValueError(
+            f"{num_envs} lanes do not divide evenly among {count} devices. "
+            f"Use a multiple of {count} as num_envs, such as {nearest}."
+        )
+
+
+def require_movable(name: str, tree: Any) -> None:
+    """Without `devices`, lanes that are divided along Explicit axes cannot be stepped."""
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
+    if any(any(jax.typeof(array).sharding.spec[:1]) for array in arrays):
+        raise ValueError(f"{name} is spread over a mesh with Explicit axes: pass it as `devices`.")
 
 
 def start_from(env: Env, pair: tuple[EnvState, TimeStep], num_envs: int) -> tuple:

@@ -12,6 +12,10 @@ from jax.sharding import Mesh, PartitionSpec
 from gymjax._core.env import Env
 from gymjax._rollout.placement import place, require_same_in_all_processes
 
+# A batch up to this size is not worth dividing into blocks.
+_LARGEST_WHOLE = 65_536
+_BLOCK_SIZES = range(16_384, 2_047, -1)
+
 
 class Inputs(NamedTuple):
     """The arrays of a rollout: the env's params, those that lanes share, and each lane's own."""
@@ -25,20 +29,13 @@ class Inputs(NamedTuple):
 class Lanes:
     """`params_axes` has a vmap axis for each leaf of the params. `mesh` is None for one device."""
 
-    env: Env
     count: int
     params_axes: tuple[int | None, ...]
     mesh: Mesh | None
 
-    @property
-    def layout(self) -> tuple:
-        """All but the env, for jit to keep as a static argument."""
-        return self.count, self.params_axes, self.mesh
-
-    @property
-    def episodic(self) -> Env:
+    def episodic(self, env: Env) -> Env:
         """The env to call in `map`: it has no AutoReset, and its normalisers know the lanes."""
-        return self.env._episodic._over_lanes(() if self.mesh is None else self.mesh.axis_names)
+        return env._episodic._over_lanes(() if self.mesh is None else self.mesh.axis_names)
 
     def map(self, function: Callable, params: Any, *args: Any) -> Any:
         """`function(params, *args)` in every lane of this device."""
@@ -47,6 +44,32 @@ class Lanes:
             lambda leaves, args: function(jax.tree.unflatten(structure, leaves), *args),
             in_axes=(self.params_axes, 0),
         )(tuple(leaves), args)
+
+    def block_size(self, env: Env) -> int | None:
+        """How many of a device's lanes to take at a time, or None for all of them.
+
+        A very large batch is divided so that a CPU's cache holds the lanes that it steps.
+        """
+        count = self.count // (1 if self.mesh is None else self.mesh.size)
+        independent = env._is_compiled and not env._pools_lanes
+        if count <= _LARGEST_WHOLE or not independent or jax.default_backend() != "cpu":
+            return None
+        return next((size for size in _BLOCK_SIZES if count % size == 0), None)
+
+    def in_blocks(self, size: int, function: Callable, params: Any, own: Any) -> Any:
+        """`function(params, own)`, whose result has a leading env axis, `size` lanes at a time."""
+        leaves, structure = jax.tree.flatten(params)
+        per_lane = {i: leaves[i] for i, axis in enumerate(self.params_axes) if axis is not None}
+
+        def run(block: tuple) -> Any:
+            chosen = [block[0].get(i, leaf) for i, leaf in enumerate(leaves)]
+            return function(jax.tree.unflatten(structure, chosen), block[1])
+
+        def divided(x: jax.Array) -> jax.Array:
+            return x.reshape(len(x) // size, size, *x.shape[1:])
+
+        results = jax.lax.map(run, jax.tree.map(divided, (per_lane, own)))
+        return jax.tree.map(lambda x: x.reshape(len(x) * size, *x.shape[2:]), results)
 
     def keys(self, key: jax.Array) -> jax.Array:
         """One key for each lane of this device, whatever the number of lanes and of devices."""

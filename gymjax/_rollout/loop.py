@@ -11,11 +11,10 @@ import numpy as np
 
 from gymjax._core.env import Env
 from gymjax._core.guards import require_own
-from gymjax._core.native import named_leaves, require_same_shapes, sortable
+from gymjax._core.native import require_same_shapes, sortable
 from gymjax._core.stream import Stream
 from gymjax._pytree.meshes import placed_like, with_auto_axes
 from gymjax._pytree.select import select
-from gymjax._rollout.blocks import block_size, in_blocks
 from gymjax._rollout.lanes import Inputs, Lanes
 from gymjax._rollout.resuming import kept_params, without_params
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
@@ -23,10 +22,9 @@ from gymjax.spaces import sample
 from gymjax.wrappers._cycle import NEXT_STEP, SAME_STEP, cycling_state, episodic_state
 
 
-def begin(env: Env, layout: tuple, inputs: Inputs) -> Checkpoint:
+def begin(env: Env, lanes: Lanes, inputs: Inputs) -> Checkpoint:
     """Where the lanes start. Their own input is None or `(state, obs, done)`."""
-    lanes = Lanes(env, *layout)
-    episodic, mode = lanes.episodic, env._autoreset_mode
+    episodic, mode = lanes.episodic(env), env._autoreset_mode
 
     def begin_lane(memory: Any, params: Any, key: jax.Array, given: Any) -> Checkpoint:
         if given is None:
@@ -63,7 +61,7 @@ def _as_observed(obs: Any, like: Any) -> Any:
 
 def advance(
     env: Env,
-    layout: tuple,
+    lanes: Lanes,
     num_steps: int,
     functions: tuple,
     has_params: bool,
@@ -75,7 +73,6 @@ def advance(
     `functions` are the policy and the fold's update, or None. Each takes its `arrays` first.
     `has_params` says whether the caller passed params.
     """
-    lanes = Lanes(env, *layout)
 
     def advance_device(inputs: Inputs) -> tuple:
         params, (arrays, shared), start = inputs
@@ -84,13 +81,12 @@ def advance(
             for function, held in zip(functions, arrays, strict=True)
         )
         start = without_params(start, has_params)
-        return _scan(lanes, num_steps, policy, update, Inputs(params, shared, start))
+        return _scan(env, lanes, num_steps, policy, update, Inputs(params, shared, start))
 
     (end, value), rows = lanes.spread(
         advance_device, inputs._replace(shared=(arrays, inputs.shared))
     )
-    kept = kept_params(inputs.params, lanes.params_axes, end.steps)
-    kept = placed_like(kept, end.steps)
+    kept = placed_like(kept_params(inputs.params, lanes.params_axes, end.steps), end.steps)
     end = attrs.evolve(end, params=kept, params_lost=jnp.zeros_like(end.steps, bool))
     if rows is None:
         return Folded(value, end)
@@ -98,21 +94,23 @@ def advance(
 
 
 def _scan(
+    env: Env,
     lanes: Lanes,
     num_steps: int,
     policy: Callable | None,
     update: Callable | None,
     inputs: Inputs,
 ) -> tuple[tuple[Checkpoint, Any], Transition | None]:
-    env, mode = lanes.episodic, lanes.env._autoreset_mode
+    episodic, mode = lanes.episodic(env), env._autoreset_mode
     params, (key, first_memory, first_value), start = inputs
 
     def step_lane(params: Any, stream: Stream, carry: tuple) -> tuple[tuple, Transition | None]:
         at, value = carry
-        require_own(lanes.env, at.state)
-        action, memory = _act(env, policy, stream.key(at.steps), at)
-        state, action = env._admit(episodic_state(mode, at.state), action, "the policy's action")
-        state, last, first = with_auto_axes(env._step_then_reset)(state, action, params)
+        require_own(env, at.state)
+        action, memory = _act(episodic, policy, stream.key(at.steps), at)
+        state = episodic_state(mode, at.state)
+        state, action = episodic._admit(state, action, "the policy's action")
+        state, last, first = with_auto_axes(episodic._step_then_reset)(state, action, params)
         obs, memory = select(last.done, (first.obs, first_memory), (last.obs, memory))
         after = Checkpoint(cycling_state(mode, state), obs, memory, at.steps + np.uint32(1))
         row = Transition(
@@ -139,8 +137,8 @@ def _scan(
 
     own = lanes.keys(key), start
     # A trajectory would have to be copied to put its blocks side by side.
-    size = None if update is None else block_size(lanes)
-    return scan(params, own) if size is None else in_blocks(lanes, size, scan, params, own)
+    size = None if update is None else lanes.block_size(env)
+    return scan(params, own) if size is None else lanes.in_blocks(size, scan, params, own)
 
 
 def _placed_like_results(step: Callable, carry: Any) -> Any:
@@ -149,19 +147,14 @@ def _placed_like_results(step: Callable, carry: Any) -> Any:
     return placed_like(carry, jax.lax.pcast(jnp.zeros(()), tuple(sorted(axes)), to="varying"))
 
 
-def call_policy(policy: Callable, *args: Any) -> Any:
-    """`policy(*args)`, with a result that JAX can flatten."""
-    return sortable(policy(*args))
-
-
 def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> tuple[Any, Any]:
     """The action and the policy's next state."""
     if policy is None:
         action, memory = sample(env.action_space, key), None
     elif at.policy_state is None:
-        action, memory = policy(key, at.obs), None
+        action, memory = sortable(policy(key, at.obs)), None
     else:
-        result = policy(key, at.obs, at.policy_state)
+        result = sortable(policy(key, at.obs, at.policy_state))
         if not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError("With policy_state, the policy must return (action, policy_state).")
         action, memory = result
@@ -171,11 +164,8 @@ def _act(env: Env, policy: Callable | None, key: jax.Array, at: Checkpoint) -> t
 
 
 def _fold(update: Callable, value: Any, row: Transition) -> Any:
-    new = update(value, row)
-    before, after = (
-        {path: np.shape(leaf) for path, leaf in named_leaves(tree, "value").items()}
-        for tree in (value, new)
-    )
+    new = sortable(update(value, row))
+    before, after = (list(map(np.shape, jax.tree.leaves(tree))) for tree in (value, new))
     if before != after or jax.tree.structure(value) != jax.tree.structure(new):
         raise ValueError(
             "Expected the fold's update to return the structure and shapes of its initial value, "

@@ -3,34 +3,52 @@
 A policy is traced for every rollout, since it may read a variable that has changed.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import AxisType, Mesh
 
+from gymjax._core.native import sortable
 from gymjax._rollout.program import Program, trace_program
 
 
-def split_policy(use: Callable, policy: Callable, *args: Any) -> tuple[Program, tuple[list, list]]:
-    """`program, (constants, weights)`, for which `program(constants, weights, *args)` is
-    `use(policy, *args)`.
-    """
+def split_policy(policy: Callable, *args: Any) -> tuple[Program, tuple[list, list]]:
+    """`program, (constants, weights)`, where `program(constants, weights, *args)` is the policy."""
     try:
-        return _split(use, policy, args, _is_array_or_float)
+        return _split(policy, args, _is_array_or_float)
     except TypeError:
         # The policy may need the value of a Python float, as in `if epsilon > 0`.
-        if not any(
-            isinstance(leaf, float | np.floating) for leaf in jax.tree.leaves(_as_pytree(policy))
-        ):
+        leaves = jax.tree.leaves(_as_pytree(policy))
+        if not any(isinstance(leaf, float | np.floating) for leaf in leaves):
             raise
-    return _split(use, policy, args, _is_array)
+    return _split(policy, args, _is_array)
 
 
-def _split(
-    use: Callable, policy: Callable, args: tuple, is_weight: Callable
-) -> tuple[Program, tuple[list, list]]:
+@contextlib.contextmanager
+def as_on_one_device(mesh: Mesh | None) -> Iterator[None]:
+    """Functions traced in here have the types that they would have inside `shard_map`."""
+    if mesh is None:
+        yield
+        return
+    manual = mesh.abstract_mesh.update_axis_types(dict.fromkeys(mesh.axis_names, AxisType.Manual))
+    try:
+        with jax.sharding.use_abstract_mesh(manual):
+            yield
+    except NotImplementedError as error:
+        if "Closing over" not in str(error):
+            raise
+        raise TypeError(
+            "The policy or the fold closes over an array on a mesh with Explicit axes, which JAX "
+            "cannot pass to the devices. Hand the array over instead, as in "
+            "jax.tree_util.Partial(policy, weights), or use a mesh with Auto axes."
+        ) from error
+
+
+def _split(policy: Callable, args: tuple, is_weight: Callable) -> tuple[Program, tuple[list, list]]:
     leaves, structure = jax.tree.flatten(_as_pytree(policy))
     weights = [leaf for leaf in leaves if is_weight(leaf)]
     fixed = [None if is_weight(leaf) else leaf for leaf in leaves]
@@ -38,7 +56,7 @@ def _split(
     def call(weights: list, *args: Any) -> Any:
         supply = iter(weights)
         leaves = [next(supply) if leaf is None else leaf for leaf in fixed]
-        return use(jax.tree.unflatten(structure, leaves), *args)
+        return sortable(jax.tree.unflatten(structure, leaves)(*args))
 
     mesh = jax.sharding.get_abstract_mesh()
     # On a device of a mesh, the weights are plain arrays, wherever they are at present.

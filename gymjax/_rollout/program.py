@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import attrs
 import jax
 from jax.extend import core
 
@@ -12,30 +13,25 @@ from gymjax._pytree.value_key import Identity, value_key
 _CUSTOM_DERIVATIVES = ("custom_jvp_call", "custom_vjp_call")
 
 
+@attrs.frozen(cache_hash=True)
 class Program:
     """A static argument for jit. Equal programs have equal values, not equal derivatives."""
 
-    def __init__(self, jaxpr: Any, output: Any) -> None:
-        self._jaxpr, self._output = jaxpr, output
-        self._key = _jaxpr_key(jaxpr), output
-        self._hash = hash(self._key)
+    jaxpr: Any = attrs.field(eq=False)
+    jaxpr_key: Hashable
+    output: Any
 
     def __call__(self, arrays: list, *args: Any) -> Any:
-        function = core.jaxpr_as_fun(core.ClosedJaxpr(self._jaxpr, arrays))
-        return jax.tree.unflatten(self._output, function(*jax.tree.leaves(args)))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Program) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return self._hash
+        function = core.jaxpr_as_fun(core.ClosedJaxpr(self.jaxpr, arrays))
+        return jax.tree.unflatten(self.output, function(*jax.tree.leaves(args)))
 
 
 def trace_program(function: Callable, *args: Any) -> tuple[Program, list]:
     """The program that `function` is at present, and the arrays that it closes over."""
     # JAX remembers traces by function, so it must be given a new one.
     closed, output = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
-    return Program(closed.jaxpr, jax.tree.structure(output)), list(closed.consts)
+    program = Program(closed.jaxpr, _jaxpr_key(closed.jaxpr), jax.tree.structure(output))
+    return program, list(closed.consts)
 
 
 def _jaxpr_key(jaxpr: Any) -> Hashable:

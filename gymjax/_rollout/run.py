@@ -1,7 +1,6 @@
 """`rollout`: from its arguments to one compiled program."""
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -15,20 +14,12 @@ from gymjax._core.env import Env, require_env
 from gymjax._core.stream import Stream, require_key
 from gymjax._pytree.leaves import contains_tracer
 from gymjax._pytree.meshes import placed_like
-from gymjax._rollout.arguments import (
-    fold_parts,
-    lane_count,
-    params_axes,
-    require_same_memory,
-    start_from,
-    strong_arrays,
-)
+from gymjax._rollout import arguments
 from gymjax._rollout.cache import jitted
-from gymjax._rollout.devices import as_on_one_device, mesh_of, require_movable, require_spreadable
 from gymjax._rollout.lanes import Inputs, Lanes
-from gymjax._rollout.loop import advance, begin, call_policy
+from gymjax._rollout.loop import advance, begin
 from gymjax._rollout.placement import readable
-from gymjax._rollout.policy import split_policy
+from gymjax._rollout.policy import as_on_one_device, split_policy
 from gymjax._rollout.resuming import params_of, shaped_like
 from gymjax._rollout.trajectory import Checkpoint, Folded, Trajectory, Transition
 
@@ -105,34 +96,34 @@ def rollout(
         raise TypeError(f"Expected a function {expected} as the policy, got {policy!r}.")
     require_key(key, "rollout derives a key for each of its `num_envs` lanes.")
     num_steps = require_count("num_steps", num_steps, least=0)
-    num_envs = lane_count(num_envs, resume)
-    mesh = None if devices is None else mesh_of(devices)
+    num_envs = arguments.lane_count(num_envs, resume)
+    mesh = None if devices is None else arguments.mesh_of(devices)
     if mesh is None:
-        require_movable("resume", resume)
-        require_movable("params", params)
+        arguments.require_movable("resume", resume)
+        arguments.require_movable("params", params)
     else:
-        require_spreadable(env, num_envs, mesh.size)
-    update, initial = fold_parts(fold)
+        arguments.require_spreadable(env, num_envs, mesh.size)
+    update, initial = arguments.fold_parts(fold)
     has_params = params is not None
     if not has_params and isinstance(resume, Checkpoint) and resume._params is not None:
         params, axes = params_of(resume._params)
     else:
-        axes = params_axes(env, params, num_envs)
-    lanes = Lanes(env, num_envs, axes, mesh)
+        axes = arguments.params_axes(env, params, num_envs)
+    lanes = Lanes(num_envs, axes, mesh)
 
-    shared = key, strong_arrays(policy_state, "policy_state"), initial
+    shared = key, arguments.strong_arrays(policy_state, "policy_state"), initial
     if isinstance(resume, Checkpoint):
-        require_same_memory(resume.policy_state, policy_state)
+        arguments.require_same_memory(resume.policy_state, policy_state)
         inputs = lanes.placed(Inputs(params, shared, attrs.evolve(resume, params=None)))
     else:
-        start = None if resume is None else start_from(env, resume, num_envs)
+        start = None if resume is None else arguments.start_from(env, resume, num_envs)
         inputs = lanes.placed(Inputs(params, shared, start))
-        inputs = inputs._replace(own=jitted(env, begin, 1)(lanes.layout, inputs))
+        inputs = inputs._replace(own=jitted(env, begin, 1)(lanes, inputs))
         if env.backend == "host":
             # With inputs pending, XLA would run the loop in another thread, which is slower.
             jax.block_until_ready(inputs.own)
 
-    programs, arrays = _split_functions(lanes, policy, update, inputs)
+    programs, arrays = _split_functions(env, lanes, policy, update, inputs)
     run = jitted(env, advance, 4)
     in_shard_map = bool(jax.sharding.get_abstract_mesh().manual_axes)
     if any(programs) and (in_shard_map or contains_tracer((arrays, inputs))):
@@ -140,10 +131,9 @@ def rollout(
         run = functools.partial(advance, env)
         # Our own shard_map must be handed the arrays that the functions close over.
         if mesh is None:
-            acting = None if policy is None else functools.partial(call_policy, policy)
             inputs = inputs._replace(own=placed_like(inputs.own, arrays))
-            programs, arrays = (acting, update), ((), ())
-    result = run(lanes.layout, num_steps, programs, has_params, arrays, inputs)
+            programs, arrays = (policy, update), ((), ())
+    result = run(lanes, num_steps, programs, has_params, arrays, inputs)
     if not contains_tracer(result.end):
         state = result.end.state
         env.raise_if_failed(attrs.evolve(state, failure=readable(state.failure)))
@@ -151,13 +141,13 @@ def rollout(
 
 
 def _split_functions(
-    lanes: Lanes, policy: Callable | None, update: Callable | None, inputs: Inputs
+    env: Env, lanes: Lanes, policy: Callable | None, update: Callable | None, inputs: Inputs
 ) -> tuple[tuple, tuple]:
     """The programs of the policy and of the fold's update, and the arrays that each holds."""
 
-    def split(use: Callable, function: Callable, *args: Any) -> tuple:
+    def split(function: Callable, *args: Any) -> tuple:
         with as_on_one_device(lanes.mesh):
-            program, arrays = split_policy(use, function, *args)
+            program, arrays = split_policy(function, *args)
         return program, lanes.copied(arrays)
 
     start = inputs.own
@@ -165,16 +155,12 @@ def _split_functions(
     if policy is not None:
         key = _without_axes(jax.eval_shape(_key_like_the_streams), 0)
         obs, memory = _without_axes((start.obs, start.policy_state), 1)
-        acting = split(call_policy, policy, *((key, obs) if memory is None else (key, obs, memory)))
+        acting = split(policy, *((key, obs) if memory is None else (key, obs, memory)))
     if update is not None:
-        no_steps = functools.partial(
-            jitted(lanes.env, advance, 4), lanes.layout, 0, (acting[0], None), True
-        )
+        no_steps = functools.partial(jitted(env, advance, 4), lanes, 0, (acting[0], None), True)
         rows = jax.eval_shape(no_steps, (acting[1], ()), inputs)
         step = Transition(*(getattr(rows, field.name) for field in attrs.fields(Transition)))
-        folding = split(
-            operator.call, update, _without_axes(inputs.shared[2], 0), _without_axes(step, 2)
-        )
+        folding = split(update, _without_axes(inputs.shared[2], 0), _without_axes(step, 2))
     return (acting[0], folding[0]), (acting[1], folding[1])
 
 

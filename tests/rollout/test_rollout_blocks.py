@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import gymjax
-from gymjax._rollout.blocks import block_size
 from gymjax._rollout.lanes import Lanes
 from gymjax.wrappers import NormalizeObservation, TimeLimit
 from tests.core.small_envs import KEY, Walk
@@ -31,7 +30,7 @@ def test_lanes_in_blocks_equal_those_of_one_batch(env, devices):
 
 def test_only_many_independent_lanes_are_divided(env):
     def size(env, count):
-        return block_size(Lanes(env, count, (), None))
+        return Lanes(count, (), None).block_size(env)
 
     assert size(env, MANY) == size(NormalizeObservation(env, shared=False), MANY) == 14_000
     assert size(NormalizeObservation(env), MANY) is None
