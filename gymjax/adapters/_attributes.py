@@ -3,7 +3,7 @@
 import copy
 from typing import Any, ClassVar, Self
 
-from gymjax.adapters._arguments import render_modes
+from gymjax._arguments import require_count
 from gymjax.adapters._running import Running
 
 
@@ -26,7 +26,7 @@ class Attributes:
     def __setattr__(self, name: str, value: Any) -> None:
         is_method = callable(value) and callable(getattr(type(self), name, None))
         if name == "render_mode":
-            self.metadata = self.metadata | {"render_modes": render_modes(value)}
+            self.metadata = self.metadata | {"render_modes": _render_modes(value)}
         elif name in self._FIXED:
             if value != getattr(self, name):
                 raise AttributeError(
@@ -45,3 +45,20 @@ class Attributes:
     def _keep(self, **attributes: Any) -> None:
         """Set attributes of the adapter's own."""
         vars(self).update(attributes)
+
+
+def render_metadata(render_mode: Any, render_fps: Any) -> dict[str, Any]:
+    """The `metadata` of a Gymnasium env that renders in `render_mode`."""
+    return {
+        "render_modes": _render_modes(render_mode),
+        "render_fps": require_count("render_fps", render_fps, least=1),
+    }
+
+
+def _render_modes(render_mode: Any) -> list[str]:
+    if render_mode not in (None, "rgb_array"):
+        raise ValueError(
+            f"Expected render_mode to be None or 'rgb_array', got {render_mode!r}. "
+            "For a window, put Gymnasium's HumanRendering wrapper around 'rgb_array'."
+        )
+    return [render_mode] if render_mode else []

@@ -6,10 +6,9 @@ import gymnasium as gym
 import numpy as np
 
 from gymjax._arguments import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 from gymjax._objects.clone import clone
-from gymjax.adapters._arguments import episodic_env, render_metadata
-from gymjax.adapters._attributes import Attributes
+from gymjax.adapters._attributes import Attributes, render_metadata
 from gymjax.adapters._running import Running
 from gymjax.adapters._values import observations, single_info
 
@@ -30,7 +29,8 @@ def to_gymnasium(
         render_fps: For `metadata`, where video recorders look for it.
     """
     metadata = render_metadata(render_mode, render_fps)
-    return GymnasiumAdapter(episodic_env(env, "to_gymnasium"), params, render_mode, metadata)
+    require_env(env, "to_gymnasium")
+    return GymnasiumAdapter(env._episodic, params, render_mode, metadata)
 
 
 class GymnasiumAdapter(Attributes, gym.Env):

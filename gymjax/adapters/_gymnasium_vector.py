@@ -10,10 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gymjax._arguments import require_count
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 from gymjax._objects.clone import clone
-from gymjax.adapters._arguments import episodic_env, render_metadata
-from gymjax.adapters._attributes import Attributes
+from gymjax.adapters._attributes import Attributes, render_metadata
 from gymjax.adapters._running import Running
 from gymjax.adapters._values import observations, observations_by_lane, vector_info
 from gymjax.wrappers import TimeLimit
@@ -46,7 +45,8 @@ def to_gymnasium_vector(
         render_mode: "rgb_array" makes `render()` return `env.render(state)` for each lane.
         render_fps: For `metadata`, where video recorders look for it.
     """
-    episodic = episodic_env(env, "to_gymnasium_vector")
+    require_env(env, "to_gymnasium_vector")
+    episodic = env._episodic
     if max_episode_steps is not None:
         episodic = TimeLimit(episodic, max_episode_steps)
     if autoreset_mode is None:

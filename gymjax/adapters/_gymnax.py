@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from gymjax._core.env import Env
+from gymjax._core.env import Env, require_env
 from gymjax._process.installed import how_to_install, is_installed
-from gymjax.adapters._arguments import episodic_env
 
 
 def to_gymnax(env: Env, *, five_values: bool = False, params: Any = None) -> Any:
@@ -18,11 +17,11 @@ def to_gymnax(env: Env, *, five_values: bool = False, params: Any = None) -> Any
         five_values: Return `(obs, state, reward, done, info)`, as rejax and PureJaxRL need.
         params: What `default_params` stands for, if not `env.params`.
     """
-    episodic = episodic_env(env, "to_gymnax")
+    require_env(env, "to_gymnax")
     if not is_installed("gymnax"):
         raise ModuleNotFoundError(
             f"to_gymnax needs gymnax. {how_to_install('gymnax')}", name="gymnax"
         )
     from gymjax.adapters._gymnax_env import GymnaxAdapter
 
-    return GymnaxAdapter(episodic, env.params if params is None else params, bool(five_values))
+    return GymnaxAdapter(env._episodic, env.params if params is None else params, bool(five_values))

@@ -18,7 +18,6 @@ from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
 from gymjax._pytree.immutable import Immutable
 from gymjax._pytree.select import select
-from gymjax._rollout.cache import kept_with
 from gymjax.adapters._from_gymnax import SelfResettingEnv, without_held_start
 from gymjax.adapters._live_params import replaced
 from gymjax.adapters._transfer import Flat, Packed
@@ -149,11 +148,6 @@ class Programs(Immutable):
             return Flat.of(lanes), Packed.of((timestep, failed))
 
         return call
-
-
-def shared(programs: Programs) -> Programs:
-    """An equal object that the env has kept, if there is one, so that nothing compiles again."""
-    return kept_with(programs.env).setdefault(programs, programs)
 
 
 def _in_a_loop_of_one_turn(step: Callable) -> Callable:

@@ -15,8 +15,9 @@ import numpy as np
 from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
 from gymjax._core.timestep import TimeStep
+from gymjax._rollout.cache import kept_with
 from gymjax.adapters._live_params import LiveParams
-from gymjax.adapters._programs import Lane, Programs, shared
+from gymjax.adapters._programs import Lane, Programs
 from gymjax.adapters._transfer import Flat, Packed
 from gymjax.adapters._values import actions_for_jax
 
@@ -157,7 +158,9 @@ class Running:
     def _programs(self, params: Any, mode: str | None) -> tuple[Programs, Programs]:
         """Those for steps, and those for resets, which are the same in every mode."""
         steps, resets = (Programs(self._env, params, m, bool(self._shape)) for m in (mode, None))
-        return shared(steps), shared(resets)
+        # Equal ones that the env has kept need not compile again.
+        kept = kept_with(self._env)
+        return kept.setdefault(steps, steps), kept.setdefault(resets, resets)
 
     def _keep(self, lanes: Flat, outputs: Packed) -> TimeStep:
         # A call that is interrupted while it runs leaves no state to go on from.

@@ -76,18 +76,11 @@ def _flatten(space: Any) -> tuple[list[tuple[Any, Any]], _Static]:
     elif isinstance(space, spaces.Tuple | spaces.OneOf):
         children += [(SequenceKey(i), child) for i, child in enumerate(state.pop("spaces"))]
         own = len(children)
-    nested = state.pop(_NESTED, None) or _nested_names(state)
+    held = tuple(name for name, value in state.items() if isinstance(value, spaces.Space))
+    nested = state.pop(_NESTED, None) or held
     children += [(GetAttrKey(name), state.pop(name)) for name in nested]
-    return children, _Static(_static_attributes(space, state), own, nested)
-
-
-def _nested_names(state: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(name for name, value in state.items() if isinstance(value, spaces.Space))
-
-
-def _static_attributes(space: Any, state: dict[str, Any]) -> StaticValue:
     try:
-        return StaticValue(state)
+        return children, _Static(StaticValue(state), own, nested)
     except TypeError as error:
         raise TypeError(
             f"The attributes {list(state)} of {type(space).__name__} must be static, but {error}."
