@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from gymjax._bridge.wrapper import SPACES, Convention
-from gymjax._objects.envs import layers_of
+from gymjax._objects.envs import layers_of, parameters_of
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _KEYWORDS = ("seed", "options")
@@ -52,23 +52,18 @@ def _place_of(env: Any) -> str:
     return f"{cls.__name__} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
 
 
-def _reset_parameters(env: Any) -> list[list[inspect.Parameter]]:
-    """Those of each layer's `reset`, from the inside out."""
-    return [list(inspect.signature(layer.reset).parameters.values()) for layer in layers_of(env)]
-
-
 def _keywords_taken(env: Any) -> tuple[str, ...]:
-    def takes(parameters: list[inspect.Parameter], name: str) -> bool:
-        return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
+    def takes(layer: Any, name: str) -> bool:
+        return any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters_of(layer.reset))
 
-    layers = _reset_parameters(env)
-    return tuple(name for name in _KEYWORDS if all(takes(layer, name) for layer in layers))
+    return tuple(name for name in _KEYWORDS if all(takes(layer, name) for layer in layers_of(env)))
 
 
 def _required(env: Any) -> list[str]:
     """The arguments that `env.reset` needs, with those that `**kwargs` hands inwards."""
     names = []
-    for parameters in reversed(_reset_parameters(env)):
+    for layer in reversed(layers_of(env)):
+        parameters = parameters_of(layer.reset)
         names += [p.name for p in parameters if p.default is p.empty and p.kind not in _VARIADIC]
         if all(each.kind is not each.VAR_KEYWORD for each in parameters):
             break

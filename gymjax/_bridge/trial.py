@@ -46,9 +46,8 @@ def plain_bridge(env: Any, given: Given) -> Bridge:
             )
     convention = calling_convention(env, given.reset_kwargs or {})
     if given.step_returns is not None:
-        convention = convention._replace(
-            step_returns=results.parse_step_returns(given.step_returns)
-        )
+        forms = results.parse_step_returns(given.step_returns)
+        convention = convention._replace(step_returns=forms)
     is_dm_env = is_instance_of(env, "dm_env", "Environment")
     return (TimeStepBridge if is_dm_env else Bridge)(env, convention)
 

@@ -142,9 +142,8 @@ def _is_hoisting() -> bool:
 
 def _is_within(function: str) -> bool:
     frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(
-        f"{f.f_globals.get('__name__')}.{f.f_code.co_name}".endswith(function) for f in frames
-    )
+    names = (f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame in frames)
+    return any(name.endswith(function) for name in names)
 
 
 def _refuse_derivative(*_: Any, **__: Any) -> Any:

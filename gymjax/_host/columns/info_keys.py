@@ -201,12 +201,9 @@ class _Reader:
 def _items(examples: list, key: Any) -> list:
     found = []
     for example in examples:
-        if (
-            isinstance(example, tuple)
-            and isinstance(key, int)
-            and -len(example) <= key < len(example)
-        ):
-            found += example[key]
+        if isinstance(example, tuple):
+            with contextlib.suppress(IndexError, TypeError):
+                found += example[key]
     return found + merged(examples).get(key, []) or [UNKNOWN]
 
 

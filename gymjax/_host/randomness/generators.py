@@ -7,7 +7,7 @@ finds in a global, a class attribute or a closure.
 import functools
 import random
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -69,16 +69,13 @@ class Generators:
         )
         numpy, self._python = global_generators()
         self.swapped: list[Any] = [self._others] if self._others.slots else []
-        # The global generators that are not swapped yet, each with what its tripwire calls.
-        self._waiting: dict[GlobalGenerator, Callable[[], None]] = {
-            each: functools.partial(self._trip, each) for each in (numpy, self._python)
-        }
         if eager or not _STATE_NAMES.isdisjoint(reach.names):
-            self.swapped += self._waiting
+            self.swapped += numpy, self._python
         elif any(value is PYTHON for value in (*reach.held, *reach.shared)):
             self.swapped.append(self._python)
-        for generator in self.swapped:
-            self._waiting.pop(generator, None)
+        # The global generators that are not swapped yet, each with what its tripwire calls.
+        waiting = [each for each in (numpy, self._python) if each not in self.swapped]
+        self._waiting: dict = {each: functools.partial(self._trip, each) for each in waiting}
         # These take whatever is in force while no instance runs.
         self.draws = self._nobody = Draws(0)
 

@@ -29,26 +29,21 @@ class Slot(NamedTuple):
 def python_slot(generator: random.Random) -> Slot:
     *words, position = random.Random.getstate(generator)[1]
     content = struct.pack(f"i{_WORDS}I", position, *words)
-    offset = _bytes_of(generator).find(content)
-    if offset < 0:
-        return Slot(generator.getstate, generator.setstate)
-    return _window(generator, id(generator) + offset, len(content))
+    window = _window(generator, _offset_of(content, generator), len(content))
+    return window or Slot(generator.getstate, generator.setstate)
 
 
 def numpy_slot(generator: Any) -> Slot:
     state = generator.state["state"]
     content = struct.pack(f"{_WORDS}Ii", *state["key"], state["pos"])
-    offset = _bytes_of(generator).find(content)
-    if offset < 0:
-        return Slot(generator.__getstate__, generator.__setstate__)
-    return _window(generator, id(generator) + offset, len(content))
+    window = _window(generator, _offset_of(content, generator), len(content))
+    return window or Slot(generator.__getstate__, generator.__setstate__)
 
 
 def gaussian_slot(generator: np.random.RandomState) -> Slot:
     """A `RandomState` makes normal draws in pairs, and keeps the second outside its twister."""
-    if (offset := _gaussian_offset()) is None:
-        return Slot(functools.partial(generator.get_state, legacy=False), generator.set_state)
-    return _window(generator, id(generator) + offset, struct.calcsize("id"))
+    window = _window(generator, _gaussian_offset(), struct.calcsize("id"))
+    return window or Slot(functools.partial(generator.get_state, legacy=False), generator.set_state)
 
 
 def has_short_seed(words: Sequence[int]) -> bool:
@@ -92,19 +87,21 @@ def _array_seeding_start() -> np.ndarray:
 
 
 @functools.cache
-def _gaussian_offset() -> int | None:
+def _gaussian_offset() -> int:
     generator, marker = np.random.RandomState(0), 0.123456789
     generator.set_state(generator.get_state(legacy=False) | {"has_gauss": 1, "gauss": marker})
-    offset = _bytes_of(generator).find(struct.pack("id", 1, marker))
-    return offset if offset >= 0 else None
+    return _offset_of(struct.pack("id", 1, marker), generator)
 
 
-def _bytes_of(value: Any) -> bytes:
-    return ctypes.string_at(id(value), type(value).__basicsize__)
+def _offset_of(content: bytes, owner: Any) -> int:
+    """Where `content` lies in the memory of `owner`, or -1."""
+    return ctypes.string_at(id(owner), type(owner).__basicsize__).find(content)
 
 
-def _window(owner: Any, address: int, size: int) -> Slot:
-    memory: Any = (ctypes.c_char * size).from_address(address)
+def _window(owner: Any, offset: int, size: int) -> Slot | None:
+    if offset < 0:
+        return None
+    memory: Any = (ctypes.c_char * size).from_address(id(owner) + offset)
     memory.owner = owner  # The memory must outlive the slot.
     view = memoryview(memory).cast("B")
     return Slot(view.tobytes, functools.partial(_set_item, view, slice(None)))
