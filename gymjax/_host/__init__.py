@@ -1,4 +1,4 @@
 """The host backend: live Python envs behind batched callbacks.
 
-Worker processes import `workers.child` and what it needs, none of which may import JAX.
+Worker processes import `workers` and what it needs, none of which may import JAX.
 """

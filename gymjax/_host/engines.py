@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import types
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import gymnasium as gym
 
 from gymjax._host.recipe import engine_objects
-from gymjax._host.waiting import is_written_in_c
 from gymjax._objects.clone import Cloner
 from gymjax._objects.envs import layers_of
 from gymjax._objects.numbers import as_numbers
@@ -115,6 +115,11 @@ def _attributes(name: str, part: Any, env: Any, path: tuple = ()) -> Iterator[tu
             yield (*path, key), value_key(value, owner=env)
 
 
+def is_written_in_c(kind: type) -> bool:
+    has_own_new = isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+    return has_own_new or not getattr(kind, "__module__", "")
+
+
 def _has_no_settings(kind: type) -> bool:
     is_plain = origin_of(kind) is Origin.STANDARD and package_of(kind) not in _GATEWAYS
     return is_plain or package_of(kind) in ("gymnasium", "mujoco", "glfw")
@@ -125,11 +130,9 @@ def _same_world(world: Any, core: Any, fresh_world: Any, fresh: Any) -> bool:
     made = Counter(map(_fixtures_of, fresh_world.bodies))
     if not made <= Counter(map(_fixtures_of, world.bodies)):
         return False
-    if not (strays := _strays(world, core)) or strays == _strays(fresh_world, fresh):
-        return (
-            world.bodyCount != fresh_world.bodyCount or world.jointCount == fresh_world.jointCount
-        )
-    return False
+    if (strays := _strays(world, core)) and strays != _strays(fresh_world, fresh):
+        return False
+    return world.bodyCount != fresh_world.bodyCount or world.jointCount == fresh_world.jointCount
 
 
 def _strays(world: Any, env: Any) -> int:

@@ -14,20 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
-from gymjax._core.failure import Failure
 from gymjax._core.guards import not_offered, require_drawable
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep, mark_failed
 from gymjax._host.callback import HostFunction
-from gymjax._host.columns.fields import Field, pick
+from gymjax._host.columns.fields import Field, name_at, pick
 from gymjax._host.columns.timesteps import assemble, with_text_as_bytes
-from gymjax._host.faults import Fault
 from gymjax._host.instances import Instances, Operation, Request
 from gymjax._host.pool import Pool
 from gymjax._host.probe import probe
 from gymjax._host.recipe import Recipe
-from gymjax._host.workers.parent import Workers
+from gymjax._host.workers import Workers
 from gymjax._objects.clone import clone
 from gymjax._objects.envs import layers_of
 from gymjax._objects.pickling import dumps, loads
@@ -35,6 +33,10 @@ from gymjax._objects.reach import Reach
 from gymjax._pytree.leaves import is_traced, jax_dtype
 
 _STATUS = Field("status", (), (3,), np.uint32)
+_NO_PARAMS = (
+    "A host env has no params: JAX cannot reach the attributes of a live Python env. Set them "
+    "on the Gymnasium env before gymjax.wrap, or pass them to gymjax.make."
+)
 
 # Copies of an env are equal, so jit may run one's program for the other: they need the same pool.
 _POOLS: "weakref.WeakValueDictionary[uuid.UUID, Pool]" = weakref.WeakValueDictionary()
@@ -46,7 +48,7 @@ class NoParams:
     """The params of a host env."""
 
     def replace(self, **changes: Any) -> NoReturn:
-        raise _no_params()
+        raise TypeError(_NO_PARAMS)
 
 
 class HostEnv(Env):
@@ -82,7 +84,7 @@ class HostEnv(Env):
         """Return the original's RGB frame for one lane's newest state. Call it outside jit."""
         _require_no_params(params)
         require_drawable(self, state)
-        return self._ask("render", state)
+        return self._pool.ask("render", state.data)
 
     def close(self) -> None:
         """Drop the live envs and stop the workers. Old states fail; a new reset starts afresh."""
@@ -101,9 +103,8 @@ class HostEnv(Env):
             "params: none",
             *map(str, (*layout.obs, layout.reward, *layout.info)),
         ]
-        for path in (*layout.texts, *layout.dropped):
-            name = Field("info", path, (), bool).name
-            lines.append(f"dropped: {name}, not numbers of one shape, or not wanted")
+        dropped = [name_at("info", path) for path in (*layout.texts, *layout.dropped)]
+        lines += [f"dropped: {name}, not numbers of one shape, or not wanted" for name in dropped]
         return "\n".join(lines)
 
     def reseed(self, state: Any, key: jax.Array) -> NoReturn:
@@ -181,25 +182,17 @@ class HostEnv(Env):
         return after, *(mark_failed(timestep, failure) for timestep in timesteps)
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
-        return _exception_for(self._pool.fault(code), lane)
+        return self._pool.fault(code).exception(lane)
 
     def _exchange_generator(self, state: EnvState, generator: Any = None) -> Any:
         """A copy of one lane's `np_random`, which a copy of `generator` first replaces."""
-        return self._ask("exchange_generator", state, *([] if generator is None else [generator]))
-
-    def _ask(self, method: str, state: EnvState, *arguments: Any) -> Any:
-        answer = self._pool.ask(method, *np.asarray(state.data).tolist(), *arguments)
-        if isinstance(answer, Fault):
-            raise _exception_for(answer, ())
-        return answer
+        given = [] if generator is None else [generator]
+        return self._pool.ask("exchange_generator", state.data, *given)
 
     def _fork(self, state: EnvState) -> EnvState:
         """`state`, which is concrete, with handles to independent copies of its live envs."""
         handles, is_live = np.array(state.data), np.asarray(state.failure) == 0
-        copies = self._pool.fork(handles[is_live])
-        if isinstance(copies, Fault):
-            raise _exception_for(copies, ())
-        handles[is_live] = copies.reshape(-1, 2)
+        handles[is_live] = self._pool.fork(handles[is_live])
         return attrs.evolve(state, data=jnp.asarray(handles))
 
     def _twin(self, reach: Reach, context: Callable[[], Any]) -> "HostEnv":
@@ -251,20 +244,6 @@ def _on_host(options: Any) -> Any:
     return clone(options, convert)
 
 
-def _exception_for(fault: Fault, lane: tuple[int, ...]) -> BaseException:
-    error = Failure(fault.kind, fault.message).exception(lane)
-    if fault.traceback:
-        error.add_note(f"\nIn the env:\n{fault.traceback}")
-    return error
-
-
 def _require_no_params(params: Any) -> None:
     if params is not None and not isinstance(params, NoParams):
-        raise _no_params()
-
-
-def _no_params() -> TypeError:
-    return TypeError(
-        "A host env has no params: JAX cannot reach the attributes of a live Python env. Set them "
-        "on the Gymnasium env before gymjax.wrap, or pass them to gymjax.make."
-    )
+        raise TypeError(_NO_PARAMS)

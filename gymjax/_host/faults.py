@@ -5,6 +5,8 @@ import traceback
 import zlib
 from typing import NamedTuple
 
+from gymjax._core.failure import Failure
+
 # A traceback shows the user's frames, and not those of this package.
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -27,6 +29,12 @@ class Fault(NamedTuple):
         """The positive int32 that the failed lane holds."""
         text = f"{self.kind.__name__} {self.message} {self.traceback}"
         return zlib.crc32(text.encode(errors="replace")) >> 1 | 1
+
+    def exception(self, lane: tuple[int, ...] = ()) -> BaseException:
+        error = Failure(self.kind, self.message).exception(lane)
+        if self.traceback:
+            error.add_note(f"\nIn the env:\n{self.traceback}")
+        return error
 
 
 STALE = Fault(

@@ -7,6 +7,8 @@ from collections.abc import Hashable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gymjax._bridge.wrapper import SPACES
@@ -14,7 +16,6 @@ from gymjax._host.columns.schema import ColumnSchema
 from gymjax._host.randomness.entropy import is_from_entropy
 from gymjax._host.randomness.generators import Draws, Generators
 from gymjax._host.recipe import Recipe, copy_surface, engine_objects
-from gymjax._host.spaces import changed_space, owner_of, space_key
 from gymjax._objects.clone import Cloner, clone
 from gymjax._objects.reach import held_by
 
@@ -36,7 +37,7 @@ class Blueprint:
 
     @functools.cached_property
     def space_keys(self) -> list[tuple[str, Hashable, Any]]:
-        return [(n, space_key(s, n), s) for n, s in zip(SPACES, self.spaces, strict=False)]
+        return [(n, _space_key(s, n), s) for n, s in zip(SPACES, self.spaces, strict=False)]
 
 
 class Instance:
@@ -75,10 +76,14 @@ class Instance:
 
     def require_spaces(self, blueprint: Blueprint) -> None:
         for name, key, space in blueprint.space_keys:
-            if space_key(now := getattr(self.env, name), name) != key:
-                raise changed_space(name, now, space)
+            if _space_key(now := getattr(self.env, name), name) != key:
+                raise ValueError(
+                    f"The env's {name} is now {now}, but it was {space} when gymjax.wrap reset it, "
+                    f"and JAX needs one space. Pass {name}= to gymjax.wrap, with a space that "
+                    "covers them all."
+                )
         if self.env.action_space is not self.action_space:
-            self.space_owner = owner_of(self.env, "action_space")
+            self.space_owner = _action_space_owner(self.env)
             self.action_space = self.space_owner.action_space
 
     def fork(self, generators: Generators) -> "Instance":
@@ -113,4 +118,29 @@ def _without_checkers(env: gym.Env) -> gym.Env:
         env.env = _without_checkers(env.env)
     elif type(env) is OrderEnforcing or type(env) is PassiveEnvChecker:
         return _without_checkers(env.env)
+    return env
+
+
+def _space_key(space: Any, name: str) -> Hashable:
+    """Equal for equal spaces. Their own `==` is approximate, and too slow for every reset."""
+    if name == "observation_space" and getattr(space, "shape", None) is not None:
+        return space.shape  # No observation depends on the bounds.
+    if isinstance(space, spaces.Box):
+        return space.shape, space.dtype, space.low.tobytes(), space.high.tobytes()
+    if isinstance(space, spaces.Discrete):
+        return int(space.n), int(space.start)
+    if isinstance(space, spaces.Dict):
+        return frozenset((key, _space_key(part, name)) for key, part in space.items())
+    if isinstance(space, spaces.Tuple):
+        return tuple(_space_key(part, name) for part in space.spaces)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.shape, np.asarray(space.nvec).tobytes(), np.asarray(space.start).tobytes()
+    return type(space).__name__, getattr(space, "shape", None)
+
+
+def _action_space_owner(env: Any) -> Any:
+    """The layer of `env` that has the action space itself, and so is quickest to ask."""
+    inherited = gym.Wrapper.action_space
+    while getattr(type(env), "action_space", None) is inherited and env._action_space is None:
+        env = env.env
     return env

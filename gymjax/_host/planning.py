@@ -55,15 +55,11 @@ def choose_recipe(env: gym.Env, factory: Callable[[], gym.Env] | None, must_call
 
 def _makes_new_envs(factory: Callable[[], gym.Env], env: gym.Env) -> bool:
     with without_consequences(Reach(env, factory)) as trial:
-        try:
-            other = factory()
-            if is_new := other.unwrapped is not env.unwrapped:
-                other.close()
-        except Exception as error:
-            if not trial.may_have_caused(error):
-                raise
-            return True
-    return is_new
+        if (other := trial.attempt(factory)) is not None:
+            if other.unwrapped is env.unwrapped:
+                return False
+            trial.attempt(other.close)
+    return True
 
 
 def _copy_recipe(env: gym.Env) -> CopyRecipe:

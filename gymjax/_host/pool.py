@@ -13,7 +13,7 @@ from gymjax._host.columns.tables import Table
 from gymjax._host.faults import FORGOTTEN, RECYCLED, STALE, Fault
 from gymjax._host.instances import Faults, Instances, Operation, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted, start_watching
-from gymjax._host.workers.parent import Workers
+from gymjax._host.workers import Workers
 
 _WORD = 0xFFFFFFFF
 _MASKED = Operation.RESET_WHERE
@@ -87,26 +87,23 @@ class Pool:
                 for column in columns:
                     column[lane] = 0
 
-    def fork(self, handles: np.ndarray) -> np.ndarray | Fault:
+    def fork(self, handles: np.ndarray) -> np.ndarray:
         """Handles to independent copies of the instances behind these rows of (id, version)."""
         with self._lock:
             self._calls, self._last = self._calls + 1, None
-            pairs = handles.tolist()
-            fault = next(filter(None, (self._fault_of(*pair) for pair in pairs)), None)
-            sources = [id for id, _ in pairs]
-            fault = fault or self._make_room(len(pairs), len(pairs), spared=set(sources))
-            copies = [] if fault else self._copy(sources)
-            fault = next((each for each in copies if isinstance(each, Fault)), fault)
-            return fault or np.array([(id, self._calls & _WORD) for id in copies], np.uint32)
+            sources = [self._id_of(handle) for handle in handles]
+            _or_raise(self._make_room(len(sources), len(sources), spared=set(sources)))
+            copies = [(_or_raise(copy), self._calls & _WORD) for copy in self._copy(sources)]
+            return np.array(copies, np.uint32).reshape(-1, 2)
 
-    def ask(self, method: str, id: int, version: int, *arguments: Any) -> Any:
-        """The result of a method of `Instances` for one handle, which stays valid, or a fault."""
+    def ask(self, method: str, handle: Any, *arguments: Any) -> Any:
+        """The result of a method of `Instances` for one handle, which stays valid."""
+        handle = np.asarray(handle)  # Outside the lock, since it may wait for a call.
         with self._lock:
-            if fault := self._fault_of(id, version):
-                return fault
+            id = self._id_of(handle)
             if arguments:  # It is no longer as it was made.
                 self._origins.pop(id, None)
-            return self._runner.ask(method, id, *arguments)
+            return _or_raise(self._runner.ask(method, id, *arguments))
 
     def fault(self, code: int) -> Fault:
         """What a failure code stands for."""
@@ -218,6 +215,10 @@ class Pool:
                 self._versions[id] = self._calls
                 return id
 
+    def _id_of(self, handle: np.ndarray) -> int:
+        id, version = handle.tolist()
+        return _or_raise(self._fault_of(id, version) or id)
+
     def _fault_of(self, id: int, version: int) -> Fault | None:
         if (newest := self._versions.get(id)) is None:
             return RECYCLED
@@ -230,6 +231,12 @@ class Pool:
             # The earliest failures, which tend to be the cause of the rest, are kept.
             del self._faults[list(self._faults)[_FAULTS_KEPT // 2]]
         return code
+
+
+def _or_raise(answer: Any) -> Any:
+    if isinstance(answer, Fault):
+        raise answer.exception()
+    return answer
 
 
 def _close(runner: Workers | Instances, lock: threading.RLock) -> None:

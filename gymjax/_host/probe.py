@@ -1,28 +1,26 @@
-"""Finding an env's layout by playing a spare instance: spaces say nothing of rewards and info."""
+"""Playing a spare instance, for what spaces do not say: rewards, info, and whether it may wait."""
 
 import contextlib
 import itertools
 import linecache
 import traceback
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._bridge.wrapper import SPACES
-from gymjax._host.columns.fields import Field, pick
 from gymjax._host.columns.info_keys import info_hints
-from gymjax._host.columns.info_room import InfoSurvey
-from gymjax._host.columns.schema import ColumnSchema, unpack_reset, unpack_step
-from gymjax._host.columns.sightings import Sightings
+from gymjax._host.columns.schema import unpack_reset, unpack_step
+from gymjax._host.columns.survey import Survey
+from gymjax._host.engines import is_written_in_c
 from gymjax._host.instance import Blueprint, Instance
 from gymjax._host.recipe import Recipe
 from gymjax._host.trial import Trial, without_consequences
-from gymjax._host.waiting import may_wait
 from gymjax._objects.clone import clone
-from gymjax._objects.numbers import as_numbers
+from gymjax._objects.origin import ENV_CODE, origin_of
 from gymjax._objects.reach import Reach
 
 # The run stops at the first end of an episode after the least steps, since some info comes then.
@@ -33,7 +31,13 @@ _MOST_EXCEPTIONS = 8
 _MOST_FAILED_STARTS = 200
 # Keys give seeds of 32 bits, which an env may report in its info.
 _LARGE_SEED = 3_000_000_000
-_TEXT_BYTES = 256
+# Nothing in these waits for the world outside, but for what the second set names.
+_COMPUTING = frozenset(
+    {"builtins", "abc", "bisect", "collections", "copy", "dataclasses", "enum", "functools"}
+    | {"heapq", "itertools", "math", "operator", "random", "_random", "time", "types", "typing"}
+    | {"numpy", "pygame", "gymnasium", "gym", "gymjax"}
+)
+_WAITING = frozenset({"input", "open", "print", "sleep", "wait", "eval", "exec", "__import__"})
 
 
 def probe(
@@ -43,17 +47,12 @@ def probe(
 
     If the host `is_asked_for`, the env may reject every random action.
     """
-    survey, errors, hints, waits = _Survey(), [], None, True
+    survey, errors, hints, waits = Survey(), [], None, True
     with without_consequences(reach, recipe.shared) as trial:
-        try:
-            instance = Instance.build(recipe, trial.generators, 0)
-        except Exception as error:
-            if not trial.may_have_caused(error):
-                raise
-        else:
+        if instance := trial.attempt(Instance.build, recipe, trial.generators, 0):
             errors = _play(instance, survey)
             played = Reach(instance.env)
-            hints, waits = info_hints(played), may_wait(reach) or may_wait(played)
+            hints, waits = info_hints(played), _may_wait(reach) or _may_wait(played)
             instance.dispose()
     rejects_actions = is_asked_for and survey.spaces and all(map(_is_about_the_action, errors))
     if errors and not survey.steps and not rejects_actions:
@@ -63,33 +62,7 @@ def probe(
     return Blueprint(recipe, (layout.narrowed(), layout), survey.spaces, dict(np.geterr()), waits)
 
 
-def array_parts(space: spaces.Space, root: str, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
-    """The spaces at the leaves of `space`, each with its path."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from array_parts(part, root, (*path, key))
-    elif isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf):
-        raise _no_fixed_shape(root, path, space)
-    else:
-        yield path, space
-
-
-def _action_fields(space: spaces.Space) -> Iterator[Field]:
-    for path, part in array_parts(space, "action"):
-        if part.shape is None or part.dtype is None:
-            raise _no_fixed_shape("action", path, part)
-        yield Field("action", path, part.shape, part.dtype)
-
-
-def _no_fixed_shape(root: str, path: tuple, space: spaces.Space) -> TypeError:
-    return TypeError(
-        f"{Field(root, path, (), bool).name} is in a {type(space).__name__} space, whose values "
-        "are not arrays of one shape, as JAX needs. Turn it into a Box, Discrete, MultiDiscrete "
-        "or MultiBinary with a Gymnasium wrapper."
-    )
-
-
-def _play(instance: Instance, survey: "_Survey") -> list[BaseException]:
+def _play(instance: Instance, survey: Survey) -> list[BaseException]:
     """Returns what the env raised, which is reported if it happens in the user's own run too."""
     errors, actions = [], None
     for seed in itertools.count(1):
@@ -112,11 +85,11 @@ def _play(instance: Instance, survey: "_Survey") -> list[BaseException]:
         if survey.steps >= _LEAST_STEPS or len(errors) >= most:
             break
     with contextlib.suppress(Exception, SystemExit):
-        survey.info.add(unpack_reset(instance.reset(_LARGE_SEED))[1])
+        survey.add_info(unpack_reset(instance.reset(_LARGE_SEED))[1])
     return errors
 
 
-def _play_episode(instance: Instance, actions: spaces.Space, survey: "_Survey") -> None:
+def _play_episode(instance: Instance, actions: spaces.Space, survey: Survey) -> None:
     done = False
     while not done and survey.steps < _MOST_STEPS:
         obs, reward, *flags, info = unpack_step(instance.step(actions.sample()))
@@ -152,70 +125,21 @@ def _require_excuse(errors: list[BaseException], method: str, trial: Trial) -> N
     raise error
 
 
-class _Survey:
-    """The spaces, observations, rewards and infos of a run."""
+def _may_wait(reach: Reach) -> bool:
+    """As for a hung simulator. False only if it reaches just its own Python and `_COMPUTING`."""
+    return bool(_WAITING & reach.names) or not all(map(_computes, (*reach.held, *reach.shared)))
 
-    def __init__(self) -> None:
-        self.spaces: tuple = ()
-        self.steps = 0
-        self.reward = Sightings(np.dtype(float))
-        self.info = InfoSurvey()
-        # One value of each form that a part of the observation had, and the method that gave it.
-        self._examples: dict[tuple, tuple[str, Any]] = {}
 
-    def use_spaces_of(self, env: gym.Env) -> None:
-        """The first call counts. It comes after a reset, which may replace a placeholder."""
-        if self.spaces:
-            return
-        self.spaces = tuple(clone(getattr(env, name, None)) for name in SPACES)
-        for name, space in zip(SPACES, self.spaces, strict=True):
-            if not hasattr(space, "sample"):
-                raise TypeError(f"Expected the env's {name} to be a space, got {space!r}.")
-        self._actions = tuple(_action_fields(self.spaces[1]))
-        self._parts = dict(array_parts(self.spaces[0], "obs"))
-        self._obs = {
-            path: Sightings(None if part.shape is None else part.dtype)
-            for path, part in self._parts.items()
-        }
-
-    def add(self, method: str, obs: Any, info: Any) -> None:
-        for path, sightings in self._obs.items():
-            value = None
-            with contextlib.suppress(LookupError, TypeError):
-                sightings.add(value := pick(obs, path))
-            form = path, type(value), getattr(as_numbers(value), "shape", None)
-            if form not in self._examples:
-                self._examples[form] = method, clone(value)
-        self.info.add(info or {})
-
-    def layout(self, hints: dict[Any, list], info_examples: Mapping) -> ColumnSchema:
-        obs = tuple(map(self._obs_field, self._obs))
-        self._require_room({field.path: field for field in obs})
-        reward = Field("reward", (), self.reward.shape() or (), float)
-        room = self.info.room(hints, info_examples)
-        return ColumnSchema(self.spaces[1], self._actions, obs, reward, *room)
-
-    def _require_room(self, fields: dict[tuple, Field]) -> None:
-        for (path, *_), (method, value) in self._examples.items():
-            field = fields[path]
-            try:
-                field.store(np.zeros((1, *field.shape), field.dtype), 0, value)
-            except (TypeError, ValueError) as error:
-                raise type(error)(
-                    f"gymjax.wrap tried this env in plain Python, and its {method} gave an "
-                    f"observation that JAX cannot hold. {error}"
-                ) from None
-
-    def _obs_field(self, path: tuple) -> Field:
-        space, seen = self._parts[path], self._obs[path]
-        if isinstance(space, spaces.Text):
-            width = max((len(character.encode()) for character in space.characters), default=1)
-            length = max(width * space.max_length, seen.longest_text or 0)
-            return Field("obs", path, (length,), np.uint8, text=True)
-        if seen.longest_text is not None:
-            length = max(_TEXT_BYTES, 2 * seen.longest_text)
-            return Field("obs", path, (length,), np.uint8, text=True)
-        shape = seen.shape(space.shape)
-        if shape is None or seen.dtype is None:
-            raise _no_fixed_shape("obs", path, space)
-        return Field("obs", path, shape, seen.dtype)
+def _computes(value: Any) -> bool:
+    kind = type(value)
+    if issubclass(kind, types.ModuleType):
+        module, in_python = value.__name__, str(vars(value).get("__file__")).endswith(".py")
+    elif issubclass(kind, type):
+        module, in_python = value.__module__, not is_written_in_c(value)
+    elif kind in (types.FunctionType, types.BuiltinFunctionType) and value.__module__:
+        module, in_python = value.__module__, kind is types.FunctionType
+    else:
+        return True  # Its class is in reach too.
+    return str(module).partition(".")[0] in _COMPUTING or (
+        in_python and origin_of(value) in ENV_CODE
+    )

@@ -20,6 +20,14 @@ class Trial(NamedTuple):
     generators: Generators
     may_have_caused: Callable[[BaseException], bool]
 
+    def attempt(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(*arguments)`, or None if it raises what the trial may have caused."""
+        try:
+            return function(*arguments)
+        except Exception as error:
+            if not self.may_have_caused(error):
+                raise
+
 
 @contextlib.contextmanager
 def without_consequences(reach: Reach, aliases: Sequence[Any] = ()) -> Iterator[Trial]:
@@ -34,12 +42,7 @@ def reach_of_instances(recipe: Recipe) -> Reach:
     """For a process that has no env at hand to look at, and so builds a spare one."""
     reach = Reach(getattr(recipe, "template", None), recipe.factory)
     with without_consequences(reach, recipe.shared) as trial:
-        try:
-            spare = Instance.build(recipe, trial.generators, 0)
-        except Exception as error:
-            if not trial.may_have_caused(error):
-                raise
-            return reach
-        reach = Reach(spare.env, recipe.factory)
-        spare.dispose()
+        if spare := trial.attempt(Instance.build, recipe, trial.generators, 0):
+            reach = Reach(spare.env, recipe.factory)
+            spare.dispose()
     return reach

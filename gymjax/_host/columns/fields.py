@@ -40,7 +40,7 @@ class Field:
 
     @property
     def name(self) -> str:
-        return self.root + "".join(f"[{key!r}]" for key in self.path)
+        return name_at(self.root, self.path)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype}{list(self.shape)}" + ", text as UTF-8" * self.text
@@ -95,6 +95,10 @@ class Field:
                 f"{len(encoded)}. Declare it as a Text space with a larger max_length."
             )
         return encoded
+
+
+def name_at(root: str, path: tuple) -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
 
 
 def fits(array: np.ndarray, dtype: np.dtype) -> bool:

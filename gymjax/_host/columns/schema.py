@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._host.columns.fields import Field, pick
+from gymjax._host.columns.fields import Field, name_at, pick
 from gymjax._objects.numbers import as_numbers
 
 _ARRAY = np.ndarray
+_name = functools.partial(name_at, "info")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -197,10 +198,6 @@ def _no_room(path: tuple, value: Any, shape: tuple[int, ...], field: Field | Non
         f"gymjax.wrap(env, info={_nested(path, example)}). With None in place of {example}, the "
         "entry is left out, and with info={...: None}, so is any that has no room."
     )
-
-
-def _name(path: tuple) -> str:
-    return Field("info", path, (), bool).name
 
 
 def _nested(path: tuple, value: str) -> str:

@@ -1,23 +1,29 @@
-"""Spreading a batch over worker processes."""
+"""Spreading a batch over worker processes: the parent's side, the channel, the worker's side."""
 
 import contextlib
 import functools
 import json
 import os
 import pickle
+import select
 import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Sequence
+from multiprocessing.connection import Connection
 from typing import Any
+
+import cloudpickle
+import numpy as np
 
 from gymjax._host.columns.tables import Table, Tables, create_nameless_file
 from gymjax._host.faults import Fault
 from gymjax._host.instance import Blueprint
-from gymjax._host.instances import Faults, Request, Task
+from gymjax._host.instances import Faults, Instances, Operation, Request, Task
 from gymjax._host.interrupts import raise_if_interrupted
-from gymjax._host.workers.channel import Channel
 from gymjax._objects.pickling import dumps, loads
 
 # A new interpreter, because forking is unsafe beside JAX's threads and `multiprocessing` would run
@@ -34,11 +40,13 @@ def load(name):
     spec.loader.exec_module(package)
     return getattr(package, name)
 package.__getattr__ = load
-from gymjax._host.workers.child import main
-main(*descriptors)
+from gymjax._host.workers import serve
+serve(*descriptors)
 """
 _POLL_SECONDS = 0.2
 _SECONDS_TO_EXIT = 2
+# Long enough for the slowest worker to finish and for a small policy to run.
+_LINGER_SECONDS = 0.002
 
 
 class Workers:
@@ -134,7 +142,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
         descriptors = theirs.fileno(), memory, lifeline
-        self._channel = Channel(ours.detach())
+        self._channel = _Channel(ours.detach())
         try:
             arguments = json.dumps([list(map(str, sys.path)), descriptors])
             # In its own session Ctrl-C does not reach it, so the parent alone decides what follows.
@@ -173,3 +181,92 @@ class _Worker:
             self._process.kill()
         os.close(self._lifeline)
         return self._process.wait()
+
+
+class _Channel(Connection):
+    """A connection whose waits are cheap enough to pay for at every step."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor)
+        self._poller = select.poll()
+        self._poller.register(descriptor, select.POLLIN)
+
+    def wait(self, seconds: float) -> bool:
+        """Sleep for at most `seconds`, and say whether a message or the channel's end has come."""
+        return bool(self._poller.poll(1000 * seconds))
+
+    def linger(self, seconds: float) -> None:
+        """Like `wait`, but awake, while giving way to any process that has work to do.
+
+        A sleeper is slow to wake, and tends to wake on the core of the process that woke it.
+        """
+        deadline = time.perf_counter() + seconds
+        while not self._poller.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
+
+
+def serve(channel: int, memory: int, lifeline: int) -> None:
+    """In a worker, answer each message with a result or a `Fault`, until `channel` is closed."""
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    connection = _Channel(channel)
+    with contextlib.suppress(EOFError, ConnectionError):
+        server = _Server(connection.recv_bytes(), memory)
+        try:
+            while True:
+                message = connection.recv_bytes()
+                connection.send_bytes(server.answer(message))
+                connection.linger(_LINGER_SECONDS)
+        finally:
+            server.close()
+
+
+class _Server:
+    def __init__(self, blueprint: bytes, memory: int) -> None:
+        self._pickled, self._memory = blueprint, memory
+
+    @functools.cached_property
+    def _instances(self) -> Instances:
+        # Loaded on demand, so that a failure to load is the answer to a message.
+        blueprint = loads(self._pickled)
+        np.seterr(**blueprint.errors or {})
+        instances = Instances(blueprint)
+        instances.tables = Tables(blueprint.layouts, self._memory)
+        return instances
+
+    def answer(self, message: bytes) -> bytes:
+        try:
+            discarded, method, arguments = loads(message)
+            self._instances.discard(discarded)
+            result = self._run(*arguments) if method == "run" else self._instances.ask(*arguments)
+        except Exception as error:  # The parent raises it, or records it.
+            result = Fault.of(error)
+        if result is None:
+            return b""
+        return cloudpickle.dumps(_sendable(result) if isinstance(result, Fault) else result)
+
+    def _run(self, name: str, x64: bool, options: Any, lanes: int, tasks: list) -> Faults | None:
+        request = Request(Operation[name], x64, options)
+        table = self._instances.tables.get(x64, request.operation.timesteps, lanes)
+        faults = self._instances.run(request, tasks, table)
+        return [(lane, _sendable(fault)) for lane, fault in faults] or None
+
+    def close(self) -> None:
+        if "_instances" in vars(self):
+            self._instances.close()
+
+
+def _sendable(fault: Fault) -> Fault:
+    """`fault`, with the nearest base class that pickles if its own does not."""
+    kind: Any
+    for kind in fault.kind.__mro__:
+        with contextlib.suppress(Exception):
+            cloudpickle.dumps(kind)
+            if issubclass(kind, BaseException):
+                return fault._replace(kind=kind)
+    return fault
+
+
+def _exit_with_parent(lifeline: int) -> None:
+    # Nothing is ever written, so this returns when the parent dies, even if an env is stuck.
+    os.read(lifeline, 1)
+    os._exit(1)

@@ -1,1 +1,0 @@
-"""Spreading a batch over worker processes."""
