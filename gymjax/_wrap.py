@@ -18,8 +18,7 @@ from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.driver.kept_attributes import names_to_keep
 from gymjax._compiler.driver.outputs import OtherInterface
 from gymjax._compiler.errors import CompileError
-from gymjax._compiler.program.env import CompiledEnv
-from gymjax._compiler.program.first_reset import require_room_for_reset
+from gymjax._compiler.program.env import CompiledEnv, require_room_for_reset
 from gymjax._core.env import Env
 from gymjax._core.native import layout_of
 from gymjax._host.env import HostEnv

@@ -15,7 +15,7 @@ from gymjax._check.differential.recorded import Recorded, recorded_for
 from gymjax._check.free_runs.comparison import FALSE_ALARMS, compare_free_runs
 from gymjax._check.report import Report
 from gymjax._compiler.program.env import CompiledEnv
-from gymjax._compiler.program.naming import name_of
+from gymjax._compiler.program.explain import name_of
 from gymjax._core.failure import ENDLESS_LOOP
 from gymjax._process.dry_run import dry_run
 

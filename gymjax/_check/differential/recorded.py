@@ -13,7 +13,6 @@ from gymjax._check.fields import Fields, output_fields
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.draw_log import Draw, Log, Recorder
 from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import ops
@@ -97,7 +96,7 @@ class Recorded:
             self._layout, _ = jax.eval_shape(
                 lambda: env.reset(jax.random.key(0), params, options=options)
             )
-        self.program: Program = env._program_of(self._layout.data)
+        self.program = env._program_of(self._layout.data)
         self.names = _labels(self.program.state_variables.names[v] for v in self.program.variables)
 
     def compile(self, action: Any) -> None:

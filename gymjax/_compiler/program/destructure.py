@@ -79,6 +79,11 @@ def content_of(kind: tuple, obj: Any) -> Any:
         is_set, is_keyed = kind[1] is set, kind[3]
         entries = dict.fromkeys(obj) if is_set else dict(obj)
         return (Members if is_set else list)(entries.items()) if is_keyed else entries
-    base = memory_of(obj)[0]
-    data = base if base.flags.c_contiguous else base.T
+    data = buffer_of(obj)
     return data.reshape(kind[3]) if data.size == np.prod(kind[3]) else None
+
+
+def buffer_of(array: np.ndarray) -> np.ndarray:
+    """The memory that `array` views, with its axes in the order that a buffer has them."""
+    base = memory_of(array)[0]
+    return base if base.flags.c_contiguous else base.T

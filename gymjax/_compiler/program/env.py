@@ -17,16 +17,23 @@ from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.xla.outputs import unaliased
 from gymjax._compiler.driver import kept_attributes, listing
 from gymjax._compiler.driver.entries import Entry, Result
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.retry import with_room
 from gymjax._compiler.driver.state_inference import RESET, START, STEP, activation_of
+from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program import explain
-from gymjax._compiler.program.assumptions.outside import Outside, Record
 from gymjax._compiler.program.checkpoints.codec import VariablesCodec
+from gymjax._compiler.program.compilation import (
+    USUAL,
+    Compilation,
+    Variant,
+    mismatch,
+    static_options,
+)
 from gymjax._compiler.program.constructor.params_for import Construction
+from gymjax._compiler.program.explain import name_of, wrapper_names
 from gymjax._compiler.program.live.render import Painter, View
 from gymjax._compiler.program.live.state_from import LiveReader
-from gymjax._compiler.program.naming import name_of, wrapper_names
+from gymjax._compiler.program.outside import Outside, Record
 from gymjax._compiler.program.params import (
     Params,
     changed_values,
@@ -35,7 +42,6 @@ from gymjax._compiler.program.params import (
     public_names,
 )
 from gymjax._compiler.program.sources import SourcePickler
-from gymjax._compiler.program.variants import USUAL, Variant, mismatch, static_options
 from gymjax._core.env import Env
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.guards import require_drawable
@@ -90,14 +96,14 @@ class CompiledEnv(Env):
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
         self._token = token or uuid.uuid4().hex
-        self._program = Program(self._original, self._capacities, keep=keep)
+        self._program = Compilation(self._original, self._capacities, keep)
         self._outside = with_room(lambda: Outside(self._program))
         if pickled is not None:
             self._outside.require_like(pickled)
         kept_attributes.require_keepable(self._program.layout, keep)
-        self._programs = {USUAL: (self._program, explain.state_identity(self._program))}
-        self._live_readers: dict[Variant, LiveReader] = {}
-        self._painters: dict[Program, Painter] = {}
+        self._programs = {USUAL: self._program}
+        # One of each for a program, made when it is first needed.
+        self._live_reader, self._painter = functools.cache(LiveReader), functools.cache(Painter)
         # The paths of the params that any call was given other values for. No state holds those.
         self._varied: set[str] = set()
         self._paths = public_names(
@@ -136,29 +142,16 @@ class CompiledEnv(Env):
     def __repr__(self) -> str:
         return f"<compiled {name_of(self._original)}>"
 
-    def _variant(self, variant: Variant) -> tuple[Program, str]:
-        """The program for `variant`, and the identity of its states."""
-        if variant not in self._programs:
-            self._require_same_outside()
-            program = self._compile(self._original, variant)
-            self._programs.setdefault(variant, (program, explain.state_identity(program)))
+    def _variant(self, options: StaticValue | None, retyped: frozenset[str]) -> Compilation:
+        if (variant := Variant(options, retyped)) not in self._programs:
+            self._outside.require_unchanged()
+            self._programs.setdefault(variant, self._program.again(self._original, variant))
         return self._programs[variant]
 
-    def _require_same_outside(self) -> None:
-        self._outside.require_unchanged(lambda: self._compile(self._original))
-
-    def _no_variables(self, variant: Variant) -> Variables:
+    def _no_variables(self, program: Compilation) -> Variables:
         """Those from which a first reset starts."""
-        identity = self._variant(variant)[1]
-        is_usual = identity == self._variant(variant._replace(options=None))[1]
-        return Variables((), identity, None if is_usual else variant.options)
-
-    def _compile(self, env: gym.Env, variant: Variant = USUAL) -> Program:
-        """Another program with the same params."""
-        options, retyped = variant.options and variant.options.get(), variant.retyped
-        # Those that turned out to be state count too, or the layout would differ.
-        allowed = frozenset(self._program.heap.params)
-        return Program(env, self._capacities, options, retyped, allowed, self._program.keep)
+        is_usual = program.identity == self._variant(None, program.variant.retyped).identity
+        return Variables((), program.identity, None if is_usual else program.variant.options)
 
     def _given(self, params: Any) -> tuple[dict[str, Any], frozenset[str]]:
         """The params that differ from their defaults, by path, and those that became floats."""
@@ -172,21 +165,19 @@ class CompiledEnv(Env):
 
     def _prepare(
         self, state: EnvState | None, params: Any, options: Any = None
-    ) -> tuple[Program, dict[str, Any], Variables]:
+    ) -> tuple[Compilation, dict[str, Any], Variables]:
         """The program for one call, the params to pass it, and the variables it starts from."""
         given, retyped = self._given(params)
-        own = None if options is None else static_options(options)
+        own = static_options(options)
         if state is None:
-            program = self._variant(Variant(own, retyped))[0]
-            data = self._no_variables(Variant(own, retyped))
+            program = self._variant(own, retyped)
+            data = self._no_variables(program)
         else:
             data = state.data
             if not isinstance(data, Variables):
                 raise TypeError("This state is from another env.")
-            program, identity = self._variant(
-                Variant(data.options if own is None else own, retyped)
-            )
-            if data.identity != identity:
+            program = self._variant(data.options if own is None else own, retyped)
+            if data.identity != program.identity:
                 raise ValueError(mismatch(own is not None, bool(retyped)))
         for path, value in given.items():
             if is_traced(value) or not is_same_number(value, self._program.params[path][1]):
@@ -247,7 +238,7 @@ class CompiledEnv(Env):
         return _handed_out((after, *result.timesteps), (state, action, params, mask))
 
     def _failure(self, code: int) -> Failure | None:
-        tables = (program.failures for program, _ in list(self._programs.values()))
+        tables = (program.failures for program in list(self._programs.values()))
         return next((failures[code] for failures in tables if code in failures), None)
 
     def _exception(self, code: int, lane: tuple[int, ...]) -> BaseException:
@@ -270,14 +261,11 @@ class CompiledEnv(Env):
         """
         require_key(key, "For several futures, map env.reseed over the keys.")
         stream, (given, retyped) = _stream_from(key), self._given(params)
-        variant = Variant(None if options is None else static_options(options), retyped)
-        self._require_same_outside()
-        if variant not in self._live_readers:
-            compile = functools.partial(self._compile, variant=variant)
-            self._live_readers[variant] = LiveReader(self._variant(variant)[0], compile)
+        self._outside.require_unchanged()
+        program = self._variant(static_options(options), retyped)
         names = {path: name for name, path in self._paths.items()}
-        leaves = self._live_readers[variant].read(gym_env, given, names)
-        data = self._no_variables(variant).updated([jnp.asarray(leaf) for leaf in leaves])
+        leaves = self._live_reader(program).read(gym_env, given, names)
+        data = self._no_variables(program).updated([jnp.asarray(leaf) for leaf in leaves])
         return placed_like(EnvState(data, stream, jnp.asarray(NO_FAILURE)), stream)
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
@@ -287,22 +275,18 @@ class CompiledEnv(Env):
         attribute which the compiler dropped, a `ValueError` says what to pass as `keep`.
         """
         require_drawable(self, state)
-        self._require_same_outside()
+        self._outside.require_unchanged()
         program, given = self._program_of(state.data), self._given(params)[0]
         position = int(state.stream.high) << 32 | int(state.stream.low)
         unknown = set(self._varied) if params is None else set()
         view = View([np.array(leaf) for leaf in state.data.leaves], position, given, unknown)
-        if program not in self._painters:
-            variant = next(key for key, (own, _) in self._programs.items() if own is program)
-            compile = functools.partial(self._compile, variant=variant)
-            self._painters[program] = Painter(program, compile)
-        return self._painters[program].draw(view)
+        return self._painter(program).draw(view)
 
-    def _program_of(self, data: Any) -> Program:
+    def _program_of(self, data: Any) -> Compilation:
         if isinstance(data, Variables):
-            self._variant(Variant(data.options))
-            for program, identity in list(self._programs.values()):
-                if identity == data.identity:
+            self._variant(data.options, frozenset())
+            for program in list(self._programs.values()):
+                if program.identity == data.identity:
                     return program
         raise ValueError(mismatch(has_options=False, has_new_floats=False))
 
@@ -317,13 +301,13 @@ class CompiledEnv(Env):
 
         `arguments` are the constructor's, or attributes that it sets and then derives others from.
         """
-        self._require_same_outside()
+        self._outside.require_unchanged()
         return self._construction.params_for(self.params, arguments)
 
     def _graph(self) -> str:
         """The IR of `reset` and `step`, compiled once more so as to keep their lines."""
-        self._require_same_outside()
-        return listing.of_program(lambda: self._compile(self._original))
+        self._outside.require_unchanged()
+        return listing.of_program(lambda: self._program.again(self._original))
 
     def _needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
         """The attributes that an output needs and in which new instances of the env differ."""
@@ -331,8 +315,7 @@ class CompiledEnv(Env):
 
     @cached_property
     def _construction(self) -> Construction:
-        places = {name: self._program.params[path][0] for name, path in self._paths.items()}
-        return Construction(self._original, self._program, places, self._compile)
+        return Construction(self._program, self._paths)
 
     def explain(self) -> str:
         source = activation_of(self._original.unwrapped, "step").file
@@ -342,6 +325,22 @@ class CompiledEnv(Env):
         params = {name: getattr(self.params, name) for name in self._paths}
         notes = self._construction.notes()
         return "\n".join(lines + explain.describe(self._program, params, notes))
+
+
+def require_room_for_reset(env: CompiledEnv) -> None:
+    """This runs one reset, but only of an env whose reset checks a capacity."""
+    program = env._program
+    failures = program.entry(START, frozenset()).lowered.failures
+    limits = {each.code: each for each in failures if "capacities=" in each.message}
+    if not limits:
+        return
+    options = {"xla_backend_optimization_level": 0}
+    key = jax.random.key(0)
+    if is_traced(key):  # `wrap` was called under jit, where nothing can be run.
+        return
+    code = jax.jit(lambda key: env.reset(key)[0].failure, compiler_options=options)(key)
+    if failure := limits.get(int(np.asarray(code))):
+        raise CompileError(f"The first reset outgrows a capacity.\n{failure.exception()}", "")
 
 
 def _handed_out(results: Any, arguments: Any) -> Any:

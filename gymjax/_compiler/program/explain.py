@@ -1,52 +1,37 @@
-"""A program in words: for `explain`, and to tell whether two programs share their states."""
+"""An env and its program in the user's own terms, for `explain` and for messages."""
 
-import enum
-import hashlib
 import re
 from typing import Any
 
-import jax
 import numpy as np
 
+from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.driver.program import Program
-from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.fixpoint.state_layout import path_name
-from gymjax._compiler.ir import Node
-from gymjax._compiler.values.abstract import Array, Cell, HeapObject
-from gymjax._compiler.values.trees import PaddedSequence, PoisonLeaf, own_nodes, signature, subtrees
+from gymjax._compiler.values.trees import PaddedSequence, PoisonLeaf, own_nodes, subtrees
+from gymjax._objects.envs import layers_of
 
 _FIXED = "fixed, since a shape or the structure of the code depends on them"
+# `make` adds these or not, as its arguments say, and they change no result.
+_CHECKERS = ("PassiveEnvChecker", "OrderEnforcing")
 
 
-def _portable(part: Any) -> Any:
-    """A part of a layout, in terms that are the same for every compilation of one env."""
-    if isinstance(part, tuple):
-        return _portable(part[2:]) if part[:1] == ("known",) else tuple(map(_portable, part))
-    if isinstance(part, Node):
-        return part.dtype.str, part.shape, part.attr.tobytes() if part.is_const else part.op
-    if isinstance(part, Array):
-        return _portable(part.buffer), part.shape
-    if isinstance(part, Cell | HeapObject):
-        return str(part.place)
-    if isinstance(part, frozenset):
-        return bool(part)
-    if isinstance(part, str | bytes | int | enum.Enum | np.dtype) or part is None:
-        return repr(part)
-    return getattr(part, "__qualname__", None) or getattr(part, "name", type(part).__name__)
+def users_layers(env: Any) -> list[Any]:
+    """The env, then those of its wrappers that are not ours."""
+    return [layer for layer in layers_of(env) if not isinstance(layer, Bridge)]
 
 
-def outline_of(tree: Any) -> str:
-    """Equal for trees of two layouts that hold the same kinds of value."""
-    return repr(signature(tree, _portable))
+def name_of(env: Any) -> str:
+    """Its id, or else the name of its class."""
+    core = layers_of(env)[0]
+    return getattr(getattr(core, "spec", None), "id", None) or type(core).__name__
 
 
-def state_identity(program: Program) -> str:
-    """Equal for programs whose states, and timesteps, can be used in each other's place."""
-    variables = [(program.state_variables.nodes.index(v), _portable(v)) for v in program.variables]
-    timestep = jax.tree.map(lambda node: f"{node.dtype}{node.shape}", program.graphs[STEP].timestep)
-    parts = (signature(program.layout.tree, _portable), variables, timestep)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+def wrapper_names(env: Any, checkers: bool) -> list[str]:
+    """From the inside out."""
+    names = [type(layer).__name__ for layer in users_layers(env)[1:]]
+    return [name for name in names if checkers or name not in _CHECKERS]
 
 
 def _state_lines(program: Program) -> list[str]:
@@ -98,8 +83,8 @@ def describe(program: Program, params: dict[str, Any], notes: dict[str, str]) ->
 
 
 def _param_line(name: str, value: Any, note: str | None) -> str:
-    line = f"{name} = {_brief(value)}"
-    return line if note is None else f"{line}  ({note})"
+    shown = f"{value.dtype}{list(value.shape)}" if np.ndim(value) else str(value)
+    return f"{name} = {shown}" if note is None else f"{name} = {shown}  ({note})"
 
 
 def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[str]:
@@ -117,7 +102,3 @@ def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[s
 
 def _is_lost(tree: Any) -> bool:
     return type(tree) is PoisonLeaf or any(node.poison for node in own_nodes(tree))
-
-
-def _brief(value: Any) -> str:
-    return f"{value.dtype}{list(value.shape)}" if np.ndim(value) else str(value)

@@ -1,23 +1,40 @@
 """What a state's variables hold for the nodes of the layout. Only this knows how they do."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gymjax._compiler.codegen.precision import constant, runtime_dtype
 from gymjax._compiler.driver.program import Program
+from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.ir import Node
-from gymjax._compiler.values.trees import Leaf, TaggedUnion, own_nodes, subtrees
+from gymjax._compiler.values.abstract import Cell
+from gymjax._compiler.values.trees import Leaf, TaggedUnion, TreePath, own_nodes, subtrees
+
+Index = tuple[int, ...]
 
 
 class StateArrays:
     """The nodes of `program.state_variables.tree`, in terms of `program.variables`."""
 
     def __init__(self, program: Program) -> None:
+        self._layout, self._tree = program.layout, program.state_variables.tree
+        self.cells: dict[Cell, Any] = self._tree.children
         self._variables = program.variables
         self._backing = program.state_variables.backing
         self._positions = {variable: i for i, variable in enumerate(program.variables)}
+        self._kept: dict[Any, set[Node]] = {}
+
+    @cached_property
+    def by_path(self) -> dict[TreePath, Any]:
+        """Every part of the tree, by the path that an alias has for it."""
+        return dict(self._layout.parts(self._tree))
+
+    def rows_of(self, arena: Arena) -> Any:
+        """The tree of the objects in `arena`, with an axis for the row."""
+        return self.cells[arena.table].children["rows"].item
 
     def known(self, node: Node) -> np.ndarray:
         """Which elements of `node` are constant or kept, rather than dropped."""
@@ -53,6 +70,17 @@ class StateArrays:
                     np.copyto(leaf, values[:, i], "unsafe", masks[:, i])
         return [x.reshape(lanes, *v.shape) for x, v in zip(leaves, self._variables, strict=True)]
 
+    def pieces(self, node: Node, index: Index, value: Any) -> list[tuple[Node, Index, Any]]:
+        """Where `node[index] = value` lands among the variables that are kept."""
+        variables = self._backing.get(node, ())
+        if not variables:
+            return []
+        if variables[0].shape == node.shape:
+            return [(variables[0], index, value)] if variables[0] in self._positions else []
+        positions = np.arange(node.size).reshape(node.shape)[index].ravel().tolist()
+        pairs = zip(positions, np.ravel(value), strict=True)
+        return [(variables[p], (), x) for p, x in pairs if variables[p] in self._positions]
+
     def integer_bounds(self, node: Node) -> tuple[int, int]:
         """The least and the greatest value that an integer or boolean node can be given."""
         low, high = node.low, node.high
@@ -66,8 +94,11 @@ class StateArrays:
 
     def kept_in(self, tree: Any) -> set[Node]:
         """The variables that hold anything of `tree`."""
-        nodes = (node for part in subtrees(tree) for node in own_nodes(part))
-        return {v for node in nodes for v in self._backing.get(node, ()) if v in self._positions}
+        if tree not in self._kept:
+            nodes = (node for part in subtrees(tree) for node in own_nodes(part))
+            variables = (v for node in nodes for v in self._backing.get(node, ()))
+            self._kept[tree] = {v for v in variables if v in self._positions}
+        return self._kept[tree]
 
     def representative(self, union: TaggedUnion) -> int | None:
         """For a union whose tag was dropped, the option that loses nothing of what is kept.

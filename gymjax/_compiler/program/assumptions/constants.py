@@ -8,15 +8,13 @@ import hashlib
 import io
 import pickle
 import types
-import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import Layer, layer_places, trail
-from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.program.destructure import own_attribute
 from gymjax._compiler.rules.random.generators import stand_in
@@ -99,34 +97,30 @@ def _capacity(value: Any) -> Hashable:
 
 
 class Constants:
-    """What a program read and never writes, apart from its params."""
+    """What a program read and never writes, apart from its params. `written` is its state."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, written: Mapping[Cell, AccessPath]) -> None:
         self.layers = layers_of(program.env)
-        self._heap = heap = program.heap
-        cells = [c for c in program.layout.cells if c.place and not isinstance(c.place.root, Arena)]
-        self._written = set(cells)
+        self._heap, self._written = program.heap, written
         self._written_places = {
-            (cell.place.root, cell.place.steps)
-            for cell in cells
-            if cell.place and isinstance(cell.place.root, Layer)
+            (place.root, place.steps) for place in written.values() if isinstance(place.root, Layer)
         }
         self._instances = {
             id(cell.owner.source): cell.owner
-            for cell in (*heap.read, *cells)
+            for cell in (*program.heap.read, *written)
             if isinstance(cell.owner, Instance)
         }
-        self._changing = {id(each): each for each in map(self._changed_by, cells)}
+        self._changing = {id(each): each for each in map(self._changed_by, written)}
         self._params = program.params
         self._surveys: dict[int, Survey] = {}
         self._plain: dict[int, bool] = {}
 
     def _changed_by(self, cell: Cell) -> Any:
         """The container or the closure's cell whose contents `cell` stands for, if any."""
-        assert cell.place is not None
+        place = self._written[cell]
         if not cell.is_variable:
-            return base_of(self.original(cell.place))
-        return cell.place.root if isinstance(cell.place.root, types.CellType) else None
+            return base_of(self.original(place))
+        return place.root if isinstance(place.root, types.CellType) else None
 
     def original(self, place: AccessPath) -> Any:
         return trail(self.layers, place)[-1]
@@ -240,13 +234,3 @@ def _containers_in(value: Any, steps: Steps) -> Iterator[tuple[int, Steps]]:
         if not isinstance(item, _ATOMS):
             yield id(item), (*steps, ("item", key))
             yield from _containers_in(item, (*steps, ("item", key)))
-
-
-_CONSTANTS: "weakref.WeakKeyDictionary[Program, Constants]" = weakref.WeakKeyDictionary()
-
-
-def constants_of(program: Program) -> Constants:
-    """They are worked out once for each program."""
-    if program not in _CONSTANTS:
-        _CONSTANTS[program] = Constants(program)
-    return _CONSTANTS[program]

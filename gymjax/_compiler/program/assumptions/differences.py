@@ -20,6 +20,8 @@ from gymjax._objects.walk import items_of, links_of
 
 # A chain of attribute names, starting from the env.
 Path = tuple[str, ...]
+# The ids of the pairs being compared. One that is met inside itself adds no difference of its own.
+Pairs = set[tuple[int, int]]
 # Records of how an object was made, which say nothing about how it behaves.
 _BOOKKEEPING = frozenset(
     {"spec", "_cached_spec", "_np_random", "_np_random_seed", "_ezpickle_args", "_ezpickle_kwargs"}
@@ -28,58 +30,48 @@ _BOOKKEEPING = frozenset(
 
 def differences(first: gym.Env, second: gym.Env) -> set[Path]:
     """The attributes that differ. Containers, arrays and spaces count as a whole."""
-    return set(_Comparison(first, second).attributes(first, second, ()))
+    return set(_unlike_attributes(first, second, (), set()))
 
 
 def value_at(env: gym.Env, path: Path) -> Any:
     return functools.reduce(lambda holder, name: getattr(holder, name, MISSING), path, env)
 
 
-class _Comparison:
-    def __init__(self, first: Any, second: Any) -> None:
-        # A pair that is met again inside itself adds no difference of its own.
-        self._open = {(id(first), id(second))}
+def _unlike_attributes(first: Any, second: Any, path: Path, around: Pairs) -> Iterator[Path]:
+    around = around | {(id(first), id(second))}
+    for name in {*attributes_of(first), *attributes_of(second)} - _BOOKKEEPING:
+        a, b = getattr(first, name, MISSING), getattr(second, name, MISSING)
+        if a is b or (id(a), id(b)) in around:
+            continue
+        if type(a) is type(b) and _is_plain_object(a) and not isinstance(a, gym.Space):
+            yield from _unlike_attributes(a, b, (*path, name), around)
+        elif not _same(around, a, b):
+            yield (*path, name)
 
-    def attributes(self, first: Any, second: Any, path: Path) -> Iterator[Path]:
-        for name in {*attributes_of(first), *attributes_of(second)} - _BOOKKEEPING:
-            a, b = getattr(first, name, MISSING), getattr(second, name, MISSING)
-            if a is b or (id(a), id(b)) in self._open:
-                continue
-            if type(a) is type(b) and _is_plain_object(a) and not isinstance(a, gym.Space):
-                self._open.add((id(a), id(b)))
-                yield from self.attributes(a, b, (*path, name))
-                self._open.remove((id(a), id(b)))
-            elif not self._same(a, b):
-                yield (*path, name)
 
-    def _same(self, a: Any, b: Any) -> bool:
-        if a is b or (id(a), id(b)) in self._open:
-            return True
-        if type(a) is not type(b):
+def _same(around: Pairs, a: Any, b: Any) -> bool:
+    if a is b or (id(a), id(b)) in around:
+        return True
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, np.ndarray | np.generic | float):
+        a, b = np.asarray(a), np.asarray(b)
+        if a.dtype != b.dtype or a.shape != b.shape:
             return False
-        if isinstance(a, np.ndarray | np.generic | float):
-            a, b = np.asarray(a), np.asarray(b)
-            if a.dtype != b.dtype or a.shape != b.shape:
-                return False
-            if a.dtype.hasobject:
-                return self._same(a.tolist(), b.tolist())
-            return a.tobytes() == b.tobytes()
-        if isinstance(a, set | frozenset) or (
-            isinstance(a, IMMUTABLE) and not isinstance(a, types.FunctionType)
-        ):
-            return bool(a == b)
-        if stand_in(a) is not None:
-            return True
-        self._open.add((id(a), id(b)))
-        try:
-            if _is_plain_object(a):
-                return not any(self.attributes(a, b, ()))
-            first, second = _parts(a), _parts(b)
-            if first is None or second is None or isinstance(a, types.BuiltinMethodType):
-                return content(a) == content(b)
-            return len(first) == len(second) and all(map(self._same, first, second))
-        finally:
-            self._open.remove((id(a), id(b)))
+        if a.dtype.hasobject:
+            return _same(around, a.tolist(), b.tolist())
+        return a.tobytes() == b.tobytes()
+    if isinstance(a, (set, frozenset, *IMMUTABLE)) and not isinstance(a, types.FunctionType):
+        return bool(a == b)
+    if stand_in(a) is not None:
+        return True
+    if _is_plain_object(a):
+        return not any(_unlike_attributes(a, b, (), around))
+    first, second = _parts(a), _parts(b)
+    if first is None or second is None or isinstance(a, types.BuiltinMethodType):
+        return content(a) == content(b)
+    same = functools.partial(_same, around | {(id(a), id(b))})
+    return len(first) == len(second) and all(map(same, first, second))
 
 
 def _is_plain_object(value: Any) -> bool:

@@ -1,5 +1,6 @@
-"""A checksum of what a program computes, for telling whether two compilations agree."""
+"""Checksums of a program and of its state, for telling whether two compilations agree."""
 
+import enum
 import hashlib
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.driver.entries import MethodGraph
 from gymjax._compiler.driver.program import Program
+from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.ir import Node, ops
+from gymjax._compiler.values.abstract import Array, Cell, HeapObject
+from gymjax._compiler.values.trees import signature
 from gymjax._core.failure import Failure
 
 
@@ -70,3 +74,33 @@ def _described(attr: Any) -> Any:
 
 def _hashed(parts: list) -> bytes:
     return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def _portable(part: Any) -> Any:
+    """A part of a layout, in terms that are the same for every compilation of one env."""
+    if isinstance(part, tuple):
+        return _portable(part[2:]) if part[:1] == ("known",) else tuple(map(_portable, part))
+    if isinstance(part, Node):
+        return part.dtype.str, part.shape, part.attr.tobytes() if part.is_const else part.op
+    if isinstance(part, Array):
+        return _portable(part.buffer), part.shape
+    if isinstance(part, Cell | HeapObject):
+        return str(part.place)
+    if isinstance(part, frozenset):
+        return bool(part)
+    if isinstance(part, str | bytes | int | enum.Enum | np.dtype) or part is None:
+        return repr(part)
+    return getattr(part, "__qualname__", None) or getattr(part, "name", type(part).__name__)
+
+
+def outline_of(tree: Any) -> str:
+    """Equal for trees of two layouts that hold the same kinds of value."""
+    return repr(signature(tree, _portable))
+
+
+def state_identity(program: Program) -> str:
+    """Equal for programs whose states, and timesteps, can be used in each other's place."""
+    variables = [(program.state_variables.nodes.index(v), _portable(v)) for v in program.variables]
+    timestep = jax.tree.map(lambda node: f"{node.dtype}{node.shape}", program.graphs[STEP].timestep)
+    parts = (signature(program.layout.tree, _portable), variables, timestep)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -8,9 +8,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
-from gymjax._compiler.driver.wrapper_stack import trail
-from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.program.checkpoints.schema import (
     ABSENT,
@@ -25,13 +22,12 @@ from gymjax._compiler.program.checkpoints.schema import (
     UnionPart,
     kind_of,
 )
-from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.values.abstract import (
     MISSING,
     AccessPath,
     Array,
     Buffer,
-    Cell,
     DictObject,
     HeapObject,
     ListObject,
@@ -47,44 +43,39 @@ from gymjax._compiler.values.trees import (
     PoisonLeaf,
     TaggedUnion,
 )
-from gymjax._objects.envs import layers_of
 from gymjax._pytree.named_arrays import escaped
 
 _DROPPED = Record(DROPPED)
 
 
-def attributes_of(program: Program) -> dict[str, Part]:
+def schema_of(program: Compilation) -> dict[str, Part]:
     """What the state holds, by attribute path."""
     return _SchemaBuilder(program).attributes()
 
 
 class _SchemaBuilder:
-    def __init__(self, program: Program) -> None:
-        self._heap, self._layers = program.heap, layers_of(program.env)
-        self._state_arrays = StateArrays(program)
-        self._cells: dict[Cell, Any] = program.state_variables.tree.children
-        self._trees = dict(program.layout.parts(program.state_variables.tree))
+    def __init__(self, program: Compilation) -> None:
+        self._program, self._arrays = program, program.arrays
+        self._cells, self._trees = program.arrays.cells, program.arrays.by_path
         aliased = dict.fromkeys(t.path for t in self._trees.values() if type(t) is Alias)
-        self._numbers = {id(self._trees[path]): i for i, path in enumerate(aliased, 1)}
+        self._numbers = {self._trees[path]: i for i, path in enumerate(aliased, 1)}
         self._open: list[Any] = []
 
     def attributes(self) -> dict[str, Part]:
-        cells = [c for c in self._cells if c.place and not isinstance(c.place.root, Arena)]
-        written = {(_address(cell.place), cell.is_variable) for cell in cells if cell.place}
-        parts = {}
-        for cell in cells:
-            assert cell.place is not None
-            name, tree = escaped(str(cell.place)), self._cells[cell]
+        places, parts = self._program.places, {}
+        written = {(_address(place), cell.is_variable) for cell, place in places.items()}
+        for cell, place in places.items():
+            name, tree = escaped(str(place)), self._cells[cell]
             if cell.is_variable:
                 part = self._value(tree)
             else:
                 assert cell.owner is not None
                 part = self._content(tree, cell.owner.kind)
             if isinstance(cell.owner, Buffer):
-                found = trail(self._layers, cell.place)[-1]
+                found = self._program.constants.original(place)
                 is_whole = np.shape(found) == cell.owner.shape and found.flags.c_contiguous
                 name += "" if is_whole else ".base"
-            name += ":original" * _can_be_replaced(cell, written)
+            name += ":original" * _can_be_replaced((_address(place), cell.is_variable), written)
             while name in parts:  # The variables of two closures may have one name.
                 name += "'"
             parts[name] = part
@@ -100,10 +91,10 @@ class _SchemaBuilder:
                 return self._union(tree, self._value)
             case Alias():
                 return self._value(self._trees[tree.path], first=False)
-            case Aggregate() if id(tree) in self._numbers:
+            case Aggregate() if tree in self._numbers:
                 # An object that holds itself is written out once.
                 target = Record("cycle") if tree in self._open else self._opened(tree)
-                return Shared(self._numbers[id(tree)], first, target)
+                return Shared(self._numbers[tree], first, target)
             case Aggregate():
                 return self._aggregate(tree)
         return _DROPPED
@@ -117,9 +108,9 @@ class _SchemaBuilder:
     def _known(self, value: Any) -> Part:
         if not isinstance(value, HeapObject | Array):
             return Record(_constant_kind(value))
-        place = self._heap.place_of(value)
+        place = self._program.heap.place_of(value)
         if isinstance(value, Array) and value.buffer.cell not in self._cells:
-            found = trail(self._layers, place)[-1]
+            found = self._program.constants.original(place)
             if value.dtype.kind in "biuf" and value.buffer.cell.initial.is_const:
                 array = _array(found.dtype, found.shape, Number(_number_kind(found.dtype), found))
                 return attrs.evolve(array, kind=f"{array.kind}, the original {place}")
@@ -127,8 +118,8 @@ class _SchemaBuilder:
 
     def _union(self, tree: TaggedUnion, build: Any) -> Part:
         tag: Any = tree.tag
-        if not self._state_arrays.known(tag).any():
-            tag = self._state_arrays.representative(tree)
+        if not self._arrays.known(tag).any():
+            tag = self._arrays.representative(tree)
         if tag is None:
             return _DROPPED
         options, seen = [], collections.Counter()
@@ -145,7 +136,7 @@ class _SchemaBuilder:
         kind, *options = tree.key
         if kind == ROW:
             arena, index = options[0], tree.children["index"].node  # pyright: ignore
-            row = self._value(self._cells[arena.table].children["rows"].item)
+            row = self._value(self._arrays.rows_of(arena))
             return ArenaRow(arena, index, self._cells[arena.used].node, row)
         if kind == "tuple":
             name = "tuple" if options[0] is tuple else f"tuple {options[0].__name__}"
@@ -203,14 +194,12 @@ class _SchemaBuilder:
         return self._series(_array_kind(dtype), tree, item)
 
     def _is_needed(self, sequence: PaddedSequence) -> bool:
-        return bool(
-            self._state_arrays.known(sequence.length).any() or self._state_arrays.kept_in(sequence)
-        )
+        return bool(self._arrays.known(sequence.length).any() or self._arrays.kept_in(sequence))
 
     def _series(self, kind: str, tree: PaddedSequence, item: Part) -> Series:
         length = tree.length
         is_full = length.is_const and length.low == tree.capacity
-        varies = self._state_arrays.known(length).any() and not is_full
+        varies = self._arrays.known(length).any() and not is_full
         return Series(kind, item, tree.capacity, length if varies else None)
 
 
@@ -224,10 +213,8 @@ def _address(place: AccessPath) -> tuple:
     return place.label, *place.steps
 
 
-def _can_be_replaced(cell: Cell, written: set[tuple[tuple, bool]]) -> bool:
-    """Whether the path to the object that `cell` belongs to can come to lead to another."""
-    assert cell.place is not None
-    own = _address(cell.place), cell.is_variable
+def _can_be_replaced(own: tuple[tuple, bool], written: set[tuple[tuple, bool]]) -> bool:
+    """Whether the path to the object of the cell `own` can come to lead to another."""
     ways = {(own[0][:size], kind) for size in range(len(own[0])) for kind in (True, False)}
     return not written.isdisjoint((ways | {(own[0], True)}) - {own})
 

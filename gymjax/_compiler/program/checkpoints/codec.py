@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.program.checkpoints.reader import import_variables
 from gymjax._compiler.program.checkpoints.writer import export_variables
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._core.export import StateCodec
 from gymjax._pytree.named_arrays import Arrays, Shape
 
@@ -17,7 +17,7 @@ from gymjax._pytree.named_arrays import Arrays, Shape
 class VariablesCodec(StateCodec):
     """`program_of` finds the program that laid out a state's data."""
 
-    program_of: Callable[[Any], Program] = attrs.field(kw_only=True)
+    program_of: Callable[[Any], Compilation] = attrs.field(kw_only=True)
 
     def export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
         return export_variables(self.program_of(data), data.leaves, batch)

@@ -1,5 +1,6 @@
 """Giving a compiled env's variables the values of an export, or saying why they cannot."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,36 +8,85 @@ import attrs
 import numpy as np
 
 from gymjax._compiler.codegen.precision import constant, runtime_dtype, text_code
-from gymjax._compiler.driver.program import Program
-from gymjax._compiler.driver.wrapper_stack import trail
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.ir import Node
-from gymjax._compiler.program.assumptions.digest import needed_params
 from gymjax._compiler.program.checkpoints import schema
-from gymjax._compiler.program.checkpoints.archive import Exported
-from gymjax._compiler.program.checkpoints.batch_index import Positions
-from gymjax._compiler.program.checkpoints.build_schema import attributes_of
-from gymjax._compiler.program.state_arrays import StateArrays
-from gymjax._objects.envs import layers_of
-from gymjax._pytree.named_arrays import Arrays, converted, escaped, unlike
+from gymjax._compiler.program.checkpoints.batch_index import EACH, Positions
+from gymjax._compiler.program.checkpoints.build_schema import schema_of
+from gymjax._compiler.program.checkpoints.schema import ID, KIND, LENGTH
+from gymjax._compiler.program.compilation import Compilation
+from gymjax._pytree.named_arrays import Arrays, Shape, converted, escaped, unlike
 
 
 def import_variables(
-    program: Program, arrays: Arrays, header: dict[str, Any], failed: np.ndarray
+    program: Compilation, arrays: Arrays, header: dict[str, Any], failed: np.ndarray
 ) -> list[np.ndarray]:
     """The variables, with the batch axes of `failed`."""
-    reader = _Reader(program, Exported(arrays, header, failed.shape), failed)
-    for path, part in attributes_of(program).items():
+    reader = _Reader(program, _Exported(arrays, header, failed.shape), failed)
+    for path, part in schema_of(program).items():
         reader.read(part, Positions.of_lanes(path, failed.size))
     reader.require_constants()
-    leaves = reader.state_arrays.leaves(reader.written, failed.size)
+    leaves = program.arrays.leaves(reader.written, failed.size)
     return [leaf.reshape((*failed.shape, *leaf.shape[1:])) for leaf in leaves]
 
 
+class _Exported:
+    """The arrays and the header of a compiled env's export, with the batch as one axis."""
+
+    def __init__(self, arrays: Arrays, header: dict[str, Any], batch: Shape) -> None:
+        self._kinds: dict[str, list[str]] = header["kinds"]
+        self._lengths: dict[str, int] = header["lengths"]
+        self._keys = {path: key for key, path in header["paths"].items()}
+        self._arrays: Arrays = {}
+        for path, key in self._keys.items():
+            self._require_shape(key, path, arrays[key].shape, batch)
+            own = arrays[key].shape[len(batch) :]
+            self._arrays[path] = arrays[key].reshape(math.prod(batch), *own)
+
+    def _require_shape(self, key: str, path: str, shape: Shape, batch: Shape) -> None:
+        steps = path.split(EACH)
+        sequences = [EACH.join(steps[:count]) for count in range(1, len(steps))]
+        expected = [*batch, *(self._lengths.get(sequence, "any") for sequence in sequences)]
+        pairs = zip(expected, shape, strict=False)
+        if len(shape) != len(expected) or any(want not in ("any", size) for want, size in pairs):
+            shown = str(tuple(expected)).replace("'", "")
+            raise ValueError(f"Expected {key!r} to have shape {shown}, got {shape}.")
+
+    def kinds(self, at: Positions) -> list[tuple[str, Any]]:
+        """Each kind of value that is found at these positions, with a mask of where."""
+        names = self._kinds.get(at.path, [schema.ABSENT])
+        codes = self.lookup(at, KIND)
+        if codes is None:
+            return [(names[0], True)]
+        if not np.isin(codes, range(len(names))).all():
+            raise ValueError(f"Expected {at.path + KIND!r} to hold positions in the list {names}.")
+        return [(name, codes == code) for code, name in enumerate(names) if (codes == code).any()]
+
+    def lengths(self, at: Positions) -> np.ndarray:
+        found = self.lookup(at, LENGTH)
+        return np.broadcast_to(self._lengths.get(at.path, 0) if found is None else found, at.shape)
+
+    def ids(self, at: Positions) -> np.ndarray:
+        """Which objects are at these positions; 0 for one that is nowhere else."""
+        found = self.lookup(at, ID)
+        return np.zeros(at.shape, int) if found is None else found
+
+    def lookup(self, at: Positions, fact: str = "") -> np.ndarray | None:
+        """The numbers at these positions, or a fact about them; None if there is no such array."""
+        array = self._arrays.get(at.path + fact)
+        if array is None:
+            return None
+        try:
+            return np.broadcast_to(array[at.outer], at.shape)
+        except IndexError:
+            key = self._keys[at.path + fact]
+            raise ValueError(f"{key!r} has fewer items than its length says.") from None
+
+
 class _Reader:
-    def __init__(self, program: Program, exported: Exported, failed: np.ndarray) -> None:
+    def __init__(self, program: Compilation, exported: _Exported, failed: np.ndarray) -> None:
         self._program, self._exported, self._failed = program, exported, failed
-        self.state_arrays = StateArrays(program)
+        self._arrays = program.arrays
         # For each node its values in every lane, and which of them have been set.
         self.written: dict[Node, tuple[np.ndarray, np.ndarray]] = {}
         # The export's id for each of the layout's shared objects, and for the rows of each arena.
@@ -52,13 +102,13 @@ class _Reader:
 
     def require_constants(self) -> None:
         """An attribute that the exporting env changed may be one that this env only reads."""
-        program, layers = self._program, layers_of(self._program.env)
+        program = self._program
         for cell in program.heap.read.difference(program.layout.cells):
             at = Positions.of_lanes(escaped(str(cell.place)), self._failed.size)
             if cell.place is None or (values := self._exported.lookup(at)) is None:
                 continue
-            own = trail(layers, cell.place)[-1]
-            is_unneeded = at.path in program.params and at.path not in needed_params(program)
+            own = program.constants.original(cell.place)
+            is_unneeded = at.path in program.params and at.path not in program.needed_params
             if isinstance(own, int | float | np.number | np.bool_) and not is_unneeded:
                 self._set(np.asarray(own), at, values)
 
@@ -97,23 +147,18 @@ class _Reader:
 
     def _do_without(self, part: schema.Part, kind: str, at: Positions) -> None:
         """The export has no value here, which is only a fault where the variables need one."""
-        needed = self._needed(part, at)
-        if kind == schema.ABSENT:
-            self._reject(at, needed, "is part of this env's state, and not of the export")
+        node, known = schema.deciding_node(part), self._arrays.known
+        if node is not None and not node.is_const:
+            needed = at.in_node(known(node))
         else:
+            needed = any(known(n).any() for n in schema.nodes_in(part) if not n.is_const)
+        problem = "is part of this env's state, and not of the export"
+        if kind != schema.ABSENT:
             problem = (
                 "was dropped from the exported state, and this env needs it. Make both envs with "
                 "the same arguments and the same `keep`"
             )
-            self._reject(at, needed, problem)
-
-    def _needed(self, part: schema.Part, at: Positions) -> Any:
-        node = schema.deciding_node(part)
-        if node is not None and not node.is_const:
-            return at.in_node(self.state_arrays.known(node))
-        return any(
-            self.state_arrays.known(n).any() for n in schema.nodes_in(part) if not n.is_const
-        )
+        self._reject(at, needed, problem)
 
     def _of_length(self, at: Positions, count: int) -> Positions:
         lengths = self._exported.lengths(at)
@@ -121,9 +166,8 @@ class _Reader:
 
     def _series(self, part: schema.Series, at: Positions) -> None:
         if part.length is None:
-            return self.read(
-                part.item, self._of_length(at, part.capacity).items(part.capacity, None)
-            )
+            at = self._of_length(at, part.capacity)
+            return self.read(part.item, at.items(part.capacity, None))
         lengths = self._exported.lengths(at)
         problem = f"has {{}} items, and its capacity is {part.capacity}. See `capacities`"
         at = self._reject(at, ~np.isin(lengths, range(part.capacity + 1)), problem, lengths)
@@ -170,7 +214,7 @@ class _Reader:
         return fitting
 
     def _arena_row(self, part: schema.ArenaRow, kind: str, at: Positions) -> None:
-        at = at.where(at.in_node(self.state_arrays.known(part.index)))
+        at = at.where(at.in_node(self._arrays.known(part.index)))
         rows = np.zeros(at.shape, int) if self._fitting is not None else self._rows_for(part, at)
         problem = f"needs more than {part.arena.size} objects. See capacities[{part.arena.name!r}]"
         rows, at = rows[rows < part.arena.size], self._reject(at, rows >= part.arena.size, problem)
@@ -193,21 +237,21 @@ class _Reader:
         return np.array(rows, int).reshape(at.shape)
 
     def _set(self, source: Node | np.ndarray, at: Positions, values: Any) -> None:
-        if (fixed := _fixed(source)) is not None:
+        if not isinstance(source, Node) or source.is_const:
+            fixed = constant(source.attr if isinstance(source, Node) else source)
             differs = unlike(values, at.in_node(fixed))
             self._reject(at, differs, "is {}, and this env never changes it there", values)
             return
-        assert isinstance(source, Node)
         stored, misfit = converted(values, runtime_dtype(source.dtype))
         holds = f"{stored.dtype} numbers"
         if source.dtype.kind in "US":
             misfit = misfit | ~np.isin(values, [*map(text_code, self._program.heap.builder.texts)])
             holds = "the codes of its own strings"
         elif source.dtype.kind != "f":
-            low, high = self.state_arrays.integer_bounds(source)
+            low, high = self._arrays.integer_bounds(source)
             misfit = misfit | (stored < low) | (stored > high)
             holds = f"integers from {low} to {high}"
-        known = at.in_node(self.state_arrays.known(source))
+        known = at.in_node(self._arrays.known(source))
         self._reject(at, misfit & known, f"is {{}}, and this env only holds {holds} there", values)
         if self._fitting is None:
             self._write(source, at.where(known & ~misfit), stored[known & ~misfit])
@@ -238,12 +282,6 @@ class _Reader:
         return at.where(~bad)
 
 
-def _fixed(source: Node | np.ndarray) -> np.ndarray | None:
-    if isinstance(source, Node):
-        return constant(source.attr) if source.is_const else None
-    return constant(source)
-
-
 def _is_alias(part: schema.Part) -> bool:
     return type(part) is schema.Shared and not part.first
 
@@ -253,10 +291,9 @@ def _rank(part: schema.Part, kind: str) -> int | None:
     if isinstance(part, schema.Shared | schema.ArenaRow):
         rank = _rank(part.target, kind)
         return None if rank is None else rank - _is_alias(part)
-    if type(part) is schema.UnionPart:
+    if isinstance(part, schema.UnionPart):
         ranks = (_rank(option, kind) for option in part.options)
         return min((rank for rank in ranks if rank is not None), default=None)
-    assert not isinstance(part, schema.UnionPart)
     own, kind = (name.removeprefix(f"{schema.DROPPED} ") for name in (part.kind, kind))
     if own == kind:
         return 0

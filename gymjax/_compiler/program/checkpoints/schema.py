@@ -16,6 +16,8 @@ from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.ir import Node
 
 DROPPED, ABSENT = "dropped", "absent"
+# After a path, these name the facts about its value.
+KIND, LENGTH, ID = ":kind", ":length", ":id"
 
 
 @attrs.frozen(eq=False)

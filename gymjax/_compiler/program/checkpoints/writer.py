@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,27 +11,29 @@ import attrs
 import numpy as np
 
 from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.checkpoints import schema
 from gymjax._compiler.program.checkpoints.batch_index import EACH, Positions
-from gymjax._compiler.program.checkpoints.build_schema import attributes_of
-from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.program.checkpoints.build_schema import schema_of
+from gymjax._compiler.program.checkpoints.schema import ID, KIND, LENGTH
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._pytree.named_arrays import Arrays, Shape
 
-KIND, LENGTH, ID = ":kind", ":length", ":id"
 # Objects in arenas are numbered from here, clear of those that are held in place.
 _FIRST_ROW = 1000
 
 
 def export_variables(
-    program: Program, leaves: Sequence[Any], batch: Shape
+    program: Compilation, leaves: Sequence[Any], batch: Shape
 ) -> tuple[Arrays, dict[str, Any]]:
     """The arrays, and what the header says of them. Their shapes do not depend on the values."""
     writer = _Writer(program, [np.asarray(leaf) for leaf in leaves], math.prod(batch))
-    for path, part in attributes_of(program).items():
+    for path, part in schema_of(program).items():
         writer.write(part, Positions.of_lanes(path, math.prod(batch)))
     arrays, notes = {}, {"kinds": {}, "lengths": {}, "paths": {}}
+    # The key is `grid` for `grid[:][:]`, unless `grid` is sometimes a number or a flat list.
+    stems = {path: re.sub(rf"({re.escape(EACH)})+\Z", "", path) for path in writer.entries}
+    counts = collections.Counter(stems.values())
     for path, entries in writer.entries.items():
         name, _, fact = path.rpartition(":")
         fixed = list(dict.fromkeys(v if isinstance(v, str | int) else None for _, v in entries))
@@ -40,21 +43,10 @@ def export_variables(
         if fact in ("kind", "length") and len(fixed) == 1 and fixed != [None]:
             notes["lengths"] |= {name: fixed[0]} if fact == "length" else {}
         elif 0 not in (array := _merged(path, entries)).shape[1:]:
-            key = _key_for(path, writer.entries)
+            key = path if counts[stems[path]] > 1 else stems[path]
             arrays[key] = array.reshape((*batch, *array.shape[1:]))
             notes["paths"][key] = path
     return arrays, notes
-
-
-def _key_for(path: str, paths: Any) -> str:
-    """`grid` for `grid[:][:]`, unless `grid` is sometimes a number or a flat list."""
-    stems = {other: _stem(other) for other in paths}
-    return path if list(stems.values()).count(stems[path]) > 1 else stems[path]
-
-
-@functools.lru_cache(1024)
-def _stem(path: str) -> str:
-    return _stem(path.removesuffix(EACH)) if path.endswith(EACH) else path
 
 
 def _merged(path: str, entries: list[tuple[Positions, Any]]) -> np.ndarray:
@@ -72,20 +64,22 @@ def _merged(path: str, entries: list[tuple[Positions, Any]]) -> np.ndarray:
 
 
 class _Writer:
-    def __init__(self, program: Program, leaves: list[np.ndarray], lanes: int) -> None:
-        self._state_arrays = StateArrays(program)
-        self._values = functools.cache(lambda node: self._state_arrays.read(node, leaves, lanes))
+    def __init__(self, program: Compilation, leaves: list[np.ndarray], lanes: int) -> None:
+        self._arrays = program.arrays
+        self._values = functools.cache(lambda node: self._arrays.read(node, leaves, lanes))
         self._arenas = list(program.heap.arenas.values())
         self.entries: dict[str, list[tuple[Positions, Any]]] = collections.defaultdict(list)
 
     def write(self, part: schema.Part, at: Positions) -> None:
         node = schema.deciding_node(part)
-        if node is not None and not (known := self._state_arrays.known(node)).all():
+        if node is not None and not (known := self._arrays.known(node)).all():
             kind = schema.kind_of(part)
             self._note(KIND, at.where(~at.in_node(known)), f"{schema.DROPPED} {kind}".strip())
             if not known.any():
                 return
             at = at.where(at.in_node(known))
+        if isinstance(part, schema.Number | schema.Record | schema.Items | schema.Series):
+            self._note(KIND, at, part.kind)
         match part:
             case schema.UnionPart(int(tag)):
                 self.write(part.options[tag], at)
@@ -102,28 +96,21 @@ class _Writer:
                 self._note(ID, at, (_FIRST_ROW + before + rows).astype(np.int32))
                 self.write(part.target, attrs.evolve(at, inner=(rows,)))
             case schema.Number():
-                self._note(KIND, at, part.kind)
                 self._note("", at, self._read(part.source, at))
             case schema.Record():
-                self._note(KIND, at, part.kind)
                 for name, field in part.fields.items():
                     self.write(field, at.field(name))
             case schema.Items():
-                self._note(KIND, at, part.kind)
                 self._note(LENGTH, at, len(part.items))
                 for position, item in enumerate(part.items):
                     self.write(item, at.item(position, len(part.items)))
             case schema.Series():
-                self._series(part, at)
-
-    def _series(self, part: schema.Series, at: Positions) -> None:
-        lengths = None
-        if part.length is not None:
-            lengths = self._read(part.length, at).clip(0, part.capacity)
-        self._note(KIND, at, part.kind)
-        self._note(LENGTH, at, int(part.capacity) if lengths is None else lengths)
-        if part.capacity:
-            self.write(part.item, at.items(part.capacity, lengths))
+                lengths = None
+                if part.length is not None:
+                    lengths = self._read(part.length, at).clip(0, part.capacity)
+                self._note(LENGTH, at, int(part.capacity) if lengths is None else lengths)
+                if part.capacity:
+                    self.write(part.item, at.items(part.capacity, lengths))
 
     def _read(self, source: Node | np.ndarray, at: Positions) -> np.ndarray:
         if not isinstance(source, Node):

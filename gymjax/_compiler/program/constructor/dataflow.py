@@ -35,13 +35,12 @@ class Derivations:
 
     def derived_from(self, attribute: str) -> list[str]:
         """The attributes that depend on `attribute`, or on the variable that it is a copy of."""
-        reached = _attributes_reached({attribute, *self._copied(attribute)}, self._assignments)
-        return sorted(reached - {attribute})
+        copied = [e.stored for e in self._assignments if e.stored and attribute in e.targets]
+        return sorted(_attributes_reached({attribute, *copied}, self._assignments) - {attribute})
 
     def reached_by(self, name: str) -> set[str]:
         """The attributes that may depend on an argument or an attribute, through calls too."""
-        arguments = {f"{_label(each)}:{name}" for each in self._definitions("__init__")}
-        return _attributes_reached({name, *arguments}, self._assignments + self._passed)
+        return _attributes_reached({name, *self._parameter(name)}, self._assignments + self._passed)
 
     def bypassed_by(self, attribute: str) -> str | None:
         """A variable that gives `attribute` its value, and that is also used without it."""
@@ -59,7 +58,7 @@ class Derivations:
     def holder_of(self, argument: str) -> str | None:
         """The attribute that holds a constructor's argument unchanged, if there is one."""
         counts = collections.Counter(t for each in self._assignments for t in each.targets)
-        variable = f"{self._label('__init__')}:{argument}"
+        variable = next(self._parameter(argument), "")
         for each in self._assignments:
             if each.stored == variable and not counts[variable]:
                 attribute = min(each.targets)
@@ -67,11 +66,9 @@ class Derivations:
                     return attribute
         return None
 
-    def _copied(self, attribute: str) -> list[str]:
-        return [e.stored for e in self._assignments if e.stored and attribute in e.targets]
-
-    def _label(self, method: str) -> str | None:
-        return next(map(_label, self._definitions(method)), None)
+    def _parameter(self, name: str) -> Iterator[str]:
+        """The variable `name` of each constructor, from that of the class to those of its bases."""
+        return (_variable(each, name) for each in self._definitions("__init__"))
 
     def _definitions(self, name: str) -> Iterator[ast.FunctionDef]:
         for base in self._cls.__mro__:
@@ -119,10 +116,8 @@ class Derivations:
             given = [*zip(_parameters(callee)[1:], args, strict=False)]
             given += [(keyword.arg, keyword.value) for keyword in call.keywords]
             for name, value in given if callee is not caller else ():
-                target = frozenset([f"{_label(callee)}:{name}"])
-                self._passed.append(
-                    Assignment(caller, target, self._names(caller, [value])[1], None)
-                )
+                target, sources = _variable(callee, name), self._names(caller, [value])[1]
+                self._passed.append(Assignment(caller, frozenset([target]), sources, None))
 
     def _names(
         self, function: ast.FunctionDef, parts: Iterable[ast.AST]
@@ -142,7 +137,7 @@ class Derivations:
                     (written if changed else read).add(attribute)
                 case ast.Name(name):
                     if name != receiver:
-                        (written if changed else read).add(f"{_label(function)}:{name}")
+                        (written if changed else read).add(_variable(function, name))
                 case ast.Subscript(value, index):
                     pending += [(value, changed), (index, False)]
                 case ast.Attribute(value):
@@ -170,8 +165,8 @@ def _attributes_reached(reached: set[str], assignments: list[Assignment]) -> set
         reached = reached | found
 
 
-def _label(function: source.FunctionNode) -> str:
-    return str(id(function))
+def _variable(function: source.FunctionNode, name: str | None) -> str:
+    return f"{id(function)}:{name}"
 
 
 def _plain(name: str) -> str:
@@ -185,6 +180,6 @@ def _parameters(function: source.FunctionNode) -> list[str]:
 def _locals(function: source.FunctionNode) -> Iterator[str]:
     for node in ast.walk(function):
         if isinstance(node, ast.arg):
-            yield f"{_label(function)}:{node.arg}"
+            yield _variable(function, node.arg)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            yield f"{_label(function)}:{node.id}"
+            yield _variable(function, node.id)

@@ -5,8 +5,7 @@ value. An argument that it does not settle must have no bearing on what is being
 """
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -18,59 +17,48 @@ from gymjax._compiler.program.constructor.rerun import Constructor
 _NUDGE = 1e-9
 
 
-class Evidence:
-    """`baseline` is what the defaults give, and `state` names what has changed since."""
+def unsettled_arguments(constructor: Constructor) -> list[str]:
+    """The unrecorded arguments whose values no attribute shows."""
+    shown = {
+        name: [constructor.unlike_baseline(other) for _, other in _variations(constructor, name)]
+        for name in constructor.unknown
+    }
+    while settled := [name for name in shown if _is_shown(name, shown)]:
+        shown = {name: paths for name, paths in shown.items() if name not in settled}
+    return list(shown)
 
-    def __init__(self, constructor: Constructor, baseline: gym.Env, state: Collection[str]) -> None:
-        self._constructor, self._baseline, self._state = constructor, baseline, state
 
-    def doubtful(self, arguments: Mapping[str, Any], built: gym.Env) -> list[str]:
-        """The unrecorded arguments on whose values it may depend what `arguments` change."""
-        unsettled = [name for name in self._unsettled if name not in arguments]
-        return [name for name in unsettled if self._bears_on(name, arguments, built)]
+def _is_shown(name: str, shown: dict[str, list[set[Path]]]) -> bool:
+    """Whether each other value changes an attribute that no other unsettled argument does."""
+    others = {p for other in shown if other != name for paths in shown[other] for p in paths}
+    return bool(shown[name]) and all(paths - others for paths in shown[name])
 
-    @cached_property
-    def _unsettled(self) -> list[str]:
-        shown = {
-            name: [self._shown_by(other) for _, other in self._variations(name)]
-            for name in self._constructor.unknown
-        }
-        unsettled = list(shown)
-        while settled := [name for name in unsettled if self._is_shown(name, shown, unsettled)]:
-            unsettled = [name for name in unsettled if name not in settled]
-        return unsettled
 
-    def _shown_by(self, other: gym.Env) -> set[Path]:
-        return {p for p in differences(self._baseline, other) if p[0] not in self._state}
-
-    def _is_shown(self, name: str, shown: dict[str, list[set[Path]]], unsettled: list[str]) -> bool:
-        """Whether each other value changes an attribute that no other unsettled argument does."""
-        others = {
-            p for other in unsettled if other != name for paths in shown[other] for p in paths
-        }
-        return bool(shown[name]) and all(paths - others for paths in shown[name])
-
-    def _bears_on(self, name: str, arguments: Mapping[str, Any], built: gym.Env) -> bool:
-        reach = self._constructor.derivations.reached_by
-        changes = _changes(self._baseline, built)
-        touched = {path[0] for path in changes}.union(*map(reach, arguments))
-        if reach(name) & touched:
+def bears_on(
+    constructor: Constructor, name: str, arguments: Mapping[str, Any], built: gym.Env
+) -> bool:
+    """Whether what `arguments` change in `built` may depend on the value of the argument `name`."""
+    reach = constructor.derivations.reached_by
+    changes = _changes(constructor.baseline, built)
+    touched = {path[0] for path in changes}.union(*map(reach, arguments))
+    if reach(name) & touched:
+        return True
+    # The source does not show all that a constructor does.
+    for value, before in _variations(constructor, name):
+        try:
+            after = constructor.run({**arguments, name: value})
+        except Exception:  # The constructor does not take these two together.
             return True
-        # The source does not show all that a constructor does.
-        for value, before in self._variations(name):
-            try:
-                after = self._constructor.run({**arguments, name: value})
-            except Exception:  # The constructor does not take these two together.
-                return True
-            if _changes(before, after) != changes:
-                return True
-        return False
+        if _changes(before, after) != changes:
+            return True
+    return False
 
-    def _variations(self, name: str) -> Iterator[tuple[Any, gym.Env]]:
-        """Other values that the argument may have had, each with the env that it gives."""
-        for value in _neighbours(self._constructor.defaults[name]):
-            with contextlib.suppress(Exception):  # The env was not made with what is refused.
-                yield value, self._constructor.run({name: value})
+
+def _variations(constructor: Constructor, name: str) -> Iterator[tuple[Any, gym.Env]]:
+    """Other values that the argument may have had, each with the env that it gives."""
+    for value in _neighbours(constructor.defaults[name]):
+        with contextlib.suppress(Exception):  # The env was not made with what is refused.
+            yield value, constructor.run({name: value})
 
 
 def _changes(before: gym.Env, after: gym.Env) -> dict[Path, Any]:

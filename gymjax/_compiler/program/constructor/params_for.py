@@ -1,7 +1,7 @@
 """What an env's constructor makes of its arguments and attributes: `params_for`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +10,15 @@ import jax
 import numpy as np
 
 from gymjax._arguments import did_you_mean, sentences
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import Withheld
 from gymjax._compiler.driver.wrapper_stack import Layer
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program.assumptions.differences import Path, differences, value_at
-from gymjax._compiler.program.assumptions.digest import digest_of
 from gymjax._compiler.program.assumptions.option_reads import may_read_under_options
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.program.constructor.dataflow import Derivations
-from gymjax._compiler.program.constructor.defaults import Evidence
+from gymjax._compiler.program.constructor.defaults import bears_on, unsettled_arguments
 from gymjax._compiler.program.constructor.rerun import Constructor
-from gymjax._compiler.program.explain import state_identity
 from gymjax._compiler.program.live.undo_writes import seeded_globals
 from gymjax._compiler.program.params import Params
 from gymjax._compiler.values.abstract import AccessPath
@@ -33,22 +31,16 @@ _SPACES = {"observation_space", "action_space"}
 
 
 class Construction:
-    """Computes params by running the constructor of the env inside `original`.
+    """Computes params by running the constructor of the env that `program` was compiled from.
 
-    `places` has each param's place by its name, and `compile` compiles a variation of `original`.
+    `paths` has each param's path by its name.
     """
 
-    def __init__(
-        self,
-        original: gym.Env,
-        program: Program,
-        places: Mapping[str, AccessPath],
-        compile: Callable[[gym.Env], Program],
-    ) -> None:
-        self._original, self._env = original, original.unwrapped
-        self._program, self._compile = program, compile
+    def __init__(self, program: Compilation, paths: Mapping[str, str]) -> None:
+        self._program, self._original, self._env = program, program.env, program.env.unwrapped
+        places = {name: program.params[path][0] for name, path in paths.items()}
         self._names = {_path(place): name for name, place in places.items() if _is_own(place)}
-        written = [cell.place for cell in program.layout.cells if cell.place]
+        written = program.places.values()
         self._state = {place.steps[0][1] for place in written if _is_own(place) and place.steps}
         self._unused: set[Path] = set()
 
@@ -89,12 +81,8 @@ class Construction:
         return Constructor(self._env, self._state)
 
     @cached_property
-    def _baseline(self) -> gym.Env:
-        return self._constructor.run({})
-
-    @cached_property
-    def _evidence(self) -> Evidence:
-        return Evidence(self._constructor, self._baseline, self._state)
+    def _unsettled(self) -> list[str]:
+        return unsettled_arguments(self._constructor)
 
     def needed_differences(self, others: Iterable[gym.Env]) -> list[str]:
         """The attributes of any layer that an output needs and in which `others` differ."""
@@ -106,22 +94,16 @@ class Construction:
         if not paths or not (needed := self._needed(paths, self._original)):
             return []
         # A container counts as a whole there, though outputs may need only its equal parts.
-        own = digest_of(self._program)
-        try:
-            if all(digest_of(self._compile(other)) == own for other, paths in unlike if paths):
-                return []
-        except CompileError:
-            pass
+        digests = (self._program.digest_with(other) for other, paths in unlike if paths)
+        if all(digest == self._program.digest for digest in digests):
+            return []
         return [re.sub(r"^(env\.)+", "", name) for name in needed]
 
     def _concrete(self, name: str, value: Any) -> Any:
-        taken = [*self._constructor.names, *self._constructor.known]
+        taken = [*self._constructor.defaults, *self._constructor.known]
         if name not in taken and not hasattr(self._env, name):
-            message = sentences(
-                self._why_not_taken(name, taken),
-                f"Its constructor takes: {', '.join(dict.fromkeys(taken)) or 'no arguments'}.",
-            )
-            raise TypeError(message)
+            listed = ", ".join(dict.fromkeys(taken)) or "no arguments"
+            raise TypeError(f"{self._why_not_taken(name, taken)} Its constructor takes: {listed}.")
         if contains_tracer(value):
             raise TypeError(
                 f"params_for runs the constructor in Python, and {name!r} is traced. Call it "
@@ -150,15 +132,16 @@ class Construction:
         if unknown and not missing:
             return self._env
         try:
-            baseline = self._baseline
+            baseline = self._constructor.baseline
         except TypeError:
             if missing:
                 raise _not_recorded(missing) from None
             raise
-        altered = {p for p in differences(baseline, self._env) if p[0] not in self._state}
+        altered = self._constructor.unlike_baseline(self._env)
         if missing and altered:
             raise _not_recorded(missing)
-        if missing and (doubtful := self._evidence.doubtful(arguments, built)):
+        unsettled = [name for name in missing if name in self._unsettled]
+        if doubtful := [n for n in unsettled if bears_on(self._constructor, n, arguments, built)]:
             raise ValueError(
                 f"What {_spelled(arguments)} would do may depend on {', '.join(doubtful)}, and "
                 "this env does not show what it was made with. Pass those to params_for as well, "
@@ -200,11 +183,10 @@ class Construction:
         for path in paths:
             _withhold(twin if root is self._original else twin.unwrapped, root, path)
         try:
-            program = self._compile(twin)
+            program = self._program.again(twin)
         except CompileError as error:
             return [error.cause] if error.cause in names else names
-        same = state_identity(program) == state_identity(self._program)
-        return [] if same else names
+        return [] if program.identity == self._program.identity else names
 
 
 def _is_own(place: AccessPath) -> bool:

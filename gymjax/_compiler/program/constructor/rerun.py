@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 
+from gymjax._compiler.program.assumptions.differences import Path, differences
 from gymjax._compiler.program.constructor.dataflow import Derivations
 from gymjax._compiler.values.abstract import MISSING
 from gymjax._objects.clone import clone
@@ -20,23 +22,31 @@ from gymjax._pytree.value_key import value_key
 class Constructor:
     """How `env` was made. `state` names the attributes that may have changed since.
 
-    `names` are the arguments that it takes, `known` those whose values we have, and `unknown`
+    `defaults` has the arguments that it takes, `known` those whose values we have, and `unknown`
     those that may or may not have had their defaults.
     """
 
     def __init__(self, env: gym.Env, state: Collection[str]) -> None:
-        self._cls = type(env)
+        self._cls, self._state = type(env), state
         self.derivations = Derivations(self._cls)
         self._create, recorded = _record_of(env)
         self._reach = Reach(env, self._create)
         self.defaults = {name: p.default for name, (p, _) in keywords_of(self._create).items()}
-        self.names = list(self.defaults)
         self.known = dict(recorded or {})
-        for name in self.names if recorded is None else ():
+        for name in self.defaults if recorded is None else ():
             holder = self.derivations.holder_of(name)
             if holder is not None and holder not in state and hasattr(env, holder):
                 self.known[name] = getattr(env, holder)
-        self.unknown = [n for n in self.names if recorded is None and n not in self.known]
+        self.unknown = [n for n in self.defaults if recorded is None and n not in self.known]
+
+    @cached_property
+    def baseline(self) -> gym.Env:
+        """The env that the known arguments and the defaults give."""
+        return self.run({})
+
+    def unlike_baseline(self, env: gym.Env) -> set[Path]:
+        """The attributes in which `env` differs from that, apart from the state."""
+        return {path for path in differences(self.baseline, env) if path[0] not in self._state}
 
     def run(self, changes: Mapping[str, Any]) -> gym.Env:
         """A new env. Those of `changes` that are not arguments are attributes."""
@@ -73,7 +83,7 @@ class Constructor:
             return clone(self._run(changes)), self._shared_values()
 
     def _run(self, changes: Mapping[str, Any]) -> gym.Env:
-        arguments = {k: v for k, v in changes.items() if k in self.names or k in self.known}
+        arguments = {k: v for k, v in changes.items() if k in self.defaults or k in self.known}
         attributes = {k: v for k, v in changes.items() if k not in arguments}
         arguments = clone(self.known | arguments)
         if attributes:

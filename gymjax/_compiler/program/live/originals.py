@@ -1,13 +1,17 @@
 """Finding in a live env the objects that the constructor made, wherever they have moved since."""
 
-from collections.abc import Callable, Mapping
+import collections
+import types
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
-from gymjax._compiler.driver.wrapper_stack import Layer
-from gymjax._compiler.program.assumptions.constants import Survey, base_of, constants_of, follow
+from gymjax._compiler.driver.wrapper_stack import Layer, trail
+from gymjax._compiler.program.assumptions.constants import Survey, base_of, follow
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.program.params import is_same_number
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -17,27 +21,39 @@ from gymjax._compiler.values.abstract import (
     HeapObject,
     Instance,
 )
+from gymjax._objects.envs import layers_of
+from gymjax._objects.walk import is_classes_own, reachable, references
 
 
 class Originals:
-    """Pairs the objects of `program.env` with those of a live env, in which `trail` looks.
+    """Pairs the objects of `program.env` with those of the live `env`.
 
     Most are found by their place. One that the env moves, as it does the cards of a deck, is paired
     with the first live object that has its constants, and its `params` unless those are None.
     """
 
     def __init__(
-        self,
-        program: Program,
-        trail: Callable[[AccessPath], list[Any]],
-        params: Mapping[str, Any] | None,
+        self, program: Compilation, env: gym.Env, params: Mapping[str, Any] | None = None
     ) -> None:
-        self._params = params
-        self._constants, self._heap, self._trail = constants_of(program), program.heap, trail
+        self._params, self._layers = params, layers_of(env)
+        self._constants, self._heap = program.constants, program.heap
         # By the id of each original that has been paired, or that one of those refers to.
         self._pairs: dict[int, Any] = {}
-        self._moved: dict[int, tuple[AccessPath, Any, Any]] = {}
+        # For each original that was paired: where it was, itself, and its counterpart.
+        self.moved: dict[int, tuple[AccessPath, Any, Any]] = {}
         self._taken: dict[int, None] = {}
+        # These only grow, so dropping their last entries takes back what was paired or taken.
+        self.logs = self._pairs, self.moved, self._taken
+
+    @cached_property
+    def _closures(self) -> dict[int, Any]:
+        return _closures_of(self._constants.layers[-1], self._layers[-1])
+
+    def trail(self, place: AccessPath) -> list[Any]:
+        """The objects on the way to `place` in the live env, which has closures of its own."""
+        if isinstance(place.root, types.CellType | types.FunctionType):
+            place = place._replace(root=self._closures.get(id(place.root), place.root))
+        return trail(self._layers, place)
 
     def moves(self, place: AccessPath) -> bool:
         """Whether the object that was at `place` has no place at which it always is."""
@@ -49,10 +65,10 @@ class Originals:
     def counterpart(self, place: AccessPath) -> Any:
         """The live object for the one that was at `place`; `MISSING` if nothing refers to it."""
         if not self._constants.is_behind_state(place):
-            return self._trail(place)[-1]
+            return self.trail(place)[-1]
         original = self._constants.original(place)
         if (fixed := self._constants.fixed_places.get(id(original))) is not None:
-            return self._trail(fixed)[-1]
+            return self.trail(fixed)[-1]
         return self._pairs.get(id(original), self._pairs.get(id(base_of(original)), MISSING))
 
     def of(self, value: HeapObject | Array) -> Any:
@@ -76,7 +92,7 @@ class Originals:
         place = self._heap.place_of(value)
         if not self.moves(place) or self.of(value) is not MISSING:
             return self.is_same(value, obj)
-        original, there = self._constants.original(place), self._trail(place)[-1]
+        original, there = self._constants.original(place), self.trail(place)[-1]
         if isinstance(value, Buffer):
             original, there = base_of(original), base_of(there)
         survey = self._constants.survey(original)
@@ -89,7 +105,7 @@ class Originals:
             member, found = follow(original, steps), follow(obj, steps)
             self._pairs.setdefault(id(member), found)
             self._pairs.setdefault(id(base_of(member)), base_of(found))
-        self._moved[id(original)] = place, original, obj
+        self.moved[id(original)] = place, original, obj
         return True
 
     def _resembles(self, survey: Survey, obj: Any) -> bool:
@@ -101,19 +117,36 @@ class Originals:
         )
         return has_params and all(fact.holds_for(obj) for fact in survey.facts)
 
-    def moved(self) -> list[tuple[AccessPath, Any, Any]]:
-        """Each original that was paired: where it was, itself, and its counterpart."""
-        return list(self._moved.values())
-
     def take(self, obj: Any) -> None:
         """`obj` is accounted for, and stands for no other object."""
         self._taken[id(obj)] = None
 
-    def mark(self) -> tuple[int, ...]:
-        return len(self._pairs), len(self._moved), len(self._taken)
 
-    def undo(self, mark: tuple[int, ...]) -> None:
-        """Forget what was paired or taken since `mark`."""
-        for entries, count in zip((self._pairs, self._moved, self._taken), mark, strict=True):
-            while len(entries) > count:
-                entries.popitem()
+def _closures_of(original: Any, twin: Any) -> dict[int, Any]:
+    """For each function and closure cell that `original` holds, by id, the one in `twin`.
+
+    Functions correspond if they have the same code and are met in the same order. One that has no
+    counterpart gets `MISSING`.
+    """
+    theirs, found = _functions(twin), {}
+    for code, functions in _functions(original).items():
+        others = theirs[code] if len(theirs[code]) == len(functions) else [None] * len(functions)
+        for function, other in zip(functions, others, strict=True):
+            found[id(function)] = other or MISSING
+            for position, cell in enumerate(function.__closure__ or ()):
+                found[id(cell)] = other.__closure__[position] if other else MISSING
+    return found
+
+
+def _functions(env: Any) -> dict[types.CodeType, list[Any]]:
+    met = collections.defaultdict(list)
+    for value in reachable([env], _parts):
+        if isinstance(value, types.FunctionType):
+            met[value.__code__].append(value)
+    return met
+
+
+def _parts(value: Any) -> list[Any]:
+    if type(value) is types.MethodType and is_classes_own(value):  # All copies share its function.
+        return [value.__self__]
+    return references(value, with_attributes=True)

@@ -1,6 +1,5 @@
 """Reading the state variables off a live Python env."""
 
-import collections
 import itertools
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -9,17 +8,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
-from gymjax._compiler.driver.wrapper_stack import Layer, trail
+from gymjax._compiler.driver.wrapper_stack import Layer
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.heap.initial_heap import IMMUTABLE
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.assumptions.constants import CACHES, follow
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.program.destructure import Members, content_of, parts_of
-from gymjax._compiler.program.live.closures import counterparts
 from gymjax._compiler.program.live.originals import Originals
-from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.program.state_arrays import Index
 from gymjax._compiler.rules.random.fixed_seeds import Seeded
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.values.abstract import (
@@ -41,30 +39,34 @@ from gymjax._compiler.values.trees import (
     PaddedSequence,
     PoisonLeaf,
     TaggedUnion,
+    own_nodes,
 )
-from gymjax._objects.envs import layers_of
 
-Index = tuple[int, ...]
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
 class StateReader:
     """Reads the states of `program` off `env`, as it stands at the time.
 
+    It walks the layout beside the real objects, and lists the writes that would make them equal.
     `params` are those of `env` that are not at their defaults, by path, if they are known.
     """
 
     def __init__(
-        self, program: Program, env: gym.Env, params: Mapping[str, Any] | None = None
+        self, program: Compilation, env: gym.Env, params: Mapping[str, Any] | None = None
     ) -> None:
-        self.program, self._params = program, params
-        self._layers = layers_of(env)
-        self._closures: dict[int, Any] | None = None
-        self._live = set(program.variables)
-        self._state_arrays = StateArrays(program)
-        self._liveness: dict[Any, bool] = {}
+        self._program, self._heap, self._arrays = program, program.heap, program.arrays
         # As the last `read` paired them.
-        self.originals = Originals(program, self.trail, params)
+        self.originals = Originals(program, env, params)
+        self.trail = self.originals.trail
+        self._own: dict[Node, Any] | None = None
+        self._objects: dict[tuple, Any] = {}
+        # The row of each object in an arena, by the arena and its id.
+        self._rows: dict[tuple[Arena, int], int] = {}
+        self._writes: list[tuple[Node, Index, Any]] = []
+        self._logs: list[Any] = [self._writes, self._rows, *self.originals.logs]
+        # When `_exact` is off, equal numbers of other types match.
+        self._exact, self._originals_first = True, False
 
     def read(self, own: Sequence[np.ndarray] | None = None) -> tuple[list[np.ndarray], list[str]]:
         """The value of each variable, and an account of each attribute that did not fit.
@@ -72,75 +74,32 @@ class StateReader:
         One state has many encodings. With `own`, the result is the encoding nearest to those
         values, so it differs from them only where the env stands in another state.
         """
-        variables = self.program.variables
+        variables = self._program.variables
         start = [np.zeros(v.shape) for v in variables] if own is None else own
         values = {v: np.array(value, v.dtype) for v, value in zip(variables, start, strict=True)}
+        self._own = None if own is None else values
         # An object can look both like one that the constructor made and like a later one.
-        for originals_first in (False, True):
-            self.originals = Originals(self.program, self.trail, self._params)
-            walk = _Walk(self, None if own is None else values, originals_first)
-            if not (misfits := walk.read_cells()):
+        for self._originals_first in (False, True):
+            for log in (*self._logs, self._objects):
+                log.clear()
+            if not (misfits := self._read_cells()):
                 break
-        for write in walk.writes:
-            for variable, index, value in self.pieces(*write):
+        for write in self._writes:
+            for variable, index, value in self._arrays.pieces(*write):
                 values[variable][index] = value
         return list(values.values()), misfits
 
-    def trail(self, place: AccessPath) -> list[Any]:
-        """The objects on the way to `place` in this env, which has closures of its own."""
-        if isinstance(place.root, types.CellType | types.FunctionType):
-            if self._closures is None:
-                self._closures = counterparts(self.program.env, self._layers[-1])
-            place = place._replace(root=self._closures.get(id(place.root), place.root))
-        return trail(self._layers, place)
-
-    def pieces(self, node: Node, index: Index, value: Any) -> list[tuple[Node, Index, Any]]:
-        """Where `node[index] = value` lands among the variables that are kept."""
-        variables = self.program.state_variables.backing.get(node, ())
-        if not variables:
-            return []
-        if variables[0].shape == node.shape:
-            return [(variables[0], index, value)] if variables[0] in self._live else []
-        positions = np.arange(node.size).reshape(node.shape)[index].ravel().tolist()
-        pairs = zip(positions, np.ravel(value), strict=True)
-        return [(variables[p], (), x) for p, x in pairs if variables[p] in self._live]
-
-    def is_live(self, tree: Any) -> bool:
-        """Whether an output needs any number in `tree`."""
-        if tree not in self._liveness:
-            self._liveness[tree] = bool(self._state_arrays.kept_in(tree))
-        return self._liveness[tree]
-
-
-class _Walk:
-    """Walks the layout beside real objects, and lists the `writes` that would make them equal."""
-
-    def __init__(
-        self, reader: StateReader, own: dict[Node, Any] | None, originals_first: bool
-    ) -> None:
-        self._reader = reader
-        self._originals, self._originals_first = reader.originals, originals_first
-        self._heap = reader.program.heap
-        self._cells: dict[Cell, Any] = reader.program.state_variables.tree.children
-        self._own = own
-        self._objects: dict[tuple, Any] = {}
-        self._rows: dict[Arena, dict[int, int]] = collections.defaultdict(dict)
-        # When off, equal numbers of other types match.
-        self._exact = True
-        self.writes: list[tuple[Node, Index, Any]] = []
-
-    def read_cells(self) -> list[str]:
+    def _read_cells(self) -> list[str]:
         """Returns an account of each cell that does not fit."""
-        misfits = []
-        waiting = [cell for cell in self._cells if not isinstance(cell.place.root, Arena)]  # pyright: ignore
+        misfits, waiting = [], self._program.places
         # The cells of an object that moves wait until it is found. If it never is, it is gone.
-        while ready := {cell: None for cell in waiting if not self._is_unfound(cell)}:
-            waiting = [cell for cell in waiting if cell not in ready]
-            for cell in ready:
-                if not self._read_cell(cell, found := self._in_cell(cell)):
+        while ready := {c: place for c, place in waiting.items() if not self._is_unfound(c)}:
+            waiting = {c: place for c, place in waiting.items() if c not in ready}
+            for cell, place in ready.items():
+                if not self._read_cell(cell, place, found := self._in_cell(cell, place)):
                     shown = "nothing" if found is MISSING else f"{found!r:.200}"
                     misfits.append(
-                        f"`{cell.place}` holds {shown}, which the compiled env's state cannot hold"
+                        f"`{place}` holds {shown}, which the compiled env's state cannot hold"
                     )
         return misfits
 
@@ -148,19 +107,18 @@ class _Walk:
         owner = cell.owner
         if owner is None or owner.place is None:
             return False
-        return self._originals.moves(owner.place) and self._originals.of(owner) is MISSING
+        return self.originals.moves(owner.place) and self.originals.of(owner) is MISSING
 
-    def _in_cell(self, cell: Cell) -> Any:
-        assert cell.place is not None
+    def _in_cell(self, cell: Cell, place: AccessPath) -> Any:
         if cell.owner is None:
-            return self._reader.trail(cell.place)[-1]
-        owner = self._originals.of(cell.owner)
-        return follow(owner, cell.place.steps[-1:]) if cell.is_variable else owner
+            return self.trail(place)[-1]
+        owner = self.originals.of(cell.owner)
+        return follow(owner, place.steps[-1:]) if cell.is_variable else owner
 
-    def _read_cell(self, cell: Cell, found: Any) -> bool:
-        tree = self._cells[cell]
+    def _read_cell(self, cell: Cell, place: AccessPath, found: Any) -> bool:
+        tree = self._arrays.cells[cell]
         if isinstance(cell.owner, Instance):
-            if cell not in self._heap.read and not self._reader.is_live(tree):
+            if cell not in self._heap.read and not self._arrays.kept_in(tree):
                 return True
         elif cell.owner is not None:
             found = content_of(cell.owner.kind, found)
@@ -168,28 +126,28 @@ class _Walk:
             if self._attempt(self._match, tree, found, (), (("cells",), cell)):
                 return True
         if cell.is_variable:
-            return self._is_idle(cell.place.steps[-1][1], tree, isinstance(cell.owner, Instance))  # pyright: ignore
+            return self._is_idle(place.steps[-1][1], tree, isinstance(cell.owner, Instance))
         # A global may have been given another object since, and then nothing refers to this one.
-        is_replaceable = any(c.place == cell.place for c in self._cells if c is not cell)
-        return is_replaceable and not isinstance(cell.place.root, Layer)  # pyright: ignore
+        is_replaceable = any(c.place == place for c in self._arrays.cells if c is not cell)
+        return is_replaceable and not isinstance(place.root, Layer)
 
     def _is_idle(self, name: str, tree: Any, is_attribute: bool = True) -> bool:
         """Whether no output can show what an attribute holds."""
         is_unread = name in CACHES or name not in self._heap.names_read
-        return is_attribute and is_unread and not self._reader.is_live(tree)
+        return is_attribute and is_unread and not self._arrays.kept_in(tree)
 
     def _attempt(self, match: Callable[..., bool], *args: Any) -> bool:
         """`match(*args)`, which leaves no trace if it fails."""
-        count, rows = len(self.writes), {arena: len(rows) for arena, rows in self._rows.items()}
-        mark = self._originals.mark()
-        if match(*args):
-            return True
-        self._originals.undo(mark)
-        del self.writes[count:]
-        for arena, taken in self._rows.items():
-            while len(taken) > rows.get(arena, 0):
-                taken.popitem()
-        return False
+        mark = list(map(len, self._logs))
+        if not (matches := match(*args)):
+            self._undo(mark)
+        return matches
+
+    def _undo(self, mark: list[int]) -> None:
+        """Cut the logs back to the lengths in `mark`."""
+        for log, length in zip(self._logs, mark, strict=True):
+            while len(log) > length:
+                log.popitem() if isinstance(log, dict) else log.pop()
 
     def _own_value(self, node: Node, index: Index) -> int | None:
         """The integer that the state being followed has at `node[index]`, if it keeps one."""
@@ -197,7 +155,7 @@ class _Walk:
             return None
         if node.is_const:
             return int(node.attr[index])
-        pieces = self._reader.pieces(node, index, 0)
+        pieces = self._arrays.pieces(node, index, 0)
         return next((int(self._own[variable][at]) for variable, at, _ in pieces), None)
 
     def _set(self, node: Node, index: Index, value: Any) -> bool:
@@ -211,7 +169,7 @@ class _Walk:
             return np.array_equal(node.attr[index], value, equal_nan=node.dtype.kind == "f")
         if node.dtype.kind in "biu" and not _are_integers_within(value, node.low, node.high):
             return False
-        self.writes.append((node, index, value))
+        self._writes.append((node, index, value))
         return True
 
     def _match(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
@@ -236,7 +194,7 @@ class _Walk:
 
     def _is_known(self, value: Any, obj: Any) -> bool:
         if isinstance(value, HeapObject | Array):
-            return self._originals.pair(value, obj, by_place=not self._exact)
+            return self.originals.pair(value, obj, by_place=not self._exact)
         if value is obj or (value is not None and value is stand_in(obj)):
             return True
         if isinstance(value, types.FunctionType):
@@ -257,7 +215,7 @@ class _Walk:
     def _rank(self, option: Any, obj: Any) -> int:
         """Options that match by identity come first, and those that match anything last."""
         if type(option) is Known and isinstance(option.value, HeapObject | Array):
-            if self._originals.is_same(option.value, obj):
+            if self.originals.is_same(option.value, obj):
                 return 0
             return 1 if self._originals_first else 3
         return {Alias: 0, PoisonLeaf: 4}.get(type(option), 2)
@@ -265,7 +223,7 @@ class _Walk:
     def _padded(self, tree: PaddedSequence, items: Any, index: Index, path: tuple) -> bool:
         if not isinstance(items, list | np.ndarray):
             return False
-        if tree.overflow is not None and not self._reader.is_live(tree):
+        if tree.overflow is not None and not self._arrays.kept_in(tree):
             return True
         if len(items) > tree.capacity or not self._set(tree.length, index, len(items)):
             return False
@@ -284,14 +242,13 @@ class _Walk:
     def _holds(self, tree: Any, obj: Any, index: Index, path: tuple) -> bool:
         """Whether the state being followed has `obj` there already."""
         assert self._own is not None
-        count, mark = len(self.writes), self._originals.mark()
+        count, mark = len(self._writes), list(map(len, self._logs))
         held = self._match(tree, obj, index, path) and all(
             np.allclose(self._own[variable][at], value, rtol=1e-6, atol=0)
-            for write in self.writes[count:]
-            for variable, at, value in self._reader.pieces(*write)
+            for write in self._writes[count:]
+            for variable, at, value in self._arrays.pieces(*write)
         )
-        del self.writes[count:]
-        self._originals.undo(mark)
+        self._undo(mark)
         return held
 
     def _aggregate(self, tree: Aggregate, obj: Any, index: Index, path: tuple) -> bool:
@@ -310,7 +267,7 @@ class _Walk:
             return False
         self._objects[path] = obj
         if tree.key[0] in (Instance, ListObject, DictObject, OWNED_ARRAY):
-            self._originals.take(obj)
+            self.originals.take(obj)
         is_object = tree.key[0] is Instance and not isinstance(obj, itertools.count | BaseException)
         return all(
             self._attempt(self._match, child, parts.get(label, MISSING), index, (*path, label))
@@ -320,25 +277,24 @@ class _Walk:
 
     def _row(self, tree: Aggregate, obj: Any, index: Index) -> bool:
         arena: Arena = tree.key[1]
-        leaf = tree.children["index"]
-        assert isinstance(leaf, Leaf)
-        rows, pointer = self._rows[arena], leaf.node
+        [pointer] = own_nodes(tree.children["index"])
         if type(obj) is not arena.kind[1]:
             return False
-        if id(obj) not in rows:
+        if (arena, id(obj)) not in self._rows:
             row = self._own_value(pointer, index)
             if row is None and self._own is not None:
                 return True  # No output follows this reference.
-            if row is None or row in rows.values() or not 0 <= row < arena.size:
-                row = min(set(range(arena.size)).difference(rows.values()), default=None)
+            taken = {number for (its, _), number in self._rows.items() if its is arena}
+            if row is None or row in taken or not 0 <= row < arena.size:
+                row = min(set(range(arena.size)) - taken, default=None)
             if row is None:
                 return False
-            rows[id(obj)] = row
-            table = self._cells[arena.table].children["rows"].item
+            self._rows[arena, id(obj)] = row
+            table = self._arrays.rows_of(arena)
             if not self._match(table, obj, (row,), (("cells",), arena.table)):
                 return False
-            self._set(self._cells[arena.used].node, (row,), True)
-        return self._set(pointer, index, rows[id(obj)])
+            self._set(self._arrays.cells[arena.used].node, (row,), True)
+        return self._set(pointer, index, self._rows[arena, id(obj)])
 
 
 def _are_integers_within(value: np.ndarray, low: int, high: int) -> bool:

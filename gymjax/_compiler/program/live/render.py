@@ -6,18 +6,18 @@ a new one must agree.
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import Layer
 from gymjax._compiler.errors import CompileError
+from gymjax._compiler.program.assumptions.digest import outline_of
 from gymjax._compiler.program.assumptions.option_reads import methods_for_drawing
-from gymjax._compiler.program.explain import outline_of
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.program.live.render_writes import Episodes, has_changed, numbers_in
 from gymjax._compiler.program.live.scene import Scene, WithheldRead
 from gymjax._compiler.values.abstract import Cell
@@ -66,7 +66,7 @@ class View(NamedTuple):
 class _Film:
     """A copy of the original, and what its `render` has written into the env's state."""
 
-    def __init__(self, program: Program, view: View) -> None:
+    def __init__(self, program: Compilation, view: View) -> None:
         self.scene, self.view = Scene(program, view.params), view
         self.remembered: dict[Cell, Any] = {}
         # A cell that both `render` and `step` add to.
@@ -74,10 +74,10 @@ class _Film:
 
 
 class Painter:
-    """Draws the states of `program`. `compile` compiles a variation of its env."""
+    """Draws the states of `program`."""
 
-    def __init__(self, program: Program, compile: Callable[[Any], Program]) -> None:
-        self._program, self._compile = program, compile
+    def __init__(self, program: Compilation) -> None:
+        self._program = program
         self._episodes = Episodes(program)
         self._film: _Film | None = None
 
@@ -175,17 +175,17 @@ class Painter:
             if (str(cell.place), outline_of(tree)) not in usual
         ]
 
-    def _in_rgb_mode(self) -> Program:
+    def _in_rgb_mode(self) -> Compilation:
         twin = clone(self._program.env)
         core = layers_of(twin)[0]
         core.render_mode = "rgb_array"
         with contextlib.suppress(CompileError):
-            return self._compile(twin)
+            return self._program.again(twin)
         # Often a step only draws in that mode, which prepares nothing for the next frame.
         for name in methods_for_drawing(core) - self._program.heap.names_read:
             setattr(core, name, _draw_nothing)
         try:
-            return self._compile(twin)
+            return self._program.again(twin)
         except CompileError as error:
             raise NeedsHostError(
                 'With render_mode="rgb_array" this env runs code in `reset` or `step` that does '

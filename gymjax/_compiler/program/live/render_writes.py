@@ -9,11 +9,10 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import RESET, START, STEP
 from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.program.assumptions.constants import content
-from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.values.abstract import MISSING, Cell
 from gymjax._objects.envs import has_steps
 from gymjax._objects.origin import OPAQUE, origin_of
@@ -26,7 +25,7 @@ _ARRAY = "array"
 class Episodes:
     """What a program's `reset` and `step` do to each cell."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Compilation) -> None:
         self._program = program
         self._step = program.graphs[STEP]
 
@@ -56,12 +55,8 @@ class Episodes:
         return {i: constant(one.attr) for i, (one, other) in pairs if one is other and one.is_const}
 
     def _positions(self, cell: Cell) -> list[int]:
-        kept = self._state_arrays.kept_in(self._program.state_variables.tree.children[cell])
+        kept = self._program.arrays.kept_in(self._program.arrays.cells[cell])
         return [i for i, variable in enumerate(self._program.variables) if variable in kept]
-
-    @functools.cached_property
-    def _state_arrays(self) -> StateArrays:
-        return StateArrays(self._program)
 
 
 def _counts_up(before: Node, after: Node) -> bool:

@@ -13,12 +13,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import Layer
-from gymjax._compiler.heap.arenas import Arena
-from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.program.assumptions.constants import base_of
-from gymjax._compiler.program.live.read_state import StateReader
+from gymjax._compiler.program.compilation import Compilation
+from gymjax._compiler.program.destructure import buffer_of
+from gymjax._compiler.program.live.originals import Originals
 from gymjax._compiler.program.live.undo_writes import give_params, seeded_globals
 from gymjax._compiler.program.live.write_state import Dropped, StateWriter, as_filling
 from gymjax._compiler.rules.random.distributions import Stateless
@@ -48,13 +47,13 @@ class _Trap:
 class Scene:
     """A copy of the env, with the `params` that have these paths."""
 
-    def __init__(self, program: Program, params: Mapping[str, Any]) -> None:
+    def __init__(self, program: Compilation, params: Mapping[str, Any]) -> None:
         self._program = program
         self._met: list[Any] = []
         self._cloner = Cloner(program.env, self._met.append)
         self.env = self._cloner.copy(program.env)
         give_params(program, layers_of(self.env), params)
-        self._trail = StateReader(program, self.env).trail
+        self._trail = Originals(program, self.env).trail
         # Variables that cannot be watched, and are only unset, with their names for `keep`.
         self.removed: dict[str, str] = {}
 
@@ -76,7 +75,7 @@ class Scene:
             # For each class that is watched, the names for `keep` by object and attribute.
             self._watched: dict[type, dict[tuple[int, str], str]] = {}
             writer = StateWriter(self._program, leaves, self._own, self._withhold)
-            cells = [c for c in self._program.layout.cells if not isinstance(c.place.root, Arena)]  # pyright: ignore
+            cells = self._program.places
             # Every place is looked up before any is written.
             self._trails = {c: self._trail(c.place) for c in (*cells, *withheld) if c.place}
             self._seed_generators()
@@ -87,20 +86,18 @@ class Scene:
                 except Dropped:
                     dropped.append(cell)
             for cell, value in (values | dict(overrides)).items():
-                self._write(cell, self._trails[cell], value)
+                self._write(cell, value)
             for cell in reversed(dropped):
-                self._withhold_cell(cell, self._trails[cell])
+                self._withhold_cell(cell)
             yield [cell for cell in values if cell not in withheld]
 
     def in_cell(self, cell: Cell) -> Any:
         """What `cell` holds at present, in the form that `overrides` take."""
-        assert cell.place is not None
         *holders, found = self._trails[cell]
         if cell.is_variable:
-            return value_of(holders[-1], cell.place.steps[-1][1])
+            return value_of(holders[-1], self._program.places[cell].steps[-1][1])
         if isinstance(cell.owner, Buffer):
-            base = memory_of(found)[0]
-            return np.array(base if base.flags.c_contiguous else base.T)
+            return np.array(buffer_of(found))
         return dict.fromkeys(found) if isinstance(found, set) else copy.copy(found)
 
     def _seed_generators(self) -> None:
@@ -110,13 +107,9 @@ class Scene:
             self._undo.bind(core, "_np_random", np.random.default_rng(self._next_seed()))
         cells = (c for c in self._program.heap.read if isinstance(c.initial, Stateless))
         for cell in sorted(cells, key=lambda cell: str(cell.place)):
-            if (
-                cell.place
-                and isinstance(cell.place.root, Layer)
-                and isinstance(cell.owner, Instance)
-            ):
-                holder = self._trail(cell.place)[-2]
-                self._undo.bind(holder, cell.place.steps[-1][1], self._own(cell.initial))
+            place = cell.place
+            if place and isinstance(place.root, Layer) and isinstance(cell.owner, Instance):
+                self._undo.bind(self._trail(place)[-2], place.steps[-1][1], self._own(cell.initial))
 
     def _next_seed(self) -> int:
         return int(self._seeds.integers(2**32))
@@ -129,23 +122,21 @@ class Scene:
             return next(kinds, np.random.default_rng)(self._next_seed())
         return self._cloner.copy(original) if self._cloner.has_reached(original) else original
 
-    def _write(self, cell: Cell, trail: list[Any], value: Any) -> None:
-        assert cell.place is not None
-        found = trail[-1]
+    def _write(self, cell: Cell, value: Any) -> None:
+        *holders, found = self._trails[cell]
         if cell.is_variable:
-            self._undo.bind(trail[-2], cell.place.steps[-1][1], value)
+            self._undo.bind(holders[-1], self._program.places[cell].steps[-1][1], value)
         elif isinstance(cell.owner, Buffer):
-            base = memory_of(found)[0]
-            self._undo.preserve_contents(base)
-            np.copyto(base if base.flags.c_contiguous else base.T, value, "unsafe")
+            self._undo.preserve_contents(buffer := buffer_of(found))
+            np.copyto(buffer, value, "unsafe")
         else:
             assert cell.owner is not None
             self._undo.preserve_contents(found)
             refill(found, as_filling(cell.owner.kind, value))
 
-    def _withhold_cell(self, cell: Cell, trail: list[Any]) -> None:
+    def _withhold_cell(self, cell: Cell) -> None:
         assert cell.place is not None
-        name, steps = str(cell.place), cell.place.steps
+        name, steps, trail = str(cell.place), cell.place.steps, self._trails[cell]
         if cell.is_variable:
             return self._withhold(trail[-2], steps[-1][1], name)
         # A container is withheld wherever the copy refers to it.

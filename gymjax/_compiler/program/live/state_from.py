@@ -2,21 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import layer_places, trail
-from gymjax._compiler.errors import CompileError
-from gymjax._compiler.program.assumptions.constants import Fact, constants_of, follow
-from gymjax._compiler.program.assumptions.digest import digest_of, needed_params
+from gymjax._compiler.program.assumptions.constants import Fact, follow
+from gymjax._compiler.program.compilation import Compilation
+from gymjax._compiler.program.explain import users_layers
 from gymjax._compiler.program.live.originals import Originals
 from gymjax._compiler.program.live.read_state import StateReader
-from gymjax._compiler.program.naming import users_layers
 from gymjax._compiler.program.params import is_same_number
 from gymjax._compiler.values.abstract import MISSING, AccessPath
 from gymjax._objects.clone import Cloner, clone
@@ -46,11 +43,10 @@ class Mismatch(NamedTuple):
 
 
 class LiveReader:
-    """Reads states of `program` off live envs. `compile` compiles a variation of its env."""
+    """Reads states of `program` off live envs."""
 
-    def __init__(self, program: Program, compile: Callable[[gym.Env], Program]) -> None:
-        self._program, self._compile = program, compile
-        self._constants = constants_of(program)
+    def __init__(self, program: Compilation) -> None:
+        self._program, self._constants = program, program.constants
         self._harmless: set[Hashable] = set()
 
     def read(self, env: gym.Env, params: Mapping[str, Any], names: Mapping[str, str]) -> list:
@@ -88,14 +84,10 @@ class LiveReader:
                 )
         return [constant(value) for value in values]
 
-    @cached_property
-    def _needed_params(self) -> list[str]:
-        return sorted(needed_params(self._program) & self._program.params.keys())
-
     def _require_params(
         self, originals: Originals, given: Mapping[str, Any], names: Mapping[str, str]
     ) -> None:
-        for path in self._needed_params:
+        for path in sorted(self._program.needed_params & self._program.params.keys()):
             place, default, _ = self._program.params[path]
             holder = originals.counterpart(place._replace(steps=place.steps[:-1]))
             if holder is MISSING:
@@ -110,7 +102,7 @@ class LiveReader:
 
     def _mismatches(self, layers: list[gym.Env], originals: Originals) -> Iterator[Mismatch]:
         own = self._constants.layers
-        pairs = [*zip(layer_places(own), own, layers, strict=True), *originals.moved()]
+        pairs = [*zip(layer_places(own), own, layers, strict=True), *originals.moved.values()]
         for place, original, counterpart in pairs:
             unlike = None
             for fact in self._constants.survey(original).facts:
@@ -131,21 +123,16 @@ class LiveReader:
         digest = self._digest_with(mismatches, layers)
         if digest is None and len(without_mode) < len(mismatches):
             digest = self._digest_with(without_mode, layers)
-        if digest != self._digest:
+        if digest != self._program.digest:
             first, *others = without_mode or mismatches
             own = self._constants.original(first.whole_place)
-            also = f" (see also {', '.join(f'`{each.name}`' for each in others[:5])})" * bool(
-                others
-            )
+            listed = ", ".join(f"`{each.name}`" for each in others[:5])
+            also = f" (see also {listed})" if others else ""
             raise ValueError(
                 f"{_contrast(first.name, first.found, own)}{also}, so the two would go different "
                 "ways. Params cannot change that: wrap this Python env, or one made like it."
             )
         self._harmless.add(key)
-
-    @cached_property
-    def _digest(self) -> bytes:
-        return digest_of(self._program)
 
     def _digest_with(self, mismatches: list[Mismatch], layers: list[gym.Env]) -> bytes | None:
         """That of the env with the live values in these places; None if it does not compile."""
@@ -155,9 +142,7 @@ class LiveReader:
             cloner.record(live, own)
         if not all(self._transplant(each, twin, cloner.copy) for each in mismatches):
             return None
-        with contextlib.suppress(CompileError):
-            return digest_of(self._compile(twin[-1]))
-        return None
+        return self._program.digest_with(twin[-1])
 
     def _transplant(self, mismatch: Mismatch, twin: list[gym.Env], copy: Callable) -> bool:
         """Give `twin` the live value, or the smallest part around it that can be replaced."""

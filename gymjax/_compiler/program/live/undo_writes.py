@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import Layer, trail
-from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.program.assumptions.constants import base_of
+from gymjax._compiler.program.compilation import Compilation
 from gymjax._objects.variables import MUTABLE_CONTAINERS, Undo, bind
 
 
 @contextlib.contextmanager
-def restoring_shared(program: Program) -> Iterator[None]:
+def restoring_shared(program: Compilation) -> Iterator[None]:
     """On leaving, give each place outside the env that `program` writes its present value."""
     with Undo() as undo:
-        for cell in program.layout.cells:
-            if cell.place is None or isinstance(cell.place.root, Layer | Arena):
+        for cell, place in program.places.items():
+            if isinstance(place.root, Layer):
                 continue
-            *holders, found = trail([], cell.place)
+            *holders, found = trail([], place)
             if cell.is_variable:
-                undo.preserve(holders[-1], cell.place.steps[-1][1])
+                undo.preserve(holders[-1], place.steps[-1][1])
             elif isinstance(found, (np.ndarray, *MUTABLE_CONTAINERS)):
                 undo.preserve_contents(base_of(found))
         yield
@@ -43,7 +42,7 @@ def seeded_globals(seed: int | None) -> Iterator[None]:
         random.setstate(pythons)
 
 
-def give_params(program: Program, layers: list[Any], values: Mapping[str, Any]) -> None:
+def give_params(program: Compilation, layers: list[Any], values: Mapping[str, Any]) -> None:
     """Set the params with these paths as attributes of a copy of the program's env."""
     for path, given in values.items():
         value, (place, default, _) = np.asarray(given), program.params[path]

@@ -1,6 +1,7 @@
 """One lane's state as real Python values: the inverse of `read_state`."""
 
 import collections
+import functools
 import itertools
 import types
 from collections.abc import Callable, Sequence
@@ -10,12 +11,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gymjax._compiler.codegen.precision import text_code
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.fixpoint.state_layout import path_name
 from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.ir import Node
-from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._compiler.program.compilation import Compilation
+from gymjax._compiler.program.state_arrays import Index
 from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -38,8 +39,6 @@ from gymjax._compiler.values.trees import (
 )
 from gymjax._objects.variables import refill
 
-Index = tuple[int, ...]
-
 
 class Dropped(Exception):
     """Some of a value is not in the state."""
@@ -54,33 +53,28 @@ class StateWriter:
 
     def __init__(
         self,
-        program: Program,
+        program: Compilation,
         leaves: Sequence[Any],
         own: Callable[[Any], Any],
         withhold: Callable[[Any, str, str], None],
     ) -> None:
         self._program, self._own, self._withhold = program, own, withhold
-        self._state_arrays = StateArrays(program)
-        self._leaves = [np.asarray(leaf) for leaf in leaves]
-        self._cells: dict[Cell, Any] = program.state_variables.tree.children
-        self._trees = dict(program.layout.parts(program.state_variables.tree))
+        self._arrays = program.arrays
+        self._numbers = functools.cache(lambda node: program.arrays.read(node, leaves, 1)[0])
         self._texts = {text_code(text): text for text in program.heap.builder.texts}
-        self._numbers: dict[Node, np.ndarray] = {}
         self._objects: dict[tuple, Any] = {}
         self._referrer: str | None = None
 
     def cell(self, cell: Cell) -> Any:
         """An attribute's value, or a container's items. Raises `Dropped`."""
-        return self._value(self._cells[cell], (), (("cells",), cell))
+        return self._value(self._arrays.cells[cell], (), (("cells",), cell))
 
     def _read(self, node: Node, index: Index) -> Any:
-        if not self._state_arrays.known(node)[index].all():
+        if not self._arrays.known(node)[index].all():
             raise Dropped
         if node.is_const:
             return node.attr[index]
-        if node not in self._numbers:
-            self._numbers[node] = self._state_arrays.read(node, self._leaves, 1)[0]
-        numbers = self._numbers[node][index]
+        numbers = self._numbers(node)[index]
         if node.dtype.kind in "US":
             texts = [self._texts.get(code, "") for code in np.ravel(numbers).tolist()]
             return np.array(texts, node.dtype).reshape(np.shape(numbers))[()]
@@ -94,12 +88,10 @@ class StateWriter:
             case Known():
                 return self._known(tree.value)
             case Alias():
-                return self._value(self._trees[tree.path], (), tree.path[:-1])
+                return self._value(self._arrays.by_path[tree.path], (), tree.path[:-1])
             case TaggedUnion():
-                kept = self._state_arrays.known(tree.tag)[index]
-                tag = (
-                    self._read(tree.tag, index) if kept else self._state_arrays.representative(tree)
-                )
+                kept = self._arrays.known(tree.tag)[index]
+                tag = self._read(tree.tag, index) if kept else self._arrays.representative(tree)
                 if tag is None:
                     raise Dropped
                 return self._value(list(tree.options.values())[tag], index, path)
@@ -162,7 +154,7 @@ class StateWriter:
         row, outer = int(self._read(tree.children["index"].node, index)), self._referrer
         self._referrer = outer or self._program.layout.cell_name(path[1])
         try:
-            return self._value(self._cells[tree.key[1].table].children["rows"].item, (row,), path)
+            return self._value(self._arrays.rows_of(tree.key[1]), (row,), path)
         finally:
             self._referrer = outer
 

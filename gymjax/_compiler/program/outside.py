@@ -5,15 +5,13 @@ not pick up other values.
 """
 
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
-from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.wrapper_stack import trail
-from gymjax._compiler.errors import CompileError
-from gymjax._compiler.program.assumptions.constants import constants_of, follow
-from gymjax._compiler.program.assumptions.digest import digest_of
+from gymjax._compiler.program.assumptions.constants import follow
+from gymjax._compiler.program.compilation import Compilation
 
 
 class Record(NamedTuple):
@@ -26,9 +24,9 @@ class Record(NamedTuple):
 class Outside:
     """Make this right after compiling `program`."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Compilation) -> None:
         self._program = program
-        self._facts = constants_of(program).shared()
+        self._facts = program.constants.shared()
         self._harmless: set[Hashable] = set()
 
     @cached_property
@@ -38,9 +36,9 @@ class Outside:
             for place, fact in self._facts
             if isinstance(fact.summary, bytes) and not isinstance(place.root, types.CellType)
         }
-        return Record(digest_of(self._program), data)
+        return Record(self._program.digest, data)
 
-    def require_unchanged(self, compile_again: Callable[[], Program]) -> None:
+    def require_unchanged(self) -> None:
         """Raise if one of them has changed since, in a way that an output would show."""
         changes = tuple(
             (str(place), summary)
@@ -50,11 +48,7 @@ class Outside:
         )
         if not changes or changes in self._harmless:
             return
-        try:
-            is_same = digest_of(compile_again()) == self.record.digest
-        except CompileError:
-            is_same = False
-        if not is_same:
+        if self._program.digest_with(self._program.env) != self._program.digest:
             raise ValueError(
                 f"{_listed([name for name, _ in changes])} changed after this env was wrapped, and "
                 "the compiled env has the old value. Wrap the Python env again."

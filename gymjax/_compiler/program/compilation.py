@@ -1,0 +1,100 @@
+"""An env has a program for each set of reset options, and of integer params given as floats."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import jax
+import numpy as np
+
+from gymjax._compiler.driver.program import Program
+from gymjax._compiler.errors import CompileError
+from gymjax._compiler.heap.arenas import Arena
+from gymjax._compiler.program.assumptions.constants import Constants
+from gymjax._compiler.program.assumptions.digest import digest_of, needed_params, state_identity
+from gymjax._compiler.program.state_arrays import StateArrays
+from gymjax._core.static_value import StaticValue
+from gymjax._pytree.leaves import contains_tracer
+
+
+class Variant(NamedTuple):
+    """What a program was compiled for, beyond the env: reset options, and params made floats."""
+
+    options: StaticValue | None = None
+    retyped: frozenset[str] = frozenset()
+
+
+USUAL = Variant()
+
+
+class Compilation(Program):
+    """The program for one variant. It can be compiled again, and keeps what is found out about it.
+
+    `places` has the place of each cell of the state, apart from the cells of arenas.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        capacities: Mapping[str, int],
+        keep: tuple[str, ...],
+        variant: Variant = USUAL,
+        allowed: frozenset[str] | None = None,
+    ) -> None:
+        options = variant.options and variant.options.get()
+        super().__init__(env, capacities, options, variant.retyped, allowed, keep)
+        self.variant, self._capacities = variant, capacities
+        # Params that turned out to be state count too, or another layout would differ.
+        self._allowed = frozenset(self.heap.params) if allowed is None else allowed
+        self.arrays = StateArrays(self)
+        self.places = {
+            c: c.place for c in self.arrays.cells if c.place and not isinstance(c.place.root, Arena)
+        }
+
+    identity = cached_property(state_identity)
+    digest = cached_property(digest_of)
+    needed_params = cached_property(needed_params)
+
+    @cached_property
+    def constants(self) -> Constants:
+        return Constants(self, self.places)
+
+    def again(self, env: gym.Env, variant: Variant | None = None) -> "Compilation":
+        """The program for a variation of the env, or for another variant, with the same params."""
+        return Compilation(env, self._capacities, self.keep, variant or self.variant, self._allowed)
+
+    def digest_with(self, env: gym.Env) -> bytes | None:
+        """The digest for a variation of the env; None if that does not compile."""
+        try:
+            return self.again(env).digest
+        except CompileError:
+            return None
+
+
+def mismatch(has_options: bool, has_new_floats: bool) -> str:
+    if has_options:
+        what = "options and params" if has_new_floats else "options"
+        return f"These {what} need a state of another structure. Reset without `state=`."
+    if has_new_floats:
+        return (
+            "A param that was an integer is now a float, which changes the state's structure. "
+            "Pass the same params to `reset`."
+        )
+    return "This state is from another env, or was made with params of other types."
+
+
+def static_options(options: Any) -> StaticValue | None:
+    if options is None:
+        return None
+    if not isinstance(options, Mapping):
+        raise TypeError(f"Expected options to be a dict, got {options!r}.")
+    if contains_tracer(dict(options)):
+        raise TypeError(
+            "Reset options are static, and one of these is traced. Use params for values that vary."
+        )
+    return StaticValue({name: _on_host(value) for name, value in options.items()})
+
+
+def _on_host(value: Any) -> Any:
+    return np.asarray(value)[()] if isinstance(value, jax.Array) else value
