@@ -61,10 +61,6 @@ def _random(x: Any = None) -> Any:
     return RANDOM if is_fresh(x) else seeded("Random", x)
 
 
-def _system_random(x: Any = None) -> Any:
-    return RANDOM
-
-
 def seed_from_the_system() -> int:
     return 0
 
@@ -81,25 +77,17 @@ def _np_random(seed: Any = None) -> tuple[Any, Any]:
     return _default_rng(seed), seed
 
 
-def _seed(seed: Any = None) -> None:
-    RANDOM_STATE.seed(seed)
-
-
-def _random_sample(size: Any = None) -> Any:
-    return RANDOM_STATE.random_sample(size)
-
-
 # The other functions of `np.random` are methods of a generator, and follow its stand-in.
 POLYFILLS: dict[Any, Any] = {
     np.random.default_rng: _default_rng,
     np.random.Generator: _generator,
     np.random.RandomState: _random_state,
     **{real: _bit_generator(kind) for kind, real in BIT_GENERATORS.items()},
-    np.random.seed: _seed,
-    np.random.sample: _random_sample,
-    np.random.ranf: _random_sample,
+    np.random.seed: lambda seed=None: RANDOM_STATE.seed(seed),
+    np.random.sample: lambda size=None: RANDOM_STATE.random_sample(size),
+    np.random.ranf: lambda size=None: RANDOM_STATE.random_sample(size),
     random.Random: _random,
-    random.SystemRandom: _system_random,
+    random.SystemRandom: lambda x=None: RANDOM,
     seeding.np_random: _np_random,
 }
 for _real, _function in POLYFILLS.items():

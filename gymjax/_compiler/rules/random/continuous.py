@@ -5,10 +5,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.ir import FLOAT, Node, ops
 from gymjax._compiler.ir.attributes import Sampler
-from gymjax._compiler.rules.random.entropy import (
-    Distribution,
-    Entropy,
-)
+from gymjax._compiler.rules.random.entropy import Distribution, Entropy
 
 _SINGLE = np.dtype(np.float32)
 
@@ -76,19 +73,11 @@ DISTRIBUTIONS = {
     "random": Distribution(Entropy.unit, (), FLOAT),
     "random_float32": Distribution(_single_unit, (), _SINGLE),
     "uniform": Distribution(_uniform, (FLOAT, FLOAT), FLOAT),
-    "normal": _inverted("normal", 2),
-    "exponential": _inverted("exponential", 1),
-    "lognormal": _inverted("lognormal", 2),
-    "laplace": _inverted("laplace", 2),
-    "logistic": _inverted("logistic", 2),
-    "gumbel": _inverted("gumbel", 2),
     "cauchy": _inverted("cauchy", 0),
-    "rayleigh": _inverted("rayleigh", 1),
-    "weibull": _inverted("weibull", 1),
-    "pareto": _inverted("pareto", 1),
-    "power": _inverted("power", 1),
-    "triangular": _inverted("triangular", 3),
+    **{n: _inverted(n, 1) for n in ("exponential", "rayleigh", "weibull", "pareto", "power")},
+    **{n: _inverted(n, 2) for n in ("normal", "lognormal", "laplace", "logistic", "gumbel")},
     "truncated_normal": _inverted("truncated_normal", 2),
+    "triangular": _inverted("triangular", 3),
     "wald": _inverted("wald", 2, units=2),
     "multivariate_normal": Distribution(
         _multivariate_normal, (FLOAT,), FLOAT, takes_whole_arrays=True

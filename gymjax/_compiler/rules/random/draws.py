@@ -14,12 +14,12 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.shapes import Operand, broadcast, valid
 from gymjax._compiler.rules.numpy.creation import shape_argument
-from gymjax._compiler.rules.random import continuous, counts, discrete
+from gymjax._compiler.rules.random import continuous, discrete
 from gymjax._compiler.rules.random.entropy import Entropy
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Scalar, Value
 
-DISTRIBUTIONS = continuous.DISTRIBUTIONS | discrete.DISTRIBUTIONS | counts.DISTRIBUTIONS
+DISTRIBUTIONS = continuous.DISTRIBUTIONS | discrete.DISTRIBUTIONS
 # A seed with fewer possible values picks one of a set of levels, which a new stream would not.
 MIN_SEED_RANGE = 10**9
 

@@ -45,10 +45,10 @@ def _method(name: str) -> Any:
     def method(self: Seeded, *args: Any, **kwargs: Any) -> Any:
         if name in _NOT_DRAWS or (name == "seed" and (*args, *kwargs.values(), None)[0] is None):
             refuse("This method is not compiled for a generator with a fixed seed.")
-        if name != "shuffle":
-            result, self.position = _advance(self.position, name, *args, **kwargs)
-            return result
-        return _shuffle(self, *args, **kwargs)
+        if name == "shuffle":
+            return _shuffle(self, *args, **kwargs)
+        result, self.position = _advance(self.position, name, *args, **kwargs)
+        return result
 
     return method
 

@@ -40,11 +40,9 @@ def _integers(low: Any, high: Any, size: Any, dtype: Any, endpoint: Any) -> Any:
         if least > -(2**63):
             reject((low < least) | (high > most), "low or high is out of bounds for the dtype")
     drawn = draw("integers", size, low, high).astype(dtype)
-    return plain(drawn, size) if dtype is int or dtype is bool else _scalar(drawn, size)
-
-
-def _scalar(drawn: np.ndarray, size: Any) -> Any:
-    return drawn[()] if size is None and drawn.ndim == 0 else drawn
+    if size is None and drawn.ndim == 0:
+        return drawn.item() if dtype is int or dtype is bool else drawn[()]
+    return drawn
 
 
 def _floats(drawn: np.ndarray, size: Any, dtype: Any, out: Any) -> Any:
@@ -134,8 +132,7 @@ class RandomState(Stateless, Distributions, np.random.RandomState):
     def random_sample(self, size: Any = None) -> Any:
         return sample("random", size)
 
-    def random(self, size: Any = None) -> Any:
-        return sample("random", size)
+    random = random_sample
 
     def rand(self, *shape: Any) -> Any:
         return sample("random", shape or None)

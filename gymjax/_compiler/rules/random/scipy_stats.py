@@ -1,5 +1,6 @@
-"""Polyfills for `rvs` in `scipy.stats`. They are registered by name, so SciPy is never imported."""
+"""Polyfills for `scipy.stats`: `rvs`, and the density and quantiles of `norm`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from gymjax._compiler.rules.random.distributions import Stateless
 from gymjax._compiler.rules.random.draws import draw, is_fresh
 from gymjax._compiler.rules.random.generators import GENERATOR
 from gymjax._compiler.rules.registry import polyfill
-from gymjax._compiler.rules.scipy.normal_distribution import FUNCTIONS, MODULE
+from gymjax._compiler.rules.scipy.special_functions import special_function
 
+MODULE = "scipy.stats._distn_infrastructure"
+_NORMAL_FUNCTIONS = ("pdf", "logpdf", "cdf", "sf", "ppf")
 _DOMAIN = "Domain error in arguments."
 
 
@@ -70,11 +73,9 @@ def _require_unseeded(random_state: Any) -> None:
 
 def _bind(names: tuple, args: tuple, kwargs: dict) -> dict:
     reject(len(args) > len(names), "rvs() got too many arguments", TypeError)
-    bound = {names[i]: args[i] for i in range(len(args))}
-    for name, value in kwargs.items():
-        reject(name not in names or name in bound, "rvs() got an unexpected argument", TypeError)
-        bound[name] = value
-    return bound
+    for name in kwargs:
+        reject(name not in names[len(args) :], "rvs() got an unexpected argument", TypeError)
+    return {names[i]: args[i] for i in range(len(args))} | kwargs
 
 
 def _rvs(self: Any, /, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
@@ -114,10 +115,6 @@ def _size(size: Any, parameters: list) -> Any:
     return blank.shape
 
 
-def _frozen_rvs(self: Any, size: Any = None, random_state: Any = None) -> Any:
-    return _rvs(self.dist, *self.args, **self.kwds, size=size, random_state=random_state)
-
-
 class Frozen:
     """A distribution that is frozen during an episode."""
 
@@ -125,12 +122,12 @@ class Frozen:
         self.dist, self.args, self.kwds = dist, args, kwds
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
-        return _frozen_rvs(self, size, random_state)
+        return _rvs(self.dist, *self.args, **self.kwds, size=size, random_state=random_state)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        if name not in FUNCTIONS:
+        if name not in _NORMAL_FUNCTIONS:
             refuse(f"`{name}` of a distribution is not compiled.")
         return lambda x: getattr(self.dist, name)(x, *self.args, **self.kwds)
 
@@ -142,9 +139,44 @@ def _freeze(self: Any, /, *args: Any, **kwds: Any) -> Frozen:
 POLYFILLS = {
     ("rv_generic", "rvs"): _rvs,
     ("rv_discrete", "rvs"): _rvs,
-    ("rv_frozen", "rvs"): _frozen_rvs,
+    ("rv_frozen", "rvs"): Frozen.rvs,
     ("rv_generic", "freeze"): _freeze,
     ("rv_generic", "__call__"): _freeze,
 }
 for _path, _function in POLYFILLS.items():
     polyfill((MODULE, ".".join(_path)), pure=False)(_function)
+
+
+def _normal_function(name: str, x: Any, loc: Any, scale: Any) -> Any:
+    if name == "ppf":
+        return special_function("ndtri", x).astype(float) * scale + loc
+    z = ((x - loc) / scale).astype(float)
+    if name == "pdf":
+        return np.exp(-z * z / 2) / math.sqrt(2 * math.pi) / scale
+    if name == "logpdf":
+        return -z * z / 2 - math.log(2 * math.pi) / 2 - np.log(scale)
+    return special_function("ndtr", z if name == "cdf" else -z)
+
+
+def _register_normal(name: str) -> None:
+    def method(self: Any, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A subclass may compute in its own way.
+        if type(self).__name__ != "norm_gen" or not type(self).__module__.startswith("scipy."):
+            refuse(f"`{name}` of another distribution than `norm` is not compiled.")
+        loc, scale = _placement(*args, **kwargs)
+        return np.where(scale > 0, _normal_function(name, np.asarray(x), loc, scale), np.nan)[()]
+
+    def of_frozen(self: Any, x: Any, /) -> Any:
+        return getattr(self.dist, name)(x, *self.args, **self.kwds)
+
+    polyfill((MODULE, f"rv_continuous.{name}"), pure=False)(method)
+    owner = "rv_continuous_frozen" if name.endswith("pdf") else "rv_frozen"
+    polyfill((MODULE, f"{owner}.{name}"), pure=False)(of_frozen)
+
+
+def _placement(loc: Any = 0, scale: Any = 1) -> tuple[Any, Any]:
+    return np.asarray(loc), np.asarray(scale)
+
+
+for _name in _NORMAL_FUNCTIONS:
+    _register_normal(_name)

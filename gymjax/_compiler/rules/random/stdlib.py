@@ -97,8 +97,7 @@ class Random(Stateless, random.Random):
     def gauss(self, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
         return mu + sample("normal", None, 0.0, 1.0) * sigma
 
-    def normalvariate(self, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
-        return self.gauss(mu, sigma)
+    normalvariate = gauss
 
     def lognormvariate(self, mu: Any, sigma: Any) -> Any:
         return math.exp(self.gauss(mu, sigma))

@@ -18,21 +18,19 @@ _IMAGE_EDGES = {
 }
 
 
-def _padded(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> Any:
+def _terms(grid: Any, kernel: Any, widths: list, mode: str | None, fill: Any) -> list:
+    """Each of the kernel's weights, with the elements of the padded grid that it multiplies."""
     if mode is None or not kernel.size:
         refuse("A convolution with an empty kernel, or in this mode")
     if np.greater(kernel.shape, grid.shape).any():
         refuse("A convolution with a kernel that is larger than its grid")
     if mode == "constant":
-        return np.pad(grid, widths, constant_values=fill)
-    return np.pad(grid, widths, mode)  # pyright: ignore
-
-
-def _windows(padded: Any, kernel: Any) -> list:
-    """For each of the kernel's weights, the elements that it multiplies."""
+        padded = np.pad(grid, widths, constant_values=fill)
+    else:
+        padded = np.pad(grid, widths, mode)  # pyright: ignore
     sizes = np.subtract(padded.shape, kernel.shape) + 1
     return [
-        padded[tuple([slice(start, start + size) for start, size in zip(at, sizes, strict=True)])]
+        (kernel[at], padded[tuple([slice(i, i + size) for i, size in zip(at, sizes, strict=True)])])
         for at in np.ndindex(kernel.shape)
     ]
 
@@ -50,9 +48,8 @@ def _in_signal(name: str) -> None:
             widths = [(m, n - 1 - m) for m, n in zip(before, kernel.shape, strict=True)]
         else:
             widths = [(n - 1, n - 1) if mode == "full" else (0, 0) for n in kernel.shape]
-        padded = _padded(in1.astype(dtype), kernel, widths, _SIGNAL_EDGES.get(boundary), fillvalue)
-        pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
-        return sum([window * weight for window, weight in pairs])
+        terms = _terms(in1.astype(dtype), kernel, widths, _SIGNAL_EDGES.get(boundary), fillvalue)
+        return sum([window * weight for weight, window in terms])
 
     composite((_SIGNAL, name), known=("mode", "boundary", "fillvalue"))(polyfill)
 
@@ -66,10 +63,9 @@ def _in_image(name: str) -> None:
         kernel = (np.flip(weights) if name == "convolve" else weights).astype(float)
         before = [(n - 1) // 2 if name == "convolve" else n // 2 for n in kernel.shape]
         widths = [(m, n - 1 - m) for m, n in zip(before, kernel.shape, strict=True)]
-        padded = _padded(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
+        terms = _terms(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
         # It works in doubles, passes over negligible weights, and then converts as C does.
-        pairs = zip(_windows(padded, kernel), kernel.flatten(), strict=True)
-        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for window, w in pairs])
+        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for w, window in terms])
         if grid.dtype.kind != "f":
             _require_exact(total, kernel, cval, grid.dtype)
         return total.astype(grid.dtype)

@@ -11,7 +11,7 @@ from gymjax._compiler.ir.attributes import Special
 from gymjax._compiler.rules.composite import composite, floating
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import operands
-from gymjax._compiler.rules.registry import intrinsic
+from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.values.abstract import Value
 
 
@@ -57,14 +57,12 @@ def _gamma(x: Any, /) -> float:
     return float(np.rint(value)) if float(x).is_integer() else value
 
 
-def _scipy_ufunc(name: Special) -> None:
-    @composite(("scipy.special", "psi" if name == "digamma" else name))
-    def function(x: Any, /) -> Any:
-        return special_function(name, x)
+_UFUNCS: dict[str, Special] = {"psi" if n == "digamma" else n: n for n in get_args(Special)}
 
 
-for _name in get_args(Special):
-    _scipy_ufunc(_name)
+@lowers(*(("scipy.special", name) for name in _UFUNCS), takes_target=True)
+def _scipy_ufunc(ctx: Context, function: Any, x: Value, /) -> Value:
+    return special_function(ctx, _UFUNCS[function.__name__], ctx.split_union(x))
 
 
 def _shifted(x: Any, axis: Any) -> tuple[Any, Any]:
