@@ -99,6 +99,15 @@ def with_length(part: Operand, axis: int, capacity: int, length: Node) -> Operan
     return Operand(ir.resize(part.node, axis, capacity), trimmed(extents))
 
 
+def with_axes(part: Operand, *axes: int) -> Operand:
+    """`np.expand_dims`, for `axes` in ascending order."""
+    shape, extents = list(part.shape), list(part.extents)
+    for axis in axes:
+        shape.insert(axis, 1)
+        extents.insert(axis, None)
+    return Operand(ir.reshape(part.node, tuple(shape)), part.extents and tuple(extents))
+
+
 def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Extents]:
     """Nodes that broadcast against each other, and the extents of the result."""
     if not any(part.extents for part in parts):

@@ -11,7 +11,7 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.ndarray import casting, indexing, memory_order, operands
 from gymjax._compiler.rules.ndarray.operands import dtype_of, operand
-from gymjax._compiler.rules.ndarray.shapes import Operand, trimmed
+from gymjax._compiler.rules.ndarray.shapes import Operand, trimmed, with_axes
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Array, GuardedUnion, Poison, Value, scalar
 
@@ -25,7 +25,7 @@ def _array(
     if ctx.known(copy):
         return ctx.call(_new_array, object, dtype, ndmin)
     object = ctx.split_union(object)
-    array = as_array(ctx, object, dtype)
+    array = _as_array(ctx, object, dtype)
     if ctx.known(copy) is not None and array is not object:
         ctx.throw(ValueError, "Unable to avoid copy while creating an array as requested.")
     return ctx.call(_with_leading_axes, array, ndmin) if ctx.known(ndmin) else array
@@ -42,13 +42,12 @@ def _new_array(values: Any, dtype: Any, ndmin: int) -> np.ndarray:
 @lowers(_new_array)
 def _lower_new_array(ctx: Context, values: Value, dtype: Value, ndmin: Value) -> Value:
     found = operand(ctx, values, dtype_of(ctx, dtype))
-    extra = max(ctx.known_int(ndmin, "ndmin") - found.ndim, 0)
-    extents = found.extents and (None,) * extra + found.extents
-    return ctx.new_array(ir.reshape(found.node, (1,) * extra + found.shape), extents)
+    found = with_axes(found, *range(ctx.known_int(ndmin, "ndmin") - found.ndim))
+    return ctx.new_array(found.node, found.extents)
 
 
 @lowers(np.asarray, np.asanyarray, pure=False)
-def as_array(ctx: Context, a: Value, dtype: Value = None) -> Value:
+def _as_array(ctx: Context, a: Value, dtype: Value = None) -> Value:
     """`a` itself where it is already such an array."""
     a, wanted = ctx.resolve(a), dtype_of(ctx, dtype)
     if isinstance(a, GuardedUnion) and any(isinstance(option, Array) for _, option in a.options):
@@ -62,24 +61,22 @@ def as_array(ctx: Context, a: Value, dtype: Value = None) -> Value:
 def _as_contiguous(ctx: Context, a: Value, dtype: Value = None) -> Value:
     a = ctx.split_union(a)
     if isinstance(a, Array) and a.contiguous and a.ordered:
-        return ctx.call(np.atleast_1d, as_array(ctx, a, dtype))
+        return ctx.call(np.atleast_1d, _as_array(ctx, a, dtype))
     made = ctx.call(np.ndarray.copy, ctx.call(_new_array, a, dtype, 1))
     if isinstance(a, Array) and not a.ordered:
         operands.may_share_memory(ctx, made)
     return made
 
 
-def same_kind(ctx: Context, original: Value, found: Operand) -> Value:
+def _same_kind(ctx: Context, original: Value, found: Operand) -> Value:
     """A scalar for a scalar, and otherwise a new array."""
-    is_array = (
-        isinstance(ctx.split_union(original) if not found.shape else None, Array) or found.shape
-    )
+    is_array = found.shape or isinstance(ctx.split_union(original), Array)
     return ctx.new_array(found.node, found.extents) if is_array else scalar(found.node)
 
 
 @lowers(np.ndarray.copy)
 def _copy_method(ctx: Context, a: Value) -> Value:
-    return same_kind(ctx, a, operand(ctx, a))
+    return _same_kind(ctx, a, operand(ctx, a))
 
 
 @lowers(np.copy)
@@ -90,7 +87,7 @@ def _copy(ctx: Context, a: Value) -> Value:
 @lowers(np.ndarray.astype, np.astype, pure=False)
 def _astype(ctx: Context, a: Value, dtype: Value, *, copy: Value = True) -> Value:
     if not ctx.known(copy) and isinstance(ctx.split_union(a), Array):
-        return as_array(ctx, a, dtype)
+        return _as_array(ctx, a, dtype)
     return ctx.call(_converted, a, dtype)
 
 
@@ -100,7 +97,7 @@ def _converted(a: Any, dtype: Any) -> Any:
 
 @lowers(_converted)
 def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
-    return same_kind(ctx, a, operands.cast(ctx, operand(ctx, a), dtype_of(ctx, dtype) or ir.FLOAT))
+    return _same_kind(ctx, a, operands.cast(ctx, operand(ctx, a), dtype_of(ctx, dtype) or ir.FLOAT))
 
 
 def shape_argument(ctx: Context, shape: Value) -> Operand:
@@ -130,22 +127,23 @@ def _filled(ctx: Context, like: Operand, value: Value, dtype: np.dtype | None) -
     return ctx.new_array(ir.broadcast(fill.node, like.shape), like.extents)
 
 
-def _constant_makers(plain: tuple, like: tuple, value: int) -> None:
-    @lowers(*plain, pure=False)
-    def make(ctx: Context, shape: Value, dtype: Value = None) -> Value:
-        blank, wanted = shape_argument(ctx, shape), dtype_of(ctx, dtype)
-        if wanted is not None and wanted.kind not in "biuf":
-            return const_eval.ConstEval(ctx).run(plain[-1], (ctx.known(shape), wanted), {})
-        return _filled(ctx, blank, value, ir.FLOAT if wanted is None else wanted)
-
-    @lowers(*like, pure=False)
-    def make_like(ctx: Context, a: Value, dtype: Value = None, *, shape: Value = None) -> Value:
-        return _full_like(ctx, a, value, dtype, shape=shape)
+@lowers(np.empty, np.zeros, np.ones, pure=False, takes_target=True)
+def _constant(ctx: Context, function: Any, shape: Value, dtype: Value = None) -> Value:
+    blank, wanted = shape_argument(ctx, shape), dtype_of(ctx, dtype) or ir.FLOAT
+    if wanted.kind in "biuf":
+        return _filled(ctx, blank, int(function is np.ones), wanted)
+    # But for objects, what `np.empty` holds is unspecified, so zeros are as right as anything.
+    function = np.zeros if function is np.empty and wanted.kind != "O" else function
+    return const_eval.ConstEval(ctx).run(function, (ctx.known(shape), wanted), {})
 
 
-# What `np.empty` holds is unspecified, so zeros are as right as anything.
-_constant_makers((np.empty, np.zeros), (np.empty_like, np.zeros_like), 0)
-_constant_makers((np.ones,), (np.ones_like,), 1)
+@lowers(np.empty_like, np.zeros_like, np.ones_like, pure=False, takes_target=True)
+def _constant_like(
+    ctx: Context, function: Any, a: Value, dtype: Value = None, *, shape: Value = None
+) -> Value:
+    if function is np.empty_like and (dtype_of(ctx, dtype) or operand(ctx, a).dtype).kind == "O":
+        return _full_like(ctx, a, None, dtype, shape=shape)
+    return _full_like(ctx, a, int(function is np.ones_like), dtype, shape=shape)
 
 
 @lowers(np.full, pure=False)

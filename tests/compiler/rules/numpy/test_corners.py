@@ -69,3 +69,11 @@ def test_a_large_matrix_is_singular_when_numpy_says_so():
     assert [isinstance(each, Exception) for each in results] == [False] * 2 + [True] * 4
     (large,) = run_compiled(np.linalg.solve, (np.eye(6) * 1e-200, np.ones(6) * 1e200), x64=True)
     assert not np.isfinite(large).all()
+
+
+def test_an_empty_array_of_objects_holds_none():
+    def program(n):
+        made = np.empty(2, object), np.empty_like(np.zeros(2), object), np.zeros(2, object)
+        return [n if each[0] is None else -n for each in made]
+
+    assert assert_matches_python(program, 1, x64=False) == [[1, 1, -1]]
