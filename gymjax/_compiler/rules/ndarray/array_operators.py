@@ -23,10 +23,8 @@ from gymjax._compiler.values.abstract import (
 
 
 def is_numpy(value: Value) -> bool:
-    return isinstance(value, Array | GuardedUnion) or number_type(value) not in (
-        None,
-        *PYTHON_NUMBERS,
-    )
+    is_number = number_type(value) not in (None, *PYTHON_NUMBERS)
+    return is_number or isinstance(value, Array | GuardedUnion)
 
 
 def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
@@ -37,7 +35,7 @@ def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         return ufuncs.apply(ctx, np.square, a)
     foreign = [v for v in (a, b) if not (is_numpy(v) or number_type(v) or lists.is_sequence(v))]
     textual = any(isinstance(v, Array) and v.dtype.kind not in "biuf" for v in (a, b))
-    if foreign or textual or any(isinstance(v, str | bytes) for v in (a, b)):
+    if foreign or textual:
         try:
             return const_eval.ConstEval(ctx, pinning=True).run(op.python, (a, b), {})
         except const_eval.NotKnown:
@@ -54,23 +52,15 @@ def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: boo
     if isinstance(a, str) and op.name == "mod":
         return ctx.poison(text.NOT_KNOWN)
     if textual and op.name in ("eq", "ne"):
-        outcome = _compared_texts(ctx, a, b, op.name == "eq")
-        if outcome is not None:
-            return outcome
+        parts = [operands.operand(ctx, each) for each in (a, b)]
+        if {part.dtype.kind for part in parts} in ({"U"}, {"S"}):
+            dtype = np.result_type(*(part.dtype for part in parts))
+            nodes, extents = broadcast(ctx, parts)
+            same = ir.equal(*(ir.cast(node, dtype) for node in nodes))
+            return operands.result(ctx, same if op.name == "eq" else ir.not_(same), extents)
     if textual or isinstance(other, Symbolic | int | complex):
         return ctx.poison(f"This operator is not compiled for a {type_of(other).__name__}.")
     if op.name not in ("eq", "ne"):
         return unsupported(ctx, op, a, b)
     found = operands.operand(ctx, numpy_side)
     return operands.result(ctx, ir.full(found.shape, op.name == "ne", ir.BOOL), found.extents)
-
-
-def _compared_texts(ctx: Context, a: Value, b: Value, equal: bool) -> Value | None:
-    """`a == b` or `a != b`, if both are text of one kind."""
-    parts = [operands.operand(ctx, each) for each in (a, b)]
-    if {part.dtype.kind for part in parts} not in ({"U"}, {"S"}):
-        return None
-    dtype = np.result_type(*(part.dtype for part in parts))
-    nodes, extents = broadcast(ctx, parts)
-    same = ir.equal(*(ir.cast(node, dtype) for node in nodes))
-    return operands.result(ctx, same if equal else ir.not_(same), extents)

@@ -1,6 +1,6 @@
 """Reading and writing `array[index]`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from gymjax._compiler.rules.ndarray.shapes import (
 from gymjax._compiler.values.abstract import (
     NUMBER_DTYPES,
     Array,
-    Extents,
     GuardedUnion,
     ListObject,
     Poison,
@@ -34,14 +33,6 @@ from gymjax._process.quiet import quietly
 
 _MOST_COMPARED = 16
 _BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
-
-
-class Selection(NamedTuple):
-    """The buffer positions that an index picks; unless `distinct`, one may come twice."""
-
-    positions: Node
-    extents: Extents
-    distinct: bool = True
 
 
 def _is_element(array: Array, parts: list[Any]) -> bool:
@@ -56,7 +47,7 @@ def get_item(ctx: Context, array: Array, index: Value) -> Value:
     if not any(isinstance(part, Operand) for part in parts):
         return _view(ctx, array, parts)
     chosen = _advanced(ctx, array, parts)
-    node = ir.take(ctx.read(array.buffer.cell), chosen.positions)
+    node = ir.take(ctx.read(array.buffer.cell), chosen.node)
     made = operands.result(ctx, node, chosen.extents)
     # NumPy gathers with the indexed axes outermost in memory, wherever they end up.
     leading = isinstance(parts[0], Operand) or type(parts[0]) is Node
@@ -67,7 +58,11 @@ def get_item(ctx: Context, array: Array, index: Value) -> Value:
 def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
     _require_writeable(ctx, array)
     parts = _parse(ctx, index)
-    values = _values(ctx, value, array.dtype)
+    value = ctx.resolve(value)
+    if isinstance(value, Poison):
+        values = Operand(ir.poison(value.reason, array.dtype))
+    else:
+        values = operand(ctx, value, array.dtype)
     mask = parts[0] if len(parts) == 1 and isinstance(parts[0], Operand) else None
     whole_mask = mask and mask.dtype == ir.BOOL and mask.shape == array.shape
     if mask and whole_mask and not (values.shape or array.extents or mask.extents):
@@ -77,15 +72,15 @@ def set_item(ctx: Context, array: Array, index: Value, value: Value) -> None:
         _try_storing_a_sequence(ctx, value, values, array.dtype)
     if not any(isinstance(part, Operand) for part in parts):
         return assign(ctx, _view(ctx, array, parts), values)
-    _write(ctx, array, _advanced(ctx, array, parts), values)
+    only_masks = all(part.dtype == ir.BOOL for part in parts if isinstance(part, Operand))
+    _write(ctx, array, _advanced(ctx, array, parts), values, distinct=only_masks)
 
 
 def _try_storing_a_sequence(ctx: Context, value: Value, values: Operand, dtype: np.dtype) -> None:
     """Whether an element can be set to a sequence of one number depends on NumPy's version."""
     example = np.zeros((1,) * values.ndim if values.extents else values.shape, dtype)
-    example = (
-        example.tolist() if isinstance(ctx.split_union(value), tuple | ListObject) else example
-    )
+    if isinstance(ctx.split_union(value), tuple | ListObject):
+        example = example.tolist()
     with quietly():
         ctx.call_concrete(np.zeros(1, dtype).__setitem__, 0, example)
 
@@ -95,7 +90,7 @@ def assign(ctx: Context, array: Array, values: Operand) -> None:
     _require_writeable(ctx, array)
     if any(size > 1 and not step for size, step in zip(array.shape, array.strides, strict=True)):
         ctx.refuse("Writing to a broadcast array is not compiled.", "Write to a copy of it.")
-    _write(ctx, array, Selection(view_positions(array), array.extents), values)
+    _write(ctx, array, Operand(view_positions(array), array.extents), values, distinct=True)
 
 
 def _require_writeable(ctx: Context, array: Array) -> None:
@@ -103,25 +98,15 @@ def _require_writeable(ctx: Context, array: Array) -> None:
         ctx.throw(ValueError, "assignment destination is read-only")
 
 
-def _values(ctx: Context, value: Value, dtype: np.dtype) -> Operand:
-    value = ctx.resolve(value)
-    if isinstance(value, Poison):
-        return Operand(ir.poison(value.reason, dtype))
-    return operand(ctx, value, dtype)
-
-
-def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> None:
-    positions, extents = target.positions, target.extents
-    while values.ndim > positions.ndim and values.length(0) is ir.const(1, ir.INT):
+def _write(ctx: Context, array: Array, places: Operand, values: Operand, distinct: bool) -> None:
+    """Store `values` at some `places` in the buffer. Unless `distinct`, one may come twice."""
+    while values.ndim > places.ndim and values.length(0) is ir.const(1, ir.INT):
         values = Operand(ir.reshape(values.node, values.shape[1:]), values.extents[1:])
-    message = (
-        f"could not broadcast input array from shape {values.shape} into shape {positions.shape}"
-    )
-    if values.ndim > positions.ndim:
+    message = f"could not broadcast input array from shape {values.shape} into shape {places.shape}"
+    if values.ndim > places.ndim:
         ctx.throw(
-            ValueError, message if positions.shape else "setting an array element with a sequence."
+            ValueError, message if places.shape else "setting an array element with a sequence."
         )
-    places = Operand(positions, extents)
     for axis in range(-values.ndim, 0):
         given = values.length(axis)
         fits = ir.or_(ir.equal(given, places.length(axis)), ir.equal(given, 1))
@@ -131,11 +116,11 @@ def _write(ctx: Context, array: Array, target: Selection, values: Operand) -> No
     (positions, node), extents = broadcast(ctx, [places, values])
     data = ctx.read(array.buffer.cell)
     used = valid(positions.shape, extents)
-    if extents and positions.is_const and target.distinct:
+    if extents and positions.is_const and distinct:
         node = ir.select(used, node, ir.take(data, positions))
     else:
         positions = ir.select(used, positions, ir.NOWHERE)
-    if not target.distinct and values.node.size > 1 and not positions.is_const:
+    if not distinct and values.node.size > 1 and not positions.is_const:
         positions = _last_only(positions, data.size)
     ctx.write(array.buffer.cell, ir.put(data, positions, node))
 
@@ -257,25 +242,30 @@ def _are_neighbours(parts: list[Any]) -> bool:
     return places[-1] - places[0] < len(places)
 
 
-def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
+def _integer_indices(ctx: Context, array: Array, axis: int, part: Node | Operand) -> list[Operand]:
+    """One for each axis that `part` takes, from `axis` on."""
+    part = part if isinstance(part, Operand) else Operand(part)
+    if part.dtype != ir.BOOL:
+        return [part]
+    for own in range(part.ndim):
+        differs = ir.not_(ir.equal(part.length(own), _length(array, axis + own)))
+        ctx.fail_if(differs, IndexError, "boolean index did not match indexed array")
+    return nonzero(ctx, part)
+
+
+def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Operand:
+    """The buffer positions that an index with arrays in it picks."""
     basic: list[Any] = []
     indices: dict[int, Operand] = {}
-    axis, distinct = 0, True
+    axis = 0
     for part in _expand(ctx, array, parts):
-        part = Operand(part) if type(part) is Node else part
-        found = [part] if isinstance(part, Operand) else []
-        if found and found[0].dtype == ir.BOOL:
-            for own in range(part.ndim):
-                differs = ir.not_(ir.equal(part.length(own), _length(array, axis + own)))
-                ctx.fail_if(differs, IndexError, "boolean index did not match indexed array")
-            found = nonzero(ctx, part)
-        elif found and found[0].shape:
-            distinct = False
-        for index in found:
-            indices[len(basic)] = index
-            basic.append(slice(None))
-        basic += [] if found else [part]
-        axis += len(found) or part is not None
+        if isinstance(part, Node | Operand):
+            for index in _integer_indices(ctx, array, axis, part):
+                indices[len(basic)] = index
+                basic.append(slice(None))
+        else:
+            basic.append(part)
+        axis += _axes_taken(part)
     view = _view(ctx, array, basic)
     if not any(index.extents for index in indices.values()):
         try:
@@ -292,17 +282,13 @@ def _advanced(ctx: Context, array: Array, parts: list[Any]) -> Selection:
     rest = [at for at in range(len(view.shape)) if at not in indices]
     # The indexed axes stay in place if they are neighbours, and otherwise come first.
     before = min(indices) if _are_neighbours(parts) else 0
-    others = Array(
-        view.buffer,
-        tuple(view.shape[i] for i in rest),
-        tuple(view.strides[i] for i in rest),
-        view.offset,
-    )
-    spread = (*others.shape[:before], *(1,) * len(shape), *others.shape[before:])
+    sizes, strides = (tuple(each[at] for at in rest) for each in (view.shape, view.strides))
+    others = Array(view.buffer, sizes, strides, view.offset)
+    spread = (*sizes[:before], *(1,) * len(shape), *sizes[before:])
     positions = ir.add(
         ir.reshape(view_positions(others), spread),
         ir.reshape(ir.broadcast(picked, shape), shape + (1,) * (len(rest) - before)),
     )
     kept = [view.extents[i] if view.extents else None for i in rest]
     extents = (*kept[:before], *(extents or (None,) * len(shape)), *kept[before:])
-    return Selection(positions, trimmed(extents), distinct=distinct)
+    return Operand(positions, trimmed(extents))

@@ -207,9 +207,7 @@ def _leaves_in_use(content: PaddedSequence) -> list[tuple[Leaf, Node]]:
 
 
 def _item_at(ctx: Context, content: sequences.Content, position: int) -> Value:
-    if isinstance(content, PaddedSequence):
-        return sequences.item(ctx, content, ir.const(position, ir.INT))
-    return content.items[position]
+    return sequences.item(ctx, content, ir.const(position, ir.INT))
 
 
 def _promote(a: Value, b: Value) -> Value:

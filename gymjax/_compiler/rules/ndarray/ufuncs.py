@@ -260,9 +260,9 @@ def common_dtype(parts: Sequence[Operand]) -> np.dtype:
 
 @lowers(np.where)
 def _where(ctx: Context, condition: Value, *choices: Value) -> Value:
-    mask = operand(ctx, condition, ir.BOOL)
     if not choices:
         return nonzero(ctx, condition)
+    mask = operand(ctx, condition, ir.BOOL)
     if len(choices) != 2:
         ctx.throw(ValueError, "either both or neither of x and y should be given")
     parts = [operand(ctx, choice) for choice in choices]

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import items
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.operands import operand
-from gymjax._compiler.rules.ndarray.shapes import Operand, same_shape, trimmed
+from gymjax._compiler.rules.ndarray.shapes import Operand, same_shape, trimmed, with_axes
 from gymjax._compiler.rules.numpy.views import flattened
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Array, ListObject, Value, c_strides
@@ -19,18 +20,24 @@ _MISMATCH = "the arrays to join must have the same shape, but for the joined axi
 
 
 def axis_argument(ctx: Context, axis: Value, ndim: int) -> int:
-    return ctx.call_concrete(
-        np.lib.array_utils.normalize_axis_index, ctx.known_int(axis, "The axis"), ndim
-    )
+    return ctx.call_concrete(normalize_axis_index, ctx.known_int(axis, "The axis"), ndim)
 
 
-def with_axis(part: Operand, axis: int) -> Operand:
-    """`np.expand_dims`."""
-    extents = part.extents and (*part.extents[:axis], None, *part.extents[axis:])
-    return Operand(ir.reshape(part.node, (*part.shape[:axis], 1, *part.shape[axis:])), extents)
+def _joined_into(
+    ctx: Context, parts: Sequence[Operand], axis: Value, out: Value, dtype: Value
+) -> Value:
+    out = ctx.usable(out)
+    if out is None:
+        return _joined(ctx, parts, axis, dtype)
+    if not isinstance(out, Array) or ctx.split_union(dtype) is not None:
+        ctx.throw(TypeError, "`out` must be an array, and cannot be given with `dtype`")
+    result = _joined(ctx, parts, axis, out.dtype)
+    same_shape(ctx, [operand(ctx, result), operand(ctx, out)], "Output array is the wrong shape")
+    items.set_item(ctx, out, ..., result)
+    return out
 
 
-def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = None) -> Value:
+def _joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = None) -> Value:
     """`np.concatenate` of operands."""
     if not parts:
         ctx.throw(ValueError, "need at least one array to concatenate")
@@ -39,10 +46,9 @@ def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = N
     if not all(part.shape for part in parts):
         ctx.throw(ValueError, "zero-dimensional arrays cannot be concatenated")
     axis = axis_argument(ctx, axis, parts[0].ndim)
-    wanted = operands.dtype_of(ctx, dtype) or ctx.call_concrete(
-        np.result_type, *(p.dtype for p in parts)
-    )
-    if not all(np.can_cast(part.dtype, wanted, "same_kind") for part in parts):
+    given = [part.dtype for part in parts]
+    wanted = operands.dtype_of(ctx, dtype) or ctx.call_concrete(np.result_type, *given)
+    if not all(np.can_cast(each, wanted, "same_kind") for each in given):
         ctx.throw(TypeError, f"Cannot cast array data to {wanted} by the rule 'same_kind'")
     parts = same_shape(ctx, parts, _MISMATCH, skip=axis)
     node = ir.concatenate([operands.cast(ctx, p, wanted).node for p in parts], axis)
@@ -53,21 +59,6 @@ def joined(ctx: Context, parts: Sequence[Operand], axis: Value, dtype: Value = N
     extents = list(parts[0].extents or (None,) * node.ndim)
     extents[axis] = None if total.is_const else total
     return ctx.new_array(node, trimmed(extents))
-
-
-def _joined_into(
-    ctx: Context, parts: Sequence[Operand], axis: Value, out: Value, dtype: Value
-) -> Value:
-    out = ctx.usable(out)
-    if out is None:
-        return joined(ctx, parts, axis, dtype)
-    if not isinstance(out, Array) or ctx.split_union(dtype) is not None:
-        ctx.throw(TypeError, "`out` must be an array, and cannot be given with `dtype`")
-    result = joined(ctx, parts, axis, out.dtype)
-    both = [operand(ctx, result), operand(ctx, out)]
-    same_shape(ctx, both, "Output array is the wrong shape")
-    items.set_item(ctx, out, ..., result)
-    return out
 
 
 def _close_gaps(node: ir.Node, axis: int, lengths: list[ir.Node], capacities: list[int]) -> ir.Node:
@@ -91,7 +82,7 @@ def take_along(node: ir.Node, axis: int, indices: ir.Node) -> ir.Node:
 
 def _parts(ctx: Context, arrays: Value, ndim: int = 0) -> list[Operand]:
     parts = [operand(ctx, each) for each in items.spread(ctx, arrays)]
-    return [functools.reduce(with_axis, [0] * (ndim - part.ndim), part) for part in parts]
+    return [with_axes(part, *range(ndim - part.ndim)) for part in parts]
 
 
 @lowers(np.concatenate)
@@ -103,28 +94,28 @@ def _concatenate(
 
 @lowers(np.append)
 def _append(ctx: Context, arr: Value, values: Value, axis: Value = None) -> Value:
-    return joined(ctx, _parts(ctx, (arr, values)), axis)
+    return _joined(ctx, _parts(ctx, (arr, values)), axis)
 
 
 @lowers(np.hstack)
 def _hstack(ctx: Context, tup: Value, *, dtype: Value = None) -> Value:
     parts = _parts(ctx, tup, 1)
-    return joined(ctx, parts, int(bool(parts) and parts[0].ndim > 1), dtype)
+    return _joined(ctx, parts, int(bool(parts) and parts[0].ndim > 1), dtype)
 
 
 @lowers(np.vstack)
 def _vstack(ctx: Context, tup: Value, *, dtype: Value = None) -> Value:
-    return joined(ctx, _parts(ctx, tup, 2), 0, dtype)
+    return _joined(ctx, _parts(ctx, tup, 2), 0, dtype)
 
 
 @lowers(np.column_stack)
 def _column_stack(ctx: Context, tup: Value) -> Value:
-    return joined(ctx, [with_axis(p, 1) if p.ndim == 1 else p for p in _parts(ctx, tup, 1)], 1)
+    return _joined(ctx, [with_axes(p, 1) if p.ndim == 1 else p for p in _parts(ctx, tup, 1)], 1)
 
 
 @lowers(np.dstack)
 def _dstack(ctx: Context, tup: Value) -> Value:
-    return joined(ctx, [with_axis(p, 2) if p.ndim == 2 else p for p in _parts(ctx, tup, 2)], 2)
+    return _joined(ctx, [with_axes(p, 2) if p.ndim == 2 else p for p in _parts(ctx, tup, 2)], 2)
 
 
 @lowers(np.stack)
@@ -139,7 +130,7 @@ def _stack(
         return ctx.new_array(found.node, found.extents)
     parts = _parts(ctx, arrays)
     at = axis_argument(ctx, axis, parts[0].ndim + 1) if parts else 0
-    parts = [with_axis(part, min(at, part.ndim)) for part in parts]
+    parts = [with_axes(part, min(at, part.ndim)) for part in parts]
     return _joined_into(ctx, parts, at, out, dtype)
 
 

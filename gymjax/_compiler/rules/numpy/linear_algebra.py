@@ -1,5 +1,6 @@
 """Norms, determinants, inverses and small products."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -186,10 +187,7 @@ def _matrix_power(a: Any, n: int) -> Any:
 def _multi_dot(arrays: Any) -> Any:
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
-    product = arrays[0]
-    for factor in arrays[1:]:
-        product = np.dot(product, factor)
-    return product
+    return functools.reduce(np.dot, arrays)
 
 
 @composite(np.cross)

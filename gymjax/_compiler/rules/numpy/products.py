@@ -5,6 +5,7 @@ import itertools
 import math
 import string
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -91,26 +92,17 @@ def _paired(ctx: Context, a: Operand, b: Operand, pairs: list[tuple[int, int]]) 
     return contract(ctx, [a, b], [left, right], free)
 
 
-@lowers(np.dot, np.ndarray.dot)
-def _dot(ctx: Context, a: Value, b: Value) -> Value:
+@lowers(np.dot, np.ndarray.dot, np.inner, takes_target=True)
+def _dot(ctx: Context, function: Any, a: Value, b: Value) -> Value:
     x, y = operand(ctx, a), operand(ctx, b)
-    return _paired(ctx, x, y, [(-1, -min(y.ndim, 2))] if x.ndim and y.ndim else [])
+    summed = (-1, -1) if function is np.inner else (-1, -min(y.ndim, 2))
+    return _paired(ctx, x, y, [summed] if x.ndim and y.ndim else [])
 
 
-@lowers(np.inner)
-def _inner(ctx: Context, a: Value, b: Value) -> Value:
-    x, y = operand(ctx, a), operand(ctx, b)
-    return _paired(ctx, x, y, [(-1, -1)] if x.ndim and y.ndim else [])
-
-
-@lowers(np.vdot)
-def _vdot(ctx: Context, a: Value, b: Value) -> Value:
-    return _paired(ctx, flattened(operand(ctx, a)), flattened(operand(ctx, b)), [(0, 0)])
-
-
-@lowers(np.outer)
-def _outer(ctx: Context, a: Value, b: Value) -> Value:
-    return _paired(ctx, flattened(operand(ctx, a)), flattened(operand(ctx, b)), [])
+@lowers(np.vdot, np.outer, takes_target=True)
+def _of_flattened(ctx: Context, function: Any, a: Value, b: Value) -> Value:
+    x, y = flattened(operand(ctx, a)), flattened(operand(ctx, b))
+    return _paired(ctx, x, y, [(0, 0)] if function is np.vdot else [])
 
 
 @lowers(np.tensordot)

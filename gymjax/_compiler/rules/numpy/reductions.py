@@ -4,18 +4,26 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray import casting, floating_errors, operands, ufuncs
 from gymjax._compiler.rules.ndarray.operands import operand
-from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, broadcast, trimmed, valid
+from gymjax._compiler.rules.ndarray.shapes import (
+    Operand,
+    anywhere,
+    broadcast,
+    trimmed,
+    valid,
+    with_axes,
+)
 from gymjax._compiler.rules.numpy.joining import axis_argument
 from gymjax._compiler.rules.numpy.views import flattened
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value, scalar
 
-# The most terms for which `_checked_sum` is right in 32 bits.
+# The most terms for which checking a sum by shifts is right in 32 bits.
 _MOST_SHIFTED = 2**14
 _UFUNCS = {
     **{"sum": np.add, "prod": np.multiply, "any": np.logical_or, "all": np.logical_and},
@@ -25,12 +33,8 @@ _UFUNCS = {
 
 def axes_argument(ctx: Context, axis: Value, ndim: int) -> tuple[int, ...]:
     axis = ctx.known(axis, "The axis")
-    normalise = np.lib.array_utils.normalize_axis_tuple
-    return (
-        tuple(range(ndim))
-        if axis is None
-        else tuple(sorted(ctx.call_concrete(normalise, axis, ndim)))
-    )
+    axes = range(ndim) if axis is None else ctx.call_concrete(normalize_axis_tuple, axis, ndim)
+    return tuple(sorted(axes))
 
 
 def masked(
@@ -70,46 +74,37 @@ def reduced(
         shape = tuple(size for axis, size in enumerate(found.shape) if axis not in axes)
         return Operand(ir.broadcast(ir.neutral(function, found.dtype), shape), extents)
     node, length = masked(found, function, exact=may_be_empty)
-    redo = functools.partial(ir.reduce, function, axes=axes, length=length)
-    total = redo(node)
-    if function is np.add and node.dtype == ir.INT and ir.SMALL < node.size <= _MOST_SHIFTED:
-        total = _checked_sum(ctx, total, redo, node, extents)
-    elif function in (np.add, np.multiply):
-        total = _checked_total(ctx, total, redo, node, extents)
-    if function in (np.add, np.multiply):
-        floating_errors.of_total(ctx, "reduce", [found], Operand(total, extents))
-    return Operand(total, extents)
-
-
-def _checked_sum(ctx: Context, total: ir.Node, redo: Any, node: ir.Node, extents: tuple) -> ir.Node:
-    """The sum of the terms' high bits cannot wrap, and is far from those of a total that has."""
-    if not ir.unrepresentable(total).high:
-        return total
-    shift = node.size.bit_length()
-    estimate = redo(ir.ufunc(np.right_shift, node, shift))
-    gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
-    lost = operands.anywhere(ir.or_(ir.less(gap, 0), ir.less(node.size, gap)), extents)
-    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
+    combine = functools.partial(ir.reduce, function, axes=axes, length=length)
+    if function not in (np.add, np.multiply):
+        return Operand(combine(node), extents)
+    is_long = ir.SMALL < node.size <= _MOST_SHIFTED
+    by_shifts = function is np.add and node.dtype == ir.INT and is_long
+    total = Operand(_checked_total(ctx, combine, node, extents, by_shifts), extents)
+    floating_errors.of_total(ctx, "reduce", [found], total)
+    return total
 
 
 def _checked_total(
-    ctx: Context, total: ir.Node, redo: Any, node: ir.Node, extents: tuple
+    ctx: Context, combine: Any, node: ir.Node, extents: tuple, by_shifts: bool = False
 ) -> ir.Node:
-    """Integer totals are computed again in floats, which shows when they overflow."""
+    """`combine(node)`. Integer totals are computed a second way, which shows when they overflow."""
+    total = combine(node)
     if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or not ir.unrepresentable(total).high:
         return total
-    lost = anywhere(ir.unrepresentable(redo(ir.cast(node, ir.FLOAT))), extents)
-    return ctx.limited(total, lost, OverflowError, casting.NEEDS_X64)
+    if by_shifts:
+        # The sum of the terms' high bits cannot wrap, and is far from those of a total that has.
+        shift = node.size.bit_length()
+        estimate = combine(ir.ufunc(np.right_shift, node, shift))
+        gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
+        lost = ir.or_(ir.less(gap, 0), ir.less(node.size, gap))
+    else:
+        lost = ir.unrepresentable(combine(ir.cast(node, ir.FLOAT)))
+    return ctx.limited(total, anywhere(lost, extents), OverflowError, casting.NEEDS_X64)
 
 
-def finish(ctx: Context, found: Operand, axes: tuple[int, ...], keepdims: Value) -> Value:
+def _finish(ctx: Context, found: Operand, axes: tuple[int, ...], keepdims: Value) -> Value:
     """The value of a reduction over `axes`."""
-    if ctx.known(keepdims):
-        shape, extents = list(found.shape), list(found.extents)
-        for axis in axes:
-            shape.insert(axis, 1)
-            extents.insert(axis, None)
-        found = Operand(ir.reshape(found.node, tuple(shape)), found.extents and tuple(extents))
+    found = with_axes(found, *axes) if ctx.known(keepdims) else found
     return operands.result(ctx, found.node, found.extents)
 
 
@@ -154,7 +149,7 @@ def _reduce(
     total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
     if initial is not None:
         total = ufuncs.evaluate(ctx, function, [total, operand(ctx, initial, dtype)])
-    return finish(ctx, total, axes, keepdims)
+    return _finish(ctx, total, axes, keepdims)
 
 
 @lowers(*_named("cumsum", "cumprod"), takes_target=True)
@@ -164,8 +159,8 @@ def _accumulate(
     function = _UFUNCS[target.__name__.removeprefix("cum")]
     found, at = along_one_axis(ctx, _total_operand(ctx, a, dtype), axis)
     node, length = masked(found, function)
-    redo = functools.partial(ir.accumulate, function, axis=at, length=length)
-    totals = _checked_total(ctx, redo(node), redo, node, found.extents)
+    combine = functools.partial(ir.accumulate, function, axis=at, length=length)
+    totals = _checked_total(ctx, combine, node, found.extents)
     floating_errors.of_total(ctx, "accumulate", [found], Operand(totals, found.extents))
     return ctx.new_array(totals, found.extents)
 
@@ -185,7 +180,7 @@ def _count_nonzero(ctx: Context, a: Value, axis: Value = None, *, keepdims: Valu
     if ctx.split_union(axis) is None and not ctx.known(keepdims):
         # NumPy 2.3 changed this from a Python int to a NumPy one.
         return scalar(counts.node, type(np.count_nonzero([])))
-    return finish(ctx, counts, axes, keepdims)
+    return _finish(ctx, counts, axes, keepdims)
 
 
 @lowers(*_named("argmax", "argmin"), takes_target=True)
@@ -198,7 +193,7 @@ def _arg_extreme(
     node, length = masked(found, np.maximum if largest else np.minimum)
     node = ir.arg_extreme(node, at, largest, length)
     places = Operand(node, trimmed(found.extents[:at] + found.extents[at + 1 :]))
-    return finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
+    return _finish(ctx, places, axes_argument(ctx, axis, whole.ndim), keepdims)
 
 
 @lowers(np.mean, np.ndarray.mean)
@@ -229,4 +224,4 @@ def _mean(
     floating_errors.warn(ctx, "Mean of empty slice", is_empty)
     floating_errors.report(ctx, "invalid value", "divide", is_empty)
     mean = ufuncs.compute(ctx, np.divide, [total.node, ir.cast(count, working)], total.extents)
-    return finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)
+    return _finish(ctx, Operand(ir.cast(mean, wanted), total.extents), axes, keepdims)

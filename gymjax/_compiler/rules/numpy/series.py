@@ -3,17 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from gymjax._compiler.rules.composite import composite, floating, refuse, require
 
 
 def _part(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
     """`a[start:stop]` along `axis`."""
-    return a[(slice(None),) * _checked_axis(a, axis) + (slice(start, stop),)]
-
-
-def _checked_axis(a: Any, axis: int) -> int:
-    return np.lib.array_utils.normalize_axis_index(axis, a.ndim)
+    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (slice(start, stop),)]
 
 
 def _edge(a: Any, axis: int, values: Any) -> Any:
@@ -67,7 +64,8 @@ def _gradient(f: Any, spacing: Any = 1.0, /, *, axis: Any = None) -> Any:
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.asarray(y)
     if x is not None and np.ndim(x) == 1:
-        dx = np.diff(x)[(slice(None),) + (None,) * (y.ndim - 1 - _checked_axis(y, axis))]
+        later_axes = y.ndim - 1 - normalize_axis_index(axis, y.ndim)
+        dx = np.diff(x)[(slice(None),) + (None,) * later_axes]
     elif x is not None:
         dx = np.diff(x, axis=axis)
     return (dx * (_part(y, axis, 1, None) + _part(y, axis, None, -1)) / 2.0).sum(axis)
@@ -80,20 +78,16 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
         raise ValueError("xp and fp must be vectors of one length, and not empty")
     require((xp[1:] >= xp[:-1]).all(), "`np.interp` got sample points that do not increase.")
     with np.errstate(all="ignore"):
-        return _interpolated(x, xp, fp, left, right)
-
-
-def _interpolated(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
-    below = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
-    above = np.minimum(below + 1, len(xp) - 1)
-    width = xp[above] - xp[below]
-    slope = (fp[above] - fp[below]) / np.where(width == 0, 1, width)
-    y = np.where(x == xp[below], fp[below], slope * (x - xp[below]) + fp[below])
-    # An infinite sample makes the slope useless from its own side.
-    y = np.where(np.isnan(y), slope * (x - xp[above]) + fp[above], y)
-    y = np.where(np.isnan(y) & (fp[below] == fp[above]) & (x == x), fp[below], y)
-    y = np.where(x < xp[0], fp[0] if left is None else left, y)
-    return np.where(x > xp[-1], fp[-1] if right is None else right, y)[()]
+        below = np.maximum(np.searchsorted(xp, x, "right") - 1, 0)
+        above = np.minimum(below + 1, len(xp) - 1)
+        width = xp[above] - xp[below]
+        slope = (fp[above] - fp[below]) / np.where(width == 0, 1, width)
+        y = np.where(x == xp[below], fp[below], slope * (x - xp[below]) + fp[below])
+        # An infinite sample makes the slope useless from its own side.
+        y = np.where(np.isnan(y), slope * (x - xp[above]) + fp[above], y)
+        y = np.where(np.isnan(y) & (fp[below] == fp[above]) & (x == x), fp[below], y)
+        y = np.where(x < xp[0], fp[0] if left is None else left, y)
+        return np.where(x > xp[-1], fp[-1] if right is None else right, y)[()]
 
 
 @composite(np.convolve, known=("mode",))

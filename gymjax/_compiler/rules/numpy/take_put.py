@@ -248,14 +248,15 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     a[(np.arange(min(a.shape)),) * a.ndim] = _cycled(val, min(a.shape), a.dtype)
 
 
-def _joined_pieces(key: Any, ndim: int) -> Any:
-    """`np.r_[key]` for one dimension, and `np.c_[key]` for two."""
+@composite(type(np.r_).__getitem__, pure=False)
+def _joined_pieces(self: Any, key: Any) -> Any:
+    """`np.r_[key]` and `np.c_[key]`."""
     pieces = key if isinstance(key, tuple) else (key,)
     if any(isinstance(piece, str) for piece in pieces):
         refuse("A string in `np.r_` or `np.c_`")
     pieces = [_numbers_of(piece) for piece in pieces]
     arrays = [np.array(piece, np.result_type(*pieces), ndmin=1) for piece in pieces]
-    if ndim == 1:
+    if type(self) is type(np.r_):
         return np.concatenate(arrays)
     return np.concatenate([each[:, None] if each.ndim == 1 else each for each in arrays], -1)
 
@@ -267,8 +268,3 @@ def _numbers_of(piece: Any) -> Any:
     if isinstance(piece.step, complex):
         return np.linspace(start, piece.stop, int(abs(piece.step)))
     return np.arange(start, piece.stop, 1 if piece.step is None else piece.step)
-
-
-@composite(type(np.r_).__getitem__, pure=False)
-def _concatenator(self: Any, key: Any) -> Any:
-    return _joined_pieces(key, 1 if type(self) is type(np.r_) else 2)

@@ -12,7 +12,6 @@ _REDUCTIONS = (
     *((np.logical_or, np.any), (np.logical_and, np.all), (np.fmax, np.nanmax)),
     (np.fmin, np.nanmin),
 )
-_RUNNING = ((np.add, np.cumsum), (np.multiply, np.cumprod))
 
 
 @composite(np.ufunc.reduce)
@@ -30,9 +29,8 @@ def _reduce(function: Any, array: Any, axis: Any = 0, *, keepdims: bool = False)
 
 @composite(np.ufunc.accumulate)
 def _accumulate(function: Any, array: Any, axis: int = 0) -> Any:
-    for ufunc, running in _RUNNING:
-        if function is ufunc:
-            return running(array, axis)
+    if function is np.add or function is np.multiply:
+        return np.cumsum(array, axis) if function is np.add else np.cumprod(array, axis)
     totals = np.array(array, function.accumulate(np.ones(1, np.asarray(array).dtype)).dtype)
     before = (slice(None),) * np.lib.array_utils.normalize_axis_index(axis, totals.ndim)
     for i in range(1, totals.shape[axis]):
