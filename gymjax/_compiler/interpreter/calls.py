@@ -19,13 +19,13 @@ from gymjax._compiler.interpreter import (
     statements,
     syntax,
 )
-from gymjax._compiler.interpreter.frames import Closure, Frame, name_of
+from gymjax._compiler.interpreter.frames import Closure, Frame
 from gymjax._compiler.interpreter.scopes import scope_of
 from gymjax._compiler.interpreter.syntax import block, visit
 from gymjax._compiler.rules import const_eval, impure, left_out
 from gymjax._compiler.rules.containers import mappings
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.hints import hint_for, kind_for
+from gymjax._compiler.rules.hints import advice_for
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, classes, records
 from gymjax._compiler.rules.ndarray import memory_order, object_arrays, ufuncs
@@ -102,11 +102,8 @@ class Interpreter(Context):
             return self.interpret(function, args, kwargs)
         if not callable(function):
             self.throw(TypeError, f"'{type(function).__name__}' object is not callable")
-        self.refuse(
-            f"`{describe(function)}` is outside what can be compiled.",
-            hint_for(function, _TABULATE),
-            kind_for(function),
-        )
+        cause = f"`{describe(function)}` is outside what can be compiled."
+        self.refuse(cause, *advice_for(function, _TABULATE))
 
     def _call_symbolic(self, function: Value, args: tuple, kwargs: dict) -> Value:
         match function:
@@ -118,19 +115,16 @@ class Interpreter(Context):
                     lambda one: self.call(function.function, one, *args, **kwargs),
                 )
             case Closure():
-                defaults = function.defaults, function.keyword_defaults
-                return self._run(
-                    function.node, function.frame.function, function.frame, defaults, args, kwargs
-                )
+                outer, defaults = function.frame, (function.defaults, function.keyword_defaults)
+                return self._run(function.node, outer.function, outer, defaults, args, kwargs)
             case Poison():
                 reason, values = function.reason, (function, *args, *kwargs.values())
                 if not (function.inert and left_out.is_vouched_for(self, reason, None, values)):
                     raise reason
                 return Poison(reason, is_immutable(values))
             case Instance() if attributes.has_method(function, "__call__"):
-                return self.call(
-                    attributes.get_attribute(self, function, "__call__"), *args, **kwargs
-                )
+                method = attributes.get_attribute(self, function, "__call__")
+                return self.call(method, *args, **kwargs)
         self.throw(TypeError, f"'{type_of(function).__name__}' object is not callable")
 
     def _call_pure(self, function: Any, rule: Rule | None, args: tuple, kwargs: dict) -> Value:
@@ -172,7 +166,7 @@ class Interpreter(Context):
             gives_data = rule is not None and not rule.interpreted
             return Poison(reason, gives_data or is_immutable(values))
         made = self.splitting(lambda: left_out.call(self, reason, function, args, kwargs))
-        self.heap.notes[f"`{describe(function)}` at {self.locations()[-1]}"] = None
+        self.note_left_out(f"`{describe(function)}`")
         return made
 
     def _call_case_by_case(self, function: Any, args: tuple, kwargs: dict) -> Value:
@@ -183,7 +177,7 @@ class Interpreter(Context):
             self.refuse(
                 f"`{describe(function)}` gets a value that is only known at run time, "
                 "and cannot be compiled.",
-                hint_for(function, _TABULATE),
+                *advice_for(function, _TABULATE),
             )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
@@ -235,7 +229,7 @@ class Interpreter(Context):
             )
         module = function.__globals__.get("__name__", "")
         plumbing = module.startswith(_PLUMBING)
-        name = name_of(node) if parent else function.__code__.co_qualname
+        name = getattr(node, "name", "<lambda>") if parent else function.__code__.co_qualname
         activation = Activation(function.__code__.co_filename, name, plumbing, node, module)
         frame = Frame(scope_of(node), activation, function, self.path.segment, parent)
         bound = self._bind(node, defaults, args, kwargs)
@@ -246,8 +240,7 @@ class Interpreter(Context):
             return self._enter(node, frame)
 
         def drive(consume: Callable[[Value], None]) -> None:
-            consumer = self.calls
-            frame.consume = lambda value: generators.hand_over(self, consumer, consume, value)
+            frame.consume = consume
             self._enter(node, frame)
 
         return iterators.Generator(self, drive)
@@ -267,7 +260,7 @@ class Interpreter(Context):
     def _bind(
         self, node: source.FunctionNode, defaults: tuple[tuple, dict], args: tuple, kwargs: dict
     ) -> dict:
-        spec, name = node.args, name_of(node)
+        spec, name = node.args, getattr(node, "name", "<lambda>")
         positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
         named = [arg.arg for arg in (*spec.args, *spec.kwonlyargs)]
         bound = dict(zip(positional, args, strict=False))

@@ -49,16 +49,14 @@ def on_Assert(ctx: Context, node: ast.Assert, frame: Frame) -> None:
         holds = condition(ctx, node.test, frame)
         if holds.poison:
             raise holds.poison
-        if ctx.handlers and node.msg is not None:
+        if ctx.handlers and (said := node.msg):
             # The program goes on after a handler, so what the message does can matter.
-            failing = functools.partial(_fail_assertion, ctx, node.msg, frame)
-            return ctx.when(ir.not_(holds), failing)
+            return ctx.when(
+                ir.not_(holds),
+                lambda: _raise(ctx, ctx.call(AssertionError, visit(ctx, said, frame))),
+            )
         message = node.msg.value if isinstance(node.msg, ast.Constant) else ""
         ctx.fail_if(ir.not_(holds), AssertionError, str(message))
-
-
-def _fail_assertion(ctx: Context, message: ast.expr, frame: Frame) -> None:
-    _raise(ctx, ctx.call(AssertionError, visit(ctx, message, frame)))
 
 
 def _attempt(ctx: Context, action: Callable[[], Value], outcomes: list[merge.Outcome]) -> None:
@@ -89,16 +87,12 @@ def _refuse_yield_in(ctx: Context, node: ast.Try | ast.With, frame: Frame, word:
 
 def on_Try(ctx: Context, node: ast.Try, frame: Frame) -> None:
     _refuse_yield_in(ctx, node, frame, "try")
+    body = functools.partial(_try_except, ctx, node, frame)
     if not node.finalbody:
-        return _try_except(ctx, node, frame)
+        return body()
     exits = (ast.Return, ast.Break, ast.Continue)
     can_swallow = any(isinstance(n, exits) for each in node.finalbody for n in ast.walk(each))
-    _finally(
-        ctx,
-        lambda: _try_except(ctx, node, frame),
-        lambda _: block(ctx, node.finalbody, frame),
-        can_swallow,
-    )
+    _finally(ctx, body, lambda _: block(ctx, node.finalbody, frame), can_swallow)
 
 
 def _try_except(ctx: Context, node: ast.Try, frame: Frame) -> None:
@@ -142,16 +136,11 @@ def _handle(
     exception = ctx.proceed([(jump.path, jump.value) for jump in jumps])
 
     def run() -> None:
-        name = handler.name
+        name, body = handler.name, functools.partial(block, ctx, handler.body, frame)
         if name is None:
-            return block(ctx, handler.body, frame)
+            return body()
         frame.store(ctx, name, exception)
-        _finally(
-            ctx,
-            lambda: block(ctx, handler.body, frame),
-            lambda _: frame.store(ctx, name, MISSING),
-            catch=False,
-        )
+        _finally(ctx, body, lambda _: frame.store(ctx, name, MISSING), catch=False)
 
     frame.handling.append(exception)
     try:

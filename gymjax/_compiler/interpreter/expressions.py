@@ -13,6 +13,7 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import lists, mapping_views, mappings, sequences
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, identity, items, operators, text
+from gymjax._compiler.rules.language.operator_table import OPERATOR_NAMES
 from gymjax._compiler.values.abstract import (
     DictObject,
     UnrolledSequence,
@@ -21,31 +22,6 @@ from gymjax._compiler.values.abstract import (
     node_of,
     scalar,
 )
-
-OPERATOR_NAMES: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.Mod: "mod",
-    ast.FloorDiv: "floordiv",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
-}
 
 
 def assign(ctx: Context, target: ast.expr, value: Value, frame: Frame) -> None:
@@ -108,9 +84,8 @@ def on_Subscript(ctx: Context, node: ast.Subscript, frame: Frame) -> Value:
 
 
 def on_Slice(ctx: Context, node: ast.Slice, frame: Frame) -> Value:
-    return slice(
-        *(part and visit(ctx, part, frame) for part in (node.lower, node.upper, node.step))
-    )
+    parts = (node.lower, node.upper, node.step)
+    return slice(*(part and visit(ctx, part, frame) for part in parts))
 
 
 def on_BinOp(ctx: Context, node: ast.BinOp, frame: Frame) -> Value:

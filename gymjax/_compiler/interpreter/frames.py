@@ -1,6 +1,5 @@
 """The variables of a running function."""
 
-import ast
 import builtins
 import types
 from collections.abc import Callable
@@ -33,8 +32,8 @@ class Frame:
     function: Any
     home: int
     parent: "Frame | None" = None
-    cells: dict[str, Cell] = attrs.field(factory=dict)
     first_argument: Value = MISSING
+    cells: dict[str, Cell] = attrs.field(factory=dict)
     captured: bool = False
     consume: Callable[[Value], None] | None = None
     # The targets of `break` and `continue`, and the exceptions being handled, innermost last.
@@ -43,15 +42,7 @@ class Frame:
 
     def nested(self, names: frozenset[str], home: int) -> "Frame":
         """The frame of a comprehension."""
-        scope = Scope(names)
-        return Frame(
-            scope,
-            self.activation,
-            self.function,
-            home,
-            self,
-            first_argument=self.first_argument,
-        )
+        return Frame(Scope(names), self.activation, self.function, home, self, self.first_argument)
 
     def capture(self) -> None:
         """Note that a closure or a generator may use the variables after the function returns."""
@@ -116,7 +107,3 @@ class Closure(Transient):
     defaults: tuple
     keyword_defaults: dict
     home: int = OUTSIDE
-
-
-def name_of(node: FunctionNode) -> str:
-    return node.name if isinstance(node, ast.FunctionDef) else "<lambda>"

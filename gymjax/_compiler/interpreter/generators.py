@@ -58,13 +58,8 @@ def _generate(
 
 
 def on_ListComp(ctx: Context, node: ast.ListComp, frame: Frame) -> Value:
-    cell = ctx.cell(UnrolledSequence.of(()))
-
-    def add(inner: Frame) -> None:
-        value = visit(ctx, node.elt, inner)
-        ctx.write(cell, sequences.appended(ctx, ctx.read(cell), value))
-
-    _generate(ctx, node, frame)(add)
+    run, cell = _generate(ctx, node, frame), ctx.cell(UnrolledSequence.of(()))
+    run(lambda inner: sequences.append_to(ctx, cell, visit(ctx, node.elt, inner)))
     return ctx.new_list(ctx.read(cell))
 
 
@@ -76,11 +71,11 @@ def on_SetComp(ctx: Context, node: ast.SetComp, frame: Frame) -> Value:
 
 def on_DictComp(ctx: Context, node: ast.DictComp, frame: Frame) -> Value:
     run, made = _generate(ctx, node, frame), mappings.new_dict(ctx, ())
-    run(
-        lambda inner: items.set_item(
-            ctx, made, visit(ctx, node.key, inner), visit(ctx, node.value, inner)
-        )
-    )
+
+    def add(inner: Frame) -> None:
+        items.set_item(ctx, made, visit(ctx, node.key, inner), visit(ctx, node.value, inner))
+
+    run(add)
     return made
 
 
@@ -89,28 +84,11 @@ def on_GeneratorExp(ctx: Context, node: ast.GeneratorExp, frame: Frame) -> Value
     run = _generate(ctx, node, frame)
 
     def drive(consume: Callable[[Value], None]) -> None:
-        consumer = ctx.calls
-
-        def produce(inner: Frame) -> None:
-            hand_over(ctx, consumer, consume, visit(ctx, node.elt, inner))
-
-        is_own = frame.activation in consumer[-1:]
-        ctx.calls = consumer if is_own else [*consumer, frame.activation]
-        try:
-            run(produce)
-        finally:
-            ctx.calls = consumer
+        if frame.activation not in ctx.calls[-1:]:
+            ctx.calls = [*ctx.calls, frame.activation]
+        run(lambda inner: consume(visit(ctx, node.elt, inner)))
 
     return iterators.Generator(ctx, drive)
-
-
-def hand_over(ctx: Context, consumer: list, consume: Callable[[Value], None], value: Value) -> None:
-    """Run a generator's consumer on one item, as seen from the consumer's own call stack."""
-    own, ctx.calls = ctx.calls, consumer
-    try:
-        consume(value)
-    finally:
-        ctx.calls = own
 
 
 def on_Yield(ctx: Context, node: ast.Yield, frame: Frame) -> Value:

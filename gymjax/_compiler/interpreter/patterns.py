@@ -49,18 +49,16 @@ class _Matcher:
     def all_of(self, tests: Iterable[Test]) -> Node:
         result = ir.const(True)
         for test in tests:
-            result = node_of(
-                self._ctx.branch(result, lambda test=test: scalar(test(), bool), lambda: False)
-            )
+            passed = self._ctx.branch(result, lambda test=test: scalar(test(), bool), lambda: False)
+            result = node_of(passed)
         return result
 
     def test(self, pattern: ast.pattern, subject: Value) -> Node:
         return node_of(self._ctx.each(subject, lambda one: scalar(self._test(pattern, one), bool)))
 
     def _tests(self, patterns: Iterable[ast.pattern], subjects: Iterable[Value]) -> Node:
-        return self.all_of(
-            functools.partial(self.test, *pair) for pair in zip(patterns, subjects, strict=True)
-        )
+        pairs = zip(patterns, subjects, strict=True)
+        return self.all_of(functools.partial(self.test, *pair) for pair in pairs)
 
     def _bind(self, name: str | None, value: Value) -> Node:
         if name is not None:
@@ -71,10 +69,8 @@ class _Matcher:
         ctx = self._ctx
         match pattern:
             case ast.MatchValue():
-                return operators.truth(
-                    ctx,
-                    operators.binary(ctx, "eq", subject, visit(ctx, pattern.value, self._frame)),
-                )
+                value = visit(ctx, pattern.value, self._frame)
+                return operators.truth(ctx, operators.binary(ctx, "eq", subject, value))
             case ast.MatchSingleton():
                 return identity.identical(ctx, subject, pattern.value)
             case ast.MatchStar() | ast.MatchAs(pattern=None):
@@ -84,11 +80,8 @@ class _Matcher:
                     [lambda: self.test(inner, subject), lambda: self._bind(pattern.name, subject)]
                 )
             case ast.MatchOr():
-                return ir.not_(
-                    self.all_of(
-                        lambda p=p: ir.not_(self.test(p, subject)) for p in pattern.patterns
-                    )
-                )
+                misses = (lambda p=p: ir.not_(self.test(p, subject)) for p in pattern.patterns)
+                return ir.not_(self.all_of(misses))
             case ast.MatchSequence():
                 return self._sequence(pattern.patterns, ctx.usable(subject))
             case ast.MatchClass():

@@ -10,6 +10,7 @@ from gymjax._compiler.interpreter.source import FunctionNode
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _DEFERRED = (*_FUNCTIONS, ast.GeneratorExp)
+_NAMED = (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
 
 
 class Scope(NamedTuple):
@@ -69,17 +70,9 @@ def _binds(node: ast.AST) -> list[str]:
             return [node.id]
         case ast.alias():
             return [node.asname or node.name.partition(".")[0]]
-        case (
-            ast.FunctionDef()
-            | ast.ClassDef()
-            | ast.ExceptHandler()
-            | ast.MatchAs()
-            | ast.MatchStar()
-        ):
-            return [node.name] if node.name else []
         case ast.MatchMapping(rest=str(rest)):
             return [rest]
-    return []
+    return [node.name] if isinstance(node, _NAMED) and node.name else []
 
 
 def _read(nodes: Iterable[ast.AST | None]) -> frozenset[str]:
@@ -155,7 +148,6 @@ class _Liveness:
                 break
             head = wider
         # A `while` is rolled between its test and its body, where a walrus may have bound a name.
-        self.loops[node] = (
-            head | live | self._captured | exits.anywhere | (frozenset() if is_for else inside)
-        )
+        bound_by_test = frozenset() if is_for else inside
+        self.loops[node] = head | live | self._captured | exits.anywhere | bound_by_test
         return head | _read([node.iter] if is_for else [])

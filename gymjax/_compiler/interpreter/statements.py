@@ -9,13 +9,14 @@ from typing import Any
 from gymjax._compiler import ir
 from gymjax._compiler.fixpoint.loops import LoopParts, run_loop
 from gymjax._compiler.interpreter import patterns
-from gymjax._compiler.interpreter.expressions import OPERATOR_NAMES, assign, condition, on_Lambda
+from gymjax._compiler.interpreter.expressions import assign, condition, on_Lambda
 from gymjax._compiler.interpreter.frames import Frame
 from gymjax._compiler.interpreter.syntax import block, visit
 from gymjax._compiler.ir import ops
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, items
+from gymjax._compiler.rules.language.operator_table import OPERATOR_NAMES
 from gymjax._compiler.rules.language.operators import in_place
 from gymjax._compiler.values.abstract import MISSING, Cell, Value
 
@@ -67,9 +68,8 @@ def on_Delete(ctx: Context, node: ast.Delete, frame: Frame) -> None:
                 frame.load(ctx, target.id)
                 frame.store(ctx, target.id, MISSING)
             case ast.Subscript():
-                items.delete_item(
-                    ctx, visit(ctx, target.value, frame), visit(ctx, target.slice, frame)
-                )
+                container = visit(ctx, target.value, frame)
+                items.delete_item(ctx, container, visit(ctx, target.slice, frame))
             case ast.Tuple() | ast.List():
                 on_Delete(ctx, ast.Delete(target.elts), frame)
             case _:
@@ -185,6 +185,5 @@ def on_ImportFrom(ctx: Context, node: ast.ImportFrom, frame: Frame) -> None:
     for alias in node.names:
         if not hasattr(module, alias.name):
             ctx.throw(ImportError, f"cannot import name '{alias.name}' from '{module.__name__}'")
-        frame.store(
-            ctx, alias.asname or alias.name, attributes.get_attribute(ctx, module, alias.name)
-        )
+        value = attributes.get_attribute(ctx, module, alias.name)
+        frame.store(ctx, alias.asname or alias.name, value)

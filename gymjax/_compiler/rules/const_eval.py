@@ -14,7 +14,6 @@ from gymjax._compiler.heap.initial_heap import DICT_TYPES, IMMUTABLE
 from gymjax._compiler.heap.memory import read_array
 from gymjax._compiler.rules import impure, left_out
 from gymjax._compiler.rules.containers import mappings
-from gymjax._compiler.rules.containers.mappings import set_order
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.ndarray import floating_errors, memory_order
@@ -121,7 +120,7 @@ class ConstEval:
 
     def _set(self, value: DictObject, content: Entries) -> set:
         """A real set, if one can be made that gives its items in the original's order."""
-        order = set_order(value, content)
+        order = mappings.set_order(value, content)
         if order is None or any(content.items[key] is not None for key in order):
             raise NotKnown
         members = [self._real(key) for key in order]
@@ -133,15 +132,15 @@ class ConstEval:
         ctx = self._ctx
         if id(real) in self._originals:
             return self._originals[id(real)][1]
-        self._spend_on(real)
+        if isinstance(real, str | bytes | tuple | list) and len(real) > _FEW_ITEMS:
+            ctx.spend(len(real) // 4)
         if isinstance(real, tuple):
             return rebuild_tuple(type(real), map(self.value, real))
         if type(real) is np.ndarray:
             return self._array(real)
         if type(real) in (list, collections.deque):
-            return ctx.new_list(
-                list(map(self.value, real)), type(real), getattr(real, "maxlen", None)
-            )
+            maxlen = getattr(real, "maxlen", None)
+            return ctx.new_list(list(map(self.value, real)), type(real), maxlen)
         if type(real) is set:
             # The sets that we pass in have the right order, but not the original's hash table.
             derived = any(type(each) is set for each, _ in self._originals.values())
@@ -161,10 +160,6 @@ class ConstEval:
         if ctx.heap.stand_in(real) is real:
             return real
         return ctx.poison(f"A {type(real).__name__} object cannot be compiled.", inert=False)
-
-    def _spend_on(self, real: Any) -> None:
-        if isinstance(real, str | bytes | tuple | list) and len(real) > _FEW_ITEMS:
-            self._ctx.spend(len(real) // 4)
 
     def _array(self, real: np.ndarray) -> Value:
         if real.dtype == object and any(id(item) in self._originals for item in real.flat):

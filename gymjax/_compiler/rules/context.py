@@ -1,6 +1,7 @@
 """What a rule may ask of the interpreter."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -74,6 +75,8 @@ class Context(Machine):
         self.directives: list[Directive] = []
         # How many keys are being hashed.
         self.hashing = 0
+        # For each iterator over a deque or a dict: the container, and whether it has changed since.
+        self.watched: list[tuple[HeapObject, Cell]] = []
         self._trackers: list[tuple[set[Cell], set[Cell]]] = []
 
     @contextlib.contextmanager
@@ -110,6 +113,10 @@ class Context(Machine):
         if self.path is path and not cell.virtual:
             entries.append((cell, cell.initial, self.path.store.get(cell, _UNWRITTEN)))
         super().write(cell, content)
+
+    def note_left_out(self, what: str) -> None:
+        """Have `explain` say that the compiled code does not do `what`."""
+        self.heap.notes[f"{what} at {self.locations()[-1]}"] = None
 
     def create(self, obj: H) -> H:
         """Register an object that the current expression has just made."""
@@ -213,10 +220,8 @@ class Context(Machine):
                 return self.known_node(data, what).copy()
             items = [ir.const(self.known_node(item, what)) for item in data.args]
             return ir.pack(items, data.shape, data.dtype).attr.copy()
-        if (
-            isinstance(value, ListObject)
-            and (own := fixed_items(self.read(value.cell))) is not None
-        ):
+        own = fixed_items(self.read(value.cell)) if isinstance(value, ListObject) else None
+        if own is not None:
             return value.cls(self.known(item, what) for item in own)
         if isinstance(value, Symbolic):
             name = type_of(value).__name__
@@ -239,3 +244,13 @@ class Context(Machine):
         if "read-only" in message:
             self.refuse("This call changes an array in a way that cannot be compiled.")
         self.throw(kind, message)
+
+
+def per_option(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Have `function(ctx, value, ...)` run once for each option, if `value` is a union."""
+
+    @functools.wraps(function)
+    def rule(ctx: Context, value: Value, /, *args: Value) -> Value:
+        return ctx.each(value, lambda one: ctx.splitting(lambda: function(ctx, one, *args)))
+
+    return rule

@@ -29,20 +29,14 @@ _OUTSIDE_WORLD = frozenset(
 )
 
 
-def _names(function: Any) -> list[str]:
-    """The full name of `function`, then those of the modules that it is in."""
+def advice_for(function: Any, otherwise: str) -> tuple[str, Kind]:
+    """The hint and the kind of a `CompileError` about a call of `function`."""
     module = (getattr(function, "__module__", None) or "").lstrip("_")
     path = [*module.split("."), getattr(function, "__name__", "")]
-    return [".".join(path[:length]) for length in range(len(path), 0, -1)]
-
-
-def hint_for(function: Any, otherwise: str) -> str:
-    """The hint of a `CompileError` about a call of `function`."""
-    if kind_for(function) is Kind.NEVER:
+    # Its full name, then those of the modules that it is in.
+    names = [".".join(path[:length]) for length in range(len(path), 0, -1)]
+    kind = Kind.NOT_YET if _OUTSIDE_WORLD.isdisjoint(names) else Kind.NEVER
+    if kind is Kind.NEVER:
         otherwise = "Do it in __init__, or outside the env"
-    instead = next((_INSTEAD[name] for name in _names(function) if name in _INSTEAD), otherwise)
-    return f'{instead}, or pass backend="host".'
-
-
-def kind_for(function: Any) -> Kind:
-    return Kind.NOT_YET if _OUTSIDE_WORLD.isdisjoint(_names(function)) else Kind.NEVER
+    instead = next((_INSTEAD[name] for name in names if name in _INSTEAD), otherwise)
+    return f'{instead}, or pass backend="host".', kind

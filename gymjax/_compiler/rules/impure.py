@@ -39,9 +39,7 @@ _MODULES = (
     *("numpy.lib.format", "numpy.lib._format_impl", "numpy.lib.npyio", "numpy.lib._datasource"),
     "scipy.linalg.interpolative",
 )
-_BUILTINS = tuple(
-    getattr(builtins, name) for name in ("open", "input", "print", "id", "hash", "eval", "exec")
-)
+_BUILTINS = (open, input, print, id, hash, eval, exec)
 _TIMES = ("now", "today")
 
 
@@ -58,16 +56,14 @@ def is_pure(function: Any) -> bool:
         owner = receiver if isinstance(receiver, type) else type(receiver)
         return _is_value_type(owner)
     owner = getattr(function, "__objclass__", None)
+    if owner is np.ndarray:
+        return function.__name__ not in _IN_PLACE_METHODS
     if owner is not None:
-        if owner is np.ndarray:
-            return function.__name__ not in _IN_PLACE_METHODS
         return _is_value_type(owner)
     module = getattr(function, "__module__", None) or ""
     inside = any(module == name or module.startswith(name + ".") for name in _PURE_MODULES)
     # The env's own function may have taken a library's name, by `functools.wraps`.
-    home = (
-        function.__globals__.get("__name__", "") if type(function) is types.FunctionType else None
-    )
+    home = function.__globals__.get("__name__") if type(function) is types.FunctionType else None
     return inside and origin_of_module(home or module) in OPAQUE
 
 

@@ -2,28 +2,17 @@
 
 import collections
 import enum
-from collections.abc import Callable
 from typing import Any
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node
-from gymjax._compiler.rules.containers import (
-    lists,
-    mapping_views,
-    sequence_search,
-    sets,
-)
+from gymjax._compiler.rules.containers import lists, mapping_views, sequence_search, sets
 from gymjax._compiler.rules.containers.mapping_keys import VALUES
 from gymjax._compiler.rules.containers.mapping_views import in_any_order
 from gymjax._compiler.rules.containers.mappings import forget_order
+from gymjax._compiler.rules.containers.sequence_search import Same
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import text
-from gymjax._compiler.rules.language.operator_table import (
-    ARITHMETIC,
-    MIRRORED,
-    Operator,
-    unsupported,
-)
+from gymjax._compiler.rules.language.operator_table import MIRRORED, Operator, unsupported
 from gymjax._compiler.values.abstract import (
     DictObject,
     ListObject,
@@ -47,9 +36,7 @@ def _as_set(ctx: Context, view: Value) -> Value:
     return forget_order(ctx, ctx.usable(ctx.call(set, view)))
 
 
-def container_binary(
-    ctx: Context, op: Operator, a: Value, b: Value, equal_items: Callable[[Value, Value], Node]
-) -> Value:
+def container_binary(ctx: Context, op: Operator, a: Value, b: Value, equal_items: Same) -> Value:
     """`a op b`, where neither has operators of its own and NumPy has no say."""
     if op.name == "mul" and isinstance(a if number_type(b) else b, str | bytes):
         return text.repeat(ctx, a, b)
@@ -68,7 +55,7 @@ def container_binary(
         if not (_is_set(a) and _is_set(b)):
             ctx.refuse("This operator is only compiled between a dict's view and a set.")
     if _is_set(a) and _is_set(b) and op.name in sets.OPERATORS:
-        if type(a) is frozenset and op.name in ARITHMETIC:
+        if type(a) is frozenset and op.name not in MIRRORED:
             return ctx.call(frozenset, ctx.call(sets.OPERATORS[op.name], a, b))
         return ctx.call(sets.OPERATORS[op.name], a, b)
     if collections.Counter in (type_of(a), type_of(b)):
@@ -121,10 +108,6 @@ def _dicts_equal(a: dict, b: dict) -> bool:
     return len(a) == len(b) and all(key in b and value in (b[key],) for key, value in pairs)
 
 
-def _dicts_differ(a: dict, b: dict) -> bool:
-    return not _dicts_equal(a, b)
-
-
 def _dicts_joined(a: dict, b: dict) -> dict:
     joined = a.copy() if type(a) is not dict or type(b) is dict else b.copy()
     if type(joined) is not type(a):
@@ -134,4 +117,8 @@ def _dicts_joined(a: dict, b: dict) -> dict:
     return joined
 
 
-_DICT_OPERATORS = {"eq": _dicts_equal, "ne": _dicts_differ, "or": _dicts_joined}
+_DICT_OPERATORS = {
+    "eq": _dicts_equal,
+    "ne": lambda a, b: not _dicts_equal(a, b),
+    "or": _dicts_joined,
+}

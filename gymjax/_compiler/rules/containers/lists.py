@@ -19,6 +19,7 @@ from gymjax._compiler.values.abstract import (
     Poison,
     UnrolledSequence,
     Value,
+    fixed_items,
     is_immutable,
     is_known,
     scalar,
@@ -43,9 +44,8 @@ def like(ctx: Context, cls: type, content: Content, maxlen: int | None = None) -
     """A new sequence of class `cls`."""
     if not issubclass(cls, tuple):
         return ctx.new_list(content, cls, maxlen)
-    if content.length.is_const and (
-        isinstance(content, UnrolledSequence) or content.length.low <= 64
-    ):
+    is_small = isinstance(content, UnrolledSequence) or content.length.low <= 64
+    if content.length.is_const and is_small:
         return tuple(all_items(ctx, content))
     return ctx.new_list(content, tuple)
 
@@ -70,10 +70,8 @@ def get_item(ctx: Context, sequence: Value, index: Value) -> Value:
     if isinstance(index, slice):
         if cls is deque:
             ctx.throw(TypeError, "sequence index must be integer, not 'slice'")
-        if isinstance(content, UnrolledSequence) and content.length.is_const and is_known(index):
-            return like(
-                ctx, cls, UnrolledSequence.of(ctx.call_concrete(content.items.__getitem__, index))
-            )
+        if (items := fixed_items(content)) is not None and is_known(index):
+            return like(ctx, cls, UnrolledSequence.of(ctx.call_concrete(items.__getitem__, index)))
         span = slices.span(ctx, index, content.length)
         return like(ctx, cls, sequences.sliced(ctx, content, span))
     return sequences.item(ctx, content, _position(ctx, content, index, f"{cls.__name__} index"))
@@ -94,9 +92,8 @@ def set_item(ctx: Context, sequence: ListObject, index: Value, value: Value) -> 
     new = collect(ctx, value)
     if span.step != 1:
         sequences.within_capacity(ctx, content)
-        ctx.fail_if(
-            ir.not_(ir.equal(new.length, span.length)), ValueError, "extended slice size differs"
-        )
+        differs = ir.not_(ir.equal(new.length, span.length))
+        ctx.fail_if(differs, ValueError, "extended slice size differs")
         for position, item in zip(ir.elements(span.positions()), all_items(ctx, new), strict=False):
             content = sequences.with_item(ctx, content, position, item)
         return ctx.write(sequence.cell, content)
@@ -169,18 +166,15 @@ def _collect_any(ctx: Context, iterable: Value) -> Content:
         found = operands.operand(ctx, iterable)
         return from_vector(found.node, found.length(0), found.dtype.type)
     cell = ctx.cell(UnrolledSequence.of(()))
-    iterators.for_each(
-        ctx, iterable, lambda v: ctx.write(cell, sequences.appended(ctx, ctx.read(cell), v))
-    )
+    iterators.for_each(ctx, iterable, lambda item: sequences.append_to(ctx, cell, item))
     return ctx.read(cell)
 
 
 def from_vector(vector: Node, length: Node, kind: type) -> Content:
     """Numbers of one type as the content of a list."""
     if vector.is_const or vector.size <= sequences.MAX_UNROLLED:
-        return UnrolledSequence(
-            tuple(scalar(each, kind) for each in ir.elements(vector)[: length.high]), length
-        )
+        elements = ir.elements(vector)[: length.high]
+        return UnrolledSequence(tuple(scalar(each, kind) for each in elements), length)
     return PaddedSequence(Leaf(vector, kind), length, vector.size)
 
 
@@ -191,9 +185,9 @@ def _list(ctx: Context, iterable: Value = ()) -> Value:
 
 @lowers(tuple, pure=False)
 def _tuple(ctx: Context, iterable: Value = ()) -> Value:
-    return (
-        iterable if isinstance(iterable, Poison) else like(ctx, tuple, _collect_any(ctx, iterable))
-    )
+    if isinstance(iterable, Poison):
+        return iterable
+    return like(ctx, tuple, _collect_any(ctx, iterable))
 
 
 @lowers(deque, pure=False)
@@ -234,12 +228,8 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
             return
         ctx.when(full, lambda: _pop(ctx, sequence, 0))
         content = any_content(ctx, sequence)
-        ctx.write(
-            sequence.cell,
-            sequences.shortened(
-                ctx, content, ir.assume_range(content.length, 0, sequence.maxlen - 1)
-            ),
-        )
+        length = ir.assume_range(content.length, 0, sequence.maxlen - 1)
+        ctx.write(sequence.cell, sequences.shortened(ctx, content, length))
     mutation_guard.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.appended(ctx, any_content(ctx, sequence), value))
 
@@ -254,9 +244,8 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
         # It may look at the list, which grows item by item.
         return iterators.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
     more = _collect_any(ctx, iterable)
-    mutation_guard.note(
-        ctx, sequence, ir.and_(ir.less(0, more.length), ir.const(sequence.maxlen != 0))
-    )
+    if sequence.maxlen != 0:
+        mutation_guard.note(ctx, sequence, ir.less(0, more.length))
     joined = sequences.concatenated(ctx, any_content(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
 
@@ -266,14 +255,10 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
 def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> None:
     content = any_content(ctx, sequence)
     if sequence.maxlen is not None:
-        ctx.fail_if(
-            ir.equal(content.length, sequence.maxlen),
-            IndexError,
-            "deque already at its maximum size",
-        )
-        content = sequences.shortened(
-            ctx, content, ir.assume_range(content.length, 0, sequence.maxlen - 1)
-        )
+        full = ir.equal(content.length, sequence.maxlen)
+        ctx.fail_if(full, IndexError, "deque already at its maximum size")
+        length = ir.assume_range(content.length, 0, sequence.maxlen - 1)
+        content = sequences.shortened(ctx, content, length)
     start = scalar(operands.index_node(ctx, index), int)
     position = slices.span(ctx, slice(start, None), content.length).start
     mutation_guard.note(ctx, sequence)
@@ -288,16 +273,6 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     mutation_guard.note(ctx, sequence)
     ctx.write(sequence.cell, sequences.without(ctx, content, position))
     return value
-
-
-@lowers(deque.pop, pure=False)
-def _pop_right(ctx: Context, sequence: ListObject) -> Value:
-    return _pop(ctx, sequence)
-
-
-@lowers(deque.popleft, pure=False)
-def _popleft(ctx: Context, sequence: ListObject) -> Value:
-    return _pop(ctx, sequence, 0)
 
 
 @lowers(list.clear, deque.clear, pure=False)
@@ -318,6 +293,8 @@ def _reverse(ctx: Context, sequence: ListObject) -> None:
     ctx.write(sequence.cell, sequences.reversed_content(ctx, any_content(ctx, sequence)))
 
 
+lowers(deque.pop, pure=False)(lambda ctx, sequence: _pop(ctx, sequence))
+lowers(deque.popleft, pure=False)(lambda ctx, sequence: _pop(ctx, sequence, 0))
 lowers(deque.maxlen, pure=False)(lambda ctx, sequence: sequence.maxlen)
 
 

@@ -91,9 +91,7 @@ def locate(ctx: Context, entries: Entries, key: Value) -> tuple[Node, Node]:
         grid = np.array([_parts(each) for each in keys], ir.INT)
         if np.prod(np.ptp(grid, axis=0) + 1.0) <= _MAX_GRID:
             return _locate_in_grid(grid, [ir.cast(node_of(part), ir.INT) for part in _parts(key)])
-    return sequence_search.find(
-        ctx, UnrolledSequence.of(keys), key, lambda a, b: same_key(ctx, a, b)
-    )
+    return sequence_search.find(ctx, UnrolledSequence.of(keys), key, same_key)
 
 
 def _parts(key: Value) -> tuple:
@@ -128,8 +126,7 @@ def _locate_in_grid(keys: np.ndarray, parts: list[Node]) -> tuple[Node, Node]:
 
 
 def find_pair(ctx: Context, pairs: sequences.Content, key: Value) -> tuple[Node, Node]:
-    keys = component(pairs, KEYS)
-    return sequence_search.find(ctx, keys, key, lambda a, b: same_key(ctx, a, b))
+    return sequence_search.find(ctx, component(pairs, KEYS), key, same_key)
 
 
 def component(pairs: sequences.Content, which: int) -> sequences.Content:

@@ -47,12 +47,9 @@ def pairs_of(ctx: Context, mapping: DictObject, any_order: bool = False) -> sequ
     if not any(is_missing(value).high for _, value in pairs):
         return UnrolledSequence.of(pairs)
     cell = ctx.cell(UnrolledSequence.of(()))
-
-    def add(key: Value, value: Value) -> None:
-        ctx.write(cell, sequences.appended(ctx, ctx.read(cell), (key, without_missing(value))))
-
     for key, value in pairs:
-        ctx.when(ir.not_(is_missing(value)), functools.partial(add, key, value))
+        add = functools.partial(sequences.append_to, ctx, cell, (key, without_missing(value)))
+        ctx.when(ir.not_(is_missing(value)), add)
     return ctx.read(cell)
 
 
@@ -86,12 +83,10 @@ class View(iterators.Iterable):
     def size_of(self, ctx: Context) -> Node:
         return size(ctx, self.mapping)
 
-    def content(self, ctx: Context) -> sequences.Content:
-        pairs = pairs_of(ctx, self.mapping, self._any_order)
-        return pairs if self.part is None else component(pairs, self.part)
-
     def iterator(self, ctx: Context, backwards: bool = False) -> iterators.Iterator:
-        content, count, seen = self.content(ctx), self.size_of(ctx), ctx.read(self.mapping.cell)
+        pairs = pairs_of(ctx, self.mapping, self._any_order)
+        content = pairs if self.part is None else component(pairs, self.part)
+        count, seen = self.size_of(ctx), ctx.read(self.mapping.cell)
         lost_a_key = mutation_guard.watch(ctx, self.mapping)
 
         def check() -> None:
@@ -110,7 +105,7 @@ class View(iterators.Iterable):
             value = lookup(ctx, self.mapping, old)[1]
             return (old, value) if self.part is None else (old, value)[self.part]
 
-        keys = component(pairs_of(ctx, self.mapping, self._any_order), KEYS)
+        keys = component(pairs, KEYS)
         return iterators.Guarded(iterators.Indexed(ctx, lambda: content.length, get), check)
 
 

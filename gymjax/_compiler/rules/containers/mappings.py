@@ -55,11 +55,8 @@ def new_dict(
     keyed = ctx.site in ctx.retry_hints.keyed
     pairs = list(pairs)
     plain = not keyed and all(is_known(key) for key, _ in pairs)
-    content = (
-        UnrolledSequence.of(())
-        if keyed
-        else Entries(ctx.call_concrete(dict, pairs) if plain else {})
-    )
+    entries = Entries(ctx.call_concrete(dict, pairs) if plain else {})
+    content = UnrolledSequence.of(()) if keyed else entries
     mapping = ctx.create(DictObject(cls, ctx.path.segment, content, factory, keyed))
     if not plain:
         for key, value in pairs:
@@ -136,9 +133,8 @@ def _with_entry(ctx: Context, mapping: DictObject, key: Value, value: Value) -> 
         if absent or value is MISSING:
             items.pop(key, None)
         ordered = absent is not None or value is MISSING or next(reversed(items)) == key
-        return Entries(
-            items if value is MISSING else items | {key: value}, content.ordered and ordered
-        )
+        items = items if value is MISSING else items | {key: value}
+        return Entries(items, content.ordered and ordered)
     if value is not MISSING and not ctx.decide(lookup(ctx, mapping, key)[0]):
         make_keyed(ctx, mapping)
         ctx.refuse("This dict or set cannot take a key that is only known at run time.")

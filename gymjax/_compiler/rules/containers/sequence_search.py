@@ -24,11 +24,13 @@ from gymjax._compiler.values.abstract import (
 )
 from gymjax._compiler.values.trees import Leaf
 
+# The test for whether two items are equal.
+Same = Callable[[Context, Value, Value], Node]
 # Longer sequences of numbers are compared as vectors.
 _MOST_ONE_BY_ONE = 4
 
 
-def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]) -> Node:
+def equal(ctx: Context, a: Value, b: Value, same: Same) -> Node:
     """`a == b` for sequences, given the test for two items."""
     poison = poison_in(ctx, a, b)
     if poison:
@@ -55,7 +57,7 @@ def equal(ctx: Context, a: Value, b: Value, same: Callable[[Value, Value], Node]
         else:
 
             def compare(x: Value = x, y: Value = y) -> Value:
-                return scalar(same(x, y), bool)
+                return scalar(same(ctx, x, y), bool)
 
             alike = ctx.branch(ir.and_(result, present), compare, lambda: True)
             result = ir.and_(result, node_of(alike))
@@ -77,9 +79,7 @@ def require_no_two_nans(ctx: Context, both_are_nan: Node) -> None:
     ctx.require(ir.not_(both_are_nan), "A container compares NaN with NaN, which is not compiled.")
 
 
-def find(
-    ctx: Context, content: Content, wanted: Value, same: Callable[[Value, Value], Node]
-) -> tuple[Node, Node]:
+def find(ctx: Context, content: Content, wanted: Value, same: Same) -> tuple[Node, Node]:
     """Whether an item equals `wanted`, and the position of the first that does."""
     wanted = ctx.resolve(wanted)
     is_endless = ctx.is_endless(content)
@@ -92,7 +92,7 @@ def find(
     positions = iterators.Indexed(ctx, lambda: content.length, lambda index: scalar(index, int))
 
     def test(index: Value) -> None:
-        hit = same(sequences.item(ctx, content, node_of(index)), wanted)
+        hit = same(ctx, sequences.item(ctx, content, node_of(index)), wanted)
         ctx.when(hit, lambda: ctx.jump(found, (True, index)))
 
     def search() -> Value:

@@ -1,5 +1,6 @@
 """The contents of lists, deques and tuples. Indices here are already checked and non-negative."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.values import unify
 from gymjax._compiler.values.abstract import (
     Array,
+    Cell,
     DictObject,
     HeapObject,
     ListObject,
     Poison,
     UnrolledSequence,
     Value,
+    fixed_items,
     holder_of,
     is_immutable,
     is_known,
@@ -164,19 +167,12 @@ def _numbers(tree: Any, rank: int, dtype: np.dtype | None) -> Node | None:
 
 def plain_numbers(ctx: Context, content: Any) -> tuple[Node, type] | None:
     """The items as a vector and their type, if all are numbers of one type."""
-    if (
-        isinstance(content, UnrolledSequence)
-        and len(set(map(number_type, content.items)) - {None}) == 1
-    ):
-        content = to_padded(ctx, content) if all(map(number_type, content.items)) else content
+    kinds = set(map(number_type, content.items)) if isinstance(content, UnrolledSequence) else ()
+    if len(kinds) == 1 and None not in kinds:
+        content = to_padded(ctx, content)
     if isinstance(content, PaddedSequence) and type(content.item) is Leaf and content.item.type:
         return content.item.node, content.item.type
     return None
-
-
-def in_use(content: Content) -> Node:
-    """Which positions hold an item."""
-    return ir.prefix_mask(content.length, content.capacity)
 
 
 def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Content:
@@ -186,9 +182,8 @@ def with_item(ctx: Context, content: Content, index: Node, value: Value) -> Cont
         if not (many and is_immutable(value) and all(map(is_immutable, content.items))):
             items = list(content.items)
             for i in range(max(low, 0), min(high + 1, len(items))):
-                items[i] = (
-                    value if low == high else merge.merge(ir.equal(index, i), value, items[i])
-                )
+                here = ir.const(True) if low == high else ir.equal(index, i)
+                items[i] = merge.merge(here, value, items[i])
             return UnrolledSequence(tuple(items), content.length)
     padded = to_padded(ctx, content)
     index = capacities.somewhere(padded, index) if ctx.is_endless(padded) else index
@@ -212,6 +207,11 @@ def appended(ctx: Context, content: Content, value: Value) -> Content:
     return PaddedSequence(rows, padded.length, padded.capacity, padded.overflow)
 
 
+def append_to(ctx: Context, cell: Cell, value: Value) -> None:
+    """Add an item to the content that `cell` holds."""
+    ctx.write(cell, appended(ctx, ctx.read(cell), value))
+
+
 def with_room(ctx: Context, padded: PaddedSequence, length: Node) -> PaddedSequence:
     """`padded` with a new length, grown to hold it unless its capacity is final."""
     if ctx.is_endless(padded):
@@ -231,25 +231,16 @@ def gathered(ctx: Context, content: Content, positions: Node, length: Node) -> C
     """The first `length` of the items at `positions`."""
     length = ir.assume_range(length, 0, positions.size)
     size = min(positions.size, length.high)
-    if isinstance(content, UnrolledSequence) and (positions.is_const or size <= MAX_UNROLLED):
-        if not content.items:
-            return UnrolledSequence.of(())
-        return UnrolledSequence(
-            tuple(item(ctx, content, at) for at in ir.elements(positions)[:size]), length
-        )
-    if (
-        isinstance(content, UnrolledSequence)
-        and length.is_const
-        and not all(map(is_immutable, content.items))
-    ):
-        return UnrolledSequence.of(item(ctx, content, at) for at in ir.elements(positions)[:size])
+    if isinstance(content, UnrolledSequence) and content.items:
+        is_small = positions.is_const or size <= MAX_UNROLLED
+        if is_small or (length.is_const and not all(map(is_immutable, content.items))):
+            items = tuple(item(ctx, content, at) for at in ir.elements(positions)[:size])
+            return UnrolledSequence(items, length)
     padded = to_padded(ctx, content)
     if padded.item is None or not size:
         return UnrolledSequence.of(())
     if positions.size == padded.capacity and padded.overflow:
-        return PaddedSequence(
-            unify.rows_at(padded.item, positions), length, positions.size, padded.overflow
-        )
+        return attrs.evolve(padded, item=unify.rows_at(padded.item, positions), length=length)
     return PaddedSequence(unify.rows_at(padded.item, ir.resize(positions, 0, size)), length, size)
 
 
@@ -292,45 +283,31 @@ def inserted(ctx: Context, content: Content, index: Node, value: Value) -> Conte
     if isinstance(longer, PaddedSequence) and ctx.is_endless(longer):
         return capacities.rearranged(longer, longer.length, index)
     places = ir.iota(longer.capacity)
-    later = ir.select(
-        ir.equal(places, index), content.length, ir.maximum(ir.subtract(places, 1), 0)
-    )
+    previous = ir.maximum(ir.subtract(places, 1), 0)
+    later = ir.select(ir.equal(places, index), content.length, previous)
     return gathered(ctx, longer, ir.select(ir.less(places, index), places, later), longer.length)
 
 
 def concatenated(ctx: Context, first: Content, second: Content) -> Content:
     length = ir.add(first.length, second.length)
     ctx.spend((first.capacity + second.capacity) // 64)
-    if (
-        isinstance(first, UnrolledSequence)
-        and isinstance(second, UnrolledSequence)
-        and first.length.is_const
-    ):
-        return UnrolledSequence(first.items + second.items, length)
+    if isinstance(second, UnrolledSequence) and (items := fixed_items(first)) is not None:
+        return UnrolledSequence(items + second.items, length)
     for one, other in ((first, second), (second, first)):
         if isinstance(one, PaddedSequence) and ctx.is_endless(one):
             return capacities.mixed(one, to_padded(ctx, other), length)
     count = min(second.capacity, second.length.high)
     if count <= 4:
-        for position in range(count):
-            index = ir.const(position, ir.INT)
-            if position < second.length.low:
-                first = appended(ctx, first, item(ctx, second, index))
-            else:
-                present = ir.less(index, second.length)
-                first = _appended_where(ctx, present, first, item(ctx, second, index))
-        return first
+        cell = ctx.cell(first)
+        for index in (ir.const(position, ir.INT) for position in range(count)):
+            add = functools.partial(append_to, ctx, cell, item(ctx, second, index))
+            ctx.when(ir.less(index, second.length), add)
+        return ctx.read(cell)
     head = with_room(ctx, to_padded(ctx, first), length)
     places = ir.iota(head.capacity)
     tail = unify.rows_at(to_padded(ctx, second).item, ir.subtract(places, first.length))
     rows = unify.select(ir.less(places, first.length), head.item, tail, (head.capacity,))
     return PaddedSequence(rows, head.length, head.capacity, head.overflow)
-
-
-def _appended_where(ctx: Context, condition: Node, content: Content, value: Value) -> Content:
-    cell = ctx.cell(content)
-    ctx.when(condition, lambda: ctx.write(cell, appended(ctx, content, value)))
-    return ctx.read(cell)
 
 
 def reversed_content(ctx: Context, content: Content) -> Content:

@@ -22,9 +22,8 @@ def checked_index(
     if low < 0:
         outside = ir.or_(ir.less(index, 0), outside)
     ctx.fail_if(anywhere(outside, extents), IndexError, f"{what} out of range")
-    return ir.assume_range(
-        index, max(low, 0), length.high - 1 if low < 0 else min(high, length.high - 1)
-    )
+    highest = length.high - 1 if low < 0 else min(high, length.high - 1)
+    return ir.assume_range(index, max(low, 0), highest)
 
 
 def span(ctx: Context, part: slice, length: Node) -> Span:
@@ -69,11 +68,10 @@ def _clipped(
     low, high = ctx.bounds(bound)
     from_end = ir.maximum(ir.add(bound, length), lowest)
     from_start = ir.minimum(ir.assume_range(bound, max(low, 0), high), highest)
-    if low >= 0 or high < 0:
-        return from_start if low >= 0 else ir.assume_range(from_end, lowest.low, highest.high)
-    return ir.assume_range(
-        ir.select(ir.less(bound, 0), from_end, from_start), lowest.low, highest.high
-    )
+    if low >= 0:
+        return from_start
+    clipped = from_end if high < 0 else ir.select(ir.less(bound, 0), from_end, from_start)
+    return ir.assume_range(clipped, lowest.low, highest.high)
 
 
 def _widest(ctx: Context, start: Node | None, stop: Node | None) -> int | None:

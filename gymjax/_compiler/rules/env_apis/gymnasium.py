@@ -8,10 +8,15 @@ from gymnasium.wrappers import PassiveEnvChecker
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.random.generators import GENERATOR
 from gymjax._compiler.rules.registry import lowers, polyfill
-from gymjax._compiler.rules.stdlib import clocks, output
+from gymjax._compiler.rules.stdlib import output
 from gymjax._compiler.values.abstract import Value
 
-clocks.leave_out("a warning", gymnasium.logger.deprecation, gymnasium.logger.error)
+_OLD_LOGGERS = [("gym.logger", name) for name in ("warn", "deprecation", "error")]
+
+
+@lowers(gymnasium.logger.deprecation, gymnasium.logger.error, *_OLD_LOGGERS, pure=False)
+def _leave_out_warning(ctx: Context, *args: Value, **kwargs: Value) -> None:
+    ctx.note_left_out("a warning")
 
 
 @lowers(gymnasium.logger.warn, pure=False)
@@ -21,7 +26,7 @@ def _warn(
     # Gymnasium's own advice is about how the env is driven, which here is our doing.
     is_advice = (ctx.calls[-1].module or "").startswith("gymnasium.")
     if is_advice or gymnasium.logger.min_level > gymnasium.logger.WARN:
-        return clocks.note(ctx, "a warning")
+        return ctx.note_left_out("a warning")
     text = ctx.poison("The text of this warning is not compiled.")
     return output.warn(ctx, text, category, stacklevel)
 

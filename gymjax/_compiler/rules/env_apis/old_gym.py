@@ -9,11 +9,8 @@ from gymjax._compiler.rules.random.constructors import seed_from_the_system
 from gymjax._compiler.rules.random.draws import is_fresh
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._compiler.rules.registry import lowers, polyfill
-from gymjax._compiler.rules.stdlib import clocks
 from gymjax._compiler.values.abstract import Value
 from gymjax._process.quiet import quietly
-
-clocks.leave_out("a warning", *(("gym.logger", name) for name in ("warn", "deprecation", "error")))
 
 
 def new_generator() -> Any:

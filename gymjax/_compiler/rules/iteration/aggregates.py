@@ -190,9 +190,8 @@ def _sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
         return ()
     if not all(_is_plain(each) for each in getattr(content, "items", ())):
         return None
-    try:
-        parts = _sort_keys(ctx, to_padded(ctx, content).item)
-    except _NeedsComparing:
+    parts = _sort_keys(to_padded(ctx, content).item)
+    if parts is None:
         return None
     for part in parts:
         if part.dtype.kind == "f":
@@ -206,10 +205,6 @@ def _sorting_order(ctx: Context, keys: ListObject, descending: Value) -> Value:
     return ctx.new_array(ir.sort_order(parts, 0, content.length, may_hold_nan=False))
 
 
-class _NeedsComparing(Exception):
-    """The keys cannot be turned into vectors of numbers."""
-
-
 def _is_plain(value: Value) -> bool:
     """Whether a value holds no object, whose identity would be lost in a padded sequence."""
     if isinstance(value, tuple):
@@ -217,15 +212,17 @@ def _is_plain(value: Value) -> bool:
     return not guard_of(value, lambda each: isinstance(each, Instance)).high
 
 
-def _sort_keys(ctx: Context, tree: object) -> list[ir.Node]:
+def _sort_keys(tree: object) -> list[ir.Node] | None:
+    """The keys as vectors of numbers; None if only comparing can rank them."""
     if isinstance(tree, Known) and isinstance(tree.value, str | bytes):
         return []
     if isinstance(tree, Leaf):
         return [tree.node]
     if isinstance(tree, Aggregate) and tree.key[0] in ("tuple", "sequence", ListObject):
         if tree.key[0] == "tuple" and attributes.defines_operators(tree.key[1]):
-            raise _NeedsComparing
-        return [part for child in tree.children.values() for part in _sort_keys(ctx, child)]
+            return None
+        children = [_sort_keys(child) for child in tree.children.values()]
+        return None if None in children else [part for child in children for part in child or ()]
     if isinstance(tree, TaggedUnion):
         values = [option.value for option in tree.options.values() if isinstance(option, Known)]
         if len(values) == len(tree.options) and all(type(value) is str for value in values):
@@ -234,4 +231,4 @@ def _sort_keys(ctx: Context, tree: object) -> list[ir.Node]:
         merged = sequences.numbers_in(PaddedSequence(tree, tree.tag, 0), ir.FLOAT)
         if merged is not None and merged.ndim == 1:
             return [merged]
-    raise _NeedsComparing
+    return None

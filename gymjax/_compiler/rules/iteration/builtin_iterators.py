@@ -58,11 +58,12 @@ def _source(ctx: Context, iterable: Value) -> Value:
 @lowers(itertools.count, pure=False)
 def _count(ctx: Context, start: Value = 0, step: Value = 1) -> Value:
     start, step = ctx.usable(start), ctx.usable(step)
-    if not number_type(start) is number_type(step) is int:
+    if not number_type(start) or number_type(step) is not int:
+        ctx.refuse("`itertools.count` is only compiled for a number and an integer step.")
+    if number_type(start) is not int:
         return _count_from(ctx, start, step)
-    return ctx.new_instance(
-        itertools.count, **dict(zip(counters.FIELDS, (start, step), strict=True))
-    )
+    fields = dict(zip(counters.FIELDS, (start, step), strict=True))
+    return ctx.new_instance(itertools.count, **fields)
 
 
 @lowers(itertools.count.__next__, pure=False)
@@ -78,22 +79,14 @@ def _advance(ctx: Context, counter: Instance) -> Value:
     return value
 
 
-@lowers(itertools.count.__iter__, pure=False)
-def _counter_itself(ctx: Context, counter: Instance) -> Value:
-    return counter
+lowers(itertools.count.__iter__, pure=False)(lambda ctx, counter: counter)
 
 
 def _count_from(ctx: Context, start: Value, step: Value = 1) -> Endless:
     def get(index: Node) -> Value:
-        return operators.binary(
-            ctx, "add", start, operators.binary(ctx, "mul", scalar(index, int), step)
-        )
+        offset = operators.binary(ctx, "mul", scalar(index, int), step)
+        return operators.binary(ctx, "add", start, offset)
 
-    if (
-        not all(number_type(ctx.usable(each)) for each in (start, step))
-        or number_type(step) is not int
-    ):
-        ctx.refuse("`itertools.count` is only compiled for a number and an integer step.")
     return Endless(ctx, get)
 
 
@@ -170,11 +163,8 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
         return sequence.iterator(ctx, backwards=True)
     length = node_of(items.length(ctx, sequence))
     last = ir.subtract(length, 1)
-    check = (
-        mutation_guard.deque_check(ctx, sequence)
-        if isinstance(sequence, ListObject)
-        else lambda: None
-    )
+    is_deque = isinstance(sequence, ListObject)
+    check = mutation_guard.deque_check(ctx, sequence) if is_deque else lambda: None
 
     def get(index: ir.Node) -> Value:
         check()

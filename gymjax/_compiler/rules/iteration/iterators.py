@@ -35,6 +35,7 @@ from gymjax._compiler.values.abstract import (
     type_of,
 )
 
+_COLLECT = "Collect it in a list first."
 # Beyond this, a length's upper bound says nothing useful.
 _UNBOUNDED = 1_000_000
 
@@ -176,9 +177,8 @@ class Zipped(Iterator):
         self.sources = tuple(cell for part in parts for cell in part.sources)
 
     def has_next(self, ctx: Context) -> Node:
-        return (
-            ir.and_(*(part.has_next(ctx) for part in self.parts)) if self.parts else ir.const(False)
-        )
+        more = [part.has_next(ctx) for part in self.parts]
+        return ir.and_(*more) if more else ir.const(False)
 
     def next(self, ctx: Context) -> Value:
         return tuple(part.next(ctx) for part in self.parts)
@@ -195,13 +195,15 @@ class Zipped(Iterator):
 
     def remaining(self, ctx: Context) -> tuple[int | None, bool]:
         bounds = [part.remaining(ctx) for part in self.parts]
-        known = [most for most, _ in bounds if most is not None]
-        most = min(known, default=None)
+        most = min((most for most, _ in bounds if most is not None), default=None)
         return most, all(exact for _, exact in bounds)
 
 
 class Generator(Transient):
-    """A generator, which runs by handing each of its items to its one consumer."""
+    """A generator, which runs by handing each of its items to its one consumer.
+
+    `run` may add to `ctx.calls`. The consumer runs on its own stack, which is put back afterwards.
+    """
 
     cls = type(item for item in ())
 
@@ -215,17 +217,17 @@ class Generator(Transient):
         if state == "finished":
             return
         if state != "new":
-            ctx.refuse(
-                "A generator cannot be resumed in compiled code.", "Collect it in a list first."
-            )
+            ctx.refuse("A generator cannot be resumed in compiled code.", _COLLECT)
         ctx.write(self._state, "started")
-        since, from_consumer = len(ctx.jumps), []
+        since, consumer_calls, from_consumer = len(ctx.jumps), ctx.calls, []
 
         def hand_over(item: Value) -> None:
-            before = len(ctx.jumps)
+            before, own_calls = len(ctx.jumps), ctx.calls
+            ctx.calls = consumer_calls
             try:
                 consume(item)
             finally:
+                ctx.calls = own_calls
                 from_consumer.extend(jump.target for jump in ctx.jumps[before:])
 
         def is_own_stop(target: Any) -> bool:
@@ -235,6 +237,7 @@ class Generator(Transient):
         try:
             self._run(hand_over)
         finally:
+            ctx.calls = consumer_calls
             # Python lets no handler see it: a generator raises RuntimeError, and `map` just ends.
             for jump in ctx.take_jumps(since, is_own_stop):
                 with ctx.on(jump.path):
@@ -279,15 +282,8 @@ def iterate(ctx: Context, value: Value) -> Iterator:
         return Indexed(
             ctx, lambda: length, lambda i: scalar(ir.add(start, ir.multiply(i, step)), int)
         )
-    if isinstance(value, ListObject) and value.cls is collections.deque:
-        return _deque_iterator(ctx, value)
     if isinstance(value, ListObject):
-        return Indexed(
-            ctx,
-            lambda: sequences.any_content(ctx, value).length,
-            lambda index: sequences.item(ctx, sequences.any_content(ctx, value), index),
-            (value.cell,),
-        )
+        return _list_iterator(ctx, value)
     if isinstance(value, Array | GuardedUnion):
         length = node_of(ctx.call(len, value))
         return Indexed(
@@ -298,9 +294,7 @@ def iterate(ctx: Context, value: Value) -> Iterator:
     if isinstance(value, DictObject):
         return iterate(ctx, ctx.call(dict.keys, value))
     if isinstance(value, Generator):
-        ctx.refuse(
-            "A generator cannot be stepped by hand in compiled code.", "Collect it in a list first."
-        )
+        ctx.refuse("A generator cannot be stepped by hand in compiled code.", _COLLECT)
     if isinstance(value, Instance):
         return iterate(ctx, own_iterable(ctx, value))
     if not isinstance(value, tuple | str | bytes | frozenset | enum.EnumMeta):
@@ -311,13 +305,16 @@ def iterate(ctx: Context, value: Value) -> Iterator:
     return Indexed(ctx, lambda: items.length, lambda index: sequences.item(ctx, items, index))
 
 
-def _deque_iterator(ctx: Context, line: ListObject) -> Iterator:
-    length = sequences.any_content(ctx, line).length
+def _list_iterator(ctx: Context, sequence: ListObject) -> Iterator:
+    content = functools.partial(sequences.any_content, ctx, sequence)
 
     def get(index: Node) -> Value:
-        return sequences.item(ctx, sequences.any_content(ctx, line), index)
+        return sequences.item(ctx, content(), index)
 
-    return Guarded(Indexed(ctx, lambda: length, get), mutation_guard.deque_check(ctx, line))
+    if sequence.cls is not collections.deque:
+        return Indexed(ctx, lambda: content().length, get, (sequence.cell,))
+    length = content().length
+    return Guarded(Indexed(ctx, lambda: length, get), mutation_guard.deque_check(ctx, sequence))
 
 
 def own_iterable(ctx: Context, instance: Instance) -> Value:

@@ -1,6 +1,5 @@
 """Noticing that a deque or a dict was changed while an iterator over it is in use."""
 
-import weakref
 from collections.abc import Callable
 
 from gymjax._compiler import ir
@@ -8,15 +7,11 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.values.abstract import Cell, HeapObject, same_object
 
-# For each such iterator of a run: its container, and whether that has changed since.
-_watched: weakref.WeakKeyDictionary[Context, list[tuple[HeapObject, Cell]]]
-_watched = weakref.WeakKeyDictionary()
-
 
 def watch(ctx: Context, container: HeapObject) -> Cell:
     """A cell with the condition that `note` was called for `container`, from now on."""
     changed = ctx.cell(ir.const(False))
-    _watched.setdefault(ctx, []).append((container, changed))
+    ctx.watched.append((container, changed))
     return changed
 
 
@@ -27,12 +22,12 @@ def deque_check(ctx: Context, line: HeapObject) -> Callable[[], None]:
 
 
 def is_watched(ctx: Context, container: HeapObject) -> bool:
-    return any(same_object(each, container).high for each, _ in _watched.get(ctx, ()))
+    return any(same_object(each, container).high for each, _ in ctx.watched)
 
 
 def note(ctx: Context, container: HeapObject, condition: Node | None = None) -> None:
     """A deque gains or loses items, or a dict loses a key, where `condition` holds."""
-    for each, changed in _watched.get(ctx, ()):
+    for each, changed in ctx.watched:
         same = same_object(each, container)
         if same.high and ctx.path.sees(changed):
             now = same if condition is None else ir.and_(same, condition)

@@ -7,11 +7,12 @@ import functools
 import types
 from typing import Any
 
+import attrs
 import numpy as np
 
 from gymjax._compiler.heap.initial_heap import class_attribute, defining_class
 from gymjax._compiler.rules import left_out
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.registry import lowers, rule_for
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -82,10 +83,11 @@ def defines_operators(cls: type) -> bool:
     )
 
 
-def special_rule(value: Any, name: str) -> Any:
-    """The special method of a known value, if a rule covers it."""
-    method = class_attribute(type(value), name)
-    return method if method is not MISSING and rule_for(method) else None
+def record_fields(cls: Any) -> Any:
+    """The fields of a dataclass or an attrs class; None for any other class."""
+    if attrs.has(cls):
+        return attrs.fields(cls)
+    return dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else None
 
 
 def call_method(ctx: Context, receiver: Value, name: str, *args: Value) -> Value:
@@ -116,10 +118,8 @@ def find_attribute(ctx: Context, value: Value, name: str) -> Value:
         receiver = MISSING if cls is value.receiver else value.receiver
         return _of_class(ctx, cls, name, receiver, value.after)
     if isinstance(value, types.ModuleType):
-        cell = ctx.heap.shared_cell(
-            vars(value), name, value.__name__, lambda: getattr(value, name, MISSING)
-        )
-        return ctx.read(cell)
+        load = functools.partial(getattr, value, name, MISSING)
+        return ctx.read(ctx.heap.shared_cell(vars(value), name, value.__name__, load))
     if name == "__class__":
         return type_of(value)
     if isinstance(value, type):
@@ -205,13 +205,9 @@ def _of_class(
     if hasattr(type(member), "__get__"):
         return _bind(ctx, member, receiver, cls, name)
     cell = ctx.heap.shared_cell(owner, name, owner.__name__, lambda: member)
-    if (
-        isinstance(receiver, Instance)
-        and receiver.place
-        and cell not in ctx.path.store
-        and is_known(cell.initial)
-    ):
-        return ctx.heap.class_param(member, receiver.place.attribute(name), cell)
+    place = receiver.place if isinstance(receiver, Instance) else None
+    if place and cell not in ctx.path.store and is_known(cell.initial):
+        return ctx.heap.class_param(member, place.attribute(name), cell)
     found = ctx.read(cell)
     if receiver is MISSING or not guard_of(found, _is_function).high:
         return found
@@ -231,11 +227,9 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
     if isinstance(member, types.ClassMethodDescriptorType):
         return getattr(cls, name)
     getter = class_attribute(type(member), "__get__")
-    is_own = isinstance(getter, types.FunctionType) and getter.__module__ not in _DESCRIPTOR_MODULES
-    if is_own:
-        descriptor = ctx.heap.value(member, AccessPath(cls, cls.__name__).attribute(name))
+    if isinstance(getter, types.FunctionType) and getter.__module__ not in _DESCRIPTOR_MODULES:
         owner = None if receiver is MISSING else receiver
-        return ctx.call(getter, descriptor, owner, cls)
+        return ctx.call(getter, _descriptor(ctx, member, cls, name), owner, cls)
     if receiver is MISSING:
         return member
     if isinstance(member, property):
@@ -248,51 +242,43 @@ def _bind(ctx: Context, member: Any, receiver: Value, cls: type, name: str) -> V
         return tuple.__getitem__(receiver, class_attribute(cls, "_fields").index(name))
     if isinstance(member, _C_FIELDS):
         if rule_for(member) is None:
-            return ctx.poison(
-                f"`{cls.__name__}.{name}` cannot be read in compiled code.", inert=False
-            )
+            cause = f"`{cls.__name__}.{name}` cannot be read in compiled code."
+            return ctx.poison(cause, inert=False)
         return ctx.call(member, receiver)
     if callable(member):
         return BoundMethod(member, receiver)
-    if isinstance(class_attribute(type(member), "__get__"), types.FunctionType):
-        descriptor = ctx.heap.value(member, AccessPath(cls, cls.__name__).attribute(name))
-        return call_method(ctx, descriptor, "__get__", receiver, cls)
+    if isinstance(getter, types.FunctionType):
+        return call_method(ctx, _descriptor(ctx, member, cls, name), "__get__", receiver, cls)
     return ctx.poison(f"`{cls.__name__}.{name}` is a descriptor that is not compiled.", inert=False)
 
 
+def _descriptor(ctx: Context, member: Any, cls: type, name: str) -> Value:
+    return ctx.heap.value(member, AccessPath(cls, cls.__name__).attribute(name))
+
+
+@per_option
 def set_attribute(ctx: Context, target: Value, name: str, value: Value) -> None:
     """`target.name = value`; storing `MISSING` deletes it."""
-
-    def one(each: Value) -> None:
+    if isinstance(target, Instance):
         hook = "__delattr__" if value is MISSING else "__setattr__"
-        if isinstance(each, Instance) and is_frozen(each.cls):
+        if is_frozen(target.cls):
             ctx.throw(dataclasses.FrozenInstanceError, f"cannot assign to field '{name}'")
-        elif isinstance(each, Instance) and isinstance(
-            class_attribute(each.cls, hook), types.FunctionType
-        ):
-            call_method(ctx, each, hook, name, *(() if value is MISSING else (value,)))
-        elif isinstance(each, Instance):
-            _store(ctx, each, name, value)
-        elif isinstance(each, type) and _is_bound_early(each, name):
-            ctx.refuse(f"Replacing the method `{each.__name__}.{name}` is not compiled.")
-        elif isinstance(each, type | types.ModuleType):
-            owner = each if isinstance(each, type) else vars(each)
-            ctx.write(
-                ctx.heap.shared_cell(
-                    owner, name, each.__name__, lambda: vars(each).get(name, MISSING)
-                ),
-                value,
-            )
-        elif isinstance(each, Poison):
-            raise each.reason
-        elif isinstance(each, tuple) or each is None:
-            ctx.throw(
-                AttributeError, f"cannot set attribute '{name}' of '{type_of(each).__name__}'"
-            )
+        if isinstance(class_attribute(target.cls, hook), types.FunctionType):
+            call_method(ctx, target, hook, name, *(() if value is MISSING else (value,)))
         else:
-            ctx.refuse(f"Setting `{name}` on a {type_of(each).__name__} is not compiled.")
-
-    ctx.each(target, one)
+            _store(ctx, target, name, value)
+    elif isinstance(target, type) and _is_bound_early(target, name):
+        ctx.refuse(f"Replacing the method `{target.__name__}.{name}` is not compiled.")
+    elif isinstance(target, type | types.ModuleType):
+        owner = target if isinstance(target, type) else vars(target)
+        load = functools.partial(vars(target).get, name, MISSING)
+        ctx.write(ctx.heap.shared_cell(owner, name, target.__name__, load), value)
+    elif isinstance(target, Poison):
+        raise target.reason
+    elif isinstance(target, tuple) or target is None:
+        ctx.throw(AttributeError, f"cannot set attribute '{name}' of '{type_of(target).__name__}'")
+    else:
+        ctx.refuse(f"Setting `{name}` on a {type_of(target).__name__} is not compiled.")
 
 
 def _is_bound_early(cls: type, name: str) -> bool:
@@ -307,32 +293,25 @@ def is_frozen(cls: type) -> bool:
 
 @lowers(object.__setattr__, pure=False)
 def _store(ctx: Context, instance: Instance, name: Value, value: Value) -> None:
-    name = ctx.known(name, "The attribute's name")
-    member = class_attribute(instance.cls, name)
+    cls, name = instance.cls, ctx.known(name, "The attribute's name")
+    member = class_attribute(cls, name)
+    setter = class_attribute(type(member), "__set__")
     if isinstance(member, property):
         function = member.fdel if value is MISSING else member.fset
         if function is None:
-            ctx.throw(
-                AttributeError, f"property '{name}' of '{instance.cls.__name__}' cannot be set"
-            )
+            ctx.throw(AttributeError, f"property '{name}' of '{cls.__name__}' cannot be set")
         ctx.call(function, instance, *(() if value is MISSING else (value,)))
-    elif isinstance(member, types.MemberDescriptorType) or not hasattr(type(member), "__set__"):
-        if member is MISSING and not instance.cls.__dictoffset__:
-            ctx.throw(AttributeError, f"'{instance.cls.__name__}' object has no attribute '{name}'")
+    elif isinstance(member, types.MemberDescriptorType) or setter is MISSING:
+        if member is MISSING and not cls.__dictoffset__:
+            ctx.throw(AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
         cell = ctx.attribute_cell(instance, name)
         if value is MISSING:
             ctx.fail_if(is_missing(ctx.read(cell)), AttributeError, name)
         ctx.write(cell, value)
-    elif (
-        isinstance(class_attribute(type(member), "__set__"), types.FunctionType)
-        and value is not MISSING
-    ):
-        descriptor = ctx.heap.value(
-            member, AccessPath(instance.cls, instance.cls.__name__).attribute(name)
-        )
-        call_method(ctx, descriptor, "__set__", instance, value)
+    elif isinstance(setter, types.FunctionType) and value is not MISSING:
+        call_method(ctx, _descriptor(ctx, member, cls, name), "__set__", instance, value)
     else:
-        ctx.refuse(f"Setting `{instance.cls.__name__}.{name}` is not compiled.")
+        ctx.refuse(f"Setting `{cls.__name__}.{name}` is not compiled.")
 
 
 @lowers(object.__delattr__, pure=False)

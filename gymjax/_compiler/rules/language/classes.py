@@ -11,7 +11,7 @@ from gymjax._compiler.errors import Kind
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.initial_heap import defining_class
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.hints import hint_for, kind_for
+from gymjax._compiler.rules.hints import advice_for
 from gymjax._compiler.rules.language import operators
 from gymjax._compiler.rules.language.attributes import has_source
 from gymjax._compiler.rules.registry import lowers
@@ -42,11 +42,8 @@ def construct(ctx: Context, cls: type, args: tuple, kwargs: dict) -> Value:
     custom = has_source(cls.__new__) or has_source(type(cls).__call__)
     plain = cls is object or (cls.__new__ is object.__new__ and origin_of(cls) not in OPAQUE)
     if custom or not (is_exception or plain):
-        ctx.refuse(
-            f"A `{cls.__name__}` cannot be made in compiled code.",
-            hint_for(cls, "Make it in __init__"),
-            kind_for(cls),
-        )
+        cause = f"A `{cls.__name__}` cannot be made in compiled code."
+        ctx.refuse(cause, *advice_for(cls, "Make it in __init__"))
     if has_source(getattr(cls, "__del__", None)):
         cause = f"`{cls.__name__}` defines __del__, and compiled code cannot tell when it runs."
         ctx.refuse(cause, kind=Kind.NEVER)
@@ -86,9 +83,8 @@ def _enum_member(ctx: Context, cls: Any, value: Value) -> Value:
         if not has_own_lookup and (is_known(each) or issubclass(cls, enum.Flag)):
             return ctx.call_concrete(cls, ctx.known(each))
         values = [ctx.heap.value(member.value, AccessPath(cls, cls.__name__)) for member in cls]
-        options = [
-            (operators.equal(ctx, each, v), member) for v, member in zip(values, cls, strict=True)
-        ]
+        pairs = zip(values, cls, strict=True)
+        options = [(operators.equal(ctx, each, own), member) for own, member in pairs]
         found = ir.or_(*(hit for hit, _ in options))
         if has_own_lookup:
             hook = cls._missing_.__func__
@@ -119,9 +115,8 @@ def _named_tuple(ctx: Context, cls: Any, args: tuple, kwargs: dict) -> tuple:
     made = ctx.call_concrete(cls, *args, **kwargs)
     place = AccessPath(cls, cls.__name__)
     given = [*args, *kwargs.values()]
-    return rebuild_tuple(
-        cls, (v if any(v is g for g in given) else ctx.heap.value(v, place) for v in made)
-    )
+    fields = (v if any(v is g for g in given) else ctx.heap.value(v, place) for v in made)
+    return rebuild_tuple(cls, fields)
 
 
 @lowers(type, pure=False)

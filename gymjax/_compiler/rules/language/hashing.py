@@ -4,7 +4,6 @@ A hash is compiled as a digest: what went into it, rather than the number that c
 keeps no digests, so code that changes what a key's hash has read is refused.
 """
 
-import dataclasses
 import operator
 import types
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from gymjax._compiler.errors import Kind
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.composite import require
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.language import attributes
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.values.abstract import (
@@ -127,11 +126,8 @@ def _is_hashed_as_tuple(ctx: Context, key: Value) -> Value:
 
 
 @intrinsic
+@per_option
 def _own_digest(ctx: Context, key: Value) -> Value:
-    return ctx.each(key, lambda each: ctx.splitting(lambda: _digest_of_one(ctx, each)))
-
-
-def _digest_of_one(ctx: Context, key: Value) -> Value:
     cls = type_of(ctx.usable(key))
     method: Any = cls.__hash__
     if method is None:
@@ -157,13 +153,11 @@ def _digest_of_one(ctx: Context, key: Value) -> Value:
 def _hashed_fields(cls: type) -> list[str] | None:
     """The fields that a `__hash__` by dataclasses or attrs takes in."""
     owner: Any = attributes.defining_class(cls, "__hash__")
-    if not isinstance(cls.__hash__, types.FunctionType) or attributes.is_hand_written(cls.__hash__):
+    fields = attributes.record_fields(owner) if type(cls.__hash__) is types.FunctionType else None
+    if fields is None or attributes.is_hand_written(cls.__hash__):
         return None
-    if attrs.has(owner):
-        return [f.name for f in attrs.fields(owner) if (f.eq if f.hash is None else f.hash)]
-    if not dataclasses.is_dataclass(owner):
-        return None
-    return [f.name for f in dataclasses.fields(owner) if (f.compare if f.hash is None else f.hash)]
+    compared = "eq" if attrs.has(owner) else "compare"
+    return [f.name for f in fields if (getattr(f, compared) if f.hash is None else f.hash)]
 
 
 @lowers(hash, pure=False)

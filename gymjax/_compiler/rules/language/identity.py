@@ -9,9 +9,11 @@ from gymjax._compiler.rules.context import Context
 from gymjax._compiler.values.abstract import (
     MISSING,
     Array,
+    GuardedUnion,
     HeapObject,
     Poison,
     Value,
+    guard_of,
     is_known,
     node_of,
     number_type,
@@ -30,8 +32,7 @@ def identical(ctx: Context, left: Value, right: Value) -> Node:
         for h, b in options_of(ctx.resolve(right))
     ]
     if all(isinstance(same, bool) for _, same in pairs):
-        yes, no = ([guard for guard, same in pairs if same is wanted] for wanted in (True, False))
-        return ir.or_(*yes) if len(yes) <= len(no) else ir.not_(ir.or_(*no))
+        return guard_of(GuardedUnion(tuple(pairs)), bool)
     return node_of(merge.first_of(pairs))
 
 

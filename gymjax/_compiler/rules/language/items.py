@@ -18,11 +18,11 @@ from gymjax._compiler.rules.containers import (
 )
 from gymjax._compiler.rules.containers.container_operators import in_array, in_iterable, in_range
 from gymjax._compiler.rules.containers.mapping_keys import KEYS, same_key
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import attributes, hashing, operators, text
 from gymjax._compiler.rules.ndarray import indexing, operands
-from gymjax._compiler.rules.registry import intrinsic, lowers
+from gymjax._compiler.rules.registry import intrinsic, lowers, rule_for
 from gymjax._compiler.values.abstract import (
     Array,
     DictObject,
@@ -58,11 +58,11 @@ def _sequence_index(ctx: Context, index: Value) -> Value:
 
 @lowers(operator.getitem, pure=False)
 def get_item(ctx: Context, container: Value, index: Value) -> Value:
-    if grid := grids.row_of_grid(ctx, container, index):
-        container = grid.row
-    return ctx.each(container, lambda each: ctx.splitting(lambda: _get_item(ctx, each, index)))
+    grid = grids.row_of_grid(ctx, container, index)
+    return _get_item(ctx, grid.row if grid else container, index)
 
 
+@per_option
 def _get_item(ctx: Context, container: Value, index: Value) -> Value:
     if isinstance(container, Array):
         return indexing.get_item(ctx, container, index)
@@ -86,12 +86,11 @@ def _get_item(ctx: Context, container: Value, index: Value) -> Value:
         return _part_of_text(ctx, container, index)
     if isinstance(container, Symbolic):
         return _no_method(ctx, container, "__getitem__", "is not subscriptable")
-    method = attributes.special_rule(container, "__getitem__")
-    if method is not None:
+    method = attributes.class_attribute(type(container), "__getitem__")
+    if rule_for(method):
         return ctx.call(method, container, index)
-    return const_eval.ConstEval(ctx).run(
-        operator.getitem, (container, ctx.known(index, "This index")), {}
-    )
+    index = ctx.known(index, "This index")
+    return const_eval.ConstEval(ctx).run(operator.getitem, (container, index), {})
 
 
 def _part_of_text(ctx: Context, whole: str | bytes, part: slice) -> Value:
@@ -123,26 +122,21 @@ def set_item(ctx: Context, container: Value, index: Value, value: Value) -> None
 
 
 @lowers(operator.delitem, pure=False)
+@per_option
 def delete_item(ctx: Context, container: Value, index: Value) -> None:
-    def one(each: Value) -> None:
-        if isinstance(each, ListObject) and each.cls is not tuple:
-            lists.delete_item(ctx, each, _sequence_index(ctx, index))
-        elif isinstance(each, DictObject) and each.cls is not set:
-            mappings.delete_item(ctx, each, index)
-        elif isinstance(each, Instance) and attributes.has_method(each, "__delitem__"):
-            attributes.call_method(ctx, each, "__delitem__", index)
-        else:
-            _no_method(ctx, ctx.usable(each), "__delitem__", "does not support item deletion")
-
-    ctx.each(container, lambda each: ctx.splitting(lambda: one(each)))
+    if isinstance(container, ListObject) and container.cls is not tuple:
+        lists.delete_item(ctx, container, _sequence_index(ctx, index))
+    elif isinstance(container, DictObject) and container.cls is not set:
+        mappings.delete_item(ctx, container, index)
+    elif isinstance(container, Instance) and attributes.has_method(container, "__delitem__"):
+        attributes.call_method(ctx, container, "__delitem__", index)
+    else:
+        _no_method(ctx, ctx.usable(container), "__delitem__", "does not support item deletion")
 
 
 @lowers(len, pure=False)
-def length(ctx: Context, container: Value) -> Value:
-    return ctx.each(container, lambda each: _length(ctx, each))
-
-
-def _length(ctx: Context, value: Value) -> Value:
+@per_option
+def length(ctx: Context, value: Value) -> Value:
     unsized = isinstance(value, Poison) and not hasattr(value.example, "__len__")
     if unsized and not left_out.is_vouched_for(ctx, value.reason):
         raise value.reason
@@ -154,9 +148,9 @@ def _length(ctx: Context, value: Value) -> Value:
     elif isinstance(value, Array):
         if not value.shape:
             ctx.throw(TypeError, "len() of unsized object")
-        return (
-            scalar(value.extents[0], int) if value.extents and value.extents[0] else value.shape[0]
-        )
+        if not (value.extents and value.extents[0]):
+            return value.shape[0]
+        node = value.extents[0]
     elif isinstance(value, DictObject):
         node = mappings.size(ctx, value)
     elif isinstance(value, mapping_views.View):
@@ -202,7 +196,7 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
     if isinstance(container, frozenset):
         hashing.require_hashable(ctx, item)
         members = UnrolledSequence.of(container)
-        return sequence_search.find(ctx, members, item, lambda a, b: same_key(ctx, a, b))[0]
+        return sequence_search.find(ctx, members, item, same_key)[0]
     if isinstance(container, tuple | ListObject):
         return _find(ctx, container, item)[0]
     test = {Array: in_array, range: in_range, Range: in_range}.get(type(container), in_iterable)
@@ -210,8 +204,7 @@ def _contains(ctx: Context, container: Value, item: Value) -> Node:
 
 
 def _find(ctx: Context, sequence: Value, item: Value) -> tuple[Node, Node]:
-    content = sequences.any_content(ctx, sequence)
-    return sequence_search.find(ctx, content, item, lambda a, b: operators.equal(ctx, a, b))
+    return sequence_search.find(ctx, sequences.any_content(ctx, sequence), item, operators.equal)
 
 
 @intrinsic
@@ -232,32 +225,20 @@ def unpack(ctx: Context, value: Value, before: int, after: int | None = None) ->
         if isinstance(each, Poison) and left_out.is_vouched_for(ctx, each.reason):
             return (each,) * (count + (after is not None))
         content = lists.collect(ctx, each)
-        ctx.fail_if(
-            ir.less(content.length, count),
-            ValueError,
-            f"not enough values to unpack (expected {count})",
-        )
-        if (
-            after is None
-            and ctx.handlers
-            and isinstance(each, iterators.Iterator | iterators.Generator)
-        ):
-            # Python leaves the rest in the iterator.
-            used_up = ir.less_equal(content.length, count + 1)
-            ctx.require(used_up, "Unpacking too few of an iterator's items is not compiled.")
+        too_few = ir.less(content.length, count)
+        ctx.fail_if(too_few, ValueError, f"not enough values to unpack (expected {count})")
         if after is None:
-            ctx.fail_if(
-                ir.less(count, content.length),
-                ValueError,
-                f"too many values to unpack (expected {count})",
-            )
+            if ctx.handlers and isinstance(each, iterators.Iterator | iterators.Generator):
+                # Python leaves the rest in the iterator.
+                used_up = ir.less_equal(content.length, count + 1)
+                ctx.require(used_up, "Unpacking too few of an iterator's items is not compiled.")
+            too_many = ir.less(count, content.length)
+            ctx.fail_if(too_many, ValueError, f"too many values to unpack (expected {count})")
         items = [sequences.item(ctx, content, ir.const(i, ir.INT)) for i in range(before)]
         if after is not None:
             items.append(lists.get_item(ctx, ctx.new_list(content), slice(before, -after or None)))
-            items += [
-                sequences.item(ctx, content, ir.subtract(content.length, i))
-                for i in range(after, 0, -1)
-            ]
+            last = (ir.subtract(content.length, i) for i in range(after, 0, -1))
+            items += [sequences.item(ctx, content, position) for position in last]
         return tuple(items)
 
     return list(ctx.each(value, one))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.language import attributes
 from gymjax._compiler.rules.ndarray import casting, operands, ufuncs
 from gymjax._compiler.rules.registry import lowers
@@ -87,7 +87,8 @@ def as_number(ctx: Context, value: Value, method: str = "__float__") -> Value:
     if isinstance(value, Array):
         # Whether NumPy converts an array with one element depends on its version.
         node = operands.fixed(ctx, value)
-        ctx.call_concrete(_quietly_float, np.zeros(node.shape))
+        with quietly():
+            ctx.call_concrete(float, np.zeros(node.shape))
         return operands.item_value(ctx, ir.element(node, 0))
     if isinstance(value, Instance) and attributes.has_method(value, method):
         return ctx.usable(attributes.call_method(ctx, value, method))
@@ -96,11 +97,6 @@ def as_number(ctx: Context, value: Value, method: str = "__float__") -> Value:
             return ctx.call_concrete(float if method == "__float__" else int, value)
         ctx.throw(TypeError, f"must be a real number, not {type_of(value).__name__}")
     return value
-
-
-def _quietly_float(array: np.ndarray) -> None:
-    with quietly():
-        float(array)
 
 
 def real(ctx: Context, value: Value) -> Node:
@@ -119,14 +115,12 @@ def _float(ctx: Context, value: Value) -> Value:
     return ctx.each(value, lambda v: scalar(ir.cast(node_of(as_number(ctx, v)), ir.FLOAT), float))
 
 
+@per_option
 def integer(ctx: Context, value: Value, rounding: np.ufunc = np.trunc) -> Value:
-    def one(option: Value) -> Value:
-        node = node_of(as_number(ctx, option, "__int__"))
-        if node.dtype.kind == "f" and rounding is not np.trunc:
-            node = ufuncs.compute(ctx, rounding, [node])
-        return scalar(casting.adapt(ctx, node, ir.INT), int)
-
-    return ctx.each(value, one)
+    node = node_of(as_number(ctx, value, "__int__"))
+    if node.dtype.kind == "f" and rounding is not np.trunc:
+        node = ufuncs.compute(ctx, rounding, [node])
+    return scalar(casting.adapt(ctx, node, ir.INT), int)
 
 
 lowers(int, math.trunc)(lambda ctx, value: integer(ctx, value))

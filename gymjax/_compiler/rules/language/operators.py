@@ -11,13 +11,12 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.containers import sequence_search, sequences, sets
 from gymjax._compiler.rules.containers.container_operators import container_binary
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.iteration import mutation_guard
 from gymjax._compiler.rules.language import attributes, identity, numbers
 from gymjax._compiler.rules.language.operator_table import (
-    BINARY,
     MIRRORED,
-    UNARY,
+    OPERATORS,
     Operator,
     unsupported,
 )
@@ -57,7 +56,7 @@ def _same_arrays(value: Value) -> bool:
     return arrays and len({(each.dtype, each.shape) for each in options}) == 1
 
 
-def _per_option(ctx: Context, value: Value, function: Callable[[Value], Value]) -> Value:
+def _each_kind(ctx: Context, value: Value, function: Callable[[Value], Value]) -> Value:
     value = ctx.resolve(value)
     if type(value) is GuardedUnion and not _same_arrays(value):
         return ctx.each(value, function)
@@ -65,16 +64,16 @@ def _per_option(ctx: Context, value: Value, function: Callable[[Value], Value]) 
 
 
 def binary(ctx: Context, name: str, left: Value, right: Value) -> Value:
-    op = BINARY[name]
+    op = OPERATORS[name]
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS and name != "pow":
         if name in ("mul", "lshift"):
             _refuse_huge(ctx, op, left, right)
         return ctx.call_concrete(op.python, left, right)
-    return _per_option(
-        ctx,
-        left,
-        lambda a: _per_option(ctx, right, lambda b: ctx.splitting(lambda: _binary(ctx, op, a, b))),
-    )
+
+    def with_left(a: Value) -> Value:
+        return _each_kind(ctx, right, lambda b: ctx.splitting(lambda: _binary(ctx, op, a, b)))
+
+    return _each_kind(ctx, left, with_left)
 
 
 def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
@@ -98,7 +97,7 @@ def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         if not (repeats and any(isinstance(v, tuple | ListObject | str) for v in (a, b))):
             object_arrays.require_unchanged(ctx, (a, b))
             return numpy_binary(ctx, op, a, b)
-    return container_binary(ctx, op, a, b, lambda x, y: equal(ctx, x, y))
+    return container_binary(ctx, op, a, b, equal)
 
 
 def _refuse_huge(ctx: Context, op: Operator, a: Any, b: Any) -> None:
@@ -121,12 +120,13 @@ def _has_own_methods(value: Value) -> bool:
 
 
 def _by_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
-    attempts = [(a, op.name, b), (b, op.reflected, a)]
+    reflected = MIRRORED.get(op.name, f"r{op.name}")
+    attempts = [(a, op.name, b), (b, reflected, a)]
     if isinstance(a, GuardedUnion) or isinstance(b, GuardedUnion) or isinstance(a, Array):
         ctx.refuse("An operator between an array and an object is not compiled.")
     if type_of(b) is not type_of(a) and issubclass(type_of(b), type_of(a)):
         # A subclass on the right goes first, in a comparison or if it has a method of its own.
-        of_a, of_b = (getattr(type_of(each), f"__{op.reflected}__", 0) for each in (a, b))
+        of_a, of_b = (getattr(type_of(each), f"__{reflected}__", 0) for each in (a, b))
         if of_a is not of_b or op.name in MIRRORED:
             attempts.reverse()
 
@@ -162,7 +162,7 @@ def _without_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
 
 
 def unary(ctx: Context, name: str, operand: Value) -> Value:
-    op = UNARY[name]
+    op = OPERATORS[name]
 
     def one(value: Value) -> Value:
         if isinstance(value, Poison):
@@ -177,7 +177,7 @@ def unary(ctx: Context, name: str, operand: Value) -> Value:
             return ufuncs.apply(ctx, op.ufunc, value)
         ctx.throw(TypeError, f"bad operand type for {name}: '{type_of(value).__name__}'")
 
-    return _per_option(ctx, operand, one)
+    return _each_kind(ctx, operand, one)
 
 
 def truth(ctx: Context, value: Value) -> Node:
@@ -191,11 +191,8 @@ def truth(ctx: Context, value: Value) -> Node:
     if isinstance(value, Array):
         found = operands.operand(ctx, value, ir.BOOL)
         several = ir.or_(*(ir.not_(ir.equal(found.length(i), 1)) for i in range(found.ndim)))
-        ctx.fail_if(
-            several,
-            ValueError,
-            "The truth value of an array without exactly one element is ambiguous.",
-        )
+        message = "The truth value of an array without exactly one element is ambiguous."
+        ctx.fail_if(several, ValueError, message)
         return ir.element(found.node, 0)
     if _has_own_methods(value) and attributes.has_method(value, "__bool__"):
         outcome = attributes.call_method(ctx, value, "__bool__")
@@ -234,15 +231,15 @@ def _is_nan(value: Value) -> Node:
     return ir.or_(*(ir.and_(g, sequence_search.is_nan(node)) for g, node in floats))
 
 
-_NAMES = {op.python: op.name for op in (BINARY | UNARY).values()} | {abs: "abs"}
+_BY_FUNCTION = {op.python: op for op in OPERATORS.values()} | {abs: OPERATORS["abs"]}
 
 
-@lowers(*_NAMES, pure=False, takes_target=True)
+@lowers(*_BY_FUNCTION, pure=False, takes_target=True)
 def _operator(ctx: Context, function: Any, *values: Value) -> Value:
-    name = _NAMES[function]
-    if len(values) != (2 if name in BINARY else 1):
-        ctx.throw(TypeError, f"{name}() got {len(values)} arguments")
-    return (binary if name in BINARY else unary)(ctx, name, *values)
+    op = _BY_FUNCTION[function]
+    if len(values) != op.ufunc.nin:
+        ctx.throw(TypeError, f"{op.name}() got {len(values)} arguments")
+    return (binary if len(values) == 2 else unary)(ctx, op.name, *values)
 
 
 @lowers(pow, pure=False)
@@ -278,10 +275,11 @@ def in_place(ctx: Context, name: str, left: Value, right: Value) -> Value:
     left = ctx.resolve(left)
     if is_immutable(left):
         return binary(ctx, name, left, right)
-    return ctx.each(left, lambda a: ctx.splitting(lambda: _in_place(ctx, BINARY[name], a, right)))
+    return _in_place(ctx, left, OPERATORS[name], right)
 
 
-def _in_place(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
+@per_option
+def _in_place(ctx: Context, a: Value, op: Operator, b: Value) -> Value:
     if isinstance(a, Poison) and not a.inert:
         raise a.reason
     if isinstance(a, Array):

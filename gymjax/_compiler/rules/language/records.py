@@ -13,7 +13,8 @@ import attrs
 from gymjax._compiler.rules.containers import lists, mappings
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, operators
-from gymjax._compiler.rules.language.operator_table import BINARY
+from gymjax._compiler.rules.language.attributes import get_attribute, record_fields
+from gymjax._compiler.rules.language.operator_table import MIRRORED
 from gymjax._compiler.rules.registry import intrinsic, lowers, polyfill
 from gymjax._compiler.values.abstract import MISSING, AccessPath, Instance, Value, type_of
 
@@ -27,17 +28,13 @@ def generated_method(function: types.FunctionType, args: tuple) -> Callable[...,
     if not (generated and args and isinstance(args[0], Instance)):
         return None
     owner = next((base for base in args[0].cls.__mro__ if vars(base).get(name) is function), None)
-    if owner is None or not _is_record(owner):
+    if owner is None or record_fields(owner) is None:
         return None
     if name == "__init__":
         return functools.partial(_initialise, function, owner)
-    if name.strip("_") in BINARY:
+    if name.strip("_") in MIRRORED:
         return functools.partial(_compare_fields, owner, name)
     return None
-
-
-def _is_record(cls: Any) -> bool:
-    return dataclasses.is_dataclass(cls) or attrs.has(cls)
 
 
 def _replace_fields(ctx: Context, fields: Any, /, **changes: Value) -> Value:
@@ -55,15 +52,11 @@ def _make_tuple(ctx: Context, cls: Any, iterable: Value) -> Value:
 _TUPLE_METHODS = {"_replace": _replace_fields, "_asdict": _tuple_as_dict, "_make": _make_tuple}
 
 
-def _fields(cls: Any) -> tuple:
-    return attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(cls)
-
-
 def _initialise(
     function: Any, cls: type, ctx: Context, instance: Instance, /, *args: Value, **kwargs: Value
 ) -> None:
     given = ctx.call_concrete(inspect.signature(function).bind, instance, *args, **kwargs).arguments
-    fields = _fields(cls)
+    fields, place = record_fields(cls), AccessPath(cls, cls.__name__)
     names = [getattr(field, "alias", field.name) for field in fields]
     parameters = list(inspect.signature(function).parameters)[1:]
     init_only = [name for name in parameters if name not in names]
@@ -75,17 +68,13 @@ def _initialise(
         value = given.get(getattr(field, "alias", field.name), MISSING) if field.init else MISSING
         value = _default(ctx, cls, field, instance) if value is MISSING else value
         if getattr(field, "converter", None) is not None:
-            value = ctx.call(ctx.heap.value(field.converter, AccessPath(cls, cls.__name__)), value)
+            value = ctx.call(ctx.heap.value(field.converter, place), value)
         if value is not MISSING:
             ctx.call(store, instance, field.name, value)
     for field in fields:
         if getattr(field, "validator", None) is not None:
-            validator, about = (
-                ctx.heap.value(v, AccessPath(cls, cls.__name__)) for v in (field.validator, field)
-            )
-            ctx.call(
-                validator, instance, about, attributes.get_attribute(ctx, instance, field.name)
-            )
+            validator, about = (ctx.heap.value(each, place) for each in (field.validator, field))
+            ctx.call(validator, instance, about, get_attribute(ctx, instance, field.name))
     hook = "__attrs_post_init__" if attrs.has(cls) else "__post_init__"
     if hasattr(cls, hook):
         declared = getattr(cls, "__dataclass_fields__", {})
@@ -99,9 +88,8 @@ def _initialise(
 
 def _default(ctx: Context, cls: type, field: Any, instance: Instance) -> Value:
     place = AccessPath(cls, cls.__name__).attribute(field.name)
-    factory = getattr(
-        field.default, "factory", getattr(field, "default_factory", dataclasses.MISSING)
-    )
+    factory = getattr(field, "default_factory", dataclasses.MISSING)
+    factory = getattr(field.default, "factory", factory)
     if factory is not dataclasses.MISSING:
         args = [instance] if getattr(field.default, "takes_self", False) else []
         return ctx.call(ctx.heap.value(factory, place), *args)
@@ -113,29 +101,26 @@ def _compare_fields(cls: type, name: str, ctx: Context, a: Instance, b: Value) -
     if type_of(ctx.usable(b)) is not a.cls:
         return NotImplemented
     aspect = "eq" if name in ("__eq__", "__ne__") else "order"
-    names = [f.name for f in _fields(cls) if getattr(f, aspect if attrs.has(cls) else "compare")]
-    if any(getattr(field, f"{aspect}_key", None) for field in _fields(cls)):
+    fields = record_fields(cls)
+    names = [f.name for f in fields if getattr(f, aspect if attrs.has(cls) else "compare")]
+    if any(getattr(field, f"{aspect}_key", None) for field in fields):
         ctx.refuse(f"`{cls.__name__}` compares its fields by a key, which is not compiled.")
-    rows = [tuple(attributes.get_attribute(ctx, each, field) for field in names) for each in (a, b)]
+    rows = [tuple(get_attribute(ctx, each, field) for field in names) for each in (a, b)]
     return operators.binary(ctx, name.strip("_"), *rows)
 
 
 @lowers(dataclasses.replace, attrs.evolve, pure=False)
 def _evolve(ctx: Context, instance: Value, /, **changes: Value) -> Value:
     instance = ctx.usable(instance)
-    kept = {getattr(f, "alias", f.name): f.name for f in _fields(instance.cls) if f.init}
-    kept = {
-        k: attributes.get_attribute(ctx, instance, name)
-        for k, name in kept.items()
-        if k not in changes
-    }
+    kept = {getattr(f, "alias", f.name): f.name for f in record_fields(instance.cls) if f.init}
+    kept = {k: get_attribute(ctx, instance, name) for k, name in kept.items() if k not in changes}
     return ctx.call(instance.cls, **kept, **changes)
 
 
 @intrinsic
 def _field_names(ctx: Context, value: Value) -> Value:
     cls = type_of(ctx.usable(value))
-    return tuple(f.name for f in _fields(cls)) if dataclasses.is_dataclass(cls) else None
+    return tuple(f.name for f in record_fields(cls)) if dataclasses.is_dataclass(cls) else None
 
 
 def _flattened(value: Any, keep_names: bool) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from gymjax._compiler import ir
 from gymjax._compiler.heap.initial_heap import class_attribute
-from gymjax._compiler.rules.context import Context
+from gymjax._compiler.rules.context import Context, per_option
 from gymjax._compiler.rules.iteration.iterables import Nothing
 from gymjax._compiler.rules.language.attributes import (
     find_attribute,
@@ -25,20 +25,16 @@ from gymjax._compiler.values.abstract import (
 )
 
 
-def _catching(ctx: Context, value: Value, name: Value) -> Value:
+@per_option
+def _catching(ctx: Context, value: Value, name: str) -> Value:
     """An attribute, or `MISSING` where reading it raises AttributeError."""
-    name = ctx.known(name, "The attribute's name")
-
-    def one(each: Value) -> Value:
-        computed = isinstance(each, Instance) and (
-            isinstance(class_attribute(each.cls, name), property) or has_method(each, "__getattr__")
-        )
-        if not computed:
-            return find_attribute(ctx, each, name)
-        found = ctx.call(_or_absent, each, name)
-        return ctx.each(found, lambda option: MISSING if option is Nothing else option)
-
-    return ctx.each(value, one)
+    computed = isinstance(value, Instance) and (
+        isinstance(class_attribute(value.cls, name), property) or has_method(value, "__getattr__")
+    )
+    if not computed:
+        return find_attribute(ctx, value, name)
+    found = ctx.call(_or_absent, value, name)
+    return ctx.each(found, lambda option: MISSING if option is Nothing else option)
 
 
 def _or_absent(value: Any, name: str) -> Any:
@@ -50,11 +46,11 @@ def _or_absent(value: Any, name: str) -> Any:
 
 @lowers(getattr, pure=False)
 def _getattr(ctx: Context, value: Value, name: Value, *default: Value) -> Value:
+    name = ctx.known(name, "The attribute's name")
     if not default:
-        return get_attribute(ctx, value, ctx.known(name, "The attribute's name"))
+        return get_attribute(ctx, value, name)
     found = _catching(ctx, value, name)
-    absent = is_missing(found)
-    return ctx.branch(absent, lambda: default[0], lambda: without_missing(found))
+    return ctx.branch(is_missing(found), lambda: default[0], lambda: without_missing(found))
 
 
 @lowers(hasattr, pure=False)
@@ -63,7 +59,8 @@ def _hasattr(ctx: Context, value: Value, name: Value) -> Value:
         return value
     if guard_of(ctx.resolve(value), lambda v: isinstance(v, Poison)).high:
         return ctx.each(value, lambda each: _hasattr(ctx, each, name))
-    return scalar(ir.not_(is_missing(_catching(ctx, value, name))), bool)
+    found = _catching(ctx, value, ctx.known(name, "The attribute's name"))
+    return scalar(ir.not_(is_missing(found)), bool)
 
 
 @lowers(setattr, pure=False)

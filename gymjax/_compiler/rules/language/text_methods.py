@@ -1,11 +1,8 @@
 """What making a value into text does besides: it runs the env's own methods, and it can raise."""
 
-import dataclasses
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import attrs
 
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.containers import sequences
@@ -78,13 +75,9 @@ def check_format(ctx: Context, value: Value, spec: Value = "") -> None:
             raise value.reason
     elif isinstance(value, Scalar | Array | Poison) or is_known(value):
         # Whether a format suits a value depends on its type alone, so an example tells.
+        example = left_out.example_of(value)
         with quietly():
-            ctx.each(
-                spec,
-                lambda one: ctx.call_concrete(
-                    format, left_out.example_of(value), left_out.example_of(one)
-                ),
-            )
+            ctx.each(spec, lambda one: ctx.call_concrete(format, example, left_out.example_of(one)))
     else:
         require_empty(ctx, spec)
         _show_parts(ctx, value)
@@ -143,10 +136,7 @@ def _parts(ctx: Context, value: Value) -> Iterator[Value]:
 def _shown_fields(cls: Any) -> list[str]:
     if issubclass(cls, BaseException):
         return ["args"]
-    if attrs.has(cls):
-        return [field.name for field in attrs.fields(cls) if field.repr]
-    is_record = dataclasses.is_dataclass(cls)
-    return [field.name for field in dataclasses.fields(cls) if field.repr] if is_record else []
+    return [field.name for field in attributes.record_fields(cls) or () if field.repr]
 
 
 def check_template(ctx: Context, fill: Callable[..., Any], values: tuple) -> None:

@@ -21,18 +21,6 @@ _CLOCKS = (
 )
 
 
-def leave_out(what: str, *callables: Any) -> None:
-    """Compile calls of `callables` to nothing."""
-
-    @lowers(*callables, pure=False)
-    def rule(ctx: Context, *args: Value, **kwargs: Value) -> None:
-        note(ctx, what)
-
-
-def note(ctx: Context, what: str) -> None:
-    ctx.heap.notes[f"{what} at {ctx.locations()[-1]}"] = None
-
-
 @lowers(time.sleep, pure=False)
 def _sleep(ctx: Context, seconds: Value, /) -> None:
     def check(value: Value) -> None:
@@ -42,14 +30,13 @@ def _sleep(ctx: Context, seconds: Value, /) -> None:
         # Python takes only some types of number.
         ctx.call_concrete(time.sleep, kind(0))
         node = node_of(value)
-        ctx.fail_if(
-            ir.not_(ir.less_equal(0, node)), ValueError, "sleep length must be non-negative"
-        )
+        is_invalid = ir.not_(ir.less_equal(0, node))
+        ctx.fail_if(is_invalid, ValueError, "sleep length must be non-negative")
         if node.dtype.kind == "f":
             ctx.fail_if(ir.ufunc(np.isinf, node), OverflowError, "the time is out of range")
 
     ctx.each(seconds, check)
-    note(ctx, "waiting")
+    ctx.note_left_out("waiting")
 
 
 @lowers(*_CLOCKS, pure=False, takes_target=True)

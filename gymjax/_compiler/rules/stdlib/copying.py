@@ -2,12 +2,10 @@
 
 import contextlib
 import copy
-import dataclasses
 import random
 import types
 from typing import Any
 
-import attrs
 import numpy as np
 
 from gymjax._compiler import ir
@@ -63,9 +61,7 @@ class _Copier:
     def copy(self, value: Value) -> Value:
         value = self._ctx.resolve(value)
         if isinstance(value, GuardedUnion):
-            return GuardedUnion(
-                tuple((g, self._copy_where(g, option)) for g, option in value.options)
-            )
+            return GuardedUnion(tuple((g, self._copy_where(g, v)) for g, v in value.options))
         if isinstance(value, tuple):
             return rebuild_tuple(type(value), map(self._part, value))
         if isinstance(value, BoundMethod):
@@ -105,9 +101,8 @@ class _Copier:
             return Entries({k: self.copy(v) for k, v in content.items.items()}, content.ordered)
         if isinstance(content, UnrolledSequence):
             used = (ir.less(position, content.length) for position in range(content.capacity))
-            return UnrolledSequence(
-                tuple(map(self._copy_where, used, content.items)), content.length
-            )
+            items = tuple(map(self._copy_where, used, content.items))
+            return UnrolledSequence(items, content.length)
         if isinstance(content, Poison) or not content.capacity:
             return content
         if is_immutable(sequences.any_item(ctx, content)):
@@ -124,7 +119,7 @@ class _Copier:
             self._memo = dict(outer)
             made = self.copy(sequences.item(ctx, padded, node_of(position)))
             self._repeats.mark(own for source, own in self._memo.items() if source not in outer)
-            ctx.write(copies, sequences.appended(ctx, ctx.read(copies), made))
+            sequences.append_to(ctx, copies, made)
 
         try:
             iterators.for_each(ctx, ctx.call(range, positions), copy_item)
@@ -139,7 +134,7 @@ class _Copier:
             memo = [mappings.new_dict(ctx, ())] if self._deep else []
             self._memo[value] = attributes.call_method(ctx, value, hook, *memo)
             return self._memo[value]
-        generated = attrs.has(cls) or dataclasses.is_dataclass(cls)
+        generated = attributes.record_fields(cls) is not None
         custom = any(has_source(class_attribute(cls, name)) for name in _PICKLING_HOOKS)
         foreign = origin_of(cls) in OPAQUE and cls is not types.SimpleNamespace
         if foreign or (custom and not generated):

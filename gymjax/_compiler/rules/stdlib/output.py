@@ -14,7 +14,6 @@ from gymjax._compiler.errors import Kind
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.language import attributes, text_methods, warning_filters
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.rules.stdlib.clocks import note
 from gymjax._compiler.values.abstract import AccessPath, Instance, Value, is_known, type_of
 
 _LEVELS = {
@@ -51,7 +50,7 @@ def _print(
             text_methods.require_text(ctx, given, "sep and end must be None or a string")
     for value in values:
         ctx.call(str, value)
-    note(ctx, "printing")
+    ctx.note_left_out("printing")
 
 
 @lowers(pprint.pprint, pure=False)
@@ -62,7 +61,7 @@ def _pretty_print(
     options = {name: ctx.known(option) for name, option in options.items()}
     ctx.call_concrete(pprint.pformat, None, *ctx.known(layout), **options)
     ctx.call(repr, value)
-    note(ctx, "printing")
+    ctx.note_left_out("printing")
 
 
 @lowers(warnings.warn, pure=False)
@@ -79,16 +78,15 @@ def warn(
     category = type_of(given) if is_made else ctx.known(category) or UserWarning
     if not (isinstance(category, type) and issubclass(category, Warning)):
         ctx.throw(TypeError, "category must be a Warning subclass")
+    text = given
     if is_made:
         args = attributes.get_attribute(ctx, given, "args")
         plain = isinstance(args, tuple) and len(args) == 1
         text = args[0] if plain and not text_methods.own_method(str, given) else None
-    else:
-        text = given
     text = text if isinstance(text, str) else None
     if warning_filters.is_error(ctx, category, text, ctx.known_int(stacklevel, "stacklevel")):
         ctx.call(_raise, given if is_made else ctx.call(category, given))
-    note(ctx, "a warning")
+    ctx.note_left_out("a warning")
 
 
 def _raise(warning: Warning) -> None:
@@ -108,7 +106,7 @@ def _log(
     logger, level = ctx.usable(owner).source, ctx.known(level, "The level")
     if not isinstance(level, int):
         ctx.throw(TypeError, "level must be an integer")
-    note(ctx, "logging")
+    ctx.note_left_out("logging")
     if not logger.isEnabledFor(level):
         return
     if unknown := options.keys() - _LOG_OPTIONS:
@@ -122,10 +120,8 @@ def _log(
             ctx.refuse(cause, _HINT, Kind.NEVER)
     if not all(type(each) is logging.Filter for each in logger.filters):
         ctx.refuse("This logger has a filter of its own, which is not compiled.")
-    for value in (msg, *args):
-        if not is_known(value) and text_methods.runs_own_code(ctx, value):
-            ctx.call(_format_record, msg, args, len(handlers) or int(level >= logging.WARNING))
-            break
+    if any(not is_known(each) and text_methods.runs_own_code(ctx, each) for each in (msg, *args)):
+        ctx.call(_format_record, msg, args, len(handlers) or int(level >= logging.WARNING))
 
 
 def _check_extra(extra: Any) -> None:

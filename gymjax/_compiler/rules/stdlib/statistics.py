@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.rules.composite import refuse, require
-from gymjax._compiler.rules.hints import hint_for
+from gymjax._compiler.rules.hints import advice_for
 from gymjax._compiler.rules.registry import polyfill
 
-_HINT = hint_for(statistics.mean, "")
+_HINT, _ = advice_for(statistics.mean, "")
 
 
 def _points(data: Any) -> list:
