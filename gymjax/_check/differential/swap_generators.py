@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
-from gymjax._compiler.rules.env_apis import old_gym
+from gymjax._compiler.rules.env_apis import new_gym_generator
 from gymjax._compiler.rules.random import constructors, draws, scipy_stats
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.origin import ENV_CODE, Origin, origin_of
@@ -61,7 +61,7 @@ def standing_in(env: Any) -> Iterator[None]:
     }
     models = dict(_MODELS)
     if old_seeding := sys.modules.get(_OLD_SEEDING):
-        generator = old_gym.new_generator()
+        generator = new_gym_generator()
         models[id(old_seeding.np_random)] = lambda seed=None: (generator, seed or 0)
     token = draws.replayed_seeds.set(set())
     try:

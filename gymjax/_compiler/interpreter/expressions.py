@@ -12,7 +12,7 @@ from gymjax._compiler.interpreter.syntax import visit
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import lists, mapping_views, mappings, sequences
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.language import attributes, identity, items, operators, text
+from gymjax._compiler.rules.language import attributes, items, operators, text
 from gymjax._compiler.rules.language.operator_table import OPERATOR_NAMES
 from gymjax._compiler.values.abstract import (
     DictObject,
@@ -131,7 +131,7 @@ def on_Compare(ctx: Context, node: ast.Compare, frame: Frame) -> Value:
 
 def _compare(ctx: Context, op: ast.cmpop, left: Value, right: Value) -> Value:
     if isinstance(op, ast.Is | ast.IsNot):
-        holds = identity.identical(ctx, left, right)
+        holds = operators.identical(ctx, left, right)
     elif isinstance(op, ast.In | ast.NotIn):
         holds = items.contains(ctx, right, left)
     else:

@@ -1,6 +1,7 @@
 """The variables of a running function."""
 
 import builtins
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ from gymjax._compiler.values.abstract import (
     is_missing,
     without_missing,
 )
+from gymjax._objects.variables import value_of
 
 
 @attrs.define(eq=False)
@@ -80,17 +82,11 @@ class Frame:
         function, heap = self.function, memory.heap
         if frame is None and name in function.__code__.co_freevars:
             real = function.__closure__[function.__code__.co_freevars.index(name)]
-            return heap.shared_cell(real, name, function.__name__, lambda: _content(real)), False
+            load = functools.partial(value_of, real, name)
+            return heap.shared_cell(real, name, function.__name__, load), False
         names = function.__globals__
         label = names.get("__name__", "")
         return heap.shared_cell(names, name, label, lambda: _global(names, name)), False
-
-
-def _content(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
 
 
 def _global(names: dict[str, Any], name: str) -> Any:

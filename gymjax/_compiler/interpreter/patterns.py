@@ -11,7 +11,7 @@ from gymjax._compiler.interpreter.scopes import around_star
 from gymjax._compiler.interpreter.syntax import visit
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.language import attributes, identity, items, operators
+from gymjax._compiler.rules.language import attributes, items, operators
 from gymjax._compiler.values.abstract import (
     MISSING,
     Cell,
@@ -72,7 +72,7 @@ class _Matcher:
                 value = visit(ctx, pattern.value, self._frame)
                 return operators.truth(ctx, operators.binary(ctx, "eq", subject, value))
             case ast.MatchSingleton():
-                return identity.identical(ctx, subject, pattern.value)
+                return operators.identical(ctx, subject, pattern.value)
             case ast.MatchStar() | ast.MatchAs(pattern=None):
                 return self._bind(pattern.name, subject)
             case ast.MatchAs(pattern=ast.pattern() as inner):

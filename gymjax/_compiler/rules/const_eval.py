@@ -132,8 +132,7 @@ class ConstEval:
         ctx = self._ctx
         if id(real) in self._originals:
             return self._originals[id(real)][1]
-        if isinstance(real, str | bytes | tuple | list) and len(real) > _FEW_ITEMS:
-            ctx.spend(len(real) // 4)
+        self._spend_on(real)
         if isinstance(real, tuple):
             return rebuild_tuple(type(real), map(self.value, real))
         if type(real) is np.ndarray:
@@ -160,6 +159,10 @@ class ConstEval:
         if ctx.heap.stand_in(real) is real:
             return real
         return ctx.poison(f"A {type(real).__name__} object cannot be compiled.", inert=False)
+
+    def _spend_on(self, real: Any) -> None:
+        if isinstance(real, str | bytes | tuple | list) and len(real) > _FEW_ITEMS:
+            self._ctx.spend(len(real) // 4)
 
     def _array(self, real: np.ndarray) -> Value:
         if real.dtype == object and any(id(item) in self._originals for item in real.flat):

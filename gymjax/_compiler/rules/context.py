@@ -222,7 +222,7 @@ class Context(Machine):
             return ir.pack(items, data.shape, data.dtype).attr.copy()
         own = fixed_items(self.read(value.cell)) if isinstance(value, ListObject) else None
         if own is not None:
-            return value.cls(self.known(item, what) for item in own)
+            return type_of(value)(self.known(item, what) for item in own)
         if isinstance(value, Symbolic):
             name = type_of(value).__name__
             self.refuse(

@@ -10,7 +10,7 @@ from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import sequences, slices
 from gymjax._compiler.rules.containers.sequences import Content, any_content
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.iteration import iterators, mutation_guard
+from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.values.abstract import (
@@ -230,7 +230,7 @@ def append(ctx: Context, sequence: ListObject, value: Value) -> None:
         content = any_content(ctx, sequence)
         length = ir.assume_range(content.length, 0, sequence.maxlen - 1)
         ctx.write(sequence.cell, sequences.shortened(ctx, content, length))
-    mutation_guard.note(ctx, sequence)
+    iterators.note_change(ctx, sequence)
     ctx.write(sequence.cell, sequences.appended(ctx, any_content(ctx, sequence), value))
 
 
@@ -245,7 +245,7 @@ def extend(ctx: Context, sequence: ListObject, iterable: Value) -> None:
         return iterators.for_each(ctx, iterable, lambda item: append(ctx, sequence, item))
     more = _collect_any(ctx, iterable)
     if sequence.maxlen != 0:
-        mutation_guard.note(ctx, sequence, ir.less(0, more.length))
+        iterators.note_change(ctx, sequence, ir.less(0, more.length))
     joined = sequences.concatenated(ctx, any_content(ctx, sequence), more)
     ctx.write(sequence.cell, _last(ctx, joined, sequence.maxlen))
 
@@ -261,7 +261,7 @@ def _insert(ctx: Context, sequence: ListObject, index: Value, value: Value) -> N
         content = sequences.shortened(ctx, content, length)
     start = scalar(operands.index_node(ctx, index), int)
     position = slices.span(ctx, slice(start, None), content.length).start
-    mutation_guard.note(ctx, sequence)
+    iterators.note_change(ctx, sequence)
     ctx.write(sequence.cell, sequences.inserted(ctx, content, position, value))
 
 
@@ -270,7 +270,7 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
     content = any_content(ctx, sequence)
     position = _position(ctx, content, index, "pop index")
     value = sequences.item(ctx, content, position)
-    mutation_guard.note(ctx, sequence)
+    iterators.note_change(ctx, sequence)
     ctx.write(sequence.cell, sequences.without(ctx, content, position))
     return value
 
@@ -278,7 +278,7 @@ def _pop(ctx: Context, sequence: ListObject, index: Value = -1) -> Value:
 @lowers(list.clear, deque.clear, pure=False)
 def _clear(ctx: Context, sequence: ListObject) -> None:
     if poison_in(ctx, sequence) is None:
-        mutation_guard.note(ctx, sequence, ir.less(0, any_content(ctx, sequence).length))
+        iterators.note_change(ctx, sequence, ir.less(0, any_content(ctx, sequence).length))
     ctx.write(sequence.cell, UnrolledSequence.of(()))
 
 

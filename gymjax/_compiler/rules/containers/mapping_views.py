@@ -10,7 +10,7 @@ from gymjax._compiler.rules.containers import lists, sequences
 from gymjax._compiler.rules.containers.mapping_keys import ITEMS, KEYS, VALUES, component
 from gymjax._compiler.rules.containers.mappings import key_order, lookup, make_keyed, size
 from gymjax._compiler.rules.context import Context, Split
-from gymjax._compiler.rules.iteration import iterators, mutation_guard
+from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import hashing
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.values.abstract import (
@@ -87,7 +87,7 @@ class View(iterators.Iterable):
         pairs = pairs_of(ctx, self.mapping, self._any_order)
         content = pairs if self.part is None else component(pairs, self.part)
         count, seen = self.size_of(ctx), ctx.read(self.mapping.cell)
-        lost_a_key = mutation_guard.watch(ctx, self.mapping)
+        lost_a_key = iterators.watch(ctx, self.mapping)
 
         def check() -> None:
             if ctx.read(self.mapping.cell) is not seen:

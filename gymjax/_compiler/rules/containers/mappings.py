@@ -20,7 +20,7 @@ from gymjax._compiler.rules.containers.mapping_keys import (
     locate,
 )
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.iteration import mutation_guard
+from gymjax._compiler.rules.iteration import iterators
 from gymjax._compiler.rules.language import hashing
 from gymjax._compiler.rules.registry import intrinsic, lowers
 from gymjax._compiler.values.abstract import (
@@ -108,8 +108,8 @@ def get_item(ctx: Context, mapping: DictObject, key: Value) -> Value:
 @lists.changes
 def set_item(ctx: Context, mapping: DictObject, key: Value, value: Value) -> None:
     """Store `value`; storing `MISSING` removes the key."""
-    if value is MISSING and mutation_guard.is_watched(ctx, mapping):
-        mutation_guard.note(ctx, mapping, lookup(ctx, mapping, key)[0])
+    if value is MISSING and iterators.is_watched(ctx, mapping):
+        iterators.note_change(ctx, mapping, lookup(ctx, mapping, key)[0])
     for_each_option(
         ctx, key, lambda each: ctx.write(mapping.cell, _with_entry(ctx, mapping, each, value))
     )
@@ -210,7 +210,7 @@ def _get(ctx: Context, mapping: DictObject, key: Value, default: Value = None) -
 
 @lowers(dict.clear, OrderedDict.clear, set.clear, pure=False)
 def _clear(ctx: Context, mapping: DictObject) -> None:
-    mutation_guard.note(ctx, mapping, ir.less(0, size(ctx, mapping)))
+    iterators.note_change(ctx, mapping, ir.less(0, size(ctx, mapping)))
     ctx.write(mapping.cell, UnrolledSequence.of(()) if mapping.keyed else Entries({}))
 
 

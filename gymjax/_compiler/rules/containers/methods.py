@@ -1,8 +1,10 @@
-"""The methods of lists, deques and dicts that are plain Python over the basic ones."""
+"""The methods of lists, deques and mappings that are plain Python over the basic ones."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping, MutableMapping
 from typing import Any
 
+from gymjax._compiler.rules.composite import refuse
 from gymjax._compiler.rules.containers.mappings import absorb, empty
 from gymjax._compiler.rules.iteration.iterables import Nothing
 from gymjax._compiler.rules.language.items import position_of
@@ -150,3 +152,36 @@ def _pop(mapping: dict, key: Any, default: Any = Nothing) -> Any:
     value = mapping[key]
     del mapping[key]
     return value
+
+
+# What `collections.abc.Mapping` gives to classes such as Gymnasium's `Dict` space.
+
+
+def _as_dict(mapping: Mapping) -> dict:
+    # A view of a copy would not follow later changes.
+    if isinstance(mapping, MutableMapping):
+        refuse("A view of a mutable mapping other than a dict", "Loop over its keys instead.")
+    return {key: mapping[key] for key in mapping}
+
+
+@polyfill(Mapping.items, pure=False)
+def _items(mapping: Mapping) -> Any:
+    return _as_dict(mapping).items()
+
+
+@polyfill(Mapping.keys, pure=False)
+def _keys(mapping: Mapping) -> Any:
+    return _as_dict(mapping).keys()
+
+
+@polyfill(Mapping.values, pure=False)
+def _values(mapping: Mapping) -> Any:
+    return _as_dict(mapping).values()
+
+
+@polyfill(Mapping.get, pure=False)
+def _get(mapping: Mapping, key: Any, default: Any = None) -> Any:
+    try:
+        return mapping[key]
+    except KeyError:
+        return default

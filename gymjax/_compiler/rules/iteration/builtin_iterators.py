@@ -8,7 +8,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import lists, mapping_views, sequences
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.iteration import iterables, iterators, mutation_guard
+from gymjax._compiler.rules.iteration import iterables, iterators
 from gymjax._compiler.rules.iteration.iterators import (
     Endless,
     Generator,
@@ -164,7 +164,7 @@ def _reversed(ctx: Context, sequence: Value) -> Value:
     length = node_of(items.length(ctx, sequence))
     last = ir.subtract(length, 1)
     is_deque = isinstance(sequence, ListObject)
-    check = mutation_guard.deque_check(ctx, sequence) if is_deque else lambda: None
+    check = iterators.deque_check(ctx, sequence) if is_deque else lambda: None
 
     def get(index: ir.Node) -> Value:
         check()

@@ -15,7 +15,7 @@ from gymjax._compiler.heap.machine import Raised
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.containers import sequences
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.iteration import iterables, mutation_guard
+from gymjax._compiler.rules.iteration import iterables
 from gymjax._compiler.rules.language import attributes
 from gymjax._compiler.rules.ndarray import indexing, operands
 from gymjax._compiler.values.abstract import (
@@ -23,6 +23,7 @@ from gymjax._compiler.values.abstract import (
     Cell,
     DictObject,
     GuardedUnion,
+    HeapObject,
     Instance,
     ListObject,
     Range,
@@ -31,6 +32,7 @@ from gymjax._compiler.values.abstract import (
     Value,
     node_of,
     options_of,
+    same_object,
     scalar,
     type_of,
 )
@@ -314,7 +316,7 @@ def _list_iterator(ctx: Context, sequence: ListObject) -> Iterator:
     if sequence.cls is not collections.deque:
         return Indexed(ctx, lambda: content().length, get, (sequence.cell,))
     length = content().length
-    return Guarded(Indexed(ctx, lambda: length, get), mutation_guard.deque_check(ctx, sequence))
+    return Guarded(Indexed(ctx, lambda: length, get), deque_check(ctx, sequence))
 
 
 def own_iterable(ctx: Context, instance: Instance) -> Value:
@@ -362,3 +364,32 @@ def _arrays_only(value: Value) -> bool:
     options = [option for _, option in options_of(value)]
     are_arrays = len(options) > 1 and all(isinstance(each, Array) for each in options)
     return are_arrays and len({(each.shape[:1], each.extents[:1]) for each in options}) == 1
+
+
+# Noticing that a deque or a dict was changed while an iterator over it is in use.
+
+
+def watch(ctx: Context, container: HeapObject) -> Cell:
+    """A cell with the condition that `note_change` was called for `container`, from now on."""
+    changed = ctx.cell(ir.const(False))
+    ctx.watched.append((container, changed))
+    return changed
+
+
+def deque_check(ctx: Context, line: HeapObject) -> Callable[[], None]:
+    """A check that raises, as Python's iterator does, if `line` has changed from now on."""
+    changed = watch(ctx, line)
+    return lambda: ctx.fail_if(ctx.read(changed), RuntimeError, "deque mutated during iteration")
+
+
+def is_watched(ctx: Context, container: HeapObject) -> bool:
+    return any(same_object(each, container).high for each, _ in ctx.watched)
+
+
+def note_change(ctx: Context, container: HeapObject, condition: Node | None = None) -> None:
+    """A deque gains or loses items, or a dict loses a key, where `condition` holds."""
+    for each, changed in ctx.watched:
+        same = same_object(each, container)
+        if same.high and ctx.path.sees(changed):
+            now = same if condition is None else ir.and_(same, condition)
+            ctx.write(changed, ir.or_(ctx.read(changed), now))

@@ -10,9 +10,11 @@ from typing import Any
 import attrs
 import numpy as np
 
+from gymjax._compiler import ir
 from gymjax._compiler.heap.initial_heap import class_attribute, defining_class
 from gymjax._compiler.rules import left_out
 from gymjax._compiler.rules.context import Context, per_option
+from gymjax._compiler.rules.iteration.iterables import Nothing
 from gymjax._compiler.rules.registry import lowers, rule_for
 from gymjax._compiler.values.abstract import (
     MISSING,
@@ -29,6 +31,7 @@ from gymjax._compiler.values.abstract import (
     guard_of,
     is_known,
     is_missing,
+    scalar,
     type_of,
     without_missing,
 )
@@ -325,3 +328,51 @@ def _super(ctx: Context, after: type, receiver: Value) -> Value:
     if not issubclass(receiver if isinstance(receiver, type) else type_of(receiver), after):
         ctx.throw(TypeError, "super(type, obj): obj must be an instance or subtype of type")
     return Super(after, receiver, ctx.path.segment)
+
+
+@per_option
+def _catching(ctx: Context, value: Value, name: str) -> Value:
+    """An attribute, or `MISSING` where reading it raises AttributeError."""
+    computed = isinstance(value, Instance) and (
+        isinstance(class_attribute(value.cls, name), property) or has_method(value, "__getattr__")
+    )
+    if not computed:
+        return find_attribute(ctx, value, name)
+    found = ctx.call(_or_absent, value, name)
+    return ctx.each(found, lambda option: MISSING if option is Nothing else option)
+
+
+def _or_absent(value: Any, name: str) -> Any:
+    try:
+        return getattr(value, name)
+    except AttributeError:
+        return Nothing
+
+
+@lowers(getattr, pure=False)
+def _getattr(ctx: Context, value: Value, name: Value, *default: Value) -> Value:
+    name = ctx.known(name, "The attribute's name")
+    if not default:
+        return get_attribute(ctx, value, name)
+    found = _catching(ctx, value, name)
+    return ctx.branch(is_missing(found), lambda: default[0], lambda: without_missing(found))
+
+
+@lowers(hasattr, pure=False)
+def _hasattr(ctx: Context, value: Value, name: Value) -> Value:
+    if isinstance(value, Poison):
+        return value
+    if guard_of(ctx.resolve(value), lambda v: isinstance(v, Poison)).high:
+        return ctx.each(value, lambda each: _hasattr(ctx, each, name))
+    found = _catching(ctx, value, ctx.known(name, "The attribute's name"))
+    return scalar(ir.not_(is_missing(found)), bool)
+
+
+@lowers(setattr, pure=False)
+def _setattr(ctx: Context, target: Value, name: Value, value: Value) -> None:
+    set_attribute(ctx, target, ctx.known(name, "The attribute's name"), value)
+
+
+@lowers(delattr, pure=False)
+def _delattr(ctx: Context, target: Value, name: Value) -> None:
+    _setattr(ctx, target, name, MISSING)

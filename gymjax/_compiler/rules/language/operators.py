@@ -6,14 +6,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gymjax._compiler import ir
+from gymjax._compiler.heap import merge
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules import const_eval, left_out
 from gymjax._compiler.rules.containers import sequence_search, sequences, sets
 from gymjax._compiler.rules.containers.container_operators import container_binary
 from gymjax._compiler.rules.context import Context, per_option
-from gymjax._compiler.rules.iteration import mutation_guard
-from gymjax._compiler.rules.language import attributes, identity, numbers
+from gymjax._compiler.rules.iteration import iterators
+from gymjax._compiler.rules.language import attributes, numbers
 from gymjax._compiler.rules.language.operator_table import (
     MIRRORED,
     OPERATORS,
@@ -25,6 +28,7 @@ from gymjax._compiler.rules.ndarray.array_operators import is_numpy, numpy_binar
 from gymjax._compiler.rules.ndarray.shapes import Operand
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import (
+    MISSING,
     PYTHON_NUMBERS,
     Array,
     DictObject,
@@ -157,7 +161,7 @@ def _without_methods(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             return _binary(ctx, op, *plain)
     if op.name not in ("eq", "ne"):
         return unsupported(ctx, op, a, b)
-    same = identity.identical(ctx, a, b)
+    same = identical(ctx, a, b)
     return scalar(same if op.name == "eq" else ir.not_(same), bool)
 
 
@@ -214,7 +218,7 @@ def equal(ctx: Context, a: Value, b: Value) -> Node:
     if a is b and isinstance(a, HeapObject | Array):
         return ir.const(True)
     if all(guard_of(each, lambda v: isinstance(v, Array)).high for each in (a, b)):
-        return node_of(ctx.branch(identity.identical(ctx, a, b), lambda: True, by_value))
+        return node_of(ctx.branch(identical(ctx, a, b), lambda: True, by_value))
     sequence_search.require_no_two_nans(ctx, ir.and_(_is_nan(a), _is_nan(b)))
     same = [
         ir.and_(g, h, same_object(x, y))
@@ -229,6 +233,56 @@ def equal(ctx: Context, a: Value, b: Value) -> Node:
 def _is_nan(value: Value) -> Node:
     floats = [(g, node_of(v)) for g, v in options_of(value) if number_type(v)]
     return ir.or_(*(ir.and_(g, sequence_search.is_nan(node)) for g, node in floats))
+
+
+def identical(ctx: Context, left: Value, right: Value) -> Node:
+    """`left is right`."""
+    pairs = [
+        (ir.and_(g, h), scalar(_identical(ctx, a, b), bool))
+        for g, a in options_of(ctx.resolve(left))
+        for h, b in options_of(ctx.resolve(right))
+    ]
+    if all(isinstance(same, bool) for _, same in pairs):
+        return guard_of(GuardedUnion(tuple(pairs)), bool)
+    return node_of(merge.first_of(pairs))
+
+
+def _identical(ctx: Context, a: Value, b: Value) -> Node:
+    for value in (a, b):
+        if isinstance(value, Poison):
+            is_something = value.example is not MISSING and (a is None or b is None)
+            return ir.const(False) if is_something else ctx.unknown(value.reason)
+    if type_of(a) is not type_of(b):
+        return ir.const(False)
+    if type_of(a) in (bool, np.bool_):
+        return ir.equal(node_of(a), node_of(b))
+    if a is not b and isinstance(a, Array):
+        return _one_array(ctx, a, b)
+    if a is not b and isinstance(a, HeapObject):
+        return _one_object(ctx, a, b)
+    # Whether two equal values are one object depends on how Python came by them.
+    is_value = number_type(a) or isinstance(a, tuple | str | bytes)
+    if a is not b and is_value and (not is_known((a, b)) or a == b):
+        cause = "`is` between numbers, strings or tuples is not compiled."
+        return ir.poison(ctx.error(cause, "Use == instead."))
+    return ir.const(a is b)
+
+
+def _one_object(ctx: Context, a: HeapObject, b: HeapObject) -> Node:
+    ctx.need_identity(a)
+    ctx.need_identity(b)
+    return same_object(a, b)
+
+
+def _one_array(ctx: Context, a: Array, b: Array) -> Node:
+    if (a.shape, a.strides) != (b.shape, b.strides) and not (a.extents or b.extents):
+        return ir.const(False)
+    same_memory = _one_object(ctx, a.buffer, b.buffer)
+    if not (a.may_be_view or b.may_be_view):
+        return same_memory
+    alike = ir.and_(same_memory, ir.equal(a.offset, b.offset))
+    ctx.require(ir.not_(alike), "Whether two equal views of an array are one object is not known.")
+    return ir.const(False)
 
 
 _BY_FUNCTION = {op.python: op for op in OPERATORS.values()} | {abs: OPERATORS["abs"]}
@@ -298,7 +352,7 @@ def _in_place(ctx: Context, a: Value, op: Operator, b: Value) -> Value:
             return found
         if a.cls is collections.deque:
             before, after = (sequences.content_of(ctx, each).length for each in (a, found))
-            mutation_guard.note(ctx, a, ir.not_(ir.equal(before, after)))
+            iterators.note_change(ctx, a, ir.not_(ir.equal(before, after)))
         ctx.write(a.cell, ctx.read(found.cell))
     elif isinstance(a, DictObject) and a.cls is not collections.Counter and op.name == "or":
         if a.cls is set and type_of(ctx.usable(b)) not in (set, frozenset):

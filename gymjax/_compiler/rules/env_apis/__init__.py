@@ -1,1 +1,0 @@
-"""The plumbing of env libraries."""
