@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gymjax._compiler import ir
 from gymjax._compiler.heap.initial_heap import IMMUTABLE
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.language import attributes, hashing
+from gymjax._compiler.rules.language import attributes, hashing, operators
 from gymjax._compiler.rules.registry import lowers, polyfill
 from gymjax._compiler.values.abstract import (
     OUTSIDE,
@@ -23,10 +24,16 @@ from gymjax._compiler.values.abstract import (
     Poison,
     Value,
     is_immutable,
+    node_of,
+    number_type,
     options_of,
+    rebuild_tuple,
+    scalar,
     type_of,
 )
 from gymjax._objects.origin import OPAQUE, origin_of
+
+_SIGNED_ZERO = "A cached function tells 0.0 from -0.0 here, which its cache takes for one key."
 
 
 @polyfill(functools.partial, pure=False)
@@ -84,7 +91,26 @@ def _call_cached(ctx: Context, cached: Instance, /, *args: Value, **kwargs: Valu
         _refuse_cache(ctx, function, "reads an object that may change")
     if not is_immutable(result):
         _refuse_cache(ctx, function, "returns an object that its callers share")
+
+    def require_same(values: tuple) -> None:
+        named = dict(zip(kwargs, values[len(args) :], strict=True))
+        other = ctx.call(function, *values[: len(args)], **named)
+        ctx.require(operators.equal(ctx, result, other), _SIGNED_ZERO)
+
+    for is_zero, values in _with_one_sign_changed((*args, *kwargs.values())):
+        ctx.when(is_zero, functools.partial(require_same, values))
     return result
+
+
+def _with_one_sign_changed(value: Value) -> Iterator[tuple[ir.Node, Value]]:
+    """For each float in `value`: whether it is zero, and `value` with that float negated."""
+    for guard, option in options_of(value):
+        if (kind := number_type(option)) and (node := node_of(option)).dtype.kind == "f":
+            yield ir.and_(guard, ir.equal(node, 0)), scalar(ir.ufunc(np.negative, node), kind)
+        for i, part in enumerate(option if isinstance(option, tuple) else ()):
+            for is_zero, new in _with_one_sign_changed(part):
+                changed = rebuild_tuple(type(option), (*option[:i], new, *option[i + 1 :]))
+                yield ir.and_(guard, is_zero), changed
 
 
 def _may_confuse_types(ctx: Context, cached: Any, args: tuple, kwargs: dict) -> bool:

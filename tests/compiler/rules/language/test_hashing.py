@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import math
 import typing
 
 import attrs
@@ -226,6 +227,17 @@ def test_a_cache_that_takes_a_float_for_an_integer_is_refused():
     assert run_compiled(lambda n: is_whole(n, 1), 1) == [True]
     with pytest.raises(CompileError, match="several types"):
         run_compiled(lambda n: (is_whole(n, 1), is_whole(float(n), 1)), 1)
+
+
+@functools.cache
+def pushed(speed, by):
+    return math.copysign(by[0], speed)
+
+
+def test_a_cache_that_takes_one_zero_for_the_other_fails_only_where_that_matters():
+    cases = (-2.0, 3.0), (-2.0, 0.0), (-0.0, 3.0)
+    usual, harmless, stale = run_compiled(lambda x, y: pushed(x, by=(y,)), *cases)
+    assert (usual, harmless) == (-3, 0) and "tells 0.0 from -0.0" in str(stale)
 
 
 class Inflating(Scalar):
