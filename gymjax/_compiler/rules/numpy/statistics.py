@@ -128,6 +128,11 @@ def _nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
     return _filled(a, 0).cumsum(axis, dtype)
 
 
+@composite(np.nancumprod)
+def _nancumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return _filled(a, 1).cumprod(axis, dtype)
+
+
 @composite(np.nanmean)
 def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     a = floating(a)

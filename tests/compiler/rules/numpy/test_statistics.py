@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.expressions import assert_each_matches
+from tests.compiler.harness import assert_matches_python
 
 NAN, INF = np.nan, np.inf
 VECTORS = [
@@ -46,6 +47,14 @@ def test_reductions_along_axes():
         lambda a, n: (a.argmin(0, keepdims=True), np.count_nonzero(a > 0, axis=1)),
         lambda a, n: a.sum(2),
     )
+
+
+def test_nancumprod():
+    assert_matches_python(
+        lambda x, k, n: (np.nancumprod(x[:n]), np.nancumprod(k, dtype=float), np.nancumprod(n)),
+        *VECTORS,
+    )
+    assert_matches_python(lambda a, n: (np.nancumprod(a, 1), np.nancumprod([n, a[0, 2]])), *GRIDS)
 
 
 @pytest.mark.slow
