@@ -56,6 +56,7 @@ def parse(text: str, place_of_line: Callable[[int], str], encoding: str = "UTF-8
     except ReaderError as error:
         place = place_of_line(text.count("\n", 0, error.position) + 1)
         cause = f"the control character U+{error.character:04X} is not allowed in YAML"
+        cause += "" if error.character else ". If the file is UTF-16, save it as UTF-8"
     except MarkedYAMLError as error:
         line, cause = _syntax_error(error, text)
         place = place_of_line(line)

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -55,10 +56,13 @@ _TABULATE = "Precompute its results as a table in __init__"
 
 
 def describe(function: Any) -> str:
-    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
-    module = (getattr(function, "__module__", None) or "").partition(".")[0].lstrip("_")
-    name = name or repr(function)
-    return name if module in ("", "builtins") else f"{module}.{name}"
+    """The name that users know, from the outermost module that offers it."""
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
+    parts = (getattr(function, "__module__", None) or "").lstrip("_").split(".")
+    for module in ("builtins", *(".".join(parts[:n]) for n in range(1, len(parts) + 1))):
+        if getattr(sys.modules.get(module), name, None) is function:
+            return f"{module}.{name}".removeprefix("builtins.")
+    return name if parts[0] in ("", "builtins") else f"{parts[0]}.{name}"
 
 
 @functools.cache
@@ -68,6 +72,8 @@ def _mismatch(function: Any, count: int, names: tuple[str, ...]) -> str | None:
         inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
     except TypeError as error:
         return str(error)
+    except ValueError:  # It is written in C, without a signature.
+        pass
     return None
 
 
@@ -181,9 +187,11 @@ class Interpreter(Context):
             )
 
     def _apply(self, function: Any, rule: Rule, args: tuple, kwargs: dict) -> Value:
-        args = (function, *args) if rule.takes_target else args
+        count, args = len(args), (function, *args) if rule.takes_target else args
         mismatch = _mismatch(rule.function, len(args) + (not rule.interpreted), tuple(kwargs))
         if mismatch:
+            if real := _mismatch(function, count, tuple(kwargs)):
+                self.throw(TypeError, f"{describe(function)}(): {real}")
             self.refuse(f"`{describe(function)}` is not compiled with these arguments: {mismatch}.")
         if rule.interpreted:
             assert isinstance(rule.function, types.FunctionType)

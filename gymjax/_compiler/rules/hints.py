@@ -36,7 +36,9 @@ def advice_for(function: Any, otherwise: str) -> tuple[str, Kind]:
     # Its full name, then those of the modules that it is in.
     names = [".".join(path[:length]) for length in range(len(path), 0, -1)]
     kind = Kind.NOT_YET if _OUTSIDE_WORLD.isdisjoint(names) else Kind.NEVER
+    if module.startswith("pathlib") and isinstance(function, type):
+        return 'Make the path in __init__, or pass backend="host".', Kind.NOT_YET
     if kind is Kind.NEVER:
-        otherwise = "Do it in __init__, or outside the env"
+        otherwise = "A JAX program cannot reach files, devices or processes. Do this in __init__"
     instead = next((_INSTEAD[name] for name in names if name in _INSTEAD), otherwise)
     return f'{instead}, or pass backend="host".', kind

@@ -17,7 +17,7 @@ import pytest
 from gymjax import CompileError
 from gymjax._compiler.rules.language import numbers
 from gymjax._process.quiet import quietly
-from tests.compiler.harness import agrees, run_compiled
+from tests.compiler.harness import agrees, assert_matches_python, run_compiled
 
 LEVELS = [1, 2]
 
@@ -197,9 +197,15 @@ def test_an_error_that_hangs_on_an_unusable_value(a, b):
     return a
 
 
-@refused("not compiled with these arguments")
-def test_a_deque_pops_at_no_index(a, b):
-    return collections.deque([a, b]).pop(0)  # here
+def test_a_deque_pops_at_no_index():
+    def program(a, b):
+        return collections.deque([a, b]).pop(0)
+
+    # Only a signature shows that Python raises here.
+    if collections.deque.pop.__text_signature__:
+        assert type(assert_matches_python(program, (1, 2))[0]) is TypeError
+    else:
+        assert "not compiled with these arguments" in refusal(program).cause
 
 
 @refused("ClassDef")
@@ -222,10 +228,10 @@ def test_builtin_with_other_arguments(a, b):
 
 @refused("not compiled with these arguments")
 def test_method_with_an_argument_that_its_rule_lacks(a, b):
-    [a].append(a, b)  # here
+    np.array([a, b]).sort(order=None)  # here
 
 
-@refused("open` is outside", "outside the env", "never")
+@refused("`open` is outside", "cannot reach files", "never")
 def test_opening_a_file(a, b):
     open("log.txt", "w").close()  # here
 
@@ -282,3 +288,15 @@ def test_cache_with_such_an_entry_from_before(a, b):
 @agrees()
 def test_cache_whose_keys_keep_their_types(a, b):
     return OTHER_HALF(a, 2.0), OTHER_HALF(b, 4.0)
+
+
+@pytest.mark.parametrize(
+    "program", [lambda a: np.ptp([a, 1], axes=0), lambda a: np.clip(a, 0, 1, 2, 3, 4)]
+)
+def test_arguments_that_the_real_function_does_not_take_raise_as_in_python(program):
+    assert type(assert_matches_python(program, 1)[0]) is TypeError
+
+
+@refused("`numpy.linalg.qr`")
+def test_a_function_has_the_name_that_users_know(a, b):
+    return np.linalg.qr(np.eye(2) * a)  # here
