@@ -48,6 +48,7 @@ def overflows(op: Op, *arrays: Any) -> Any:
 
 @np.vectorize
 def product_error(attr: None, a: float, b: float, product: float) -> float:
+    a, b, product = float(a), float(b), float(product)
     if not all(map(math.isfinite, (a, b, product, a * b - product))):
         return math.nan
     return float(Fraction(a) * Fraction(b) - Fraction(product))

@@ -27,7 +27,12 @@ def dump(
     lines += printer.block(printer.top)
     for label, node in zip(labels or map(str, itertools.count()), function.outputs, strict=False):
         lines.append(f"output {label} = {printer.name(node)}")
-    return "\n  ".join([f"function {function.name}", *lines])
+    return "\n  ".join([f"function {function.name}", *map(_escaped, lines)])
+
+
+def _escaped(line: str) -> str:
+    """An env's source and messages may hold characters that a terminal would act on."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
 
 
 class _Printer:
@@ -40,8 +45,8 @@ class _Printer:
 
     def name(self, node: Node) -> str:
         if node.is_const:
-            shown = str(node.attr.tolist()) if node.size <= _MOST_SHOWN else "..."
-            return f"{node.type.partition(' ')[0]}({shown})" if node.shape else shown
+            shown = repr(node.attr.tolist()) if node.size <= _MOST_SHOWN else "..."
+            return f"{node.type.partition(' in ')[0]}({shown})" if node.shape else shown
         if node not in self._names:
             self._names[node] = f"%{node.attr[0] if node.op is ops.PARAM else next(self._numbers)}"
         return self._names[node]

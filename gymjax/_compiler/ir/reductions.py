@@ -92,7 +92,9 @@ def reduce(
     if not array.is_const and (array.size <= SMALL or count <= 2):
         layers = np.moveaxis(positions(array.shape), axes, range(len(axes))).reshape(count, *shape)
         parts = [take(array, const(layer)) for layer in layers]
-        if function is np.add and array.dtype.kind == "f" and array.ndim - 1 in axes:
+        # A list may be too short for partial sums, whatever its capacity.
+        is_long = length is None or length.low >= _PARTIAL_SUMS
+        if function is np.add and array.dtype.kind == "f" and array.ndim - 1 in axes and is_long:
             parts = _pairwise(parts)
         return functools.reduce(functools.partial(ufunc, function), parts)
     bounds = intervals.hull([array]) if function is not np.multiply else None

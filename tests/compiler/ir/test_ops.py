@@ -268,3 +268,15 @@ def test_a_short_sum_is_written_out_in_numpys_order(size):
     for values in RANDOM.random((20, size)):
         total = ir.reduce(np.add, ir.param(values, "values"), (0,))
         assert ir.default_value(total) == values.sum()
+
+
+@pytest.mark.parametrize("length", [5, 7])
+def test_a_short_list_is_summed_in_numpys_order_whatever_its_capacity(length):
+    for values in RANDOM.random((20, 12)):
+        total = ir.reduce(np.add, ir.param(values, "values"), (0,), ir.param(np.array(length), "n"))
+        assert ir.default_value(total) == values[:length].sum()
+
+
+def test_the_error_of_a_product_of_short_floats_is_folded():
+    terms = [ir.const(np.float32(x)) for x in (1 + 2**-12, 1 + 2**-12, 1 + 2**-11)]
+    assert ir.operation(ops.PRODUCT_ERROR, terms).attr == 2**-24

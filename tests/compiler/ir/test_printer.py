@@ -7,6 +7,7 @@ import numpy as np
 
 import gymjax
 from gymjax._compiler import ir
+from gymjax._core.failure import Failure
 
 
 def test_two_dumps_of_one_graph_are_equal():
@@ -60,3 +61,16 @@ def test_each_op_is_typed_and_under_the_line_that_made_it():
     assert "= loop<at most 100000>" in sections["while total > self.goal:"]
     assert re.search(r"    %\d+: f64 = divide", sections["total /= 2"])
     assert "check<ZeroDivisionError" in step and "output reward = %" in step
+
+
+def test_a_constant_shows_its_whole_type_and_text_cannot_steer_a_terminal():
+    with ir.Builder().active():
+        violated = ir.variable(ir.BOOL)
+        check = ir.effect(ir.ops.CHECK, [violated], Failure(ValueError, "a\x1b[2J\nb"))
+        outputs = ir.const(np.arange(30).reshape(5, 6)), ir.const("1\n")
+        text = ir.dump(ir.Function("step", (violated,), outputs, (check,)), {violated: "\rx"})
+    assert text.splitlines()[2:] == [
+        r"  %0 = check<ValueError: a\x1b[2J b> %\rx",
+        "  output 0 = i64[5, 6](...)",
+        r"  output 1 = '1\n'",
+    ]
