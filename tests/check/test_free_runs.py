@@ -21,7 +21,7 @@ from gymjax._check.free_runs.comparison import compare_free_runs
 from gymjax._check.free_runs.evidence import Counts, Evidence
 from gymjax._compiler.codegen.xla.kernels.units import standard_normal
 from gymjax._compiler.codegen.xla.lowerings import SAMPLERS
-from gymjax._compiler.driver import program
+from gymjax._compiler.driver import entries
 from gymjax._core.stream import STEP_DOMAIN, Stream
 from tests.compiler.env_support import Scalar, compiled
 
@@ -56,7 +56,7 @@ def the_problem(report):
 
 @pytest.fixture
 def repeated_draw(monkeypatch):
-    monkeypatch.setattr(program, "RESET_DOMAIN", STEP_DOMAIN)
+    monkeypatch.setattr(entries, "RESET_DOMAIN", STEP_DOMAIN)
 
 
 def test_a_first_step_that_repeats_the_reset(repeated_draw):

@@ -14,7 +14,7 @@ from gymjax._compiler.codegen.xla.lower import Lowered
 from gymjax._compiler.codegen.xla.outputs import put_together, taken_apart
 from gymjax._compiler.driver.state_inference import Method
 from gymjax._compiler.ir import Node, Op, ops
-from gymjax._core.stream import Stream
+from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
 
 
@@ -62,14 +62,15 @@ class Entry(NamedTuple):
         def value(node: Node) -> Any:
             if node.op is ops.PARAM:
                 return params[node.attr[0]]
+            if node in values:
+                return values[node]
             # Only the marks of branches still read state that was dropped.
-            return (
-                values[node] if node in values else np.zeros(node.shape, runtime_dtype(node.dtype))
-            )
+            return np.zeros(node.shape, runtime_dtype(node.dtype))
 
-        outcome = self.lowered(list(map(value, self.lowered.function.inputs)), stream, failure)
-        after, timesteps = jax.tree.structure(self.outputs).unflatten(outcome.outputs)
-        return Result(after, put_together(timesteps), outcome.stream or stream, *outcome[2:])
+        inputs = [value(node) for node in self.lowered.function.inputs]
+        outputs, moved, failure, log = self.lowered(inputs, stream, failure)
+        after, timesteps = jax.tree.structure(self.outputs).unflatten(outputs)
+        return Result(after, put_together(timesteps), moved or stream, failure, log)
 
 
 def folded(graph: MethodGraph, given: frozenset[str], kinds: frozenset[Op]) -> MethodGraph:
@@ -80,18 +81,15 @@ def folded(graph: MethodGraph, given: frozenset[str], kinds: frozenset[Op]) -> M
     return graph._replace(after=after, timestep=timestep, effects=list(whole.effects))
 
 
-def for_method(
-    graph: MethodGraph, method: Method, domain: int, given: frozenset[str], record: bool
-) -> Entry:
+def for_method(graph: MethodGraph, method: Method, given: frozenset[str], record: bool) -> Entry:
     graph = folded(graph, given, ops.ALL_EFFECTS if record else ops.CHECKS)
     obs, info = taken_apart((graph.timestep.obs, graph.timestep.info))
-    outputs = (
-        _changes(graph.before, graph.after),
-        [attrs.evolve(graph.timestep, obs=obs, info=info)],
-    )
+    timestep = attrs.evolve(graph.timestep, obs=obs, info=info)
+    outputs = _changes(graph.before, graph.after), [timestep]
     function = _function(method.name, graph.actions, outputs, tuple(graph.effects))
     _, (at,) = jax.tree.structure(outputs).unflatten(range(len(function.outputs)))
     on_failure = {at.reward: np.nan, at.terminated: False, at.truncated: True}
+    domain = STEP_DOMAIN if method.is_step else RESET_DOMAIN
     function = attrs.evolve(function, domain=domain, advances=method.is_step, on_failure=on_failure)
     return Entry(Lowered(function, record), graph.before, graph.actions, outputs)
 

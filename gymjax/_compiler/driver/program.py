@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
-import jax
 import numpy as np
 
 from gymjax._compiler import ir
@@ -23,7 +22,6 @@ from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.ir import ops
 from gymjax._core.failure import Failure
-from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN
 
 
 class Program:
@@ -122,9 +120,8 @@ class Program:
 
     def entry(self, method: Method, given: frozenset[str], record: bool = False) -> Entry:
         """A method as a function. Params other than those `given` are folded in as constants."""
-        domain = STEP_DOMAIN if method.is_step else RESET_DOMAIN
-        build = functools.partial(entries.for_method, self.graphs[method], method, domain)
-        return self._entry((method, given, record), lambda: build(given, record))
+        build = functools.partial(entries.for_method, self.graphs[method], method, given, record)
+        return self._entry((method, given, record), build)
 
     def entry_with_reset(self, given: frozenset[str], after_step: bool) -> Entry:
         """A step and a guarded reset as one function; see `entries.with_reset`."""
@@ -146,11 +143,7 @@ def _live_positions(graphs: list[MethodGraph], wanted: set[int]) -> list[int]:
     while True:
         found = set(wanted)
         for graph in graphs:
-            roots = [
-                *jax.tree.leaves(graph.timestep),
-                *graph.effects,
-                *(graph.after[i] for i in live),
-            ]
+            roots = graph._replace(after=[graph.after[i] for i in live]).roots
             needed = ir.live_nodes(roots, ops.REPLAYED)
             found.update(i for i, variable in enumerate(graph.before) if variable in needed)
         if found == live:

@@ -28,13 +28,14 @@ from gymjax._compiler.ir.builder import (
     saturated,
     variable,
 )
-from gymjax._compiler.ir.control import loop, nested, operands, result
 from gymjax._compiler.ir.effects import (
     checked,
     checked_length,
     effect,
+    loop,
     overflows,
     random,
+    result,
     unrepresentable,
 )
 from gymjax._compiler.ir.elementwise import (
@@ -61,7 +62,6 @@ from gymjax._compiler.ir.elementwise import (
     multiply,
     not_,
     operation,
-    opposite,
     or_,
     pack,
     remainder,
@@ -70,7 +70,7 @@ from gymjax._compiler.ir.elementwise import (
     ufunc,
     unpacked,
 )
-from gymjax._compiler.ir.liveness import live_nodes, params_of
+from gymjax._compiler.ir.liveness import live_nodes, nested, params_of
 from gymjax._compiler.ir.node import (
     BOOL,
     FLOAT,
@@ -89,7 +89,6 @@ from gymjax._compiler.ir.reductions import (
     along,
     arg_extreme,
     count,
-    layers,
     neutral,
     padded,
     prefix_mask,

@@ -71,16 +71,18 @@ def take(array: Node, index: Node) -> Node:
         # As when a list closes a gap: two slices are much cheaper than a gather.
         condition, *arms = index.args
         return select(condition, *(take(array, broadcast(arm, index.shape)) for arm in arms))
-    bounds = intervals.hull([array])
-    if (
-        array.is_const
-        and array.dtype == INT
-        and (array.attr.ravel() == np.arange(array.size)).all()
-    ):
+    if array.is_const and array.dtype == INT and _counts_up(array.attr):
         return assume_range(index, 0, array.size - 1)
     if array.op is ops.PACK and not index.shape:
-        return _take_from_tables(array, index) or _take_by_selects(array, index)
-    return make(ops.TAKE, (array, index), bounds=bounds)
+        if found := _take_from_tables(array, index):
+            return found
+        if array.size <= SMALL:
+            return _take_by_selects(array, index)
+    return make(ops.TAKE, (array, index), bounds=intervals.hull([array]))
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return np.array_equal(values.ravel(), np.arange(values.size))
 
 
 def _is_uniform(values: np.ndarray) -> bool:
@@ -93,14 +95,13 @@ def _take_known(array: Node, index: np.ndarray) -> Node:
         return const(array.attr.ravel()[index], array.dtype)
     if index.size <= SMALL:
         return pack([element(array, int(i)) for i in index.flat], index.shape, array.dtype)
-    if index.size == array.size and (index.ravel() == np.arange(array.size)).all():
+    if index.size == array.size and _counts_up(index):
         return reshape(array, index.shape)
     if array.op is ops.RESHAPE:
         return _take_known(array.args[0], index)
     if array.op is ops.TAKE and array.args[1].is_const:
         return _take_known(array.args[0], array.args[1].attr.ravel()[index])
-    bounds = intervals.hull([array])
-    return make(ops.TAKE, (array, const(index)), bounds=bounds)
+    return make(ops.TAKE, (array, const(index)), bounds=intervals.hull([array]))
 
 
 def _take_from_tables(array: Node, index: Node) -> Node | None:
@@ -117,8 +118,6 @@ def _take_from_tables(array: Node, index: Node) -> Node | None:
 
 
 def _take_by_selects(array: Node, index: Node) -> Node:
-    if array.size > SMALL:
-        return make(ops.TAKE, (array, index), bounds=intervals.hull([array]))
     last = max(min(index.high, array.size - 1), 0)
     result = array.args[last]
     for position in range(last - 1, max(index.low, 0) - 1, -1):
@@ -137,21 +136,18 @@ def put(array: Node, index: Node, values: Node) -> Node:
     if values.op is ops.TAKE and values.args == (array, index):
         return array
     if index.is_const:
-        return _put_known(array, index, values)
-    if array.size <= SMALL and index.size <= SMALL:
+        if simpler := _put_known(array, index, values):
+            return simpler
+    elif array.size <= SMALL and index.size <= SMALL:
         items = elements(array)
         for where, value in zip(elements(index), elements(values), strict=True):
             items = [select(equal(where, i), value, item) for i, item in enumerate(items)]
         return pack(items, array.shape, array.dtype)
-    return _put_node(array, index, values)
-
-
-def _put_node(array: Node, index: Node, values: Node) -> Node:
     bounds = intervals.hull([array, values])
     return unpacked(make(ops.PUT, (array, index, values), bounds=bounds))
 
 
-def _put_known(array: Node, index: Node, values: Node) -> Node:
+def _put_known(array: Node, index: Node, values: Node) -> Node | None:
     where = index.attr.ravel()
     writes = np.flatnonzero((where >= 0) & (where < array.size))
     if array.is_const and values.is_const:
@@ -168,7 +164,7 @@ def _put_known(array: Node, index: Node, values: Node) -> Node:
     if len(np.unique(where[writes])) < index.size:
         kept = np.flatnonzero(origin >= 0)
         return put(array, const(kept), take(values, const(origin[kept])))
-    return _put_node(array, index, values)
+    return None
 
 
 def choose(condition: Node, a: Node, b: Node) -> Node:

@@ -1,4 +1,4 @@
-"""Constructors of checks and other effects, and of the tests and bits that they need."""
+"""Constructors of checks, loops and other effects, and of the tests and bits that they need."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 
 from gymjax._compiler.ir import intervals, ops
 from gymjax._compiler.ir.builder import declared, full, make, unshared
-from gymjax._compiler.ir.elementwise import SMALL, assume_range, elements, pack
-from gymjax._compiler.ir.node import BOOL, INT32_RANGE, Bounds, Node, Op, Shape
+from gymjax._compiler.ir.elementwise import SMALL, assume_range, elements, pack, scalarwise
+from gymjax._compiler.ir.node import BOOL, INT32_RANGE, Bounds, Loop, Node, Op, Shape
 from gymjax._core.failure import Failure
 
 _WIDEST = (-(2**200), 2**200)
@@ -34,20 +34,18 @@ def depending_on(value: Node, check: Node) -> Node:
     node.low, node.high = value.low, value.high
     if node.dtype.kind in "iu" and node.low == node.high:
         # What is computed from a single possible value becomes a constant, without the check.
-        node.low, node.high = (
-            (node.low - 1, node.high) if node.low > 0 else (node.low, node.high + 1)
-        )
+        if node.low > 0:
+            node.low -= 1
+        else:
+            node.high += 1
     return node
 
 
 def checked_length(length: Node, capacity: int, exceeded: Node, failure: Failure) -> Node:
     """`length`, which is at most `capacity` in every lane that does not fail."""
-    within = (
-        assume_range(length, 0, capacity)
-        if length.low < capacity
-        else full(length.shape, capacity, length.dtype)
-    )
-    return checked(within, exceeded, failure)
+    if length.low >= capacity:
+        return checked(full(length.shape, capacity, length.dtype), exceeded, failure)
+    return checked(assume_range(length, 0, capacity), exceeded, failure)
 
 
 def overflows(function: np.ufunc, args: Sequence[Node], known: Sequence[Bounds] = ()) -> Node:
@@ -58,10 +56,8 @@ def overflows(function: np.ufunc, args: Sequence[Node], known: Sequence[Bounds] 
     floor = 0 if args[0].dtype.kind == "u" else INT32_RANGE[0]
     if floor <= low and high <= INT32_RANGE[1]:
         return full(shape, False, BOOL)
-    if shape and np.prod(shape) <= SMALL:
-        rows = zip(*(elements(arg, shape) for arg in args), strict=True)
-        return pack([overflows(function, row) for row in rows], shape, BOOL)
-    return make(ops.OVERFLOWS, tuple(args), ops.UFUNCS[function])
+    small = scalarwise(lambda *row: overflows(function, row), args, shape)
+    return small or make(ops.OVERFLOWS, tuple(args), ops.UFUNCS[function])
 
 
 def unrepresentable(value: Node) -> Node:
@@ -81,3 +77,25 @@ def random(first_slot: int, tick: Node, dtype: np.dtype, shape: Shape) -> Node:
     if shape and 0 < size <= SMALL:
         return pack([random(first_slot + i, tick, dtype, ()) for i in range(size)], shape, dtype)
     return declared(ops.RANDOM, (tick,), dtype, shape, first_slot)
+
+
+def loop(starts: Sequence[Node], body: Loop) -> Node:
+    node = unshared(ops.LOOP, starts, body, BOOL, ())
+    for part in (*body.updates, *body.effects):
+        node.loops |= part.loops & ~body.depth_bit
+    # The other variables are only computed if something needs them.
+    node.poison = starts[0].poison or body.updates[0].poison
+    return node
+
+
+def result(effect: Node, position: int = 0) -> Node:
+    """The last value of a loop's variable, an output of a call, or what a draw gave."""
+    if effect.op is ops.CALL:
+        # A fallback may lie outside the bounds of the output.
+        value, bounds = effect.attr.outputs[position], None
+    else:
+        value = effect.attr.variables[position] if effect.op is ops.LOOP else effect.args[1]
+        bounds = intervals.hull([value])
+    if value.is_const and effect.op is ops.DRAW:
+        return value
+    return declared(ops.RESULT, (effect,), value.dtype, value.shape, position, bounds)

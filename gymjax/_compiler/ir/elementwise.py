@@ -4,6 +4,7 @@ An array of up to `SMALL` elements is a `pack` of scalars, and operations on it 
 those scalars (scalar replacement). Each is then folded, bounded or dropped by itself.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -76,7 +77,8 @@ def unpacked(array: Node) -> Node:
     return array
 
 
-def _scalarwise(build: Callable[..., Node], args: Sequence[Node], shape: Shape) -> Node | None:
+def scalarwise(build: Callable[..., Node], args: Sequence[Node], shape: Shape) -> Node | None:
+    """`build` for each element by itself, if the result is a small array."""
     if not shape or not 0 < np.prod(shape) <= SMALL:
         return None
     items = [build(*row) for row in zip(*(elements(arg, shape) for arg in args), strict=True)]
@@ -103,7 +105,7 @@ def ufunc(function: np.ufunc, *values: Any) -> Node:
     if function is np.less_equal and args[0].dtype.kind in "biu":
         return not_(less(args[1], args[0]))
     shape = common_shape(*args)
-    simpler = _scalarwise(lambda *row: ufunc(function, *row), args, shape)
+    simpler = scalarwise(lambda *row: ufunc(function, *row), args, shape)
     simpler = simpler or _simplify(function, args, shape)
     if simpler is not None and simpler.shape == shape:
         return simpler
@@ -126,9 +128,7 @@ def _simplify(function: np.ufunc, args: tuple[Node, ...], shape: Shape) -> Node 
         return b
     if (function is np.multiply or function is np.divide or function is np.power) and _is(b, 1):
         return a
-    if function is np.power and _is(b, 2):
-        return multiply(a, a)
-    if function is np.square:
+    if function is np.square or (function is np.power and _is(b, 2)):
         return multiply(a, a)
     if not exact:
         return None
@@ -155,7 +155,7 @@ def _equal_to_constant(a: Node, b: Node) -> Node | None:
     return None
 
 
-def opposite(a: Node, b: Node) -> bool:
+def _opposite(a: Node, b: Node) -> bool:
     """Whether one condition is the other's negation."""
     return (a.op is ops.NOT and a.args[0] is b) or (b.op is ops.NOT and b.args[0] is a)
 
@@ -164,7 +164,7 @@ def _simplify_logic(is_or: bool, a: Node, b: Node, shape: Shape) -> Node | None:
     own, dual = (ops.OR, ops.AND) if is_or else (ops.AND, ops.OR)
     if a is b:
         return a
-    if opposite(a, b):
+    if _opposite(a, b):
         return full(shape, is_or, BOOL)
     for first, second in ((a, b), (b, a)):
         if _is(first, is_or):
@@ -173,15 +173,15 @@ def _simplify_logic(is_or: bool, a: Node, b: Node, shape: Shape) -> Node | None:
             return second
         if second.op == own and first in second.args:
             return second
-        if second.op == own and any(opposite(first, part) for part in second.args):
+        if second.op == own and any(_opposite(first, part) for part in second.args):
             return full(shape, is_or, BOOL)
         if second.op == dual:
             if first in second.args:
                 return first
             for part, rest in (second.args, second.args[::-1]):
-                if opposite(first, part):
+                if _opposite(first, part):
                     return or_(first, rest) if is_or else and_(first, rest)
-    if a.op == b.op == dual and a.args[0] is b.args[0] and opposite(a.args[1], b.args[1]):
+    if a.op == b.op == dual and a.args[0] is b.args[0] and _opposite(a.args[1], b.args[1]):
         return a.args[0]
     return None
 
@@ -201,18 +201,11 @@ def not_(condition: Node) -> Node:
 
 
 def and_(*conditions: Node) -> Node:
-    return _fold(np.logical_and, conditions, True)
+    return functools.reduce(_binary(np.logical_and), conditions) if conditions else const(True)
 
 
 def or_(*conditions: Node) -> Node:
-    return _fold(np.logical_or, conditions, False)
-
-
-def _fold(function: np.ufunc, conditions: Sequence[Node], empty: bool) -> Node:
-    result = conditions[0] if conditions else const(empty)
-    for condition in conditions[1:]:
-        result = ufunc(function, result, condition)
-    return result
+    return functools.reduce(_binary(np.logical_or), conditions) if conditions else const(False)
 
 
 def clamp(node: Node, low: Any, high: Any) -> Node:
@@ -233,9 +226,8 @@ def select(condition: Node, if_true: Any, if_false: Any) -> Node:
             return a if condition.low else b
     if condition.op is ops.NOT:
         return select(condition.args[0], b, a)
-    scalarwise = _scalarwise(select, args, shape)
-    if scalarwise is not None:
-        return scalarwise
+    if small := scalarwise(select, args, shape):
+        return small
     if a.op is ops.SELECT and a.args[0] is condition and a.args[1].shape == a.shape:
         return select(condition, a.args[1], b)
     if b.op is ops.SELECT and b.args[0] is condition and b.args[2].shape == b.shape:
@@ -257,12 +249,10 @@ def cast(node: Node, dtype: Any) -> Node:
             return const(node.attr.astype(dtype))
     kinds = {node.dtype.kind, dtype.kind}
     if kinds & {"U", "S"} and (len(kinds) > 1 or dtype.itemsize < node.dtype.itemsize):
-        return refused(
-            f"Run-time values cannot be converted from {node.dtype} to {dtype}.", dtype, node.shape
-        )
-    scalarwise = _scalarwise(lambda item: cast(item, dtype), [node], node.shape)
-    if scalarwise is not None:
-        return scalarwise
+        cause = f"Run-time values cannot be converted from {node.dtype} to {dtype}."
+        return refused(cause, dtype, node.shape)
+    if small := scalarwise(lambda item: cast(item, dtype), [node], node.shape):
+        return small
     if node.op is ops.LOSSLESS_CAST and (dtype.kind == "f" or node.args[0].dtype == dtype):
         return cast(node.args[0], dtype)
     if node.op is ops.CAST and _keeps_every_value(node.args[0], node.dtype):
@@ -295,28 +285,26 @@ def lossless_cast(wide: Node, dtype: np.dtype, bounds: Bounds | None = None) -> 
 def assume_range(node: Node, low: int, high: int) -> Node:
     """An integer `node`, for use only where it is known to lie in `[low, high]`."""
     low, high = max(low, node.low), min(high, node.high)
-    if (low, high) == (node.low, node.high):
+    if (low, high) == (node.low, node.high) or node.is_const or low > high:
         return node
-    if node.is_const or low > high:
-        return node
-    scalarwise = _scalarwise(lambda item: assume_range(item, low, high), [node], node.shape)
-    return scalarwise or make(ops.ASSUME_RANGE, (node,), (low, high), (low, high))
+    small = scalarwise(lambda item: assume_range(item, low, high), [node], node.shape)
+    return small or make(ops.ASSUME_RANGE, (node,), (low, high), (low, high))
 
 
 def derived_as(value: Node, twin: Node) -> Node:
     """`value`, with the derivatives of `twin`, which is the same function in another form."""
     if value.is_const:
         return value
-    scalarwise = _scalarwise(derived_as, [value, twin], value.shape)
-    return scalarwise or make(ops.DERIVED_AS, (value, twin))
+    small = scalarwise(derived_as, [value, twin], value.shape)
+    return small or make(ops.DERIVED_AS, (value, twin))
 
 
 def mask_gradient(value: Node, used: Node, harmless: float) -> Node:
     """`value`, for use only where `used` holds, and with no NaN in its derivatives elsewhere."""
     if value.is_const or (used.is_const and used.low):
         return value
-    scalarwise = _scalarwise(lambda x, c: mask_gradient(x, c, harmless), [value, used], value.shape)
-    return scalarwise or make(ops.MASK_GRADIENT, (value, used), harmless)
+    small = scalarwise(lambda x, c: mask_gradient(x, c, harmless), [value, used], value.shape)
+    return small or make(ops.MASK_GRADIENT, (value, used), harmless)
 
 
 def operation(op: Op, args: Sequence[Node], attr: Any = None, bounds: Bounds | None = None) -> Node:

@@ -1,4 +1,4 @@
-"""Which nodes a result needs. The others are dead code."""
+"""Which nodes a result needs, and in which loops. The others are dead code."""
 
 from collections.abc import Iterable
 
@@ -42,3 +42,14 @@ def _counts(node: Node, effects: frozenset[Op]) -> bool:
 def params_of(nodes: Iterable[Node]) -> frozenset[str]:
     """The keys of the params that feed `nodes`."""
     return frozenset(node.attr[0] for node in live_nodes(nodes) if node.op is ops.PARAM)
+
+
+def nested(nodes: Iterable[Node]) -> tuple[list[Node], dict[Node, list[Node]]]:
+    """`nodes` in order of evaluation: those outside all loops, and the body of each loop."""
+    bodies: dict[Node, list[Node]] = {}
+    by_depth: dict[int, list[Node]] = {}
+    for node in sorted(nodes, key=lambda node: node.serial):
+        if node.op is ops.LOOP:
+            bodies[node] = by_depth.pop(node.attr.depth_bit.bit_length(), [])
+        by_depth.setdefault(node.loops.bit_length(), []).append(node)
+    return by_depth.get(0, []), bodies

@@ -7,8 +7,7 @@ from typing import Any
 
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import ops
-from gymjax._compiler.ir.control import nested
-from gymjax._compiler.ir.liveness import live_nodes
+from gymjax._compiler.ir.liveness import live_nodes, nested
 from gymjax._compiler.ir.node import Function, Node
 from gymjax._core.failure import Failure
 

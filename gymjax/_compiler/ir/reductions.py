@@ -4,6 +4,7 @@ With a `length`, the arrays are vectors of which only the first so many items co
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -34,7 +35,7 @@ from gymjax._compiler.ir.node import INT, Node, dtype_range
 _PARTIAL_SUMS = 8
 
 
-def layers(array: Node, axis: int) -> list[Node]:
+def _layers(array: Node, axis: int) -> list[Node]:
     """The slices of `array` along `axis`."""
     return [rearrange(array, lambda a, i=i: a.take(i, axis)) for i in range(array.shape[axis])]
 
@@ -127,7 +128,7 @@ def arg_extreme(array: Node, axis: int, largest: bool, length: Node | None = Non
     if array.is_const or array.size > SMALL:
         bounds = (0, array.shape[axis] - 1)
         return operation(ops.ARG_REDUCE, [array, *extent], Extreme(largest, axis), bounds)
-    best, *rest = layers(array, axis)
+    best, *rest = _layers(array, axis)
     where = full(best.shape, 0, INT)
     for index, layer in enumerate(rest, 1):
         better = less(best, layer) if largest else less(layer, best)
@@ -141,11 +142,8 @@ def accumulate(function: np.ufunc, array: Node, axis: int, length: Node | None =
     """Running sums, products or extremes, in the array's dtype."""
     array, extent = _operands(function, array, length)
     if array.size <= SMALL and not array.is_const:
-        totals, *rest = layers(array, axis)
-        running = [totals]
-        for layer in rest:
-            running.append(ufunc(function, running[-1], layer))
-        return stack(running, axis)
+        totals = itertools.accumulate(_layers(array, axis), functools.partial(ufunc, function))
+        return stack(list(totals), axis)
     bounds = None
     if function is np.add and array.dtype.kind in "iu":
         size = array.shape[axis]

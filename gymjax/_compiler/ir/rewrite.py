@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 import attrs
 import numpy as np
 
-from gymjax._compiler.ir import arrays, builder, control, effects, elementwise, ops, reductions
+from gymjax._compiler.ir import arrays, builder, effects, elementwise, ops, reductions
 from gymjax._compiler.ir.liveness import live_nodes
 from gymjax._compiler.ir.node import Function, Node, Op
 
@@ -90,19 +90,19 @@ def _rebuild_loop(node: Node, new: dict) -> Node | None:
         tuple(new[part[i]] for i in kept) for part in (node.args, body.variables, body.updates)
     )
     body = body._replace(variables=variables, updates=updates, effects=_active(body.effects, new))
-    return control.loop(starts, body) if starts[0].high else None
+    return effects.loop(starts, body) if starts[0].high else None
 
 
 def _rebuild_result(node: Node, new: dict) -> Node:
     old = node.args[0]
     if old.op is ops.DRAW:
-        return control.result(new[old]) if new.get(old) else new[old.args[1]]
+        return effects.result(new[old]) if new.get(old) else new[old.args[1]]
     if old.op is ops.CALL:
-        return control.result(new[old], node.attr)
+        return effects.result(new[old], node.attr)
     if new[old] is None:
         return new[old.args[node.attr]]
     position = new[old].attr.variables.index(new[old.attr.variables[node.attr]])
-    return control.result(new[old], position)
+    return effects.result(new[old], position)
 
 
 def fold_params(function: Function, given: Container[str], kinds: frozenset[Op]) -> Function:

@@ -14,7 +14,7 @@ import pytest
 import gymjax
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.codegen.xla import evaluator, lower, lowerings
+from gymjax._compiler.codegen.xla import evaluator, lower
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import attributes, builder, ops
 from gymjax._core.failure import Failure
@@ -187,13 +187,9 @@ def test_an_op_on_constants_is_folded(op):
 
 def test_the_other_ops_are_leaves_or_have_a_test_below():
     leaves = {ops.CONST, ops.PARAM, ops.VARIABLE, ops.HOLE, ops.POISON, ops.OPAQUE}
+    # What samplers draw is tested against SciPy, in rules/random.
     below = {ops.RANDOM, ops.SAMPLE, ops.RESULT, *ops.ALL_EFFECTS, ops.LOOP}
     assert set(ops.TABLE.values()) - set(COMPUTED) == leaves | below
-
-
-def test_xla_has_every_sampler():
-    # What they draw is tested against SciPy, in rules/random.
-    assert set(lowerings.SAMPLERS) == set(typing.get_args(attributes.Sampler))
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

@@ -12,7 +12,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.codegen.draw_log import Log, Recorder
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.codegen.xla import fusion_barriers, lane_masks, log_writer, loops
+from gymjax._compiler.codegen.xla import fusion_barriers, log_writer, loops
 from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
 from gymjax._compiler.codegen.xla.lanes import varying_with
 from gymjax._compiler.codegen.xla.lowerings import LOWERINGS
@@ -78,7 +78,7 @@ class Evaluator:
         self._in_memory: dict[int, tuple[Any, Any]] = {}
         # In the body of a loop: whether this lane is still in it, and what to switch off if not.
         self._running: Any = None
-        self._gates: lane_masks.Gates = {}
+        self._gates: loops.Gates = {}
 
     def run(self, nodes: Sequence[Node]) -> Effects:
         values = self.values
@@ -188,7 +188,7 @@ class Evaluator:
 
     def _loop(self, node: Node) -> dict[int, Any]:
         loop, body = node.attr, self._plan.schedule.bodies[node]
-        gates, gated = lane_masks.find_gates(loop, () if loop.counted else body.carried)
+        gates, gated = loops.find_gates(loop, () if loop.counted else body.carried)
         known = {n: self.values[n] for n in body.free if not isinstance(self.values[n], jax.Array)}
         traced = [n for n in body.free if n not in known]
 

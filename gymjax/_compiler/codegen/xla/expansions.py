@@ -3,7 +3,7 @@
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.xla.kernels.sorting import MAX_RANKED
+from gymjax._compiler.codegen.xla.kernels.reductions import MAX_RANKED
 from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.ir.rewrite import Rules
 

@@ -38,15 +38,21 @@ class FusionPlan:
     """The nodes of a schedule that are `stored`, or stored together with their `partners`."""
 
     def __init__(self, schedule: Schedule, roots: Sequence[Node]) -> None:
+        # These are in memory anyway.
         results = set(roots)
         for loop, body in schedule.bodies.items():
             results.update(end[i] for end in (loop.args, loop.attr.updates) for i in body.carried)
-        self.partners = _partners(schedule.nodes)
-        paired = {*self.partners, *self.partners.values()}
-        self.stored = _worth_storing(schedule.nodes, results, paired)
-        work = (node for node in schedule.nodes if node.runtime and node.op not in _NOT_COMPUTED)
+        nodes, users = schedule.nodes, collections.defaultdict(list)
+        for node in nodes:
+            for arg in dict.fromkeys(() if node.op is ops.LOOP else node.args):
+                users[arg].append(node)
+        self.partners = _partners(nodes)
+        self.stored = {*self.partners, *self.partners.values()}
+        work = _store_costly(nodes, results, users, self.stored)
+        _store_repeated(nodes, results, users, work, self.stored)
+        computed = (node for node in nodes if node.runtime and node.op not in _NOT_COMPUTED)
         # A rough count of machine operations per lane.
-        self.cost = sum(n.size * _cost(n) for n in work) + _LOOP_COST * len(schedule.bodies)
+        self.cost = sum(n.size * _cost(n) for n in computed) + _LOOP_COST * len(schedule.bodies)
 
 
 def _partners(nodes: Sequence[Node]) -> dict[Node, Node]:
@@ -66,18 +72,6 @@ def _partners(nodes: Sequence[Node]) -> dict[Node, Node]:
         if first.setdefault(key, node) is not node:
             partners[first[key]] = node
     return partners
-
-
-def _worth_storing(nodes: Sequence[Node], results: set[Node], given: set[Node]) -> set[Node]:
-    """Of `nodes`, in order, those to store beside the `given`. `results` are in memory anyway."""
-    users = collections.defaultdict(list)
-    for node in nodes:
-        for arg in dict.fromkeys(() if node.op is ops.LOOP else node.args):
-            users[arg].append(node)
-    stored = set(given)
-    work = _store_costly(nodes, results, users, stored)
-    _store_repeated(nodes, results, users, work, stored)
-    return stored
 
 
 def _store_costly(

@@ -1,7 +1,7 @@
-"""JAX loops that can be differentiated in both modes."""
+"""JAX loops that can be differentiated in both modes, and that idle lanes pass through."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,8 +11,11 @@ from jax import lax
 
 from gymjax._compiler.codegen.xla.derivatives import Moving, floats_in, is_float, with_tangents
 from gymjax._compiler.codegen.xla.lanes import in_any_lane
+from gymjax._compiler.ir import Loop, Node, ops
 
 Iterate = Callable[[Any, Any], Any]
+# For each node, the position of the argument that it passes on in an idle lane.
+Gates = dict[Node, int]
 # A loop with a bound up to here is differentiated as a scan of that length.
 _MAX_SCAN = 1024
 
@@ -82,3 +85,45 @@ def _differentiated_by_jacobian(function: Callable) -> Callable:
 
     wrapped.defjvp(derivative, symbolic_zeros=True)
     return wrapped
+
+
+def find_gates(loop: Loop, carried: Sequence[int]) -> tuple[Gates, set[int]]:
+    """The nodes to switch off, and the variables that then need no select.
+
+    A batched loop runs until its last lane is done. Selecting between each old and new array would
+    copy them all in every round, so where an array is only written to, the writes are switched off.
+    """
+    gates: Gates = {}
+    kept = set()
+    for position in carried:
+        variable = loop.variables[position]
+        path = _path(loop.updates[position], variable, gates) if variable.shape else None
+        if path is not None:
+            gates |= path
+            kept.add(position)
+    return gates, kept
+
+
+def _path(update: Node, variable: Node, taken: Gates) -> Gates | None:
+    """Gates that make `update` equal `variable`, and that agree with those already `taken`."""
+    work: list[tuple[Node, Gates]] = [(update, {})]
+    seen = set()
+    while work:
+        node, gates = work.pop()
+        if node is variable:
+            return gates
+        if node in seen or node.size != variable.size or not node.loops & variable.loops:
+            continue
+        seen.add(node)
+        if node.op in (ops.ASSUME_RANGE, ops.CHECKED, ops.RESHAPE):
+            work.append((node.args[0], gates))
+        elif node.op is ops.PUT and not node.args[1].is_const:
+            work.append((node.args[0], gates | {node: 0}))
+        elif node.op is ops.SELECT:
+            arms = [taken[node]] if node in taken else [1, 2]
+            work += [(node.args[arm], gates | {node: arm}) for arm in arms]
+        elif (
+            node.op is ops.RESULT and node.args[0].op is ops.LOOP and not node.args[0].attr.counted
+        ):
+            work.append((node.args[0].args[node.attr], gates | {node.args[0]: 0}))
+    return None

@@ -1,6 +1,5 @@
 """A function of the IR as a jitted JAX function."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
 from gymjax._compiler.codegen.xla.log_writer import empty_log
 from gymjax._compiler.codegen.xla.masked_call import where_needed
 from gymjax._compiler.codegen.xla.outputs import Distinct
-from gymjax._compiler.ir import Function, Node, ops
+from gymjax._compiler.ir import Function, ops
 from gymjax._compiler.ir.builder import active_builder
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
@@ -87,7 +86,12 @@ class Lowered:
         if isinstance(guard, np.ndarray):
             outcome = self(inputs, stream, failure)
         elif not fallbacks:
-            inputs = list(map(functools.partial(_discarded_where, ~guard), nodes, inputs))
+            idle = ~guard
+            # Guarding an array of params would give every lane a copy of it.
+            inputs = [
+                value if node.op is ops.PARAM and node.shape else stop_gradient_where(idle, value)
+                for node, value in zip(nodes, inputs, strict=True)
+            ]
             outcome = self(inputs, stream, failure)
             after = select(guard, (outcome.stream or stream, outcome.failure), (stream, failure))
             return outcome.outputs, *after
@@ -115,8 +119,3 @@ class Lowered:
         chosen = where_needed(call, self.cost, fusion_barrier(guard), arguments, fallbacks)
         by_pair = dict(zip(distinct, chosen, strict=True))
         return others.structure.unflatten([by_pair[pair] for pair in pairs])
-
-
-def _discarded_where(mask: Any, node: Node, value: Any) -> Any:
-    # Guarding an array of params would give every lane a copy of it.
-    return value if node.op is ops.PARAM and node.shape else stop_gradient_where(mask, value)

@@ -1,7 +1,7 @@
 """For each op without an effect, `lowering(node, *operands)` in JAX. Constants stay NumPy's."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,13 +17,13 @@ from gymjax._compiler.codegen.xla.kernels import (
     elementwise,
     linear_algebra,
     reductions,
-    sorting,
 )
 from gymjax._compiler.codegen.xla.kernels.elementwise import convert, expanded
 from gymjax._compiler.ir import Node, Op, ops
+from gymjax._compiler.ir.attributes import Sampler
 
 Lowering = Callable[..., Any]
-SAMPLERS = continuous.SAMPLERS | discrete.SAMPLERS
+SAMPLERS = {name: (vars(continuous) | vars(discrete))[name] for name in get_args(Sampler)}
 
 
 def _converted(node: Node, value: Any) -> Any:
@@ -31,10 +31,9 @@ def _converted(node: Node, value: Any) -> Any:
 
 
 def _saturated(node: Node) -> Any:
-    is_float = node.dtype.kind == "f"
-    value = (
-        min(node.attr, float(np.finfo(runtime_dtype(node.dtype)).max)) if is_float else node.attr
-    )
+    value = node.attr
+    if node.dtype.kind == "f":
+        value = min(value, float(np.finfo(runtime_dtype(node.dtype)).max))
     return constant(np.asarray(value, node.dtype))
 
 
@@ -71,8 +70,8 @@ KERNELS: dict[Op, Lowering] = {
     ops.NEGLIGIBLE: lambda node, x: abs(x) <= float(np.finfo(x.dtype).eps) ** node.attr,
     ops.ACCUMULATE: lambda node, x: getattr(jnp, node.attr.combine).accumulate(x, node.attr.axis),
     ops.ARG_REDUCE: lambda node, x: (jnp.argmin, jnp.argmax)[node.attr.largest](x, node.attr.axis),
-    ops.SORT_ORDER: sorting.sort_order,
-    ops.SEARCHSORTED: sorting.searchsorted,
+    ops.SORT_ORDER: reductions.sort_order,
+    ops.SEARCHSORTED: reductions.searchsorted,
     ops.SCATTER_MAX: _scatter_max,
     ops.CONTRACT: lambda node, *factors: linear_algebra.contract(node.attr, *factors),
     ops.LINALG: lambda node, *arrays: linear_algebra.linalg(node.attr, *arrays),

@@ -199,12 +199,12 @@ def test_the_extreme_units_give_finite_draws(dtype):
     kernels = [
         units.standard_normal,
         units.standard_exponential,
-        continuous._cauchy,
+        continuous.cauchy,
         *(
             functools.partial(kernel, loc=0, scale=1)
-            for kernel in (continuous._laplace, continuous._logistic, continuous._gumbel)
+            for kernel in (continuous.laplace, continuous.logistic, continuous.gumbel)
         ),
-        functools.partial(continuous._truncated_normal, low=dtype(-np.inf), high=dtype(np.inf)),
+        functools.partial(continuous.truncated_normal, low=dtype(-np.inf), high=dtype(np.inf)),
     ]
     with jax.enable_x64(dtype is np.float64):
         ends = np.array([0, 1 - np.finfo(dtype).epsneg], dtype)
@@ -228,7 +228,7 @@ def test_words_are_scaled_exactly():
     bits = first.astype(object) << 32 | second.astype(object)
     for dtype, count in ((np.int32, 2**31 - 5), (np.int64, 2**62 + 12345)):
         with jax.enable_x64(dtype is np.int64):
-            got = jax.jit(discrete._in_any_range)(first, second, dtype(-3), dtype(count - 4))
+            got = jax.jit(discrete.integer)(first, second, dtype(-3), dtype(count - 4))
         assert got.tolist() == ((bits * count >> 64) - 3).tolist()
-    got = jax.jit(discrete._in_short_range)(first, np.int32(0), np.int32(2**16 - 1))
+    got = jax.jit(discrete.small_integer)(first, np.int32(0), np.int32(2**16 - 1))
     assert got.tolist() == (first >> 16).tolist()

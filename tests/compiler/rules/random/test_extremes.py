@@ -162,7 +162,7 @@ def test_wide_ranges_favour_no_remainder():
 def test_tied_keys_of_a_shuffle_favour_no_order(size):
     keys, used = np.full(size, 2**32 - 1, np.uint32), np.arange(size) < 4
     flips = np.arange(512, dtype=np.uint32)
-    orders = np.array(jax.jit(jax.vmap(lambda f: discrete._order_by_tags(keys, f, used)))(flips))
+    orders = np.array(jax.jit(jax.vmap(lambda f: discrete.permutation(keys, f, used)))(flips))
     assert np.mean(orders[:, 0] < orders[:, 1]) == 0.5
     assert orders[:, :4].max() == 3
 

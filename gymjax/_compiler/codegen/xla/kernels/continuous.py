@@ -1,4 +1,4 @@
-"""Samplers of real numbers. Most are the inverse of a distribution function, so never loop."""
+"""The samplers of real numbers, by name. Most invert a distribution function, so never loop."""
 
 from typing import Any
 
@@ -16,53 +16,53 @@ from gymjax._compiler.codegen.xla.kernels.units import (
 )
 
 
-def _normal(unit: Any, loc: Any, scale: Any) -> Any:
+def normal(unit: Any, loc: Any, scale: Any) -> Any:
     return loc + scale * standard_normal(unit)
 
 
-def _exponential(unit: Any, scale: Any) -> Any:
+def exponential(unit: Any, scale: Any) -> Any:
     return scale * standard_exponential(unit)
 
 
-def _lognormal(unit: Any, mean: Any, sigma: Any) -> Any:
-    return jnp.exp(_normal(unit, mean, sigma))
+def lognormal(unit: Any, mean: Any, sigma: Any) -> Any:
+    return jnp.exp(normal(unit, mean, sigma))
 
 
-def _laplace(unit: Any, loc: Any, scale: Any) -> Any:
+def laplace(unit: Any, loc: Any, scale: Any) -> Any:
     signed = centred(unit)
     return loc - scale * jnp.sign(signed) * jnp.log1p(-jnp.abs(signed))
 
 
-def _logistic(unit: Any, loc: Any, scale: Any) -> Any:
+def logistic(unit: Any, loc: Any, scale: Any) -> Any:
     return loc + scale * 2 * jnp.arctanh(centred(unit))
 
 
-def _gumbel(unit: Any, loc: Any, scale: Any) -> Any:
+def gumbel(unit: Any, loc: Any, scale: Any) -> Any:
     return loc - scale * jnp.log(standard_exponential(unit))
 
 
-def _cauchy(unit: Any) -> Any:
+def cauchy(unit: Any) -> Any:
     signed = centred(unit)
     return jnp.sign(signed) / jnp.tan(np.pi / 2 * (1 - jnp.abs(signed)))
 
 
-def _rayleigh(unit: Any, scale: Any) -> Any:
+def rayleigh(unit: Any, scale: Any) -> Any:
     return scale * jnp.sqrt(2 * standard_exponential(unit))
 
 
-def _weibull(unit: Any, a: Any) -> Any:
+def weibull(unit: Any, a: Any) -> Any:
     return jnp.where(a == 0, 0, standard_exponential(unit) ** (1 / a))
 
 
-def _pareto(unit: Any, a: Any) -> Any:
+def pareto(unit: Any, a: Any) -> Any:
     return jnp.expm1(standard_exponential(unit) / a)
 
 
-def _power(unit: Any, a: Any) -> Any:
+def power(unit: Any, a: Any) -> Any:
     return above_zero(unit) ** (1 / a)
 
 
-def _triangular(unit: Any, left: Any, mode: Any, right: Any) -> Any:
+def triangular(unit: Any, left: Any, mode: Any, right: Any) -> Any:
     width, unit = right - left, above_zero(unit)
     before, after = (mode - left) / width, (right - mode) / width
     rising = unit <= before
@@ -70,7 +70,7 @@ def _triangular(unit: Any, left: Any, mode: Any, right: Any) -> Any:
     return jnp.where(rising, left + distance, right - distance)
 
 
-def _truncated_normal(unit: Any, low: Any, high: Any) -> Any:
+def truncated_normal(unit: Any, low: Any, high: Any) -> Any:
     mirrored = low > -high
     left, right = jnp.where(mirrored, -high, low), jnp.where(mirrored, -low, high)
     unit = above_zero(unit)
@@ -105,55 +105,32 @@ def _by_normal_quantile(unit: Any, left: Any, right: Any) -> Any:
     return jnp.where(target < -50, tail, special.ndtri(jnp.maximum(below_one, 1e-22)))
 
 
-def _wald(unit: Any, other: Any, mean: Any, scale: Any) -> Any:
+def wald(unit: Any, other: Any, mean: Any, scale: Any) -> Any:
     spread = mean * standard_normal(unit) ** 2 / (2 * scale)
     ratio = 1 + spread + jnp.sqrt(spread) * jnp.sqrt(spread + 2)
     return jnp.where(other * (1 + ratio) <= ratio, mean / ratio, mean * ratio)
 
 
-def _gamma_factor(key: Any, shape: Any) -> Any:
+def gamma_factor(key: Any, shape: Any) -> Any:
     usable = (shape > 0) & (shape < np.inf)
     raised = jnp.where(shape < 1, shape + 1, shape)
     return jnp.where(usable, rejection.standard_gamma(key, jnp.where(usable, raised, 1)), shape)
 
 
-def _gamma_exponent(unit: Any, shape: Any) -> Any:
+def gamma_exponent(unit: Any, shape: Any) -> Any:
     least = 100 * jnp.finfo(shape.dtype).tiny
     return jnp.where(shape < 1, -standard_exponential(unit) / jnp.maximum(shape, least), 0)
 
 
-def _angle_around(key: Any, mu: Any, kappa: Any) -> Any:
+def vonmises(key: Any, mu: Any, kappa: Any) -> Any:
     value = mu + rejection.vonmises_angle(key, kappa)
     return value - 2 * np.pi * jnp.round(value / (2 * np.pi))
 
 
-def _correlated(unit: Any, root: Any) -> Any:
+def correlated_normal(unit: Any, root: Any) -> Any:
     return jnp.sum(standard_normal(unit)[..., None] * root, axis=-2)
 
 
-def _arrival(unit: Any, log_weight: Any) -> Any:
+def log_arrival_time(unit: Any, log_weight: Any) -> Any:
     time = jnp.log(standard_exponential(unit)) - log_weight
     return lax.stop_gradient(jnp.where(jnp.isnan(time), np.inf, time))
-
-
-SAMPLERS = {
-    "normal": _normal,
-    "correlated_normal": _correlated,
-    "truncated_normal": _truncated_normal,
-    "exponential": _exponential,
-    "lognormal": _lognormal,
-    "laplace": _laplace,
-    "logistic": _logistic,
-    "gumbel": _gumbel,
-    "cauchy": _cauchy,
-    "rayleigh": _rayleigh,
-    "weibull": _weibull,
-    "pareto": _pareto,
-    "power": _power,
-    "triangular": _triangular,
-    "wald": _wald,
-    "gamma_factor": _gamma_factor,
-    "gamma_exponent": _gamma_exponent,
-    "vonmises": _angle_around,
-    "log_arrival_time": _arrival,
-}

@@ -1,4 +1,4 @@
-"""Samplers of integers, orders and counts."""
+"""The samplers of integers, orders and counts, by name."""
 
 import math
 from typing import Any
@@ -18,14 +18,14 @@ _MAX_TABLE_MEAN = 10.0
 _MAX_RANKED = 64
 
 
-def _in_short_range(word: Any, low: Any, high: Any) -> Any:
+def small_integer(word: Any, low: Any, high: Any) -> Any:
     """`low + (word * count >> 32)`. Unlike a remainder, this vectorises."""
     count = (high - low + 1).astype(np.uint32)
     scaled = ((word >> 16) * count + ((word & 0xFFFF) * count >> 16)) >> 16
     return low + scaled.astype(low.dtype)
 
 
-def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = 0) -> Any:
+def integer(first: Any, second: Any, low: Any, high: Any, third: Any = 0) -> Any:
     """The same with 32 more random bits than the integers have."""
     unsigned = np.dtype(f"u{low.dtype.itemsize}")
     count = lax.bitcast_convert_type(high - low + 1, unsigned)
@@ -38,7 +38,7 @@ def _in_any_range(first: Any, second: Any, low: Any, high: Any, third: Any = 0) 
     return low + lax.bitcast_convert_type(jnp.where(count == 0, first, scaled), low.dtype)
 
 
-def _order_by_tags(keys: Any, flips: Any, used: Any) -> Any:
+def permutation(keys: Any, flips: Any, used: Any) -> Any:
     """The order of random keys or its inverse, which is as random. Padding comes last.
 
     Low bits hold positions. The `flips` of those bits decide fairly between keys that tie.
@@ -51,7 +51,7 @@ def _order_by_tags(keys: Any, flips: Any, used: Any) -> Any:
     return sum((keys[i] < keys).astype(np.int32) for i in range(keys.size))
 
 
-def _poisson_by_table(unit: Any, rate: Any, size: int) -> Any:
+def small_poisson(unit: Any, rate: Any, size: int) -> Any:
     rate = jnp.maximum(lax.stop_gradient(rate), jnp.finfo(rate.dtype).tiny)[..., None]
     counts = np.arange(size, dtype=unit.dtype)
     log_factorials = np.array([math.lgamma(k + 1) for k in range(size)], unit.dtype)
@@ -69,9 +69,9 @@ def _poisson_by_series(unit: Any, rate: Any) -> Any:
     return whole.astype(int) + jnp.floor(rate - whole + offset).astype(int)
 
 
-def _poisson_at_any_rate(unit: Any, rate: Any) -> Any:
+def poisson(unit: Any, rate: Any) -> Any:
     rate = lax.stop_gradient(rate)
-    small = _poisson_by_table(unit, rate, count_limit(MAX_SMALL_RATE))
+    small = small_poisson(unit, rate, count_limit(MAX_SMALL_RATE))
     return jnp.where(rate <= MAX_SMALL_RATE, small, _poisson_by_series(unit, rate))
 
 
@@ -83,7 +83,7 @@ def _binomial_by_table(unit: Any, trials: Any, chance: Any) -> Any:
     return jnp.sum(totals[..., :-1] <= unit[..., None] * totals[..., -1:], axis=-1)
 
 
-def _binomial_of_many(key: Any, unit: Any, trials: Any, chance: Any, against: Any) -> Any:
+def binomial(key: Any, unit: Any, trials: Any, chance: Any, against: Any) -> Any:
     rarer = lax.stop_gradient(jnp.minimum(chance, against))
     trials, rarer = jnp.maximum(trials, 0), jnp.where(rarer > 0, jnp.minimum(rarer, 0.5), 0)
     few = trials.astype(rarer.dtype) * rarer < _MAX_TABLE_MEAN
@@ -92,23 +92,11 @@ def _binomial_of_many(key: Any, unit: Any, trials: Any, chance: Any, against: An
     return jnp.where(chance <= against, count, trials - count)
 
 
-def _failed_runs(unit: Any, chance: Any) -> Any:
+def geometric_runs(unit: Any, chance: Any) -> Any:
     rate = -jnp.log1p(-lax.stop_gradient(chance))
     return jnp.floor(standard_exponential(unit) / (rate * GEOMETRIC_RUN))
 
 
-def _failures_in_last_run(unit: Any, chance: Any) -> Any:
+def geometric_rest(unit: Any, chance: Any) -> Any:
     decay = jnp.log1p(-lax.stop_gradient(chance))
     return jnp.floor(jnp.log1p(unit * jnp.expm1(decay * GEOMETRIC_RUN)) / decay)
-
-
-SAMPLERS = {
-    "small_integer": _in_short_range,
-    "integer": _in_any_range,
-    "permutation": _order_by_tags,
-    "small_poisson": _poisson_by_table,
-    "poisson": _poisson_at_any_rate,
-    "binomial": _binomial_of_many,
-    "geometric_runs": _failed_runs,
-    "geometric_rest": _failures_in_last_run,
-}

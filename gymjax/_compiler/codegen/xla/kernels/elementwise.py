@@ -25,7 +25,6 @@ _LAX: dict[str, Callable[..., Any]] = {
     "less": lax.lt,
     "less_equal": lax.le,
     "equal": lax.eq,
-    "isfinite": jnp.isfinite,
     "logical_and": lax.bitwise_and,
     "logical_or": lax.bitwise_or,
     "logical_not": lax.bitwise_not,
