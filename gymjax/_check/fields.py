@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from gymjax._core.info import entries_of
+from gymjax._core.info import entries_of, unmasked
 from gymjax._core.timestep import TimeStep
 from gymjax._pytree.tree_map import each_part
 
@@ -76,15 +76,6 @@ def outside_space(space: spaces.Space, fields: Fields) -> str | None:
         if not (is_whole and part.contains(converted)):
             return f"{name} is {_show(value)}, which is not in {part}."
     return None
-
-
-def unmasked(info: Mapping) -> dict:
-    """A compiled env's `info` with only the entries that are present."""
-    return {
-        key: unmasked(value) if isinstance(value, Mapping) else value
-        for key, value, is_present in entries_of(info, True)
-        if is_present
-    }
 
 
 def _copy(value: Any) -> np.ndarray:

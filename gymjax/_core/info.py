@@ -1,6 +1,6 @@
 """`info` dicts of one fixed structure, in which a `_key` mask says whether `key` is present."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -37,6 +37,15 @@ def entries_of(info: Mapping, present: Any) -> list[tuple[Any, Any, Any]]:
         for key, value in info.items()
         if key not in masks
     ]
+
+
+def unmasked(info: Mapping, convert: Callable[[Any], Any] = lambda value: value) -> dict:
+    """One lane's `info` without masks: the entries that are present, each through `convert`."""
+    return {
+        key: unmasked(value, convert) if isinstance(value, Mapping) else convert(value)
+        for key, value, is_present in entries_of(info, np.True_)
+        if is_present
+    }
 
 
 def unite_info(first: Mapping, second: Mapping, path: str = "info") -> dict:

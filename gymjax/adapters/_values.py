@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.actions import cast_action
-from gymjax._core.info import entries_of
+from gymjax._core.info import entries_of, unmasked
 from gymjax._pytree.leaves import jax_dtype
 from gymjax._pytree.named_arrays import converted
 from gymjax._pytree.tree_map import map_parts
@@ -42,11 +42,7 @@ def observations(space: spaces.Space, obs: Any) -> Any:
 
 def single_info(info: Mapping) -> dict:
     """One env's info as it was in Python: only the entries that are present, and no masks."""
-    return {
-        key: single_info(value) if isinstance(value, dict) else jax.tree.map(_plain, value)
-        for key, value, present in entries_of(info, np.True_)
-        if present
-    }
+    return unmasked(info, lambda value: jax.tree.map(_plain, value))
 
 
 def vector_info(info: Mapping, lanes: np.ndarray) -> dict:

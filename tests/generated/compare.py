@@ -11,9 +11,10 @@ import numpy as np
 
 import gymjax
 from gymjax._check.differential.replay import Replay, WrongDraw
-from gymjax._check.fields import differences, output_fields, unmasked
+from gymjax._check.fields import differences, output_fields
 from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import GENERATOR
+from gymjax._core.info import unmasked
 from tests.generated import original
 from tests.generated.compiled import LANES, STEPS, roll_out
 from tests.generated.writer import NUM_ACTIONS
