@@ -14,7 +14,7 @@ from gymjax._core.actions import action_spec
 from gymjax._core.info import fill_info, unite_info
 from gymjax._core.nesting import inside_native_env, recorded_calls
 from gymjax._core.timestep import TimeStep
-from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.dict_keys import pytree_dict, sortable
 from gymjax._pytree.leaves import jax_dtype
 
 
@@ -182,13 +182,6 @@ def validated(env: Any, method: str, result: Any, name: str = "state") -> tuple[
             raise ValueError(f"Expected {flag} from {where} to be one boolean, got {value}.")
     obs = in_space_dtypes(env.observation_space, timestep.obs)
     return data, attrs.evolve(timestep, obs=obs, reward=jnp.asarray(timestep.reward))
-
-
-def sortable(value: Any) -> Any:
-    """`value` with each of its dicts in a form that JAX can flatten."""
-    if type(value) is dict:
-        return pytree_dict({key: sortable(item) for key, item in value.items()})
-    return type(value)(map(sortable, value)) if type(value) in (tuple, list) else value
 
 
 def in_space_dtypes(space: spaces.Space, obs: Any) -> Any:

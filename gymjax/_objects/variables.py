@@ -4,8 +4,10 @@ import collections
 import contextlib
 import copy
 import enum
+import itertools
+import re
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ class Missing(enum.Enum):
 
 MISSING = Missing.MISSING
 MUTABLE_CONTAINERS = (dict, list, set, collections.deque)
+# To the compiler, an `itertools.count` of integers has these attributes, so that it can be state.
+COUNTER_FIELDS = ("_next", "_step")
 
 
 def attributes_of(obj: Any) -> Mapping[str, Any]:
@@ -31,6 +35,13 @@ def attributes_of(obj: Any) -> Mapping[str, Any]:
                 with contextlib.suppress(AttributeError):  # It is not set.
                     slots[name] = member.__get__(obj)
     return {**own, **slots} if slots else own
+
+
+def fields_of_counter(counter: itertools.count) -> dict[str, int] | None:
+    """None unless it counts in Python integers."""
+    # Its text is all that it shows without being advanced.
+    found = re.fullmatch(r"count\((-?\d+)(?:, (-?\d+))?\)", repr(counter))
+    return dict(zip(COUNTER_FIELDS, map(int, found.groups("1")), strict=True)) if found else None
 
 
 def namespace_of(holder: Any, label: str = "cell_contents") -> Mapping[str, Any]:
@@ -68,6 +79,19 @@ def bind(holder: Any, name: str, value: Any) -> None:
 def refill(container: Any, items: Any) -> None:
     container.clear()
     (container.update if isinstance(container, dict | set) else container.extend)(items)
+
+
+@contextlib.contextmanager
+def temporarily(obj: Any, /, **values: Any) -> Iterator[None]:
+    """Within this, attributes of `obj` have these `values`. Then they get their old ones back."""
+    before = {name: getattr(obj, name) for name in values}
+    for name, value in values.items():
+        setattr(obj, name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(obj, name, value)
 
 
 class Undo(contextlib.ExitStack):

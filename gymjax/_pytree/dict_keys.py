@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping
+from typing import Any
 
 
 def pytree_dict(entries: Mapping) -> dict:
@@ -15,3 +16,10 @@ def pytree_dict(entries: Mapping) -> dict:
     except TypeError:
         return OrderedDict(entries)
     return dict(entries)
+
+
+def sortable(value: Any) -> Any:
+    """`value` with each of its dicts in a form that JAX can flatten."""
+    if type(value) is dict:
+        return pytree_dict({key: sortable(item) for key, item in value.items()})
+    return type(value)(map(sortable, value)) if type(value) in (tuple, list) else value

@@ -11,8 +11,9 @@ import numpy as np
 
 from gymjax._core.env import Env
 from gymjax._core.guards import require_own
-from gymjax._core.native import require_same_shapes, sortable
+from gymjax._core.native import require_same_shapes
 from gymjax._core.stream import Stream
+from gymjax._pytree.dict_keys import sortable
 from gymjax._pytree.meshes import placed_like, with_auto_axes
 from gymjax._pytree.select import select
 from gymjax._rollout.lanes import Inputs, Lanes

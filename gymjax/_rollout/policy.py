@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh
 
-from gymjax._core.native import sortable
+from gymjax._pytree.dict_keys import sortable
 from gymjax._rollout.program import Program, trace_program
 
 

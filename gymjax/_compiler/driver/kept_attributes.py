@@ -9,8 +9,9 @@ from gymjax._compiler.fixpoint.state_variables import StateVariables
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.heap.retry_hints import is_within
 from gymjax._compiler.heap.to_tree import ROW
+from gymjax._compiler.values import trees
 from gymjax._compiler.values.abstract import Array, HeapObject, holder_of
-from gymjax._compiler.values.trees import Aggregate, Alias, Known, PoisonLeaf, own_nodes, subtrees
+from gymjax._compiler.values.trees import Aggregate, Alias, Known, PoisonLeaf
 
 
 def names_to_keep(keep: Any) -> tuple[str, ...]:
@@ -37,15 +38,12 @@ def wanted_positions(
     """The variables that hold the attributes in `keep`, and the objects that those refer to."""
     if not keep:
         return set()
-    cells, by_path = state_variables.tree.children, dict(layout.parts(state_variables.tree))
-    work = [
-        t
-        for name, t in _attributes(layout, state_variables.tree)
-        if any(is_within(name, k) for k in keep)
-    ]
+    tree = state_variables.tree
+    cells, by_path = tree.children, dict(trees.by_path(tree))
+    work = [t for name, t in _attributes(layout, tree) if any(is_within(name, k) for k in keep)]
     seen, wanted = set(), set()
     while work:
-        for part in set(subtrees(work.pop())) - seen:
+        for part in set(trees.subtrees(work.pop())) - seen:
             seen.add(part)
             if type(part) is PoisonLeaf:
                 raise part.value.reason
@@ -55,8 +53,8 @@ def wanted_positions(
                 work.append(cells[part.key[1].table])
             elif type(part) is Known and isinstance(part.value, HeapObject | Array):
                 owner = holder_of(part.value)
-                work += (tree for cell, tree in cells.items() if cell.owner is owner)
-            for node in own_nodes(part):
+                work += (held for cell, held in cells.items() if cell.owner is owner)
+            for node in trees.own_nodes(part):
                 if node.poison:
                     raise node.poison
                 wanted.update(state_variables.backing.get(node, ()))
@@ -65,7 +63,7 @@ def wanted_positions(
 
 def _attributes(layout: StateLayout, tree: Aggregate) -> Iterator[tuple[str, Any]]:
     """Each cell, and each attribute of the objects in it, by name."""
-    for path, part in layout.parts(tree):
+    for path, part in trees.by_path(tree):
         if len(path) == 1:
             cells = (cell for cell in part.children if not isinstance(cell.place.root, Arena))
             yield from ((layout.cell_name(cell), part.children[cell]) for cell in cells)

@@ -32,7 +32,8 @@ from gymjax._compiler.values.abstract import (
 )
 from gymjax._core.info import mask_name
 from gymjax._core.timestep import TimeStep
-from gymjax._pytree.dict_keys import pytree_dict
+from gymjax._pytree.dict_keys import pytree_dict, sortable
+from gymjax._pytree.tree_map import each_part
 
 InfoPath = tuple[Hashable, ...]
 
@@ -101,15 +102,11 @@ def _reward(ctx: Context, value: Value) -> Node:
 
 def require_numbers(ctx: Context, space: spaces.Space, what: str) -> None:
     """Refuse a space whose values are not arrays of a fixed shape, before any work is done."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            require_numbers(ctx, part, f"{what}[{key!r}]")
-    elif space.shape is None or space.dtype is None or space.dtype.kind not in "biuf":
-        ctx.refuse(
-            f"The space of {what}, {type(space).__name__}, does not hold numbers of a fixed shape.",
-            'Replace it with a wrapper, or pass backend="host".',
-        )
+    for part, _, name in each_part(space, space, what):
+        if part.shape is None or part.dtype is None or part.dtype.kind not in "biuf":
+            kind = type(part).__name__
+            cause = f"The space of {name}, {kind}, does not hold numbers of a fixed shape."
+            ctx.refuse(cause, 'Replace it with a wrapper, or pass backend="host".')
 
 
 def _observation(ctx: Context, value: Value, space: spaces.Space, what: str) -> Any:
@@ -210,11 +207,7 @@ def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
     path, effects = ctx.path, ctx.effects
     ctx.path, ctx.effects = ctx.fork(path, present), []
     try:
-        options = tuple(
-            option
-            for option in options_of(value)
-            if option[1] is not None and option[1] is not MISSING
-        )
+        options = tuple((g, v) for g, v in options_of(value) if v is not None and v is not MISSING)
         value = options[0][1] if len(options) == 1 else type(value)(options)
         if any(isinstance(v, str | bytes) for _, v in options):
             return "it is text"
@@ -233,26 +226,22 @@ def _info_array(ctx: Context, value: Value, present: Node) -> Node | str:
 def unite(calls: Sequence[Returned]) -> tuple[list[TimeStep], dict[str, str]]:
     """A timestep of nodes for each call, all of one structure; and the `info` that is left out."""
     step, reward = next((call, call.reward) for call in calls if call.reward is not None)
-    observations = jax.tree.map(
-        lambda *nodes: _promoted(nodes, step.error), *(call.obs for call in calls)
-    )
+    observations = [call.obs for call in calls]
+    dtypes = jax.tree.map(functools.partial(_common_dtype, step.error), *observations)
+    observations = [jax.tree.map(ir.cast, obs, dtypes) for obs in observations]
     infos, dropped = _unite_infos([call.info for call in calls], step.error)
     timesteps = []
-    for i, call in enumerate(calls):
-        obs = jax.tree.map(
-            lambda nodes, i=i: nodes[i], observations, is_leaf=lambda x: isinstance(x, list)
-        )
+    for call, obs, info in zip(calls, observations, infos, strict=True):
         own = call.reward or ir.full(reward.shape, 0, ir.FLOAT)
-        timesteps.append(TimeStep(obs, own, call.terminated, call.truncated, infos[i]))
+        timesteps.append(TimeStep(obs, own, call.terminated, call.truncated, info))
     return timesteps, dropped
 
 
-def _promoted(nodes: Sequence[Node], error: Any) -> list[Node]:
+def _common_dtype(error: Any, *nodes: Node) -> np.dtype:
     if len({node.shape for node in nodes}) > 1:
         shapes = " and ".join(str(shape) for shape in dict.fromkeys(node.shape for node in nodes))
         raise error(f"`reset` and `step` return observations of different shapes: {shapes}.")
-    dtype = np.result_type(*(node.dtype for node in nodes))
-    return [ir.cast(node, dtype) for node in nodes]
+    return np.result_type(*(node.dtype for node in nodes))
 
 
 def _unite_infos(flats: list[dict], error: Any) -> tuple[list[dict], dict[str, str]]:
@@ -287,15 +276,11 @@ def _unite_infos(flats: list[dict], error: Any) -> tuple[list[dict], dict[str, s
             )
         for parent, value, (there, _) in zip(parents[path[:-1]], values, entries, strict=True):
             parent.update({path[-1]: value} if always else {path[-1]: value, mask[-1]: there})
-    return [_as_pytree(info) for info in infos], dropped
+    return sortable(infos), dropped
 
 
 def _spelled(path: InfoPath) -> str:
     return "info" + "".join(f"[{key!r}]" for key in path)
-
-
-def _as_pytree(info: dict) -> dict:
-    return pytree_dict({k: _as_pytree(v) if isinstance(v, dict) else v for k, v in info.items()})
 
 
 def _reason_to_drop(presence: list[Node], given: list, nodes: list[Node]) -> str | None:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from gymjax._compiler.errors import CompileError, Kind, Location, Restart
+from gymjax._compiler.errors import CompileError, Kind, Restart
 from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.interpreter.calls import Interpreter
 from gymjax._compiler.rules import registry
@@ -24,13 +24,6 @@ def exclusively() -> contextlib.AbstractContextManager:
     return _LOCK
 
 
-class _TooDeep(RecursionError):
-    """The stack overflowed while the code at the end of `chain` was interpreted."""
-
-    def __init__(self, chain: tuple[Location, ...]) -> None:
-        self.chain = chain
-
-
 def with_room(work: Callable[[], T]) -> T:
     """Run `work` exclusively, and refuse it if even a deep stack overflows."""
     try:
@@ -41,7 +34,7 @@ def with_room(work: Callable[[], T]) -> T:
             "This code or its data is too deeply nested to compile: "
             f"it takes more than {MAX_FRAMES:,} frames of Python's stack."
         )
-        raise CompileError(cause, chain=getattr(error, "chain", ())) from None
+        raise CompileError(cause, chain=getattr(error, "_gymjax_chain", ())) from None
 
 
 def with_retries(
@@ -82,7 +75,8 @@ def reporting(interpreter: Interpreter) -> Iterator[None]:
     except Exception as fault:
         chain = getattr(fault, "_gymjax_chain", None) or interpreter.locations()
         if isinstance(fault, RecursionError):
-            raise _TooDeep(chain) from None
+            vars(fault)["_gymjax_chain"] = chain  # For `with_room`, if a deep stack fails too.
+            raise
         if isinstance(fault, MemoryError):
             cause = "This code or its data is too large to compile in the memory that there is."
             raise Kind.EXHAUSTED.error(cause, chain=chain) from None

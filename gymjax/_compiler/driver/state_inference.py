@@ -89,9 +89,11 @@ class StateInference:
         self.heap = InitialHeap(retry_hints, self._stand_in, self._param_type)
         self._seeds = SeedsInUse()
         self.layout = StateLayout(
-            OUTSIDE + 1, lambda node: node.is_const, lambda cell: str(cell.place)
+            since=OUTSIDE + 1,
+            invariant=lambda node: node.is_const,
+            cell_name=lambda cell: str(cell.place),
+            where=lambda cell: self.heap.written_at.get(cell, ()),
         )
-        self.layout.where = lambda cell: self.heap.written_at.get(cell, ())
         self.runs: dict[Method, Run] = {}
 
     def _stand_in(self, obj: Any) -> Any:
@@ -153,12 +155,7 @@ class StateInference:
     def _absorb(self, run: Run) -> bool:
         interpreter = run.interpreter
         with reporting(interpreter):
-            store = interpreter.path.store
-            changed = [
-                c
-                for c in store
-                if c.home == OUTSIDE and store[c] is not run.before.get(c, c.initial)
-            ]
+            changed = self.layout.changed(interpreter, run.before)
             self._require_fixed_spaces(changed)
             untouched = Interpreter(self.heap).path if len(self.runs) > 1 else None
             added = self.layout.add_cells(interpreter, changed, untouched)

@@ -1,5 +1,6 @@
 """Loops: unrolled while that is cheap and their course is known, and otherwise rolled."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.values.abstract import MISSING, Cell, guard_of, without_missing
 from gymjax._compiler.values.trees import map_nodes
 from gymjax._core.failure import ENDLESS_LOOP
+from gymjax._objects.variables import temporarily
 
 MAX_ITERATIONS = 100_000
 # A loop whose known length is beyond this counts as one that may never end.
@@ -71,19 +73,12 @@ def run_loop(machine: Machine, loop: LoopParts) -> None:
             else:
                 costly = trips > ir.SMALL or (trips > 2 and cost * trips > UNROLL_NODES_IF_MASKED)
             if costly and site not in machine.retry_hints.unrolled:
-                return roll_by_choice(more, trips, exact)
+                with temporarily(machine, rolled_by_choice=(*machine.rolled_by_choice, site)):
+                    return _RolledLoop(machine, loop, trips).run(more, exact)
             machine.when(ir.not_(more), lambda: machine.jump(finished))
             before = len(nodes)
             loop.body()
             cost = len(nodes) - before
-
-    def roll_by_choice(more: Node, trips: int | None, exact: bool) -> None:
-        outer = machine.rolled_by_choice
-        machine.rolled_by_choice += (site,)
-        try:
-            _RolledLoop(machine, loop, trips).run(more, exact)
-        finally:
-            machine.rolled_by_choice = outer
 
     machine.land(finished, unroll)
 
@@ -101,21 +96,18 @@ class _RolledLoop:
         self._payloads: dict[Any, Cell] = {}
         self._entry = machine.fork(machine.path)
         self._since = machine.fork(self._entry).segment
+        self._chain = chain = machine.locations()
         self._layout = StateLayout(
-            self._since, self._is_invariant, self._name, trips, keeps_limits=True
+            self._since, self._is_invariant, self._name, lambda _: chain, trips, keeps_limits=True
         )
-        chain = machine.locations()
-        self._layout.where = lambda cell: chain
 
     def _is_invariant(self, node: Node) -> bool:
         return node.is_const or not (node.loops & self._bit or _has_hole(node))
 
     def _name(self, cell: Cell) -> str:
-        return str(cell.place or self._loop.name_of(cell) or self._list_name())
-
-    def _list_name(self) -> str:
-        where = self._layout.where(self._exit)[-1]
-        return f"{where.file.rpartition('/')[2]}:{where.line}"
+        if name := cell.place or self._loop.name_of(cell):
+            return str(name)
+        return f"{self._chain[-1].file.rpartition('/')[2]}:{self._chain[-1].line}"
 
     def run(self, more: Node, exact: bool) -> None:
         machine, layout = self._machine, self._layout
@@ -126,7 +118,7 @@ class _RolledLoop:
             state_variables = StateVariables(layout, self._bit)
             start, again, effects = self._iterate(state_variables, running)
             try:
-                added = layout.add_cells(machine, self._changed(start), self._entry)
+                added = layout.add_cells(machine, layout.changed(machine, start), self._entry)
                 snapshot = layout.snapshot(machine)
                 if not layout.widen(snapshot) and not added:
                     break
@@ -160,25 +152,17 @@ class _RolledLoop:
         state_variables.load(machine)
         start, opening = machine.path.store, machine.path
         machine.path = machine.fork(opening)
-        outer = machine.effects, machine.jumps
-        machine.effects, machine.jumps = [], []
-        machine.loop_depth += 1
-        try:
+        with temporarily(machine, effects=[], jumps=[], loop_depth=machine.loop_depth + 1):
             outcomes = []
-            try:
+            with contextlib.suppress(PathEnded):
                 machine.write(machine.tick, ir.add(machine.read(machine.tick), 1))
                 self._loop.body()
                 again = self._loop.test()
                 outcomes.append((machine.path, again))
-            except PathEnded:
-                pass
             outcomes = [self._leave(jump) for jump in machine.jumps] + outcomes
             again = self._join(outcomes or [(machine.fork(opening), ir.const(False))])
             machine.path.conditions, machine.path.guards = opening.conditions, opening.guards
             return start, again, machine.effects
-        finally:
-            machine.effects, machine.jumps = outer
-            machine.loop_depth -= 1
 
     def _join(self, outcomes: list[tuple[PathState, Node]]) -> Node:
         machine = self._machine
@@ -198,13 +182,6 @@ class _RolledLoop:
             self._machine.own_store().update({self._exit: payload, payload: jump.value})
         return jump.path, ir.const(False)
 
-    def _changed(self, start: dict) -> list[Cell]:
-        return [
-            cell
-            for cell, content in self._machine.path.store.items()
-            if cell.home < self._since and content is not start.get(cell, cell.initial)
-        ]
-
     def _finish(self, state_variables: StateVariables, finished: Node) -> None:
         machine, body = self._machine, finished.attr
         if not finished.poison:
@@ -219,7 +196,7 @@ class _RolledLoop:
             return ir.rebuild(node, *map(last, node.args))
 
         after = map_nodes(state_variables.tree, last, self._layout.inferred)
-        state_variables.install(machine, after)
+        state_variables.load(machine, after)
         machine.need_binding_lengths(after)
         exits = machine.read(self._exit)
         for target, payload in self._payloads.items():

@@ -5,7 +5,7 @@ and widens until running the code on it produces nothing that it cannot hold.
 """
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -29,12 +29,12 @@ from gymjax._compiler.values.trees import (
     Known,
     PaddedSequence,
     PoisonLeaf,
-    TaggedUnion,
     Tree,
     TreePath,
     signature,
 )
 from gymjax._core.failure import Failure
+from gymjax._objects.variables import temporarily
 
 # How often the kinds of value at one position may grow before we give up on it.
 MAX_WIDENINGS = 10
@@ -63,6 +63,7 @@ def path_name(path: TreePath, cell_name: Callable[[Cell], str]) -> str:
     return name + (".kind" if path[-1] == "tag" else "")
 
 
+@attrs.define(eq=False, repr=False)
 class StateLayout(unify.Unifier):
     """The shape of the `cells` that change, as a tree with holes where their numbers vary.
 
@@ -71,30 +72,22 @@ class StateLayout(unify.Unifier):
     With `keeps_limits`, a list that comes in with a final capacity keeps it.
     """
 
-    def __init__(
-        self,
-        since: int,
-        invariant: Callable[[Node], bool],
-        cell_name: Callable[[Cell], str],
-        trips: int | None = None,
-        keeps_limits: bool = False,
-    ) -> None:
-        self.cells: list[Cell] = []
-        self.tree = Aggregate(("cells",), {})
-        self._since = since
-        self._invariant = invariant
-        self.cell_name = cell_name
-        self._trips = trips
-        self._keeps_limits = keeps_limits
-        self._ragged: set[TreePath] = set()
-        self._mixed: set[TreePath] = set()
-        self._growth: collections.Counter[TreePath] = collections.Counter()
-        self._memory: Any = None
-        self._closing = False
-        # The overflows of sequences whose capacity the loop's bound gave, and that may grow later.
-        self.inferred: set[Failure] = set()
-        # Where each cell was last written, for messages.
-        self.where: Callable[[Cell], tuple[Location, ...]] = lambda cell: ()
+    since: int
+    invariant: Callable[[Node], bool]
+    cell_name: Callable[[Cell], str]
+    # Where each cell was last written, for messages.
+    where: Callable[[Cell], tuple[Location, ...]]
+    trips: int | None = None
+    keeps_limits: bool = False
+    cells: list[Cell] = attrs.field(factory=list)
+    tree: Aggregate = attrs.field(factory=lambda: Aggregate(("cells",), {}))
+    # The overflows of sequences whose capacity the loop's bound gave, and that may grow later.
+    inferred: set[Failure] = attrs.field(factory=set)
+    _ragged: set[TreePath] = attrs.field(factory=set)
+    _mixed: set[TreePath] = attrs.field(factory=set)
+    _growth: collections.Counter[TreePath] = attrs.field(factory=collections.Counter)
+    _memory: Any = None
+    _closing: bool = False
 
     def restart(self) -> None:
         self.cells, self.tree = [], Aggregate(("cells",), {})
@@ -103,7 +96,12 @@ class StateLayout(unify.Unifier):
     def snapshot(self, memory: Memory, cells: Sequence[Cell] | None = None) -> Aggregate:
         self._memory = memory
         contents = {cell: memory.read(cell) for cell in (self.cells if cells is None else cells)}
-        return Snapshot(memory, self._since, self._ragged, self.ragged).of(contents)
+        return Snapshot(memory, self.since, self._ragged, self.ragged).of(contents)
+
+    def changed(self, memory: Memory, before: dict[Cell, Any]) -> list[Cell]:
+        """The cells made before `since` that hold something else than in the store `before`."""
+        older = (cell for cell in memory.path.store if cell.home < self.since)
+        return [c for c in older if memory.path.store[c] is not before.get(c, c.initial)]
 
     def add_cells(self, memory: Memory, cells: Sequence[Cell], entry: PathState | None) -> bool:
         """Take in cells that were found to change; until now they held what they do at `entry`."""
@@ -124,11 +122,9 @@ class StateLayout(unify.Unifier):
 
     def conform(self, memory: Memory, snapshot: Aggregate) -> Aggregate:
         """`snapshot` in the structure of the layout, with holes where it has nothing."""
-        self._memory, self._closing = memory, True
-        try:
+        self._memory = memory
+        with temporarily(self, _closing=True):
             return self.unify([self.tree, snapshot], _PAIR)
-        finally:
-            self._closing = False
 
     def leaf(self, nodes: unify.Nodes, batches: Sequence[Shape], path: TreePath) -> Node:
         old, new = nodes
@@ -143,16 +139,16 @@ class StateLayout(unify.Unifier):
         if reason is not None:
             return self._memory.unknown(reason, some.dtype, some.shape)
         shared = path[:-1] in self._mixed and path[-1] != "tag"
-        if given[0] is given[-1] and self._invariant(some) and not shared:
+        if given[0] is given[-1] and self.invariant(some) and not shared:
             return some
         small = all(n.attr if n.op is ops.HOLE else is_small_integer(n) for n in given)
         return hole(some.dtype, some.shape, shared and small)
 
-    def union(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
+    def union(self, trees: unify.Trees, keys: list[tuple], path: TreePath) -> Tree | None:
         old = trees[0]
         if any(key[0] == "number" and key[1] and _is_wide_float(key[1]) for key in keys):
             self._mixed.add(path)
-        if old is not None and len(keys) > (len(old.options) if type(old) is TaggedUnion else 1):
+        if old is not None and len(keys) > len(unify.by_key(old)):
             self._growth[path] += not self._closing
         if self._growth[path] <= MAX_WIDENINGS:
             return None
@@ -165,7 +161,7 @@ class StateLayout(unify.Unifier):
         reason = CompileError(cause, chain=self.where(path[1]))
         return PoisonLeaf(Poison(reason, inert, _example_of(trees)))
 
-    def ragged(self, sequences: Sequence[Any], path: TreePath) -> None:
+    def ragged(self, sequences: Sequence[Tree], path: TreePath) -> None:
         if any(type(sequence) is Aggregate and holds_objects(sequence) for sequence in sequences):
             known = path in self._ragged
             self._ragged.add(path)
@@ -177,7 +173,7 @@ class StateLayout(unify.Unifier):
         if new is None:
             return sequences
         axis = new.length.ndim
-        if old is None and self._keeps_limits and new.overflow is not None:
+        if old is None and self.keeps_limits and new.overflow is not None:
             return sequences
         new = unify.resized(new, axis, max(min(new.capacity, new.length.high), 0))
         is_endless = self._memory.is_endless(new)
@@ -189,7 +185,7 @@ class StateLayout(unify.Unifier):
             self._growth[path] += 1
             if new.overflow is not None:
                 return [old, new]
-            if self._growth[path] == 1 and self._trips is None:
+            if self._growth[path] == 1 and self.trips is None:
                 return [old, attrs.evolve(new, overflow=None)]
             old = self._final(old, new, path)
         assert old.overflow is not None
@@ -209,8 +205,8 @@ class StateLayout(unify.Unifier):
         name = path_name(path, self.cell_name)
         maxlen = _maxlen(path)
         capacity = self._memory.retry_hints.capacity(name)
-        needed = old.capacity + (new.capacity - old.capacity) * (self._trips or 0)
-        inferred = self._trips is not None and needed <= _MAX_INFERRED and not capacity
+        needed = old.capacity + (new.capacity - old.capacity) * (self.trips or 0)
+        inferred = self.trips is not None and needed <= _MAX_INFERRED and not capacity
         inferred &= not unbounded
         capacity = needed if inferred else capacity
         if capacity is None:
@@ -219,7 +215,7 @@ class StateLayout(unify.Unifier):
         capacity = max(min(capacity, maxlen or capacity), old.capacity, 1)
         where, is_assumed = self.where(path[1]), not inferred and capacity != maxlen
         # A loop's variable has no name of its own, and an attribute is written in many places.
-        limit = (name, *where[-1:]) if self._keeps_limits else (name,)
+        limit = (name, *where[-1:]) if self.keeps_limits else (name,)
         finite = self._memory.retry_hints.finite
         is_lifted = is_assumed and finite is not None and limit not in finite
         # Any item of a single row is that row, whatever the length.
@@ -238,29 +234,12 @@ class StateLayout(unify.Unifier):
             self._memory.retry_hints.limits.add(limit)
         return attrs.evolve(unify.resized(old, old.length.ndim, capacity), overflow=failure)
 
-    def parts(self, tree: Any = None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
-        """Every part of the layout, with its path."""
-        tree = tree or self.tree
-        if type(tree) is TaggedUnion:
-            for option in tree.options.values():
-                yield from self.parts(option, path)
-            return
-        path = (*path, tree.key)
-        yield path, tree
-        parts = (
-            {"item": tree.item} if type(tree) is PaddedSequence else getattr(tree, "children", {})
-        )
-        for label, part in parts.items():
-            if part is not None:
-                yield from self.parts(part, (*path, label))
 
-
-def _example_of(trees: Sequence[Any]) -> Any:
+def _example_of(trees: unify.Trees) -> Any:
     """An example of text, a tuple or an array that keeps growing; else `MISSING`."""
     examples = []
-    for tree in filter(None, trees):
-        options: dict[tuple, Any] = tree.options if type(tree) is TaggedUnion else {tree.key: tree}
-        for key, option in options.items():
+    for tree in trees:
+        for key, option in unify.by_key(tree).items():
             if key[0] == OWNED_ARRAY and type(option.children["content"]) is PaddedSequence:
                 examples.append(np.ones((option.children["content"].capacity, *key[2]), key[1]))
             elif type(option) is Known and isinstance(option.value, Array):

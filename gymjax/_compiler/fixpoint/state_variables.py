@@ -18,6 +18,7 @@ from gymjax._compiler.values.trees import (
     Leaf,
     PaddedSequence,
     TaggedUnion,
+    Tree,
     TreePath,
 )
 
@@ -40,12 +41,9 @@ class StateVariables:
         self.backing: dict[Node, list[Node]] = {}
         self.tree: Aggregate = self._fill(layout.tree, (), self._new_variable)
 
-    def load(self, memory: Memory) -> None:
-        """Give the layout's cells what the variables hold."""
-        self.install(memory, self.tree)
-
-    def install(self, memory: Memory, tree: Aggregate) -> None:
-        """Give the layout's cells what `tree` holds."""
+    def load(self, memory: Memory, tree: Aggregate | None = None) -> None:
+        """Give the layout's cells what the variables hold, or else what `tree` does."""
+        tree = tree or self.tree
         contents = build_cells(memory, tree, lambda path: path_name(path, self._layout.cell_name))
         memory.own_store().update(contents)
 
@@ -60,8 +58,8 @@ class StateVariables:
         self.names[self.nodes[-1]] = name
         return self.nodes[-1]
 
-    def _fill(self, tree: Any, path: TreePath, allocate: Allocate) -> Any:
-        if type(tree) is TaggedUnion:
+    def _fill(self, tree: Tree | None, path: TreePath, allocate: Allocate) -> Any:
+        if isinstance(tree, TaggedUnion):
             tag = self._node(tree.tag, (*path, "tag"), allocate, (0, len(tree.options) - 1))
             shared: list[Node] = []
             options = {
@@ -104,7 +102,7 @@ class StateVariables:
         self.backing[result] = variables
         return result
 
-    def _assign(self, own: Any, given: Any, active: Node, found: dict[Node, Node]) -> None:
+    def _assign(self, own: Tree | None, given: Any, active: Node, found: dict[Node, Node]) -> None:
         if type(own) is Leaf:
             self._assign_node(own.node, given.node, active, found)
         elif type(own) is Aggregate:

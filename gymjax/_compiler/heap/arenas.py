@@ -149,5 +149,5 @@ def free_unreachable(memory: Memory, state: Aggregate, arenas: list[Arena]) -> A
     return attrs.evolve(state, children=state.children | {p.used: Leaf(used[p]) for p in arenas})
 
 
-def _is_row(tree: Any) -> bool:
+def _is_row(tree: Tree) -> bool:
     return type(tree) is Aggregate and tree.key[0] == ROW

@@ -1,5 +1,6 @@
 """Control flow on conditions that are only known at run time: both ways run, then join."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -85,11 +86,9 @@ class Machine(Memory):
             if not last:
                 self.path = self.fork(rest, condition, dispatch)
                 rest = self.fork(rest, ir.not_(condition), dispatch)
-            try:
+            with contextlib.suppress(PathEnded):
                 value = thunk()
                 outcomes.append((self.path, value))
-            except PathEnded:
-                pass
             if last:
                 break
         value = self.proceed(outcomes)

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import copy
 import itertools
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import attrs
@@ -29,6 +28,7 @@ from gymjax._compiler.values.abstract import (
     c_strides,
 )
 from gymjax._compiler.values.trees import ENDLESS_FROM, PaddedSequence
+from gymjax._objects.variables import temporarily
 
 
 @attrs.define(eq=False)
@@ -94,14 +94,9 @@ class Memory:
             path_facts.assume(fork.facts, condition, True)
         return fork
 
-    @contextlib.contextmanager
-    def on(self, path: PathState) -> Iterator[None]:
+    def on(self, path: PathState) -> contextlib.AbstractContextManager[None]:
         """Read and write on another path for a while."""
-        current, self.path = self.path, path
-        try:
-            yield
-        finally:
-            self.path = current
+        return temporarily(self, path=path)
 
     @property
     def guard(self) -> Node:

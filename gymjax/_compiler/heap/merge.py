@@ -193,14 +193,12 @@ def _merge_alike(condition: Node, a: Value, b: Value) -> Value:
             )
         case Array():
             pairs = zip(a.extents, b.extents, strict=True)
-            return Array(
-                _merge_alike(condition, a.buffer, b.buffer),
-                a.shape,
-                a.strides,
+            return attrs.evolve(
+                a,
+                buffer=_merge_alike(condition, a.buffer, b.buffer),
                 offset=ir.select(condition, a.offset, b.offset),
                 extents=tuple(x and ir.select(condition, x, y) for x, y in pairs),
                 ordered=a.ordered and b.ordered,
-                writeable=a.writeable,
                 may_be_view=a.may_be_view or b.may_be_view,
             )
         case HeapObject() if a.row is not None:

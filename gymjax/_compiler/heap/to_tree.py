@@ -60,8 +60,8 @@ class Table:
 class Capture:
     """Turns values into trees. Subclasses decide what happens to mutable objects."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, on_ragged: Callable[..., None] = lambda *_: None) -> None:
+        self.memory, self._on_ragged = memory, on_ragged
 
     def mutable(self, obj: Any, path: TreePath, guard: Node) -> Tree:
         """The tree for an `Array` or a `HeapObject`."""
@@ -75,9 +75,6 @@ class Capture:
         if stored_at:
             poison.reason._chain = stored_at
         return PoisonLeaf(poison)
-
-    def selector(self, condition: Node) -> unify.Unifier:
-        return unify.Selector(condition)
 
     def tree(self, value: Value, path: TreePath, guard: Node) -> Tree:
         """The tree for a value, or for the content of a cell."""
@@ -123,7 +120,9 @@ class Capture:
         """The first tree whose condition holds, or else the last."""
         result = options[-1][1]
         for condition, tree in reversed(options[:-1]):
-            result = self.selector(condition).unify([tree, result], [(), ()], path)
+            selector = unify.Selector(condition)
+            selector.ragged = self._on_ragged
+            result = selector.unify([tree, result], [(), ()], path)
         return result
 
     def unrolled(self, content: UnrolledSequence, path: TreePath, guard: Node) -> Tree:
@@ -249,10 +248,9 @@ class Snapshot(Capture):
     def __init__(
         self, memory: Memory, since: int, ragged: set[TreePath], on_ragged: Callable[..., None]
     ) -> None:
-        super().__init__(memory)
+        super().__init__(memory, on_ragged)
         self._since = since
         self._ragged = ragged
-        self._on_ragged = on_ragged
         self._claims: dict[Any, list[tuple[Node, TreePath]]] = {}
         self._views: dict[HeapObject, set[Array]] = {}
         self._shared: set[HeapObject] = set()
@@ -265,11 +263,6 @@ class Snapshot(Capture):
             if shared <= self._shared:
                 return tree
             self._shared, self._claims = shared, {}
-
-    def selector(self, condition: Node) -> unify.Unifier:
-        selector = unify.Selector(condition)
-        selector.ragged = self._on_ragged
-        return selector
 
     def transient(self, value: Transient, path: TreePath) -> Tree:
         return Known(value) if value.home < self._since else super().transient(value, path)

@@ -44,6 +44,7 @@ from gymjax._compiler.values.abstract import (
     type_of,
 )
 from gymjax._objects.origin import OPAQUE, origin_of
+from gymjax._objects.variables import temporarily
 
 syntax.register(expressions, generators, statements, exceptions)
 
@@ -259,11 +260,8 @@ class Interpreter(Context):
                 return visit(self, node.body, frame)
             return block(self, node.body, frame)
 
-        caller, self.calls = self.calls, [*self.calls, frame.activation]
-        try:
+        with temporarily(self, calls=[*self.calls, frame.activation]):
             return self.land(frame, body, lambda: frame.forget(self))
-        finally:
-            self.calls = caller
 
     def _bind(
         self, node: source.FunctionNode, defaults: tuple[tuple, dict], args: tuple, kwargs: dict

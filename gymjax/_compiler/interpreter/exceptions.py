@@ -5,6 +5,7 @@ not exceptions of the interpreted program, so no handler can swallow them.
 """
 
 import ast
+import contextlib
 import functools
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ from gymjax._compiler.interpreter.syntax import block, visit
 from gymjax._compiler.rules.context import Context, Directive
 from gymjax._compiler.rules.language import attributes, operators
 from gymjax._compiler.values.abstract import MISSING, Instance, Poison, Value, is_known, type_of
+from gymjax._objects.variables import temporarily
 
 # Where an exception that we made in Python's place keeps our own wording of it.
 WORDING = "<wording>"
@@ -60,21 +62,16 @@ def on_Assert(ctx: Context, node: ast.Assert, frame: Frame) -> None:
 
 
 def _attempt(ctx: Context, action: Callable[[], Value], outcomes: list[merge.Outcome]) -> None:
-    try:
+    with contextlib.suppress(PathEnded):
         action()
         outcomes.append((ctx.path, None))
-    except PathEnded:
-        pass
 
 
 def _catching(ctx: Context, body: Callable[[], None], catch: bool) -> list[merge.Outcome]:
     """Run `body`; with `catch`, its exceptions wait among the jumps."""
     outcomes: list[merge.Outcome] = []
-    ctx.handlers += catch
-    try:
+    with temporarily(ctx, handlers=ctx.handlers + catch):
         _attempt(ctx, body, outcomes)
-    finally:
-        ctx.handlers -= catch
     return outcomes
 
 
@@ -142,11 +139,8 @@ def _handle(
         frame.store(ctx, name, exception)
         _finally(ctx, body, lambda _: frame.store(ctx, name, MISSING), catch=False)
 
-    frame.handling.append(exception)
-    try:
+    with temporarily(frame, handling=[*frame.handling, exception]):
         _attempt(ctx, run, outcomes)
-    finally:
-        frame.handling.pop()
 
 
 def _finally(
@@ -184,11 +178,8 @@ def on_With(ctx: Context, node: ast.With, frame: Frame, position: int = 0) -> No
         if item.optional_vars is not None:
             given = ctx.poison("What this `with` gives is not compiled.", inert=False)
             assign(ctx, item.optional_vars, given, frame)
-        ctx.directives.append(manager)
-        try:
+        with temporarily(ctx, directives=[*ctx.directives, manager]):
             return on_With(ctx, node, frame, position + 1)
-        finally:
-            ctx.directives.pop()
     _refuse_yield_in(ctx, node, frame, "with")
     entered = ctx.call(attributes.get_attribute(ctx, manager, "__enter__"))
     if item.optional_vars is not None:

@@ -19,6 +19,7 @@ from gymjax._compiler.rules.language import attributes, items
 from gymjax._compiler.rules.language.operator_table import OPERATOR_NAMES
 from gymjax._compiler.rules.language.operators import in_place
 from gymjax._compiler.values.abstract import MISSING, Cell, Value
+from gymjax._objects.variables import temporarily
 
 # A loop on known values alone builds no graph; this makes an endless one use up the budget soon.
 _WORK_PER_WHILE_ROUND = 100
@@ -107,11 +108,8 @@ def _loop(ctx: Context, node: ast.For | ast.While, frame: Frame, run: Callable[.
     live = (frame.scope.live or {}).get(node)
 
     def body() -> None:
-        frame.loops.append((leave, next_round))
-        try:
+        with temporarily(frame, loops=[*frame.loops, (leave, next_round)]):
             ctx.land(next_round, lambda: block(ctx, node.body, frame))
-        finally:
-            frame.loops.pop()
 
     def name_of(cell: Cell) -> str | None:
         return next((name for name, own in frame.cells.items() if own is cell), None)

@@ -8,10 +8,9 @@ import numpy as np
 
 from gymjax._compiler.heap.initial_heap import memory_of
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, VIEW
-from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import MISSING, DictObject, Instance, ListObject
 from gymjax._compiler.values.trees import ENTRIES, SEQUENCE, Aggregate
-from gymjax._objects.variables import attributes_of
+from gymjax._objects.variables import attributes_of, fields_of_counter
 
 _SEQUENCES = (list, tuple, np.ndarray)
 
@@ -55,7 +54,7 @@ def parts_of(tree: Aggregate, obj: Any, exact: bool) -> dict | None:
     if not isinstance(kind, type) or type(obj) is not options[0]:
         return None
     if type(obj) is itertools.count:
-        return counters.fields_of(obj)
+        return fields_of_counter(obj)
     if kind is Instance:
         return {name: own_attribute(obj, name) for name in tree.children}
     return {"content": content_of(tree.key, obj)}

@@ -9,7 +9,8 @@ from gymjax._bridge.wrapper import Bridge
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.fixpoint.state_layout import path_name
-from gymjax._compiler.values.trees import PaddedSequence, PoisonLeaf, own_nodes, subtrees
+from gymjax._compiler.values import trees
+from gymjax._compiler.values.trees import PaddedSequence, PoisonLeaf, Tree
 from gymjax._objects.envs import layers_of
 
 _FIXED = "fixed, since a shape or the structure of the code depends on them"
@@ -53,12 +54,11 @@ def _root(name: str, roots: list[str]) -> str:
 def capacities(program: Program) -> dict[str, int]:
     """The limits that `wrap` can raise, by name."""
     layout = program.layout
-    sequences = [
-        (path, part)
-        for path, part in layout.parts()
+    sizes = {
+        path_name(path, layout.cell_name): part.capacity
+        for path, part in trees.by_path(layout.tree)
         if type(part) is PaddedSequence and part.overflow
-    ]
-    sizes = {path_name(path, layout.cell_name): part.capacity for path, part in sequences}
+    }
     return sizes | {arena.name: arena.size for arena in program.heap.arenas.values()}
 
 
@@ -91,7 +91,7 @@ def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[s
     layout = program.layout
     changing = {_root(name, roots) for name in program.state_variables.names.values()}
     for cell in layout.cells:
-        if any(map(_is_lost, subtrees(layout.tree.children[cell]))):
+        if any(map(_is_lost, trees.subtrees(layout.tree.children[cell]))):
             changing.add(str(cell.place))
     return [
         *(f"{name}, which no output needs" for name in roots if name in changing - live),
@@ -100,5 +100,5 @@ def _dropped_lines(program: Program, roots: list[str], live: set[str]) -> list[s
     ]
 
 
-def _is_lost(tree: Any) -> bool:
-    return type(tree) is PoisonLeaf or any(node.poison for node in own_nodes(tree))
+def _is_lost(tree: Tree) -> bool:
+    return type(tree) is PoisonLeaf or any(node.poison for node in trees.own_nodes(tree))

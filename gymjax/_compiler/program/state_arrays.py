@@ -10,8 +10,9 @@ from gymjax._compiler.codegen.precision import constant, runtime_dtype
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.ir import Node
+from gymjax._compiler.values import trees
 from gymjax._compiler.values.abstract import Cell
-from gymjax._compiler.values.trees import Leaf, TaggedUnion, TreePath, own_nodes, subtrees
+from gymjax._compiler.values.trees import Leaf, TaggedUnion, Tree, TreePath
 
 Index = tuple[int, ...]
 
@@ -20,7 +21,7 @@ class StateArrays:
     """The nodes of `program.state_variables.tree`, in terms of `program.variables`."""
 
     def __init__(self, program: Program) -> None:
-        self._layout, self._tree = program.layout, program.state_variables.tree
+        self._tree = program.state_variables.tree
         self.cells: dict[Cell, Any] = self._tree.children
         self._variables = program.variables
         self._backing = program.state_variables.backing
@@ -30,7 +31,7 @@ class StateArrays:
     @cached_property
     def by_path(self) -> dict[TreePath, Any]:
         """Every part of the tree, by the path that an alias has for it."""
-        return dict(self._layout.parts(self._tree))
+        return dict(trees.by_path(self._tree))
 
     def rows_of(self, arena: Arena) -> Any:
         """The tree of the objects in `arena`, with an axis for the row."""
@@ -92,10 +93,10 @@ class StateArrays:
                 low, high = max(low, -exact), min(high, exact)
         return low, high
 
-    def kept_in(self, tree: Any) -> set[Node]:
+    def kept_in(self, tree: Tree) -> set[Node]:
         """The variables that hold anything of `tree`."""
         if tree not in self._kept:
-            nodes = (node for part in subtrees(tree) for node in own_nodes(part))
+            nodes = (node for part in trees.subtrees(tree) for node in trees.own_nodes(part))
             variables = (v for node in nodes for v in self._backing.get(node, ()))
             self._kept[tree] = {v for v in variables if v in self._positions}
         return self._kept[tree]
@@ -107,8 +108,8 @@ class StateArrays:
         that all of it was dropped.
         """
 
-        def merit(option: Any) -> tuple[int, int]:
-            dtypes = [part.node.dtype for part in subtrees(option) if type(part) is Leaf]
+        def merit(option: Tree) -> tuple[int, int]:
+            dtypes = [part.node.dtype for part in trees.subtrees(option) if type(part) is Leaf]
             narrow = sum(dtype != np.float64 for dtype in dtypes)
             return len(self.kept_in(option)), -narrow
 

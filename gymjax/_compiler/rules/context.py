@@ -34,6 +34,7 @@ from gymjax._compiler.values.abstract import (
     scalar,
     type_of,
 )
+from gymjax._objects.variables import temporarily
 
 # An integer with at most this many possible values can be compiled once for each.
 MAX_CASES = 16
@@ -73,8 +74,8 @@ class Context(Machine):
         self._journal: tuple[PathState | None, list] = (None, [])
         # Those whose blocks are open, innermost last.
         self.directives: list[Directive] = []
-        # How many keys are being hashed.
-        self.hashing = 0
+        # Whether a key is being hashed.
+        self.hashing = False
         # For each iterator over a deque or a dict: the container, and whether it has changed since.
         self.watched: list[tuple[HeapObject, Cell]] = []
         self._trackers: list[tuple[set[Cell], set[Cell]]] = []
@@ -82,11 +83,8 @@ class Context(Machine):
     @contextlib.contextmanager
     def tracking(self) -> Iterator[tuple[set[Cell], set[Cell]]]:
         """The cells that are read meanwhile, and those that are written."""
-        self._trackers.append((set(), set()))
-        try:
+        with temporarily(self, _trackers=[*self._trackers, (set(), set())]):
             yield self._trackers[-1]
-        finally:
-            self._trackers.pop()
 
     def pin_hashed(self, cells: list[Cell]) -> None:
         """Refuse any change to these cells, which went into the hash of a key in a table."""

@@ -5,6 +5,8 @@ tuples and slices of values. Everything else is one of the classes here. All tha
 in a `Cell`, whose content differs from path to path.
 """
 
+import dataclasses
+import math
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -86,26 +88,18 @@ class AccessPath(NamedTuple):
         return (self.label + "".join(steps)).removeprefix(".")
 
 
+@attrs.define(eq=False, repr=False)
 class Cell:
     """A mutable slot. It holds `initial` on any path that has not written it.
 
     `home` is the segment of code that created it; paths that did not run it cannot see it.
     """
 
-    __slots__ = ("home", "initial", "owner", "place")
+    initial: Any
+    home: int
+    owner: "HeapObject | None" = None
+    place: AccessPath | None = None
     virtual = False
-
-    def __init__(
-        self,
-        initial: Any,
-        home: int,
-        owner: "HeapObject | None" = None,
-        place: AccessPath | None = None,
-    ) -> None:
-        self.initial = initial
-        self.home = home
-        self.owner = owner
-        self.place = place
 
     @property
     def is_variable(self) -> bool:
@@ -113,6 +107,7 @@ class Cell:
         return self.owner is None or isinstance(self.owner, Instance)
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class HeapObject(Symbolic):
     """A mutable object with an identity.
 
@@ -120,18 +115,18 @@ class HeapObject(Symbolic):
     in for it, or it for its original, and names what to compile differently if it is then changed.
     """
 
-    cell: Cell
-    sites: frozenset = frozenset()
-    copied: frozenset = frozenset()
-    place: AccessPath | None = None
-    row: "tuple[Any, Node] | None" = None
-    # Whether the code has just made it, and no table can have hashed it yet.
-    is_new: bool = False
+    cls: type
+    home: int
+    content: dataclasses.InitVar[Any]
 
-    def __init__(self, cls: type, home: int, content: Any = None) -> None:
-        self.cls = cls
-        self.home = home
-        self.cell = Cell(content, home, self)
+    def __post_init__(self, content: Any) -> None:
+        self.cell = Cell(content, self.home, self)
+        self.sites: frozenset = frozenset()
+        self.copied: frozenset = frozenset()
+        self.place: AccessPath | None = None
+        self.row: tuple[Any, Node] | None = None
+        # Whether the code has just made it, and no table can have hashed it yet.
+        self.is_new = False
 
     @property
     def kind(self) -> tuple:
@@ -139,27 +134,23 @@ class HeapObject(Symbolic):
         return (type(self), self.cls)
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class ListObject(HeapObject):
     """A list, a deque, or a tuple of run-time length. It holds an unrolled or a padded sequence."""
 
-    def __init__(self, cls: type, home: int, content: Any, maxlen: int | None = None) -> None:
-        super().__init__(cls, home, content)
-        self.maxlen = maxlen
+    maxlen: int | None = None
 
     @property
     def kind(self) -> tuple:
         return (ListObject, self.cls, self.maxlen)
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class DictObject(HeapObject):
     """A dict or a set. It holds `Entries`, or if `keyed` a sequence of (key, value) pairs."""
 
-    def __init__(
-        self, cls: type, home: int, content: Any, factory: Any = None, keyed: bool = False
-    ) -> None:
-        super().__init__(cls, home, content)
-        self.factory = factory
-        self.keyed = keyed
+    factory: Any = None
+    keyed: bool = False
 
     @property
     def kind(self) -> tuple:
@@ -175,25 +166,16 @@ class Instance(HeapObject):
         self.attributes: dict[str, Cell] = {}
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Buffer(HeapObject):
     """The memory of arrays. It holds a node of its shape.
 
     A `padded` one has room at the end of each row, which NumPy's memory has not.
     """
 
-    def __init__(
-        self,
-        cls: type,
-        home: int,
-        content: Any,
-        dtype: np.dtype,
-        shape: Shape,
-        padded: bool = False,
-    ) -> None:
-        super().__init__(cls, home, content)
-        self.dtype = dtype
-        self.shape = shape
-        self.padded = padded
+    dtype: np.dtype
+    shape: Shape
+    padded: bool = False
 
     @property
     def kind(self) -> tuple:
@@ -241,11 +223,7 @@ def holder_of(value: Any) -> Any:
 
 
 def c_strides(shape: Shape) -> Shape:
-    strides, step = [], 1
-    for size in reversed(shape):
-        strides.append(step)
-        step *= size
-    return tuple(reversed(strides))
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @attrs.frozen(eq=False)

@@ -102,18 +102,17 @@ class PaddedSequence:
 Tree = Leaf | Known | PoisonLeaf | Alias | Aggregate | TaggedUnion | PaddedSequence
 
 
-def map_nodes(tree: Any, function: Callable[[Node], Node], lifted: Container[Failure] = ()) -> Any:
+def map_nodes(tree: Tree | None, function: Callable[[Node], Node], lifted: Container = ()) -> Any:
     """`tree` with `function` applied to every node, and without the `lifted` overflows."""
-    kind = type(tree)
-    if kind is Leaf:
+    if type(tree) is Leaf:
         return Leaf(function(tree.node), tree.type)
-    if kind is Aggregate:
+    if type(tree) is Aggregate:
         children = {k: map_nodes(child, function, lifted) for k, child in tree.children.items()}
         return Aggregate(tree.key, children, tree.sites, tree.copied, tree.ordered)
-    if kind is TaggedUnion:
+    if isinstance(tree, TaggedUnion):
         options = {k: map_nodes(option, function, lifted) for k, option in tree.options.items()}
         return TaggedUnion(function(tree.tag), options)
-    if kind is PaddedSequence:
+    if type(tree) is PaddedSequence:
         item = map_nodes(tree.item, function, lifted)
         overflow = None if tree.overflow in lifted else tree.overflow
         return PaddedSequence(item, function(tree.length), tree.capacity, overflow)
@@ -141,13 +140,13 @@ def parts_in_use(
         yield from parts_in_use(tree.item, ir.and_(active, filled), wanted)
 
 
-def own_nodes(tree: Any) -> list[Node]:
+def own_nodes(tree: Tree) -> list[Node]:
     """The node of a leaf, the tag of a union or the length of a padded sequence."""
     found = (getattr(tree, name, None) for name in ("node", "tag", "length"))
     return [node for node in found if node is not None]
 
 
-def subtrees(tree: Any) -> Iterator[Any]:
+def subtrees(tree: Tree | None) -> Iterator[Any]:
     """`tree` and everything beneath it."""
     work = [tree]
     while work:
@@ -163,18 +162,30 @@ def subtrees(tree: Any) -> Iterator[Any]:
             work.append(tree.item)
 
 
-def signature(tree: Any, describe: Callable[[Any], Any] = lambda part: part) -> Any:
+def by_path(tree: Tree | None, path: TreePath = ()) -> Iterator[tuple[TreePath, Any]]:
+    """Every part of `tree` but its unions, with its path."""
+    if isinstance(tree, TaggedUnion):
+        for option in tree.options.values():
+            yield from by_path(option, path)
+    elif tree is not None:
+        path = (*path, tree.key)
+        yield path, tree
+        parts = {"item": tree.item} if type(tree) is PaddedSequence else {}
+        for label, part in getattr(tree, "children", parts).items():
+            yield from by_path(part, (*path, label))
+
+
+def signature(tree: Tree | None, describe: Callable[[Any], Any] = lambda part: part) -> Any:
     """A nest of tuples that is equal for trees with the same structure and nodes."""
-    kind = type(tree)
-    if kind is Leaf:
+    if type(tree) is Leaf:
         return (tree.type, describe(tree.node))
-    if kind is Aggregate:
+    if type(tree) is Aggregate:
         parts = tuple((describe(k), signature(c, describe)) for k, c in tree.children.items())
         return (describe(tree.key), parts, describe(tree.copied), tree.ordered)
-    if kind is TaggedUnion:
+    if isinstance(tree, TaggedUnion):
         return (describe(tree.tag), *(signature(o, describe) for o in tree.options.values()))
-    if kind is PaddedSequence:
+    if type(tree) is PaddedSequence:
         return (signature(tree.item, describe), describe(tree.length), tree.capacity)
-    if kind is Known:
+    if type(tree) is Known:
         return describe(tree.value), describe(tree.key)
     return tree and describe(tree.key)

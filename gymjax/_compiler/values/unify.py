@@ -25,6 +25,7 @@ from gymjax._compiler.values.trees import (
 )
 
 Nodes = Sequence[Node | None]
+Trees = Sequence[Tree | None]
 _ABSENT = Known(MISSING)
 
 
@@ -41,17 +42,14 @@ class Unifier:
         """The sequences at one position, free to change their capacities before they combine."""
         return sequences
 
-    def ragged(self, sequences: Sequence[Any], path: TreePath) -> None:
+    def ragged(self, sequences: Sequence[Tree], path: TreePath) -> None:
         """Called when fixed sequences at one position must become a padded sequence."""
 
-    def union(self, trees: Sequence[Any], keys: list[tuple], path: TreePath) -> Tree | None:
+    def union(self, trees: Trees, keys: list[tuple], path: TreePath) -> Tree | None:
         """Called when one position has values of several kinds; may replace them all."""
 
-    def unify(self, trees: Sequence[Any], batches: Sequence[Shape], path: TreePath = ()) -> Any:
-        splits = [
-            {} if tree is None else tree.options if type(tree) is TaggedUnion else {tree.key: tree}
-            for tree in trees
-        ]
+    def unify(self, trees: Trees, batches: Sequence[Shape], path: TreePath = ()) -> Any:
+        splits = [by_key(tree) for tree in trees]
         keys = list({key: None for split in splits for key in split})
         if len(keys) <= 1:
             alike = [split.get(keys[0]) for split in splits] if keys else None
@@ -109,10 +107,17 @@ class Unifier:
         return PaddedSequence(item, length, capacity, next(final, None))
 
 
-def _tag(tree: Any, batch: Shape, position: dict[tuple, int]) -> Node | None:
+def by_key(tree: Tree | None) -> dict[tuple, Any]:
+    """The options of a union; any other tree is its own only one."""
+    if tree is None:
+        return {}
+    return tree.options if isinstance(tree, TaggedUnion) else {tree.key: tree}
+
+
+def _tag(tree: Tree | None, batch: Shape, position: dict[tuple, int]) -> Node | None:
     if tree is None:
         return None
-    if type(tree) is not TaggedUnion:
+    if not isinstance(tree, TaggedUnion):
         return ir.full(batch, position[tree.key], ir.INT)
     renumbered = [position[key] for key in tree.options]
     if renumbered == list(range(len(renumbered))):
@@ -177,7 +182,7 @@ class Selector(Unifier):
         return ir.select(ir.reshape(self.condition, shape), a, b)
 
 
-def select(condition: Node, a: Any, b: Any, batch: Shape = ()) -> Any:
+def select(condition: Node, a: Tree | None, b: Tree | None, batch: Shape = ()) -> Any:
     """`a` where `condition`, a scalar or one per batch element, holds; elsewhere `b`."""
     return a if a is b else Selector(condition).unify([a, b], [batch, batch])
 
@@ -200,6 +205,6 @@ def with_row(rows: Tree | None, capacity: int, index: Node, row: Tree) -> Tree:
     return _RowWriter(index, capacity).unify([rows, row], [(capacity,), ()])
 
 
-def rows_at(rows: Any, index: Node) -> Any:
+def rows_at(rows: Tree | None, index: Node) -> Any:
     """The rows of a batched tree at `index`, a scalar or a vector."""
     return map_nodes(rows, lambda node: ir.take_row(node, index))

@@ -13,7 +13,7 @@ from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.values.abstract import Array, Cell, HeapObject
-from gymjax._compiler.values.trees import signature
+from gymjax._compiler.values.trees import Tree, signature
 from gymjax._core.failure import Failure
 
 
@@ -93,7 +93,7 @@ def _portable(part: Any) -> Any:
     return getattr(part, "__qualname__", None) or getattr(part, "name", type(part).__name__)
 
 
-def outline_of(tree: Any) -> str:
+def outline_of(tree: Tree) -> str:
     """Equal for trees of two layouts that hold the same kinds of value."""
     return repr(signature(tree, _portable))
 

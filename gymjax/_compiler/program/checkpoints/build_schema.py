@@ -42,6 +42,7 @@ from gymjax._compiler.values.trees import (
     PaddedSequence,
     PoisonLeaf,
     TaggedUnion,
+    Tree,
 )
 from gymjax._pytree.named_arrays import escaped
 
@@ -81,7 +82,7 @@ class _SchemaBuilder:
             parts[name] = part
         return parts
 
-    def _value(self, tree: Any, first: bool = True) -> Part:
+    def _value(self, tree: Tree | None, first: bool = True) -> Part:
         match tree:
             case Leaf():
                 return Number(_number_kind(tree.type or tree.node.dtype), tree.node)
@@ -179,13 +180,13 @@ class _SchemaBuilder:
             return self._series(name, tree, build(tree.item))
         return Items(name, [build(child) for child in tree.children.values()])
 
-    def _pair(self, tree: Any) -> Part:
+    def _pair(self, tree: Tree | None) -> Part:
         if type(tree) is not Aggregate:
             return _DROPPED
         key, value = map(self._value, tree.children.values())
         return Record("entry", {".key": key, ".value": value})
 
-    def _array(self, tree: Any, dtype: np.dtype, shape: tuple | None) -> Part:
+    def _array(self, tree: Tree, dtype: np.dtype, shape: tuple | None) -> Part:
         leaf = tree.item if type(tree) is PaddedSequence else tree
         number = Number(_number_kind(dtype), leaf.node) if type(leaf) is Leaf else _DROPPED
         if type(tree) is not PaddedSequence:

@@ -39,6 +39,7 @@ from gymjax._compiler.values.trees import (
     PaddedSequence,
     PoisonLeaf,
     TaggedUnion,
+    Tree,
     own_nodes,
 )
 
@@ -131,7 +132,7 @@ class StateReader:
         is_replaceable = any(c.place == place for c in self._arrays.cells if c is not cell)
         return is_replaceable and not isinstance(place.root, Layer)
 
-    def _is_idle(self, name: str, tree: Any, is_attribute: bool = True) -> bool:
+    def _is_idle(self, name: str, tree: Tree, is_attribute: bool = True) -> bool:
         """Whether no output can show what an attribute holds."""
         is_unread = name in CACHES or name not in self._heap.names_read
         return is_attribute and is_unread and not self._arrays.kept_in(tree)
@@ -212,7 +213,7 @@ class StateReader:
                 return self._set(tree.tag, index, position)
         return False
 
-    def _rank(self, option: Any, obj: Any) -> int:
+    def _rank(self, option: Tree, obj: Any) -> int:
         """Options that match by identity come first, and those that match anything last."""
         if type(option) is Known and isinstance(option.value, HeapObject | Array):
             if self.originals.is_same(option.value, obj):

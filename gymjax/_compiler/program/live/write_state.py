@@ -17,7 +17,6 @@ from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, VIEW
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.compilation import Compilation
 from gymjax._compiler.program.state_arrays import Index
-from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import (
     MISSING,
     Array,
@@ -31,13 +30,15 @@ from gymjax._compiler.values.abstract import (
 from gymjax._compiler.values.trees import (
     ENTRIES,
     SEQUENCE,
+    Aggregate,
     Alias,
     Known,
     Leaf,
     PaddedSequence,
     TaggedUnion,
+    Tree,
 )
-from gymjax._objects.variables import refill
+from gymjax._objects.variables import COUNTER_FIELDS, refill, temporarily
 
 
 class Dropped(Exception):
@@ -80,7 +81,7 @@ class StateWriter:
             return np.array(texts, node.dtype).reshape(np.shape(numbers))[()]
         return numbers.astype(node.dtype)
 
-    def _value(self, tree: Any, index: Index, path: tuple) -> Any:
+    def _value(self, tree: Tree | None, index: Index, path: tuple) -> Any:
         match tree:
             case Leaf():
                 numbers = self._read(tree.node, index)
@@ -98,7 +99,7 @@ class StateWriter:
             case PaddedSequence():
                 rows, path = range(self._read(tree.length, index)), (*path, tree.key, "item")
                 return [self._value(tree.item, (*index, row), path) for row in rows]
-        if not hasattr(tree, "children"):
+        if not isinstance(tree, Aggregate):
             raise Dropped
         if (tree, index) not in self._objects:
             try:
@@ -114,7 +115,7 @@ class StateWriter:
         found = self._own(self._program.heap.place_of(value))
         return memory_of(found)[0] if isinstance(value, Buffer) else found
 
-    def _aggregate(self, tree: Any, index: Index, path: tuple) -> Any:
+    def _aggregate(self, tree: Aggregate, index: Index, path: tuple) -> Any:
         kind, *options = tree.key
         if kind == ROW:
             return self._row(tree, index, path)
@@ -130,7 +131,7 @@ class StateWriter:
             return container
         parts = {k: self._value(child, index, (*path, k)) for k, child in tree.children.items()}
         if kind is Instance:
-            return itertools.count(*(parts[name] for name in counters.FIELDS))
+            return itertools.count(*(parts[name] for name in COUNTER_FIELDS))
         if kind is Buffer:
             return np.array(parts["content"], options[1])
         if kind == OWNED_ARRAY:
@@ -151,14 +152,11 @@ class StateWriter:
         return (slice if options[0] is slice else range)(*parts.values())
 
     def _row(self, tree: Any, index: Index, path: tuple) -> Any:
-        row, outer = int(self._read(tree.children["index"].node, index)), self._referrer
-        self._referrer = outer or self._program.layout.cell_name(path[1])
-        try:
+        row = int(self._read(tree.children["index"].node, index))
+        with temporarily(self, _referrer=self._referrer or self._program.layout.cell_name(path[1])):
             return self._value(self._arrays.rows_of(tree.key[1]), (row,), path)
-        finally:
-            self._referrer = outer
 
-    def _instance(self, tree: Any, index: Index, path: tuple) -> Any:
+    def _instance(self, tree: Aggregate, index: Index, path: tuple) -> Any:
         obj = self._objects[tree, index] = object.__new__(tree.key[1])
         for label, child in tree.children.items():
             try:

@@ -20,7 +20,6 @@ from gymjax._compiler.rules.iteration.iterators import (
 from gymjax._compiler.rules.language import attributes, items, operators
 from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.values import counters
 from gymjax._compiler.values.abstract import (
     DictObject,
     Instance,
@@ -33,6 +32,7 @@ from gymjax._compiler.values.abstract import (
     number_type,
     scalar,
 )
+from gymjax._objects.variables import COUNTER_FIELDS
 
 
 @lowers(range, pure=False)
@@ -62,7 +62,7 @@ def _count(ctx: Context, start: Value = 0, step: Value = 1) -> Value:
         ctx.refuse("`itertools.count` is only compiled for a number and an integer step.")
     if number_type(start) is not int:
         return _count_from(ctx, start, step)
-    fields = dict(zip(counters.FIELDS, (start, step), strict=True))
+    fields = dict(zip(COUNTER_FIELDS, (start, step), strict=True))
     return ctx.new_instance(itertools.count, **fields)
 
 
@@ -73,7 +73,7 @@ def _advance(ctx: Context, counter: Instance) -> Value:
             "An `itertools.count` that was made before the env was wrapped cannot be advanced.",
             "Make it in `reset`, or count with an integer attribute.",
         )
-    position, step = (ctx.attribute_cell(counter, name) for name in counters.FIELDS)
+    position, step = (ctx.attribute_cell(counter, name) for name in COUNTER_FIELDS)
     value = ctx.read(position)
     ctx.write(position, operators.binary(ctx, "add", value, ctx.read(step)))
     return value

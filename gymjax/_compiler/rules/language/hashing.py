@@ -32,6 +32,7 @@ from gymjax._compiler.values.abstract import (
     options_of,
     type_of,
 )
+from gymjax._objects.variables import temporarily
 
 # Below this an integer is its own hash, except for -1.
 _MODULUS = 2**61 - 1
@@ -177,13 +178,9 @@ def _identity(ctx: Context, value: Value, /) -> Value:
 
 def digest(ctx: Context, key: Value, kept: bool = False) -> Value:
     """Hash a key. One that is `kept` in a table must give the same hash from then on."""
-    ctx.hashing += 1
-    try:
-        with ctx.tracking() as (read, _):
-            since = ctx.path.segment
-            made = _without_effects(ctx, "__hash__", lambda: ctx.call(_digest, key))
-    finally:
-        ctx.hashing -= 1
+    with temporarily(ctx, hashing=True), ctx.tracking() as (read, _):
+        since = ctx.path.segment
+        made = _without_effects(ctx, "__hash__", lambda: ctx.call(_digest, key))
     if kept:
         # An arena's table is read for any field of any of its objects.
         tables = {arena.table for arena in ctx.heap.arenas.values()}

@@ -43,6 +43,7 @@ from gymjax._compiler.values.abstract import (
 )
 from gymjax._compiler.values.trees import PaddedSequence
 from gymjax._objects.origin import OPAQUE, origin_of
+from gymjax._objects.variables import temporarily
 
 _PICKLING_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -75,14 +76,9 @@ class _Repeats:
         # By object or by arena: whether it, or each of its rows, was met.
         self._met: dict[Any, Cell] = {}
 
-    @contextlib.contextmanager
-    def where(self, condition: Node) -> Iterator[None]:
+    def where(self, condition: Node) -> contextlib.AbstractContextManager[None]:
         """What is copied meanwhile only counts in the lanes where `condition` holds."""
-        outer, self._active = self._active, ir.and_(self._active, condition)
-        try:
-            yield
-        finally:
-            self._active = outer
+        return temporarily(self, _active=ir.and_(self._active, condition))
 
     @contextlib.contextmanager
     def copying(self, value: HeapObject | Array) -> Iterator[None]:
@@ -96,11 +92,8 @@ class _Repeats:
             self._ctx.need_identity(holder)
         if self._matter:
             self._meet(value, holder)
-        outer, self._in_stand_in = self._in_stand_in, self._in_stand_in or bool(holder.copied)
-        try:
+        with temporarily(self, _in_stand_in=self._in_stand_in or bool(holder.copied)):
             yield
-        finally:
-            self._in_stand_in = outer
 
     def _meet(self, value: HeapObject | Array, holder: HeapObject) -> None:
         ctx = self._ctx
@@ -199,10 +192,8 @@ class _Copier:
             self._repeats.mark(own for source, own in self._memo.items() if source not in outer)
             sequences.append_to(ctx, copies, made)
 
-        try:
+        with temporarily(self, _memo=outer):
             iterators.for_each(ctx, ctx.call(range, positions), copy_item)
-        finally:
-            self._memo = outer
         return ctx.read(copies)
 
     def _instance(self, value: Instance) -> Value:
