@@ -106,6 +106,8 @@ class Node:
     @property
     def type(self) -> str:
         """Such as `f64[3, 2]` or `i64 in [0, 10]`."""
+        if self.op.is_effect:
+            return "effect"
         kind, bits = self.dtype.kind, 8 * self.dtype.itemsize
         text = {"b": "bool", "U": "str", "S": "bytes"}.get(kind, f"{kind}{bits}")
         text += str(list(self.shape)) if self.shape else ""

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -63,15 +64,15 @@ class _Printer:
             if node.op is ops.LOOP:
                 yield from self._loop(node)
                 continue
-            head = self.name(node) if node.op.is_effect else self.typed(node)
             attr = "" if node.attr is None else f"<{_described(node.attr)}>"
-            yield f"{head} = {node.op}{attr} {', '.join(map(self.name, node.args))}".rstrip()
+            operands = ", ".join(map(self.name, node.args))
+            yield f"{self.typed(node)} = {node.op}{attr} {operands}".rstrip()
 
     def _loop(self, node: Node) -> Iterator[str]:
         body = node.attr
         parts = zip(body.variables, node.args, body.updates, strict=True)
         carried = [(i, *part) for i, part in enumerate(parts) if part[0] in self._live]
-        yield f"{self.name(node)} = loop<{'exactly' if body.counted else 'at most'} {body.trips}>"
+        yield f"{self.typed(node)} = loop<{'exactly' if body.counted else 'at most'} {body.trips}>"
         for position, variable, start, _ in carried:
             yield f"  carry {position}: {self.typed(variable)} = {self.name(start)}"
         yield from (f"  {line}" for line in self.block(self._bodies[node]))
@@ -80,7 +81,7 @@ class _Printer:
 
 def _described(attr: Any) -> str:
     if isinstance(attr, Failure):
-        return f"{attr.kind.__name__}: {' '.join(attr.message.split())[:60]}".rstrip(": ")
+        return textwrap.shorten(f"{attr.kind.__name__}: {attr.message}", 80).rstrip(":")
     if isinstance(attr, Location):
         return f"line {attr.line}"
     if hasattr(attr, "name"):

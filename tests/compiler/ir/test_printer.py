@@ -58,7 +58,7 @@ def test_each_op_is_typed_and_under_the_line_that_made_it():
     assert re.search(
         r"f64 = reduce<combine=add, .*> %\d+, %\d+", sections["total = np.sum(self.weights)"]
     )
-    assert "= loop<at most 100000>" in sections["while total > self.goal:"]
+    assert ": effect = loop<at most 100000>" in sections["while total > self.goal:"]
     assert re.search(r"    %\d+: f64 = divide", sections["total /= 2"])
     assert "check<ZeroDivisionError" in step and "output reward = %" in step
 
@@ -66,11 +66,11 @@ def test_each_op_is_typed_and_under_the_line_that_made_it():
 def test_a_constant_shows_its_whole_type_and_text_cannot_steer_a_terminal():
     with ir.Builder().active():
         violated = ir.variable(ir.BOOL)
-        check = ir.effect(ir.ops.CHECK, [violated], Failure(ValueError, "a\x1b[2J\nb"))
+        check = ir.effect(ir.ops.CHECK, [violated], Failure(ValueError, "a\x1b[2J\nb " + "c" * 80))
         outputs = ir.const(np.arange(30).reshape(5, 6)), ir.const("1\n")
         text = ir.dump(ir.Function("step", (violated,), outputs, (check,)), {violated: "\rx"})
     assert text.splitlines()[2:] == [
-        r"  %0 = check<ValueError: a\x1b[2J b> %\rx",
+        r"  %0: effect = check<ValueError: a\x1b[2J b [...]> %\rx",
         "  output 0 = i64[5, 6](...)",
         r"  output 1 = '1\n'",
     ]
