@@ -1,7 +1,6 @@
 """Envs that are called from inside a user's code: a native env's methods, or a wrapper's."""
 
 import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,6 +10,7 @@ import jax
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
+from gymjax._process.per_thread import setting
 from gymjax._pytree.select import select
 
 
@@ -31,24 +31,13 @@ def note_call(env: Any, fresh: bool) -> None:
         calls.append(Call(env, fresh))
 
 
-@contextlib.contextmanager
-def recorded_calls() -> Iterator[list[Call]]:
+def recorded_calls() -> contextlib.AbstractContextManager[list[Call]]:
     """A list that gains each call that is made in here, outside any inner recording."""
-    calls: list[Call] = []
-    token = _calls.set(calls)
-    try:
-        yield calls
-    finally:
-        _calls.reset(token)
+    return setting(_calls, [])
 
 
-@contextlib.contextmanager
-def inside_native_env(env: Any) -> Iterator[None]:
-    token = _native_env.set(type(env).__name__)
-    try:
-        yield
-    finally:
-        _native_env.reset(token)
+def inside_native_env(env: Any) -> contextlib.AbstractContextManager:
+    return setting(_native_env, type(env).__name__)
 
 
 def enclosing_native_env() -> str | None:

@@ -1,8 +1,11 @@
 """What an env's code can get at: the objects that it holds, and those that all instances share."""
 
+import ast
 import dis
 import functools
+import inspect
 import sys
+import textwrap
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -104,3 +107,16 @@ def _stored(code: types.CodeType, operation: str) -> set[str]:
     nested = (_stored(c, operation) for c in code.co_consts if isinstance(c, types.CodeType))
     found = dis.get_instructions(code) if dis.opmap[operation] in code.co_code[::2] else ()
     return {each.argval for each in found if each.opname == operation}.union(*nested)
+
+
+def syntax_of(function: types.FunctionType) -> ast.Module:
+    """Its source, for the analyses that follow values by name."""
+    try:
+        return ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
+    except (OSError, TypeError, SyntaxError):  # It has no source, or is a part of a line.
+        return ast.Module([], [])
+
+
+def name_of(node: ast.AST) -> str:
+    """That of a variable or an attribute. Other nodes have the empty one."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")

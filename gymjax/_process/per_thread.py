@@ -4,6 +4,7 @@ import contextlib
 import threading
 import types
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -71,3 +72,13 @@ def overlaid(module: types.ModuleType, names: Mapping[str, Any]) -> Iterator[Non
             _users.remove(user)
             if user not in _users:
                 module.__class__ = user[1]
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar, value: Any) -> Iterator[Any]:
+    """Within this, the context variable has `value`, which is also yielded."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)

@@ -1,4 +1,4 @@
-"""Questions about the leaves of pytrees, whose answers depend on what JAX is doing."""
+"""The leaves of pytrees, which may be tracers, JAX arrays or NumPy values."""
 
 from typing import Any
 
@@ -26,3 +26,12 @@ def is_typed_key(value: Any) -> bool:
 def jax_dtype(dtype: Any) -> np.dtype:
     """The dtype that JAX uses in place of `dtype`, in the current x64 mode."""
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+
+
+def read_only(value: Any) -> Any:
+    """Writing into a param's array would change nothing, so it must raise."""
+    if not isinstance(value, np.ndarray | jax.Array | list):
+        return value
+    array = np.array(value)
+    array.flags.writeable = False
+    return array

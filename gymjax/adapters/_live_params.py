@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._pytree.leaves import read_only
 from gymjax.spaces._precision import as_jax
 
 
@@ -33,7 +34,7 @@ class LiveParams:
 
     def by_lane(self, name: str) -> tuple:
         values = self.given.get(name) or [getattr(self.constant, name)] * math.prod(self.shape)
-        return tuple(map(_read_only, values))
+        return tuple(map(read_only, values))
 
     def common(self, name: str) -> Any:
         first, *others = self.by_lane(name)
@@ -89,12 +90,3 @@ def _not_a_param(params: Any, name: str) -> str:
         f"Cannot set {name!r} on an adapter, where only a param takes effect. {reason} "
         "An attribute of your own can go on a gymnasium.Wrapper around the adapter."
     )
-
-
-def _read_only(value: Any) -> Any:
-    """Writing into a param's array would change nothing, so it must raise."""
-    if not isinstance(value, np.ndarray | jax.Array | list):
-        return value
-    array = np.array(value)
-    array.flags.writeable = False
-    return array

@@ -24,7 +24,7 @@ from gymjax._compiler.rules.random import arguments, draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.clone import clone
 from gymjax._objects.envs import layers_of
-from gymjax._process.per_thread import overlaid
+from gymjax._process.per_thread import overlaid, setting
 from gymjax._process.quiet import filtered, silenced
 from gymjax._pytree.leaves import jax_dtype
 
@@ -75,18 +75,14 @@ class Original:
     def __call__(self, call: Call, drawn: list[Draw]) -> Fields | Exception | WrongDraw:
         """The outputs of `call`, or what it raised, or how it draws otherwise than was `drawn`."""
         replay = Replay(drawn, self._recorded.tolerance)
-        token, other = draws.replay.set(replay), arguments.narrowed.set(jax_dtype)
         try:
-            with muted():
+            with setting(draws.replay, replay), setting(arguments.narrowed, jax_dtype), muted():
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)
             replay.finish()
         except (Exception, WrongDraw) as error:  # Lockstep judges whether the two sides differ.
             return error
-        finally:
-            draws.replay.reset(token)
-            arguments.narrowed.reset(other)
         return outputs
 
     def changed_constants(self) -> list[str]:

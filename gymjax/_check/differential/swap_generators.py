@@ -25,7 +25,7 @@ from gymjax._objects.origin import ENV_CODE, Origin, origin_of
 from gymjax._objects.reach import Reach
 from gymjax._objects.variables import Undo, namespace_of, value_of
 from gymjax._objects.walk import ATOMS, items_of, names_in
-from gymjax._process.per_thread import PerThread, in_this_thread, overlaid
+from gymjax._process.per_thread import PerThread, in_this_thread, overlaid, setting
 
 
 def _class_like(real: type, model: Callable[..., Any]) -> type:
@@ -63,12 +63,9 @@ def standing_in(env: Any) -> Iterator[None]:
     if old_seeding := sys.modules.get(_OLD_SEEDING):
         generator = new_gym_generator()
         models[id(old_seeding.np_random)] = lambda seed=None: (generator, seed or 0)
-    token = draws.replayed_seeds.set(set())
-    try:
-        with _substituting(env, lambda value: stand_in(value) or models.get(id(value)), methods):
-            yield
-    finally:
-        draws.replayed_seeds.reset(token)
+    swapped = _substituting(env, lambda value: stand_in(value) or models.get(id(value)), methods)
+    with setting(draws.replayed_seeds, set()), swapped:
+        yield
 
 
 class OwnGenerators:

@@ -135,11 +135,10 @@ class Machine(Memory):
     def land(self, target: Any, body: Thunk, leave: Callable[[], None] | None = None) -> Value:
         """Run `body`, and join its end with its jumps to `target`; `leave` runs on each first."""
         since, conditions, guards = len(self.jumps), self.path.conditions, self.path.guards
-        try:
+        ending = []
+        with contextlib.suppress(PathEnded):
             value = body()
             ending = [(self.path, value)]
-        except PathEnded:
-            ending = []
         arrivals = self.take_jumps(since, lambda other: other is target)
         outcomes = [(jump.path, jump.value) for jump in arrivals] + ending
         if leave is not None:

@@ -3,10 +3,11 @@
 import functools
 import uuid
 import weakref
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import attrs
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,8 @@ from gymjax._compiler.driver.retry import with_room
 from gymjax._compiler.driver.state_inference import RESET, START, STEP, activation_of
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.program import explain
-from gymjax._compiler.program.checkpoints.codec import VariablesCodec
+from gymjax._compiler.program.checkpoints.reader import import_variables
+from gymjax._compiler.program.checkpoints.writer import export_variables
 from gymjax._compiler.program.compilation import (
     USUAL,
     Compilation,
@@ -43,6 +45,7 @@ from gymjax._compiler.program.params import (
 )
 from gymjax._compiler.program.sources import SourcePickler
 from gymjax._core.env import Env
+from gymjax._core.export import StateCodec
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
@@ -51,8 +54,9 @@ from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep
 from gymjax._objects import pickling
 from gymjax._objects.clone import clone
-from gymjax._pytree.leaves import is_traced
+from gymjax._pytree.leaves import is_traced, read_only
 from gymjax._pytree.meshes import placed_like
+from gymjax._pytree.named_arrays import Arrays, Shape
 from gymjax._pytree.struct import static, struct
 
 
@@ -68,6 +72,19 @@ class Variables:
         """With new leaves, of which None stands for an unchanged one."""
         merged = tuple(self.leaves[i] if new is None else new for i, new in enumerate(leaves))
         return Variables(merged, self.identity, self.options)
+
+
+@attrs.frozen(eq=False)
+class VariablesCodec(StateCodec):
+    """Exports and imports `Variables`. `program_of` finds the program that laid them out."""
+
+    program_of: Callable[[Any], Compilation] = attrs.field(kw_only=True)
+
+    def export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
+        return export_variables(self.program_of(data), data.leaves, batch)
+
+    def import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
+        return like.updated(import_variables(self.program_of(like), arrays, header, failed))
 
 
 # Planners call `state_from` often, and outside jit this would take half of its time.
@@ -110,7 +127,7 @@ class CompiledEnv(Env):
             {path: place for path, (place, _, _) in self._program.params.items()}
         )
         self.params = Params(
-            {name: _frozen(self._program.params[path][1]) for name, path in self._paths.items()}
+            {name: read_only(self._program.params[path][1]) for name, path in self._paths.items()}
         )
         unused = self._capacities.keys() - self._program.retry_hints.used_capacities - {"*"}
         if unused:
@@ -346,13 +363,6 @@ def require_room_for_reset(env: CompiledEnv) -> None:
 def _handed_out(results: Any, arguments: Any) -> Any:
     """`results` as JAX's conventions want them: spread alike, and safe to donate."""
     return unaliased(placed_like(results, arguments), arguments)
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.copy()
-        value.flags.writeable = False
-    return value
 
 
 def _restore(

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._host.syntax import name_of, syntax_of
-from gymjax._objects.reach import Reach
+from gymjax._objects.reach import Reach, name_of, syntax_of
 from gymjax._objects.variables import attributes_of
 
 # Besides these, an example is a number, a string, an array, a tuple or a dict of lists of examples.

@@ -11,10 +11,9 @@ import types
 from typing import Any
 
 from gymjax._host.randomness.entropy import GENERATORS, is_unseeded
-from gymjax._host.syntax import name_of, syntax_of
 from gymjax._objects.clone import GLOBAL_GENERATORS
 from gymjax._objects.envs import layers_of
-from gymjax._objects.reach import Reach
+from gymjax._objects.reach import Reach, name_of, syntax_of
 from gymjax._objects.variables import attributes_of
 from gymjax._objects.walk import items_of, reachable
 
