@@ -19,7 +19,7 @@ from gymjax._compiler.heap.retry_hints import DEFAULT_CAPACITY
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, Snapshot, holds_objects
 from gymjax._compiler.ir import Node, Shape, ops
 from gymjax._compiler.values import unify
-from gymjax._compiler.values.abstract import MISSING, NUMBER_DTYPES, Array, Cell, ListObject, Poison
+from gymjax._compiler.values.abstract import MISSING, Array, Cell, ListObject, Poison
 from gymjax._compiler.values.trees import (
     ENTRIES,
     POISON,
@@ -40,6 +40,7 @@ from gymjax._objects.variables import temporarily
 MAX_WIDENINGS = 10
 _MAX_INFERRED = 2**16
 SMALL_BOUNDS = (-EXACT_IN_FLOAT, EXACT_IN_FLOAT)
+_WIDE_FLOATS = {("number", kind) for kind in (float, np.float32, np.float64)}
 _PAIR: list[Shape] = [(), ()]
 
 
@@ -146,7 +147,7 @@ class StateLayout(unify.Unifier):
 
     def union(self, trees: unify.Trees, keys: list[tuple], path: TreePath) -> Tree | None:
         old = trees[0]
-        if any(key[0] == "number" and key[1] and _is_wide_float(key[1]) for key in keys):
+        if not _WIDE_FLOATS.isdisjoint(keys):
             self._mixed.add(path)
         if old is not None and len(keys) > len(unify.by_key(old)):
             self._growth[path] += not self._closing
@@ -258,10 +259,6 @@ def _maxlen(path: TreePath) -> int | None:
     *_, holder, label, _ = path
     kind = label.owner.kind if isinstance(label, Cell) and label.owner else holder
     return kind[2] if kind[:2] == (ListObject, collections.deque) else None
-
-
-def _is_wide_float(kind: type) -> bool:
-    return NUMBER_DTYPES[kind].kind == "f" and NUMBER_DTYPES[kind].itemsize >= 4
 
 
 def _by_identity(part: Any) -> Any:
