@@ -7,20 +7,12 @@ such containers (see `rules.capacities`). Those that an output needs keep theirs
 
 import copy
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import attrs
 
 from gymjax._compiler.errors import CompileError
-from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.retry_hints import RetryHints
-from gymjax._compiler.ir import Node, ops
-
-
-def unchecked(heap: InitialHeap, needed: Iterable[Node]) -> set:
-    """The capacities whose overflow none of the `needed` nodes looks for."""
-    checked = {heap.limits.get(node.attr) for node in needed if node.op is ops.CHECK}
-    return set(heap.limits.values()) - checked
 
 
 def binding(retry_hints: RetryHints, suspects: set, compile_: Callable[[RetryHints], set]) -> set:

@@ -11,16 +11,14 @@ from gymjax._compiler.driver.program import Program
 from gymjax._compiler.driver.retry import exclusively, with_room
 from gymjax._compiler.driver.state_inference import RESET, STEP, Method
 from gymjax._compiler.ir import ops
+from gymjax._process.per_thread import setting
 
 
 def of_program(compile_: Callable[[], Program]) -> str:
-    token = ir.keeps_lines.set(True)
-    try:
+    with setting(ir.keeps_lines, True), exclusively():
         program = compile_()
-        with exclusively(), program.heap.builder.active():
+        with program.heap.builder.active():
             return with_room(lambda: "\n\n".join(_of_method(program, m) for m in (RESET, STEP)))
-    finally:
-        ir.keeps_lines.reset(token)
 
 
 def _of_method(program: Program, method: Method) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.precision import text_code
 from gymjax._compiler.driver import entries, kept_attributes, outputs
-from gymjax._compiler.driver.capacity_trial import binding, unchecked
+from gymjax._compiler.driver.capacity_trial import binding
 from gymjax._compiler.driver.entries import Entry, MethodGraph
 from gymjax._compiler.driver.retry import exclusively, reporting, with_retries, with_room
 from gymjax._compiler.driver.state_inference import RESET, STEP, Method, StateInference
@@ -73,11 +73,11 @@ class Program:
                 inference.find_state()
                 with reporting(inference.runs[STEP].interpreter):
                     self._close(inference)
-            graph = self.heap.builder
-            if graph.texts_assumed and not graph.texts <= graph.texts_assumed:
-                self.retry_hints.texts |= graph.texts
+            texts, assumed = self.heap.builder.texts, self.heap.builder.texts_assumed
+            if assumed and not texts <= assumed:
+                self.retry_hints.texts |= texts
                 raise Restart
-            if len({(type(t), text_code(t)) for t in graph.texts}) < len(graph.texts):
+            if len({(type(t), text_code(t)) for t in texts}) < len(texts):
                 raise CompileError("Two strings in this env's arrays have the same checksum.")
 
         def integer_params() -> set[str]:
@@ -90,7 +90,8 @@ class Program:
             return set()
         roots = [root for graph in self.graphs.values() for root in graph.roots]
         # A check that only the log of draws needs is not in the program that users run.
-        return unchecked(self.heap, ir.live_nodes(roots, ops.CHECKS))
+        checks = (node for node in ir.live_nodes(roots, ops.CHECKS) if node.op is ops.CHECK)
+        return {*self.heap.limits.values()} - {self.heap.limits.get(node.attr) for node in checks}
 
     def _close(self, inference: StateInference) -> None:
         runs = inference.runs

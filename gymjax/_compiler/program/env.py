@@ -1,6 +1,8 @@
 """The `Env` that runs a compiled program."""
 
 import functools
+import marshal
+import types
 import uuid
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -21,6 +23,7 @@ from gymjax._compiler.driver.entries import Entry, Result
 from gymjax._compiler.driver.retry import with_room
 from gymjax._compiler.driver.state_inference import RESET, START, STEP, activation_of
 from gymjax._compiler.errors import CompileError
+from gymjax._compiler.interpreter import source
 from gymjax._compiler.program import explain
 from gymjax._compiler.program.checkpoints.reader import import_variables
 from gymjax._compiler.program.checkpoints.writer import export_variables
@@ -43,7 +46,6 @@ from gymjax._compiler.program.params import (
     is_same_number,
     public_names,
 )
-from gymjax._compiler.program.sources import SourcePickler
 from gymjax._core.env import Env
 from gymjax._core.export import StateCodec
 from gymjax._core.failure import NO_FAILURE, Failure
@@ -152,7 +154,7 @@ class CompiledEnv(Env):
         return self
 
     def __reduce__(self) -> tuple:
-        pickled = with_room(lambda: pickling.dumps(self._original, SourcePickler))
+        pickled = with_room(lambda: pickling.dumps(self._original, _SourcePickler))
         settings = self._capacities, self._token, self._program.keep
         return _restore, (pickled, *settings, tuple(self._outside.record))
 
@@ -335,8 +337,8 @@ class CompiledEnv(Env):
         return Construction(self._program, self._paths)
 
     def explain(self) -> str:
-        source = activation_of(self._original.unwrapped, "step").file
-        lines = [name_of(self._original), f"backend: jax, compiled from {source}"]
+        file = activation_of(self._original.unwrapped, "step").file
+        lines = [name_of(self._original), f"backend: jax, compiled from {file}"]
         if wrappers := wrapper_names(self._original, checkers=True):
             lines.append(f"wrappers: {', '.join(wrappers)}")
         params = {name: getattr(self.params, name) for name in self._paths}
@@ -363,6 +365,22 @@ def require_room_for_reset(env: CompiledEnv) -> None:
 def _handed_out(results: Any, arguments: Any) -> Any:
     """`results` as JAX's conventions want them: spread alike, and safe to donate."""
     return unaliased(placed_like(results, arguments), arguments)
+
+
+class _SourcePickler(pickling.EnvPickler):
+    """Code from a notebook or a script takes its own source along, and no more of its file."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, types.CodeType):
+            # Unlike cloudpickle, marshal keeps the name of the file, by which failures are known.
+            return _code_with_source, (marshal.dumps(obj), source.excerpt(obj))
+        return super().reducer_override(obj)
+
+
+def _code_with_source(marshalled: bytes, excerpt: Any) -> types.CodeType:
+    code = marshal.loads(marshalled)
+    source.adopt(code, *excerpt)
+    return code
 
 
 def _restore(
