@@ -1,7 +1,6 @@
 """Exports in files, in other processes and from earlier releases, and a serialised step."""
 
 import ast
-import os
 import runpy
 import subprocess
 import sys
@@ -35,9 +34,8 @@ STORED = {
 
 
 def in_a_new_process(*arguments, cwd):
-    options = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     command = [sys.executable, *map(str, arguments)]
-    ran = subprocess.run(command, cwd=cwd, env=options, capture_output=True, text=True, timeout=250)
+    ran = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=250)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
