@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import pickle
 import time
+import uuid
 from typing import ClassVar
 
 import gymnasium as gym
@@ -182,7 +183,7 @@ class Dice(Scalar):
 def test_keeping_changes_no_draw_and_survives_pickle():
     kept = compiled(Dice(), keep=["colour"])
     # With another token, unpickling compiles afresh, as it does in another process.
-    kept = pickle.loads(pickle.dumps(kept).replace(kept._token.encode(), b"0" * 32))
+    kept = pickle.loads(pickle.dumps(kept).replace(kept._token.encode(), uuid.uuid4().hex.encode()))
     (state, steps), (_, expected) = (play(env, [0, 0]) for env in (kept, compiled(Dice())))
     np.testing.assert_array_equal(steps.reward, expected.reward)
     assert "colour:kind" in kept.export_state(state)

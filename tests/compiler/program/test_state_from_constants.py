@@ -3,6 +3,7 @@
 import functools
 import pickle
 import sys
+import uuid
 
 import gymnasium as gym
 import jax
@@ -118,7 +119,7 @@ def test_a_live_env_that_draws_in_a_window(monkeypatch):
 
 def test_a_global_that_changed_after_wrapping(monkeypatch):
     env, live = trip(), started(Trip())
-    stored = pickle.dumps(env).replace(env._token.encode(), b"0" * 32)
+    stored = pickle.dumps(env).replace(env._token.encode(), uuid.uuid4().hex.encode())
     monkeypatch.setattr(sys.modules[__name__], "WIND", 2.0)
     with pytest.raises(ValueError, match="WIND` changed after this env was wrapped"):
         env.state_from(live, KEY)
