@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax.errors
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.experimental.functional import FuncEnv
 
@@ -15,6 +16,7 @@ from gymjax._arguments import require_count
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
 from gymjax._bridge.wrapper import Bridge
+from gymjax._compiler.codegen.precision import Arithmetic
 from gymjax._compiler.driver.kept_attributes import names_to_keep
 from gymjax._compiler.driver.outputs import OtherInterface
 from gymjax._compiler.errors import CompileError
@@ -43,6 +45,8 @@ def wrap(
     reset_kwargs: Mapping[str, Any] | None = None,
     capacities: Mapping[str, int] | None = None,
     keep: Iterable[str] = (),
+    precision: int = 64,
+    kernel: bool = True,
     info: Mapping[Any, Any] | None = None,
     workers: int | None = None,
     max_instances: int | None = None,
@@ -66,6 +70,10 @@ def wrap(
         capacities: For a compiled env, the greatest length of a container, by attribute name.
         keep: For a compiled env, attributes to keep in the state though no output needs them,
             for `render` or `export_state`. A host env has all of its attributes.
+        precision: For a compiled env, 32 computes in float32 what Python computes in float64. It is
+            faster, and results differ from the original's. Integers keep 64 bits.
+        kernel: For a compiled env, False leaves a CPU's work to XLA too, which rounds otherwise
+            than Python does.
         info: For a host env, an example of each `info` entry that needs more room than `wrap`
             finds for it, such as {"cost": 0.0}. None in place of an example leaves the entry out,
             and `{...: None}` leaves out whatever has no room.
@@ -76,7 +84,8 @@ def wrap(
     """
     given = Given(observation_space, action_space, step_returns, reset_kwargs)
     source = Registered(env, {}) if isinstance(env, str | EnvSpec) else env
-    return _wrap(source, given, _Options(backend, capacities, keep, info, workers, max_instances))
+    options = _Options(backend, capacities, keep, info, workers, max_instances, precision, kernel)
+    return _wrap(source, given, options)
 
 
 def make(
@@ -106,6 +115,12 @@ class _Options(NamedTuple):
     info: Any
     workers: Any
     max_instances: Any
+    precision: Any = 64
+    kernel: Any = True
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(int(self.precision), bool(self.kernel))
 
 
 def _wrap(source: Any, given: Given, options: _Options) -> Env:
@@ -116,7 +131,8 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
     env: Any = _call_factory(factory) if is_factory else source
     has_given = any(each is not None for each in given)
     if isinstance(env, FuncEnv) or is_gymnax(env):
-        if options.backend == "host" or any(options[1:]) or has_given:
+        is_usual = options.arithmetic == Arithmetic()
+        if options.backend == "host" or any(options[1:6]) or has_given or not is_usual:
             raise ValueError(
                 'This env is written in JAX already, so backend="host" and the other arguments '
                 "of wrap do not apply. Leave them out."
@@ -161,7 +177,8 @@ def _wrap(source: Any, given: Given, options: _Options) -> Env:
 
 
 def _compile(original: Original, options: _Options) -> CompiledEnv:
-    env = CompiledEnv(original.env, options.capacities, keep=names_to_keep(options.keep))
+    keep = names_to_keep(options.keep)
+    env = CompiledEnv(original.env, options.capacities, keep=keep, arithmetic=options.arithmetic)
     if options.backend == "auto" and not options.capacities:
         require_room_for_reset(env)
     others, draws = original.other_lanes()
@@ -190,9 +207,17 @@ def _wrap_jax_env(source: Any) -> Env:
 
 
 def _require_options(options: _Options) -> None:
-    backend, capacities, _, _, workers, max_instances = options
+    backend, capacities, _, _, workers, max_instances, precision, kernel = options
     if backend not in _BACKENDS:
         raise ValueError(f"Expected backend to be 'auto', 'jax' or 'host', got {backend!r}.")
+    if not isinstance(precision, int | np.integer) or precision not in (32, 64):
+        raise ValueError(f"Expected precision to be 64 or 32, got {precision!r}.")
+    if not isinstance(kernel, bool | np.bool_):
+        raise TypeError(f"Expected kernel to be True or False, got {kernel!r}.")
+    if backend == "host" and options.arithmetic != Arithmetic():
+        raise ValueError(
+            'precision and kernel are for compiled envs, and backend="host" runs Python itself.'
+        )
     if capacities is not None and not isinstance(capacities, Mapping):
         raise TypeError(
             "Expected capacities to map attribute names to lengths, such as {'queue': 256}, "

@@ -16,8 +16,8 @@ from gymjax._pytree.leaves import is_typed_key
 from gymjax._pytree.struct import struct
 
 ROUNDS = 13
-_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
-_PARITY = np.uint32(0x1BD11BDA)
+ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
+PARITY = np.uint32(0x1BD11BDA)
 
 # A reset and a step at one counter draw from different halves of the key space.
 STEP_DOMAIN = 0
@@ -26,10 +26,10 @@ RESET_DOMAIN = 1 << 31
 
 def threefry(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = ROUNDS) -> tuple:
     """Encrypt a two-word `counter` under a two-word `key`. Words are uint32 and broadcast."""
-    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ PARITY)
     left, right = jnp.broadcast_arrays(counter[0] + schedule[0], counter[1] + schedule[1])
     for done in range(1, rounds + 1):
-        rotation = _ROTATIONS[(done - 1) % 8]
+        rotation = ROTATIONS[(done - 1) % 8]
         left = lax.add(left, right)
         rotated = lax.bitwise_or(
             lax.shift_left(right, np.uint32(rotation)),

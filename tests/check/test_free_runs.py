@@ -11,6 +11,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
+from gymjax._compiler.codegen.xla.kernels.units import standard_normal
 from gymnasium import spaces
 from scipy import stats
 
@@ -19,7 +20,6 @@ from gymjax._check.differential.recorded import Recorded
 from gymjax._check.free_runs import original as free_original
 from gymjax._check.free_runs.comparison import compare_free_runs
 from gymjax._check.free_runs.evidence import Counts, Evidence
-from gymjax._compiler.codegen.xla.kernels.units import standard_normal
 from gymjax._compiler.codegen.xla.lowerings import SAMPLERS
 from gymjax._compiler.driver import entries
 from gymjax._core.stream import STEP_DOMAIN, Stream

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.compiler.harness import _assert_same, has_fine_digits, run_compiled
+from tests.compiler.harness import _assert_same, run_compiled
 
 
 def _outcomes(expressions, arguments):
@@ -21,7 +21,7 @@ def _outcomes(expressions, arguments):
         return (type(error),)
 
 
-def assert_each_matches(cases, *expressions, x64=False):
+def assert_each_matches(cases, *expressions):
     """Each expression gives Python's value, or raises Python's exception, in every case."""
 
     def outcomes(*arguments):
@@ -29,20 +29,18 @@ def assert_each_matches(cases, *expressions, x64=False):
 
     cases = [case if type(case) is tuple else (case,) for case in cases]
     with warnings.catch_warnings(action="ignore"):
-        mismatches, results = {}, run_compiled(outcomes, *cases, x64=x64)
+        mismatches, results = {}, run_compiled(outcomes, *cases)
     for case, compiled in zip(cases, results, strict=True):
         assert not isinstance(compiled, Exception), f"{case}: {compiled!r}"
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             real = outcomes(*copy.deepcopy(case))
         for expression, got, expected in zip(expressions, compiled, real, strict=True):
             try:
-                _assert_same(got, expected, "result", x64)
+                _assert_same(got, expected, "result")
             except AssertionError as error:
                 mismatches.setdefault(expression, f"{_describe(expression)}\non {case}: {error}")
     if mismatches:
         pytest.fail("\n\n".join(mismatches.values()), pytrace=False)
-    if not x64 and has_fine_digits(results):
-        assert_each_matches(cases, *expressions, x64=True)
 
 
 def _describe(expression):

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.codegen.xla.lower import Lowered
+from gymjax._compiler.codegen import words
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.routine import Routine
 from gymjax._compiler.driver.retry import reporting, with_retries
 from gymjax._compiler.errors import PathEnded
 from gymjax._compiler.heap.initial_heap import InitialHeap
@@ -38,12 +39,12 @@ from gymjax._core.stream import Stream
 PAIRS = ((0, 0), (1, 2), (2, 1), (3, 3), (4, 0), (5, 2), (-1, 1), (2, 7), (9, -2))
 
 
-def agrees(*cases, x64=False):
+def agrees(*cases):
     """Turns a function into a test that it matches Python, by default on pairs of integers."""
 
     def decorate(program):
         def test():
-            results = assert_matches_python(program, *(cases or PAIRS), x64=x64)
+            results = assert_matches_python(program, *(cases or PAIRS))
             assert not all(isinstance(each, Exception) for each in results), results
 
         return test
@@ -51,16 +52,15 @@ def agrees(*cases, x64=False):
     return decorate
 
 
-def assert_matches_python(function, *cases, x64=False):
+def assert_matches_python(function, *cases):
     """Each case is a tuple of arguments, or one argument. All must have the same structure.
 
     Numbers and numeric arrays, also inside tuples, lists and dicts, are only known at run time.
-    Results must agree in value, type and dtype; exceptions must agree in type. Where they have
-    digits that 32 bits cannot show, they are compared in 64 bits as well.
+    Results must agree in value, type and dtype; exceptions must agree in type.
     """
     cases = [case if type(case) is tuple else (case,) for case in cases]
     with warnings.catch_warnings(action="ignore"):
-        results = run_compiled(function, *cases, x64=x64)
+        results = run_compiled(function, *cases)
     for case, got in zip(cases, results, strict=True):
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -68,39 +68,39 @@ def assert_matches_python(function, *cases, x64=False):
         except Exception as error:
             assert type(got) is type(error), f"{case}: Python raises {error!r}, got {got!r}"
         else:
-            _assert_same(got, expected, f"{function.__name__}{case}", x64)
-    if not x64 and has_fine_digits(results):
-        assert_matches_python(function, *cases, x64=True)
+            _assert_same(got, expected, f"{function.__name__}{case}")
     return results
 
 
-def has_fine_digits(results):
-    """Whether a float64 among `results` is more than a short binary fraction."""
-    numbers = map(np.asarray, _numbers(results))
-    return any((n[np.isfinite(n)] % 2**-10).any() for n in numbers if n.dtype == np.float64)
-
-
-def run_compiled(function, *cases, x64=False, capacities=None):
+def run_compiled(function, *cases, capacities=None):
     """The result, or the exception, of each case: one compilation, run under jit and vmap."""
     cases = [case if type(case) is tuple else (case,) for case in cases]
     retry_hints = RetryHints(capacities or {})
-    lowered, tree = with_retries(lambda: _compile(function, cases[0], retry_hints), retry_hints)
-    variables, nodes = lowered.function.inputs, lowered.function.outputs
-
-    def lane(number, inputs):
-        outcome = lowered(inputs, Stream(number, number), jnp.int32(0))
-        return outcome.failure, outcome.outputs
-
-    with jax.enable_x64(x64):
-        columns = zip(*map(_numbers, cases), strict=True)
-        inputs = [constant(np.array(c, v.dtype)) for c, v in zip(columns, variables, strict=True)]
-        codes, arrays = jax.jit(jax.vmap(lane))(np.arange(len(cases), dtype=np.uint32), inputs)
-    data = {n: np.asarray(a).astype(n.dtype) for n, a in zip(nodes, arrays, strict=True)}
-    failures = {failure.code: failure for failure in lowered.failures}
+    routine, tree, nodes = with_retries(
+        lambda: _compile(function, cases[0], retry_hints), retry_hints
+    )
+    codes, arrays = run_lanes(routine, zip(*map(_numbers, cases), strict=True), len(cases))
+    data = {n: a.astype(n.dtype) for n, a in zip(nodes, arrays, strict=True)}
+    failures = {failure.code: failure for failure in routine.failures}
     return [
         failures[code].exception() if code else _real(tree, data, (i,))
         for i, code in enumerate(np.asarray(codes).tolist())
     ]
+
+
+def run_lanes(routine, columns, count):
+    """The failure code and the outputs of each lane, given a column of values for each input."""
+
+    def lane(number, inputs):
+        outcome = routine(inputs, Stream(number, number), jnp.int32(0))
+        return outcome.failure, outcome.outputs
+
+    function = routine.function
+    pairs = zip(columns, function.inputs, strict=True)
+    inputs = [words.split(np.array(column, node.dtype), node.dtype) for column, node in pairs]
+    codes, outputs = jax.jit(jax.vmap(lane))(np.arange(count, dtype=np.uint32), inputs)
+    dtypes = [runtime_dtype(node.dtype) for node in function.outputs]
+    return codes, list(map(words.join, outputs, dtypes))
 
 
 def _is_input(value):
@@ -141,8 +141,8 @@ def _compile(function, case, retry_hints):
                 result = None
             tree, nodes = _Inline(ctx).tree(result, (), ir.const(True)), []
         trees.map_nodes(tree, lambda node: nodes.append(node) or node)
-        heap.builder.wide_constants.clear()
-        return Lowered(ir.Function("", tuple(variables), tuple(nodes), tuple(ctx.effects))), tree
+        whole = ir.Function("", tuple(variables), tuple(nodes), tuple(ctx.effects))
+        return Routine(ir.substitute(whole, {}, ir.ops.CHECKS), len(nodes)), tree, nodes
 
 
 class _Inline(Capture):
@@ -213,25 +213,25 @@ def _real(tree, data, index):
     return parts if tree.key == trees.ENTRIES else list(parts.values())
 
 
-def _assert_same(got, expected, where, x64):
+def _assert_same(got, expected, where):
     assert type(got) is type(expected), f"{where}: expected {expected!r}, got {got!r}"
     if isinstance(expected, np.ndarray | np.generic | int | float) and _is_input(expected):
         got, expected = np.asarray(got), np.asarray(expected)
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{where}: {got!r}"
         if expected.dtype.kind == "f":
-            limit = 1e-12 if x64 and expected.dtype == np.float64 else 1e-5
+            limit = 1e-12 if expected.dtype == np.float64 else 1e-5
             np.testing.assert_allclose(got, expected, rtol=limit, atol=limit, err_msg=where)
         else:
             np.testing.assert_array_equal(got, expected, err_msg=where)
     elif isinstance(expected, tuple | list | collections.deque):
         assert len(got) == len(expected), f"{where}: expected {expected!r}, got {got!r}"
         for position, pair in enumerate(zip(got, expected, strict=True)):
-            _assert_same(*pair, f"{where}[{position}]", x64)
+            _assert_same(*pair, f"{where}[{position}]")
     elif isinstance(expected, dict):
         assert got.keys() == expected.keys(), f"{where}: expected {expected!r}, got {got!r}"
         for key in expected:
-            _assert_same(got[key], expected[key], f"{where}[{key!r}]", x64)
+            _assert_same(got[key], expected[key], f"{where}[{key!r}]")
     elif type(expected).__eq__ is object.__eq__ and got is not expected:
-        _assert_same(vars(got), vars(expected), where, x64)
+        _assert_same(vars(got), vars(expected), where)
     else:
         assert np.all(got == expected), f"{where}: expected {expected!r}, got {got!r}"

@@ -138,7 +138,7 @@ def test_another_thread_goes_on_as_ever_while_the_original_runs(capsys):
     states = np.random.get_state(), random.getstate(), SHARED.bit_generator.state
     expected = draws(), np.random.Generator, random.random
     rewind()
-    original = Original(Recorded(compiled(Meddler()), None, None, x64=False))
+    original = Original(Recorded(compiled(Meddler()), None, None))
     with concurrent.futures.ThreadPoolExecutor(1) as pool, original.running(), silenced():
         print("unheard")
         warnings.warn("unseen", stacklevel=1)

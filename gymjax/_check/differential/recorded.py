@@ -145,8 +145,8 @@ class Recorded:
     def _trace(self, kind: tuple, state: EnvState | None, stream: Stream, action: Any) -> tuple:
         options = self.options if kind[2] else None
         state, result, entry = self.env._run(state, stream, action, self.params, options, True)
-        assert entry.lowered.recorder is not None
-        self._recorders[kind] = entry.lowered.recorder
+        assert entry.routine.recorder is not None
+        self._recorders[kind] = entry.routine.recorder
         return state, *result.timesteps, result.log
 
     def narrowed(self, tree: Any) -> Any:
@@ -180,7 +180,7 @@ class Recorded:
     @functools.cached_property
     def step_cost(self) -> int:
         """A rough count of the machine operations in a step."""
-        return self.program.entry(STEP, frozenset()).lowered.cost
+        return self.program.entry(STEP, frozenset()).routine.for_xla.cost
 
     @functools.cached_property
     def rounding_types(self) -> set[np.dtype]:

@@ -38,23 +38,28 @@ def logged_dtype(node: Node) -> np.dtype:
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32 if dtype.kind == "f" else np.int32)
 
 
-def _entry_size(draw: Node) -> int:
-    return 1 + sum(part.size * logged_dtype(part).itemsize // 4 for part in draw.args[1:])
-
-
 class Recorder:
-    """The format of one function's logs. Read a log in the precision that wrote it."""
+    """The format of one function's logs."""
 
     def __init__(self, nodes: list[Node]) -> None:
         self.draws = [node for node in nodes if node.op is ops.DRAW]
         self.branches: list[Location] = list(
             dict.fromkeys(n.attr for n in nodes if n.op is ops.MARK)
         )
+        # A graph that is rewritten for a code generator has other nodes, with the same sites.
+        self._numbers = {id(draw.attr): number for number, draw in enumerate(self.draws)}
+
+    def number(self, draw: Node) -> int:
+        return self._numbers[id(draw.attr)]
+
+    @staticmethod
+    def entry_size(draw: Node) -> int:
+        return 1 + sum(part.size * logged_dtype(part).itemsize // 4 for part in draw.args[1:])
 
     @property
     def room(self) -> int:
         """The words in a log."""
-        needed = 2 * sum(map(_entry_size, self.draws)) + 1
+        needed = 2 * sum(map(self.entry_size, self.draws)) + 1
         return needed + _SPARE_WORDS * any(node.loops for node in self.draws)
 
     def read(self, log: Log) -> list[Draw] | None:

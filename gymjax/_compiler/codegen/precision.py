@@ -1,20 +1,29 @@
-"""The widths that numbers have at run time, which follow JAX's 64-bit mode."""
+"""The dtypes that values have at run time, and `precision=32`."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
+from typing import NamedTuple
 
+import attrs
 import numpy as np
 
-from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.errors import CompileError, Location
-from gymjax._compiler.ir import INT, Node, ops
-from gymjax._pytree.leaves import jax_dtype
+from gymjax._compiler import ir
+from gymjax._compiler.ir import FLOAT, Function, Node, Op, ops
 
-_TEXT = np.dtype(np.uint32)
+_TEXT, _SINGLE = np.dtype(np.uint32), np.dtype(np.float32)
 
 
-def runtime_dtype(dtype: np.dtype) -> np.dtype:
-    return _TEXT if dtype.kind in "US" else jax_dtype(dtype)
+class Arithmetic(NamedTuple):
+    """The arguments `precision` and `kernel` of `wrap`."""
+
+    precision: int = 64
+    kernel: bool = True
+
+
+def runtime_dtype(dtype: np.dtype, precision: int = 64) -> np.dtype:
+    if dtype.kind in "US":
+        return _TEXT
+    return _SINGLE if precision == 32 and dtype == FLOAT else dtype
 
 
 def text_code(text: str | bytes) -> int:
@@ -22,37 +31,58 @@ def text_code(text: str | bytes) -> int:
     return zlib.crc32(text if isinstance(text, bytes) else text.encode(errors="surrogatepass"))
 
 
-def constant(value: np.ndarray) -> np.ndarray:
-    """`value` in JAX's precision. Integers that do not fit saturate."""
-    dtype = runtime_dtype(value.dtype)
+def constant(value: np.ndarray, precision: int = 64) -> np.ndarray:
+    """`value` as it is at run time."""
+    dtype = runtime_dtype(value.dtype, precision)
     if value.dtype.kind in "US":
         return np.array([text_code(text) for text in value.flat], dtype).reshape(value.shape)
-    if dtype != value.dtype and dtype.kind in "iu":
-        value = np.clip(value, np.iinfo(dtype).min, np.iinfo(dtype).max)
     with np.errstate(all="ignore"):
         return np.asarray(value, dtype)
 
 
-def require_room_for_integers(
-    schedule: Schedule, outputs: Iterable[Node], origins: Mapping[Node, tuple[Location, ...]]
-) -> None:
-    """In 32-bit mode, refuse an integer constant that does not fit, unless it is only compared."""
-    if runtime_dtype(INT) == INT:
-        return
-    used = (arg for n in schedule.nodes for arg in schedule.inputs(n) if not _only_compared(arg, n))
-    for node in (*used, *outputs):
-        is_too_wide = node.dtype.itemsize == 8 and (node.dtype.kind == "i" or node.high >= 2**32)
-        if node in origins and is_too_wide:
-            raise CompileError(
-                f"The integer {max(node.low, node.high, key=abs)} does not fit in the 32 bits "
-                "that JAX is using.",
-                'Turn on 64-bit mode with jax.config.update("jax_enable_x64", True), '
-                'or pass backend="host".',
-                origins[node],
-            )
+class Narrowing:
+    """Rewrites functions with float32 in place of float64. They share their new inputs."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[Node, Node] = {}
+
+    def input(self, node: Node) -> Node:
+        if node.dtype == FLOAT and node not in self._inputs:
+            is_param = node.op is ops.PARAM
+            made = ir.param(constant(node.attr[1], 32), node.attr[0]) if is_param else None
+            self._inputs[node] = made or ir.variable(_SINGLE, node.shape)
+        return self._inputs.get(node, node)
+
+    def _variable(self, node: Node) -> Node:
+        if not node.loops:
+            return self.input(node)
+        return ir.variable(_narrow(node.dtype), node.shape, (node.low, node.high), node.loops)
+
+    def __call__(self, function: Function, kinds: frozenset[Op]) -> Function:
+        inputs = tuple(map(self.input, function.inputs))
+        rules = {**_RULES, ops.PARAM: self.input, ops.VARIABLE: self._variable}
+        return attrs.evolve(ir.substitute(function, rules, kinds), inputs=inputs)
 
 
-def _only_compared(arg: Node, user: Node) -> bool:
-    """Whether `user` gives the same result if an `arg` beyond 32 bits saturates."""
-    never_chosen = {np.minimum: arg.low >= 0, np.maximum: arg.high <= 0}
-    return user.op in (ops.LESS, ops.EQUAL) or never_chosen.get(user.op.ufunc, False)
+def _narrow(dtype: np.dtype) -> np.dtype:
+    return _SINGLE if dtype == FLOAT else dtype
+
+
+def _constant(node: Node) -> Node:
+    if node.dtype != FLOAT:
+        return node
+    # The largest float, as `nan_to_num` gives it, stays finite.
+    is_largest = abs(node.attr) == np.finfo(FLOAT).max
+    largest = np.copysign(np.finfo(_SINGLE).max, node.attr)
+    return ir.const(constant(np.where(is_largest, largest, node.attr), 32))
+
+
+_RULES: dict[Op, Callable[..., Node | None]] = {
+    ops.CONST: _constant,
+    ops.CAST: lambda node, x: ir.cast(x, _narrow(node.dtype)),
+    ops.LOSSLESS_CAST: lambda node, x: ir.lossless_cast(x, _narrow(node.dtype), node.attr.bounds),
+    ops.RANDOM: lambda node, tick: ir.random(node.attr, tick, _narrow(node.dtype), node.shape),
+    ops.SAMPLE: lambda node, *args: ir.operation(
+        ops.SAMPLE, args, node.attr._replace(dtype=_narrow(node.dtype)), node.attr.bounds
+    ),
+}

@@ -8,14 +8,17 @@ import jax
 import numpy as np
 
 from gymjax._compiler import ir
+from gymjax._compiler.codegen import words
 from gymjax._compiler.codegen.draw_log import Log
-from gymjax._compiler.codegen.precision import runtime_dtype
-from gymjax._compiler.codegen.xla.lower import Lowered
+from gymjax._compiler.codegen.precision import Narrowing, runtime_dtype
+from gymjax._compiler.codegen.routine import Routine
 from gymjax._compiler.codegen.xla.outputs import put_together, taken_apart
 from gymjax._compiler.driver.state_inference import Method
 from gymjax._compiler.ir import Node, Op, ops
+from gymjax._core.failure import Failure
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.leaves import jax_dtype
 
 
 class MethodGraph(NamedTuple):
@@ -48,7 +51,7 @@ class Entry(NamedTuple):
     `outputs` is the pair of the new state variables, with None for unchanged ones, and timesteps.
     """
 
-    lowered: Lowered
+    routine: Routine
     before: list[Node]
     actions: Any
     outputs: tuple[list[Node | None], list[TimeStep]]
@@ -61,14 +64,14 @@ class Entry(NamedTuple):
 
         def value(node: Node) -> Any:
             if node.op is ops.PARAM:
-                return params[node.attr[0]]
+                return words.split(params[node.attr[0]], node.dtype, node.attr[1])
             if node in values:
                 return values[node]
             # Only the marks of branches still read state that was dropped.
-            return np.zeros(node.shape, runtime_dtype(node.dtype))
+            return np.zeros(node.shape, jax_dtype(runtime_dtype(node.dtype)))
 
-        inputs = [value(node) for node in self.lowered.function.inputs]
-        outputs, moved, failure, log = self.lowered(inputs, stream, failure)
+        inputs = [value(node) for node in self.routine.function.inputs]
+        outputs, moved, failure, log = self.routine(inputs, stream, failure)
         after, timesteps = jax.tree.structure(self.outputs).unflatten(outputs)
         return Result(after, put_together(timesteps), moved or stream, failure, log)
 
@@ -81,8 +84,48 @@ def folded(graph: MethodGraph, given: frozenset[str], kinds: frozenset[Op]) -> M
     return graph._replace(after=after, timestep=timestep, effects=list(whole.effects))
 
 
-def for_method(graph: MethodGraph, method: Method, given: frozenset[str], record: bool) -> Entry:
-    graph = folded(graph, given, ops.ALL_EFFECTS if record else ops.CHECKS)
+def _narrowed(graph: MethodGraph, narrowing: Narrowing) -> MethodGraph:
+    results, structure = jax.tree.flatten((graph.after, graph.timestep))
+    whole = narrowing(ir.Function("", (), tuple(results), tuple(graph.effects)), ops.ALL_EFFECTS)
+    before, actions = jax.tree.map(narrowing.input, (graph.before, graph.actions))
+    return MethodGraph(before, actions, *structure.unflatten(whole.outputs), list(whole.effects))
+
+
+def _in_jax_dtypes(graph: MethodGraph, declared: TimeStep) -> MethodGraph:
+    """`graph` with the outputs as JAX holds those `declared`. An integer must not wrap for it."""
+    effects = list(graph.effects)
+
+    def convert(path: Any, node: Node, like: Node) -> Node:
+        dtype = jax_dtype(like.dtype)
+        converted = ir.cast(node, dtype)
+        if dtype.kind in "iu" and not ir.fits(node, dtype):
+            low, high = ir.dtype_range(dtype)
+            outside = ir.or_(ir.less(node, low), ir.less(high, node))
+            message = (
+                f"`{jax.tree_util.keystr(path)[1:]}` does not fit in {dtype}, in which JAX gives "
+                'it out. Turn on 64-bit mode with jax.config.update("jax_enable_x64", True).'
+            )
+            violated = ir.reduce(np.logical_or, outside, tuple(range(node.ndim)))
+            effects.append(ir.effect(ops.CHECK, [violated], Failure(OverflowError, message)))
+        return converted
+
+    timestep = jax.tree.map_with_path(convert, graph.timestep, declared)
+    return graph._replace(timestep=timestep, effects=effects)
+
+
+def for_method(
+    graph: MethodGraph,
+    method: Method,
+    given: frozenset[str],
+    record: bool,
+    narrowing: Narrowing | None,
+    kernel: bool,
+) -> Entry:
+    declared, graph = (
+        graph.timestep,
+        folded(graph, given, ops.ALL_EFFECTS if record else ops.CHECKS),
+    )
+    graph = _in_jax_dtypes(_narrowed(graph, narrowing) if narrowing else graph, declared)
     obs, info = taken_apart((graph.timestep.obs, graph.timestep.info))
     timestep = attrs.evolve(graph.timestep, obs=obs, info=info)
     outputs = _changes(graph.before, graph.after), [timestep]
@@ -91,7 +134,8 @@ def for_method(graph: MethodGraph, method: Method, given: frozenset[str], record
     on_failure = {at.reward: np.nan, at.terminated: False, at.truncated: True}
     domain = STEP_DOMAIN if method.is_step else RESET_DOMAIN
     function = attrs.evolve(function, domain=domain, advances=method.is_step, on_failure=on_failure)
-    return Entry(Lowered(function, record), graph.before, graph.actions, outputs)
+    routine = Routine(function, len(jax.tree.leaves(outputs[0])), record, kernel=kernel)
+    return Entry(routine, graph.before, graph.actions, outputs)
 
 
 def with_reset(step: Entry, reset: Entry, after_step: bool) -> Entry:
@@ -111,15 +155,16 @@ def with_reset(step: Entry, reset: Entry, after_step: bool) -> Entry:
     name = "step_then_reset" if after_step else "step_or_reset"
     outputs = _changes(before, after), [last, first] if after_step else [first]
     function = _function(name, (step.actions, mask), outputs, (stepping, resetting))
-    lowered = Lowered(function, callees=(step.lowered, reset.lowered))
-    return Entry(lowered, before, (step.actions, mask), outputs)
+    stored, callees = len(jax.tree.leaves(outputs[0])), (step.routine, reset.routine)
+    routine = Routine(function, stored, callees=callees, kernel=step.routine.has_kernel)
+    return Entry(routine, before, (step.actions, mask), outputs)
 
 
 def _call(
     callee: Entry, guard: Node, state: list[Node], otherwise: tuple | None = None
 ) -> tuple[Node, list[Node], Any]:
     """The call, the state after it, and its timestep. `otherwise` has fallbacks for those two."""
-    function, written = callee.lowered.function, callee.outputs[0]
+    function, written = callee.routine.function, callee.outputs[0]
     own = dict(zip(callee.before, state, strict=True))
     operands = [guard, *(own.get(node, node) for node in function.inputs)]
     if otherwise is not None:

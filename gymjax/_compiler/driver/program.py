@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.precision import text_code
+from gymjax._compiler.codegen.precision import Arithmetic, Narrowing, text_code
 from gymjax._compiler.driver import entries, kept_attributes, outputs
 from gymjax._compiler.driver.capacity_trial import binding
 from gymjax._compiler.driver.entries import Entry, MethodGraph
@@ -22,6 +22,7 @@ from gymjax._compiler.heap.initial_heap import InitialHeap
 from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.ir import ops
 from gymjax._core.failure import Failure
+from gymjax._pytree.leaves import jax_dtype
 
 
 class Program:
@@ -41,7 +42,10 @@ class Program:
         retyped: frozenset[str] = frozenset(),
         allowed: frozenset[str] | None = None,
         keep: tuple[str, ...] = (),
+        arithmetic: Arithmetic = Arithmetic(),  # noqa: B008
     ) -> None:
+        self.arithmetic = arithmetic
+        self._narrowing = Narrowing() if arithmetic.precision == 32 else None
         self.env = env
         self.keep = keep
         self.failures: dict[int, Failure] = {}
@@ -121,8 +125,8 @@ class Program:
 
     def entry(self, method: Method, given: frozenset[str], record: bool = False) -> Entry:
         """A method as a function. Params other than those `given` are folded in as constants."""
-        build = functools.partial(entries.for_method, self.graphs[method], method, given, record)
-        return self._entry((method, given, record), build)
+        key, how = (method, given, record), (self._narrowing, self.arithmetic.kernel)
+        return self._entry(key, lambda: entries.for_method(self.graphs[method], *key, *how))
 
     def entry_with_reset(self, given: frozenset[str], after_step: bool) -> Entry:
         """A step and a guarded reset as one function; see `entries.with_reset`."""
@@ -130,10 +134,12 @@ class Program:
         return self._entry((given, after_step), lambda: entries.with_reset(step, reset, after_step))
 
     def _entry(self, key: tuple, build: Callable[[], Entry]) -> Entry:
+        # The outputs' dtypes follow JAX's 64-bit mode.
+        key = (*key, jax_dtype(float))
         if key not in self._entries:
             with exclusively(), self.heap.builder.active():
                 entry = with_room(build)
-            self.failures.update((failure.code, failure) for failure in entry.lowered.failures)
+            self.failures.update((failure.code, failure) for failure in entry.routine.failures)
             self._entries.setdefault(key, entry)
         return self._entries[key]
 

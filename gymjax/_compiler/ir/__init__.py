@@ -25,7 +25,6 @@ from gymjax._compiler.ir.builder import (
     keeps_lines,
     param,
     poison,
-    saturated,
     variable,
 )
 from gymjax._compiler.ir.effects import (
@@ -55,6 +54,7 @@ from gymjax._compiler.ir.elementwise import (
     floor_divide,
     less,
     less_equal,
+    libm,
     lossless_cast,
     mask_gradient,
     maximum,

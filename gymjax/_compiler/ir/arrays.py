@@ -32,6 +32,20 @@ def positions(shape: Shape) -> np.ndarray:
     return np.arange(math.prod(shape), dtype=INT).reshape(shape)
 
 
+def regular_strides(index: np.ndarray) -> list[int] | None:
+    """The steps along each axis of an index that is regular."""
+    first = int(index.flat[0])
+    strides = [
+        int(np.take(index, 1, axis).flat[0]) - first if size > 1 else 0
+        for axis, size in enumerate(index.shape)
+    ]
+    grid = sum(
+        axis * stride
+        for axis, stride in zip(np.indices(index.shape, sparse=True), strides, strict=True)
+    )
+    return strides if np.all(first + grid == index) else None
+
+
 def reshape(array: Node, shape: Shape) -> Node:
     if array.shape == shape:
         return array

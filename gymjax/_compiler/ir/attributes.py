@@ -17,7 +17,6 @@ Special = Literal[
 Sampler = Literal[
     # From floats of [0, 1), then the distribution's parameters.
     "normal",
-    "correlated_normal",
     "truncated_normal",
     "exponential",
     "lognormal",

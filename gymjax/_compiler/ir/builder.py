@@ -9,7 +9,7 @@ import numpy as np
 
 from gymjax._compiler.errors import CompileError, Location
 from gymjax._compiler.ir import ops
-from gymjax._compiler.ir.node import BOOL, INT, INT32_RANGE, Bounds, Node, Op, Shape
+from gymjax._compiler.ir.node import BOOL, INT, Bounds, Node, Op, Shape
 
 _active: ContextVar["Builder"] = ContextVar("gymjax_builder")
 # Whether new nodes note their line, which only the printer shows and which takes time.
@@ -25,8 +25,6 @@ class Builder:
         # The strings in constant arrays, and those that a run-time element was first taken to be.
         self.texts: set[np.str_ | np.bytes_] = set()
         self.texts_assumed: frozenset = frozenset()
-        # Where each constant that 32 bits cannot hold was met.
-        self.wide_constants: dict[Node, tuple[Location, ...]] = {}
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Builder"]:
@@ -108,8 +106,6 @@ def const(value: Any, dtype: Any = None) -> Node:
             builder.texts.update(np.unique(array))
         if array.dtype.kind in "biu" and array.size:
             node.low, node.high = int(array.min()), int(array.max())
-            if node.low < INT32_RANGE[0] or node.high > INT32_RANGE[1]:
-                builder.wide_constants[node] = builder.locate()
     return node
 
 
@@ -119,16 +115,6 @@ def full(shape: Shape, value: Any, dtype: Any) -> Node:
 
 def iota(size: int) -> Node:
     return const(np.arange(size, dtype=INT))
-
-
-def saturated(value: float, dtype: np.dtype) -> Node:
-    """A number that becomes the nearest one that fits in 32 bits, if those are used."""
-    if INT32_RANGE[0] <= value <= INT32_RANGE[1]:
-        return const(value, dtype)
-    node = declared(ops.SATURATED, (), dtype, (), value)
-    if isinstance(value, int):
-        node.low, node.high = (INT32_RANGE[1], value) if value > 0 else (value, INT32_RANGE[0])
-    return node
 
 
 def variable(

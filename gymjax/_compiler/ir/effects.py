@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler.ir import intervals, ops
-from gymjax._compiler.ir.builder import declared, full, make, unshared
-from gymjax._compiler.ir.elementwise import SMALL, assume_range, elements, pack, scalarwise
-from gymjax._compiler.ir.node import BOOL, INT32_RANGE, Bounds, Loop, Node, Op, Shape
+from gymjax._compiler.ir.builder import declared, full, unshared
+from gymjax._compiler.ir.elementwise import (
+    SMALL,
+    assume_range,
+    elements,
+    fits,
+    operation,
+    pack,
+    scalarwise,
+)
+from gymjax._compiler.ir.node import BOOL, INT, Bounds, Loop, Node, Op, Shape, dtype_range
 from gymjax._core.failure import Failure
 
 _WIDEST = (-(2**200), 2**200)
@@ -49,26 +57,24 @@ def checked_length(length: Node, capacity: int, exceeded: Node, failure: Failure
 
 
 def overflows(function: np.ufunc, args: Sequence[Node], known: Sequence[Bounds] = ()) -> Node:
-    """Where a 64-bit integer operation leaves the range that integers have at run time."""
+    """Where a 64-bit integer operation leaves the range of its dtype."""
     shape = np.broadcast_shapes(*(arg.shape for arg in args))
     bounds = known or [(arg.low, arg.high) for arg in args]
     low, high = intervals.unlimited(function.__name__, bounds) or _WIDEST
-    floor = 0 if args[0].dtype.kind == "u" else INT32_RANGE[0]
-    if floor <= low and high <= INT32_RANGE[1]:
+    least, most = dtype_range(args[0].dtype)
+    if least <= low and high <= most:
         return full(shape, False, BOOL)
     small = scalarwise(lambda *row: overflows(function, row), args, shape)
-    return small or make(ops.OVERFLOWS, tuple(args), ops.UFUNCS[function])
+    return small or operation(ops.OVERFLOWS, args, ops.UFUNCS[function])
 
 
 def unrepresentable(value: Node) -> Node:
-    """Where a float or a uint32 lies outside the range that signed integers have at run time."""
-    if value.dtype.kind in "biu" and INT32_RANGE[0] <= value.low <= value.high <= INT32_RANGE[1]:
-        return full(value.shape, False, BOOL)
-    if value.is_const and (np.abs(value.attr) < 2.0**31).all():
+    """Where a float or an unsigned integer lies outside the range of signed integers."""
+    if fits(value, INT):
         return full(value.shape, False, BOOL)
     if value.op is ops.PACK and value.size <= SMALL:
         return pack([unrepresentable(item) for item in value.args], value.shape, BOOL)
-    return make(ops.UNREPRESENTABLE, (value,))
+    return operation(ops.UNREPRESENTABLE, [value])
 
 
 def random(first_slot: int, tick: Node, dtype: np.dtype, shape: Shape) -> Node:

@@ -113,6 +113,13 @@ def ufunc(function: np.ufunc, *values: Any) -> Node:
     return make(op, args, bounds=intervals.of_ufunc(op, args, dtype))
 
 
+def libm(function: np.ufunc, *args: Node) -> Node:
+    """A ufunc on scalar floats, as Python's own numbers and `math` compute it."""
+    if function is np.power and _is(args[1], 1):
+        return args[0]
+    return operation(ops.LIBM, args, ops.UFUNCS[function])
+
+
 def _is(node: Node, value: float) -> bool:
     return node.is_const and bool((node.attr == value).all() if node.shape else node.attr == value)
 

@@ -40,9 +40,31 @@ def ufunc(function: np.ufunc, attr: None, *arrays: Any) -> Any:
     return function(*arrays)
 
 
+def libm_name(op: str) -> str:
+    return op.replace("arc", "a").replace("power", "pow")
+
+
+def libm(op: Op, *arrays: Any) -> Any:
+    """NumPy stands in where `math` raises, and for its own scalars of 32 bits."""
+
+    def one(*numbers: Any) -> Any:
+        if numbers[0].dtype != np.float64:
+            return numbers[0] ** numbers[1] if op == "power" else op.ufunc(*numbers)
+        try:
+            return getattr(math, libm_name(op))(*numbers)
+        except (ValueError, OverflowError):
+            return op.ufunc(*numbers)
+
+    spread = np.broadcast(*arrays)
+    return np.reshape([one(*numbers) for numbers in spread], spread.shape)
+
+
 def overflows(op: Op, *arrays: Any) -> Any:
     limits = np.iinfo(arrays[0].dtype)
-    exact = op.ufunc(*(array.astype(object) for array in arrays))
+    if op in ("power", "left_shift"):
+        # Beyond these counts the verdict stays the same, and Python's integers get huge.
+        arrays = arrays[0], np.clip(arrays[1], 0, 65)
+    exact = op.ufunc(*(np.asarray(array).astype(object) for array in arrays))
     return (exact < limits.min) | (exact > limits.max)
 
 

@@ -1,6 +1,6 @@
 """What a graph is made of: nodes, each of one op, and the loops and functions that hold them.
 
-The graph is in SSA form. Nodes have NumPy's dtypes, and a code generator may narrow those. Equal
+The graph is in SSA form. Nodes have NumPy's dtypes. Equal
 nodes are one object, so `is` compares expressions, and creation order is an order of evaluation.
 """
 
@@ -21,7 +21,6 @@ BOOL = np.dtype(bool)
 INT = np.dtype(np.int64)
 FLOAT = np.dtype(np.float64)
 WORD = np.dtype(np.uint32)
-INT32_RANGE = (-(2**31), 2**31 - 1)
 
 Shape = tuple[int, ...]
 Bounds = tuple[int, int]

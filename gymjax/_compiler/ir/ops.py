@@ -71,8 +71,6 @@ CONST = _op("const", attr=np.ndarray)
 PARAM = _op("param", attr=tuple[str, np.ndarray])
 # An input of a function, or a value that a loop carries.
 VARIABLE = _op("variable", _UNFOLDED)
-# A constant, which becomes the nearest that fits if numbers are narrowed.
-SATURATED = _op("saturated", _UNFOLDED, int | float, meaning=lambda value: value)
 
 # Nodes that never reach a code generator.
 # Any value, in a layout; if the attribute is true, any integer that a float holds exactly.
@@ -97,8 +95,8 @@ ADD, SUBTRACT, MULTIPLY = UFUNCS[np.add], UFUNCS[np.subtract], UFUNCS[np.multipl
 DIVIDE, POWER, SQRT = UFUNCS[np.divide], UFUNCS[np.power], UFUNCS[np.sqrt]
 LESS, EQUAL = UFUNCS[np.less], UFUNCS[np.equal]
 AND, OR, NOT = UFUNCS[np.logical_and], UFUNCS[np.logical_or], UFUNCS[np.logical_not]
-# A quotient that must be correctly rounded even where a faster division is used for others.
-EXACT_DIVIDE = _op("exact_divide x y", _ELEMENTWISE, None, _broadcast, lambda _, x, y: x / y)
+# The ufunc that is the attribute, rounded as C's library and so Python's `math` rounds it.
+LIBM = _op("libm x y?", _ELEMENTWISE, Op, _broadcast, meanings.libm)
 # `x * y - product` without rounding, for a product that is close.
 PRODUCT_ERROR = _op(
     "product_error x y product", _ELEMENTWISE, None, _broadcast, meanings.product_error
@@ -114,13 +112,13 @@ SELECT = _op(
 )
 CAST = _op("cast x", _ELEMENTWISE, np.dtype, lambda to, x: (to, x.shape), _first)
 
-# Tests that depend on the widths of numbers at run time.
+# Tests of width.
 # Where the integer op that is the attribute leaves the range of its operands.
-OVERFLOWS = _op("overflows x y?", _ELEMENTWISE | _UNFOLDED, Op, _verdict, meanings.overflows)
+OVERFLOWS = _op("overflows x y?", _ELEMENTWISE, Op, _verdict, meanings.overflows)
 # Where a float or an unsigned integer is outside the range of signed integers.
 UNREPRESENTABLE = _op(
     "unrepresentable x",
-    _ELEMENTWISE | _UNFOLDED,
+    _ELEMENTWISE,
     result=_verdict,
     meaning=lambda _, x: (x < -(2**63)) | (x >= 2**63),
 )

@@ -13,7 +13,7 @@ import numpy as np
 from gymjax._compiler.ir import intervals, ops
 from gymjax._compiler.ir.arrays import NOWHERE, positions, put, rearrange, stack, take
 from gymjax._compiler.ir.attributes import Extreme, Reduction, Scan, Side, Sorting
-from gymjax._compiler.ir.builder import const, full, iota, make, saturated
+from gymjax._compiler.ir.builder import const, full, iota, make
 from gymjax._compiler.ir.elementwise import (
     SMALL,
     add,
@@ -63,7 +63,7 @@ def neutral(function: np.ufunc, dtype: np.dtype, among: Node | None = None) -> N
     if dtype.kind == "f":
         return const(np.inf if function is np.minimum else -np.inf, dtype)
     bounds = dtype_range(dtype) if among is None else (among.low, among.high)
-    return saturated(bounds[function is np.minimum], dtype)
+    return const(bounds[function is np.minimum], dtype)
 
 
 def padded(function: np.ufunc, vector: Node, length: Node) -> Node:

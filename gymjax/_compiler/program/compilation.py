@@ -8,6 +8,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 
+from gymjax._compiler.codegen.precision import Arithmetic, runtime_dtype
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.heap.arenas import Arena
@@ -26,6 +27,8 @@ class Variant(NamedTuple):
 
 
 USUAL = Variant()
+# The dtypes of the state variables, by the identity of each program that has been compiled.
+DTYPES: dict[str, list[np.dtype]] = {}
 
 
 class Compilation(Program):
@@ -39,11 +42,12 @@ class Compilation(Program):
         env: gym.Env,
         capacities: Mapping[str, int],
         keep: tuple[str, ...],
+        arithmetic: Arithmetic,
         variant: Variant = USUAL,
         allowed: frozenset[str] | None = None,
     ) -> None:
         options = variant.options and variant.options.get()
-        super().__init__(env, capacities, options, variant.retyped, allowed, keep)
+        super().__init__(env, capacities, options, variant.retyped, allowed, keep, arithmetic)
         self.variant, self._capacities = variant, capacities
         # Params that turned out to be state count too, or another layout would differ.
         self._allowed = frozenset(self.heap.params) if allowed is None else allowed
@@ -52,7 +56,13 @@ class Compilation(Program):
             c: c.place for c in self.arrays.cells if c.place and not isinstance(c.place.root, Arena)
         }
 
-    identity = cached_property(state_identity)
+    @cached_property
+    def identity(self) -> str:
+        precision = self.arithmetic.precision
+        identity = state_identity(self) if precision == 64 else f"{state_identity(self)}/32"
+        DTYPES[identity] = [runtime_dtype(variable.dtype, precision) for variable in self.variables]
+        return identity
+
     digest = cached_property(digest_of)
     needed_params = cached_property(needed_params)
 
@@ -62,7 +72,8 @@ class Compilation(Program):
 
     def again(self, env: gym.Env, variant: Variant | None = None) -> "Compilation":
         """The program for a variation of the env, or for another variant, with the same params."""
-        return Compilation(env, self._capacities, self.keep, variant or self.variant, self._allowed)
+        settings = self._capacities, self.keep, self.arithmetic
+        return Compilation(env, *settings, variant or self.variant, self._allowed)
 
     def digest_with(self, env: gym.Env) -> bytes | None:
         """The digest for a variation of the env; None if that does not compile."""
@@ -81,7 +92,7 @@ def mismatch(has_options: bool, has_new_floats: bool) -> str:
             "A param that was an integer is now a float, which changes the state's structure. "
             "Pass the same params to `reset`."
         )
-    return "This state is from another env, or was made with params of other types."
+    return "This state is from another env, or was made with another precision or types of params."
 
 
 def static_options(options: Any) -> StaticValue | None:

@@ -5,18 +5,17 @@ import marshal
 import types
 import uuid
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-import attrs
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gymjax._arguments import require_count
-from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.precision import Arithmetic
 from gymjax._compiler.codegen.xla.outputs import unaliased
 from gymjax._compiler.driver import kept_attributes, listing
 from gymjax._compiler.driver.entries import Entry, Result
@@ -25,8 +24,6 @@ from gymjax._compiler.driver.state_inference import RESET, START, STEP, activati
 from gymjax._compiler.errors import CompileError
 from gymjax._compiler.interpreter import source
 from gymjax._compiler.program import explain
-from gymjax._compiler.program.checkpoints.reader import import_variables
-from gymjax._compiler.program.checkpoints.writer import export_variables
 from gymjax._compiler.program.compilation import (
     USUAL,
     Compilation,
@@ -46,8 +43,8 @@ from gymjax._compiler.program.params import (
     is_same_number,
     public_names,
 )
+from gymjax._compiler.program.variables import Variables, VariablesCodec, on_device
 from gymjax._core.env import Env
-from gymjax._core.export import StateCodec
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
@@ -56,38 +53,8 @@ from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep
 from gymjax._objects import pickling
 from gymjax._objects.clone import clone
-from gymjax._pytree.leaves import is_traced, read_only
+from gymjax._pytree.leaves import is_traced, jax_dtype, read_only
 from gymjax._pytree.meshes import placed_like
-from gymjax._pytree.named_arrays import Arrays, Shape
-from gymjax._pytree.struct import static, struct
-
-
-@struct
-class Variables:
-    """The state variables of a program; `options` are those that gave them their layout, if any."""
-
-    leaves: tuple
-    identity: str = static()
-    options: StaticValue | None = static()
-
-    def updated(self, leaves: list[Any]) -> "Variables":
-        """With new leaves, of which None stands for an unchanged one."""
-        merged = tuple(self.leaves[i] if new is None else new for i, new in enumerate(leaves))
-        return Variables(merged, self.identity, self.options)
-
-
-@attrs.frozen(eq=False)
-class VariablesCodec(StateCodec):
-    """Exports and imports `Variables`. `program_of` finds the program that laid them out."""
-
-    program_of: Callable[[Any], Compilation] = attrs.field(kw_only=True)
-
-    def export_data(self, data: Any, batch: Shape) -> tuple[Arrays, dict[str, Any]]:
-        return export_variables(self.program_of(data), data.leaves, batch)
-
-    def import_data(self, arrays: Arrays, header: dict, like: Any, failed: np.ndarray) -> Any:
-        return like.updated(import_variables(self.program_of(like), arrays, header, failed))
-
 
 # Planners call `state_from` often, and outside jit this would take half of its time.
 _stream_from = jax.jit(Stream.from_key)
@@ -107,6 +74,7 @@ class CompiledEnv(Env):
         token: str | None = None,
         keep: tuple[str, ...] = (),
         pickled: Record | None = None,
+        arithmetic: Arithmetic = Arithmetic(),  # noqa: B008
     ) -> None:
         self._original = with_room(lambda: clone(env))
         self.observation_space = clone(env.observation_space)
@@ -115,7 +83,7 @@ class CompiledEnv(Env):
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
         self._token = token or uuid.uuid4().hex
-        self._program = Compilation(self._original, self._capacities, keep)
+        self._program = Compilation(self._original, self._capacities, keep, arithmetic)
         self._outside = with_room(lambda: Outside(self._program))
         if pickled is not None:
             self._outside.require_like(pickled)
@@ -142,7 +110,7 @@ class CompiledEnv(Env):
     def _try_out(self) -> None:
         state, _ = self._reset(Stream(jnp.uint32(0), jnp.uint32(0)), None, None, None)
         action = jax.tree.map(
-            lambda node: jnp.zeros(node.shape, runtime_dtype(node.dtype)),
+            lambda node: jnp.zeros(node.shape, jax_dtype(node.dtype)),
             self._program.graphs[STEP].actions,
         )
         self._reset(state.stream, None, self._step(state, action, None)[0], None)
@@ -156,7 +124,12 @@ class CompiledEnv(Env):
     def __reduce__(self) -> tuple:
         pickled = with_room(lambda: pickling.dumps(self._original, _SourcePickler))
         settings = self._capacities, self._token, self._program.keep
-        return _restore, (pickled, *settings, tuple(self._outside.record))
+        return _restore, (
+            pickled,
+            *settings,
+            tuple(self._outside.record),
+            *self._program.arithmetic,
+        )
 
     def __repr__(self) -> str:
         return f"<compiled {name_of(self._original)}>"
@@ -283,8 +256,8 @@ class CompiledEnv(Env):
         self._outside.require_unchanged()
         program = self._variant(static_options(options), retyped)
         names = {path: name for name, path in self._paths.items()}
-        leaves = self._live_reader(program).read(gym_env, given, names)
-        data = self._no_variables(program).updated([jnp.asarray(leaf) for leaf in leaves])
+        values = self._live_reader(program).read(gym_env, given, names)
+        data = on_device(self._no_variables(program).holding(values))
         return placed_like(EnvState(data, stream, jnp.asarray(NO_FAILURE)), stream)
 
     def render(self, state: Any, params: Any = None) -> np.ndarray:
@@ -298,7 +271,7 @@ class CompiledEnv(Env):
         program, given = self._program_of(state.data), self._given(params)[0]
         position = int(state.stream.high) << 32 | int(state.stream.low)
         unknown = set(self._varied) if params is None else set()
-        view = View([np.array(leaf) for leaf in state.data.leaves], position, given, unknown)
+        view = View(state.data.values(), position, given, unknown)
         return self._painter(program).draw(view)
 
     def _program_of(self, data: Any) -> Compilation:
@@ -349,7 +322,7 @@ class CompiledEnv(Env):
 def require_room_for_reset(env: CompiledEnv) -> None:
     """This runs one reset, but only of an env whose reset checks a capacity."""
     program = env._program
-    failures = program.entry(START, frozenset()).lowered.failures
+    failures = program.entry(START, frozenset()).routine.failures
     limits = {each.code: each for each in failures if "capacities=" in each.message}
     if not limits:
         return
@@ -389,7 +362,9 @@ def _restore(
     token: str,
     keep: tuple = (),
     outside: tuple = (b"", {}),
+    *arithmetic: Any,
 ) -> CompiledEnv:
     if (env := _ALIVE.get(token)) is None:
-        env = CompiledEnv(pickling.loads(pickled), capacities, token, keep, Record(*outside))
+        settings = capacities, token, keep, Record(*outside), Arithmetic(*arithmetic)
+        env = CompiledEnv(pickling.loads(pickled), *settings)
     return env

@@ -40,7 +40,10 @@ def _state_lines(program: Program) -> list[str]:
     groups: dict[tuple[str, str], int] = {}
     for variable in program.variables:
         name = re.sub(r"\[\d+(, \d+)*\]", "[*]", program.state_variables.names[variable])
-        key = (name, f"{runtime_dtype(variable.dtype)}{list(variable.shape) or ''}")
+        key = (
+            name,
+            f"{runtime_dtype(variable.dtype, program.arithmetic.precision)}{list(variable.shape) or ''}",
+        )
         groups[key] = groups.get(key, 0) + 1
     return [
         f"{name}: {f'{count} x ' * (count > 1)}{kind}" for (name, kind), count in groups.items()

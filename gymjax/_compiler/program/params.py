@@ -124,9 +124,9 @@ def _require_like(name: str, value: Any, default: np.ndarray) -> None:
                 f"{jnp.result_type(value)}. Pass it as {dtype}."
             )
         return
-    numbers, limits = np.asarray(value), np.iinfo(dtype)
+    numbers, limits = np.asarray(value), np.iinfo(default.dtype)
     if int(np.min(numbers)) < limits.min or int(np.max(numbers)) > limits.max:
-        raise OverflowError(f"The value for the param {name!r} does not fit in {dtype}.")
+        raise OverflowError(f"The value for the param {name!r} does not fit in {default.dtype}.")
 
 
 def _stacked(items: list | tuple) -> Any:

@@ -24,6 +24,7 @@ class StateArrays:
         self._tree = program.state_variables.tree
         self.cells: dict[Cell, Any] = self._tree.children
         self._variables = program.variables
+        self._precision = program.arithmetic.precision
         self._backing = program.state_variables.backing
         self._positions = {variable: i for i, variable in enumerate(program.variables)}
         self._kept: dict[Any, set[Node]] = {}
@@ -32,6 +33,9 @@ class StateArrays:
     def by_path(self) -> dict[TreePath, Any]:
         """Every part of the tree, by the path that an alias has for it."""
         return dict(trees.by_path(self._tree))
+
+    def dtype_of(self, node: Node) -> np.dtype:
+        return runtime_dtype(node.dtype, self._precision)
 
     def rows_of(self, arena: Arena) -> Any:
         """The tree of the objects in `arena`, with an axis for the row."""
@@ -47,7 +51,7 @@ class StateArrays:
     def read(self, node: Node, leaves: Sequence[Any], lanes: int) -> np.ndarray:
         """`node` in each lane, with strings as their codes, and 0 for what was dropped."""
         if node.is_const:
-            return np.broadcast_to(constant(node.attr), (lanes, *node.shape))
+            return np.broadcast_to(constant(node.attr, self._precision), (lanes, *node.shape))
         columns = [
             np.reshape(leaves[self._positions[variable]], (lanes, variable.size))
             if variable in self._positions
@@ -56,12 +60,12 @@ class StateArrays:
         ]
         # A variable that options share may hold another option's number.
         with np.errstate(all="ignore"):
-            values = np.concatenate(columns, 1).astype(runtime_dtype(node.dtype))
+            values = np.concatenate(columns, 1).astype(self.dtype_of(node))
         return values.reshape(lanes, *node.shape)
 
     def leaves(self, written: dict[Node, tuple[np.ndarray, np.ndarray]], lanes: int) -> list:
         """The variables, given for some nodes their values in each lane and where those count."""
-        leaves = [np.zeros((lanes, v.size), runtime_dtype(v.dtype)) for v in self._variables]
+        leaves = [np.zeros((lanes, v.size), self.dtype_of(v)) for v in self._variables]
         for node, arrays in written.items():
             variables = self._backing[node]
             values, masks = (x.reshape(lanes, len(variables), variables[0].size) for x in arrays)
@@ -85,7 +89,7 @@ class StateArrays:
     def integer_bounds(self, node: Node) -> tuple[int, int]:
         """The least and the greatest value that an integer or boolean node can be given."""
         low, high = node.low, node.high
-        for stored in {runtime_dtype(each.dtype) for each in (node, *self._backing[node])}:
+        for stored in {self.dtype_of(each) for each in (node, *self._backing[node])}:
             if stored.kind in "iu":
                 low, high = max(low, np.iinfo(stored).min), min(high, np.iinfo(stored).max)
             elif stored.kind == "f":

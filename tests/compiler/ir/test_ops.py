@@ -7,20 +7,21 @@ tested by being in the table, and a new code generator by being in `GENERATORS`.
 import itertools
 import typing
 
-import jax
 import numpy as np
 import pytest
 
 import gymjax
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.precision import constant
-from gymjax._compiler.codegen.xla import evaluator, lower
+from gymjax._compiler.codegen import words
+from gymjax._compiler.codegen.llvm import emitter
+from gymjax._compiler.codegen.routine import Routine
+from gymjax._compiler.codegen.xla import lower
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import attributes, builder, ops
 from gymjax._core.failure import Failure
 from gymjax._core.stream import Stream, threefry
 
-GENERATORS = {"xla": lower.Lowered}
+GENERATORS = ("kernel", "xla")
 SIZE = 40
 RANDOM = np.random.default_rng(0)
 STREAM = Stream(np.uint32(5), np.uint32(9))
@@ -65,7 +66,11 @@ GRID, EDGES = numbers(float, (4, 6)), np.array([0, 1, -1, 2**31, -(2**63), 2**63
 THIRDS = np.float32(RANDOM.random(SIZE) / 3).astype(float)
 # The ops whose operands must fit each other or their attribute.
 EXAMPLES = {
-    ops.SATURATED: [(2**40,), (1e300,)],
+    ops.LIBM: [
+        (ops.UFUNCS[np.log], THIRDS),
+        (ops.UFUNCS[np.arctan2], THIRDS, GRID[0, 0]),
+        (ops.POWER, numbers(float), THIRDS),
+    ],
     ops.PRODUCT_ERROR: [
         (None, THIRDS, THIRDS[::-1], np.float32(THIRDS * THIRDS[::-1]) + 0 * THIRDS)
     ],
@@ -120,8 +125,15 @@ def ufunc_operand(op, code):
 
 
 def run(generator, function, inputs=(), **options):
-    lowered = GENERATORS[generator](function, **options)
-    return lowered([constant(np.asarray(value)) for value in inputs], STREAM, np.int32(0))
+    """The routine's outcome, with NumPy arrays as outputs."""
+    kinds = ops.ALL_EFFECTS if options.get("record") else ops.CHECKS
+    function = ir.substitute(function, {}, kinds) if function.effects else function
+    routine = Routine(function, len(function.outputs), kernel=generator == "kernel", **options)
+    leaves = map(words.split, inputs, [node.dtype for node in function.inputs])
+    outcome = routine(list(leaves), STREAM, np.int32(0))
+    outputs = map(words.join, outcome.outputs, [node.dtype for node in function.outputs])
+    log = outcome.log and outcome.log._replace(words=routine.recorder.read(outcome.log))
+    return outcome._replace(outputs=list(outputs), log=log)
 
 
 def assert_means(node, found, arrays, tolerance):
@@ -144,38 +156,24 @@ def building():
         yield
 
 
-# What these mean hangs on the width of numbers, and the table gives it for 64 bits.
-OF_WIDTH = (ops.SATURATED, ops.OVERFLOWS, ops.UNREPRESENTABLE)
-NEEDS_64_BITS = (*OF_WIDTH, ops.PRODUCT_ERROR, "nextafter", "spacing")
 COMPUTED = [op for op in ops.TABLE.values() if op.meaning]
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
-@pytest.mark.parametrize(
-    ("op", "x64"),
-    [
-        pytest.param(op, x64, marks=[pytest.mark.slow] * (x64 and op not in NEEDS_64_BITS))
-        for op in COMPUTED
-        for x64 in ([True] if op in NEEDS_64_BITS else [False, True])
-    ],
-)
-def test_an_op_does_what_it_means(op, x64, generator):
+@pytest.mark.parametrize("op", COMPUTED)
+def test_an_op_does_what_it_means(op, generator):
     cases, nodes, inputs = examples(op), [], {}
     for attr, *arrays in cases:
         args = [inputs.setdefault(id(a), (ir.variable(a.dtype, a.shape), a))[0] for a in arrays]
         if op is ops.CHECKED:
             args[1] = ir.effect(ops.CHECK, args[1:], Failure(ValueError, ""))
-        if op is ops.SATURATED:
-            nodes.append(ir.saturated(attr, np.dtype(type(attr))))
-        else:
-            nodes.append(builder.make(op, tuple(args), attr))
+        nodes.append(builder.make(op, tuple(args), attr))
     variables = tuple(variable for variable, _ in inputs.values())
-    with jax.enable_x64(x64):
-        function = ir.Function(op, variables, tuple(nodes))
-        outputs = run(generator, function, [array for _, array in inputs.values()]).outputs
+    function = ir.Function(op, variables, tuple(nodes))
+    outputs = run(generator, function, [array for _, array in inputs.values()]).outputs
     assert cases
     for node, found, (_, *arrays) in zip(nodes, outputs, cases, strict=True):
-        assert_means(node, found, arrays, 1e-12 if x64 and node.dtype != "f" else 2e-5)
+        assert_means(node, found, arrays, 1e-12 if node.dtype != "f" else 2e-5)
 
 
 @pytest.mark.parametrize("op", [op for op in COMPUTED if op.is_folded and op is not ops.CHECKED])
@@ -219,9 +217,8 @@ class TestEffectsAndControl:
         draws = [ir.effect(ops.DRAW, [ir.less(n, x), ir.add(x, n), x], site) for n in (1, 9, 2)]
         effects = (*draws, ir.effect(ops.MARK, [ir.less(9, x)], line))
         function = ir.Function("f", (x,), (ir.result(draws[1]),), effects)
-        lowered = GENERATORS[generator](function, record=True)
-        outcome = lowered([np.int32(5)], STREAM, np.int32(0))
-        logged = [(draw.parameters, draw.result) for draw in lowered.recorder.read(outcome.log)]
+        outcome = run(generator, function, [5], record=True)
+        logged = [(draw.parameters, draw.result) for draw in outcome.log.words]
         assert logged == [((5,), 6), ((5,), 7)] and not outcome.log.reached.any()
         assert outcome.outputs == run(generator, function, [5]).outputs == [14]
 
@@ -245,18 +242,19 @@ class TestEffectsAndControl:
         callee = ir.Function("callee", (x,), (ir.add(x, 1),), (check,), advances=True)
         call = ir.effect(ops.CALL, [wanted, y, *[ir.const(-1)] * has_fallback], callee)
         caller = ir.Function("caller", (wanted, y), (ir.result(call),), (call,))
-        outcome = run(generator, caller, [guard, 4], callees=[GENERATORS[generator](callee)])
+        outcome = run(generator, caller, [guard, 4], callees=[Routine(callee)])
         assert outcome.failure == guard * self.first.code
         assert outcome.stream.low == STREAM.low + guard
         if guard or has_fallback:
             assert outcome.outputs == [5 if guard else -1]
 
 
-def test_a_generator_refuses_an_op_that_it_lacks(monkeypatch):
-    monkeypatch.setattr(lower, "OPS", evaluator.OPS - {ops.SQRT})
+@pytest.mark.parametrize(("module", "name"), [(lower, "XLA"), (emitter, "the kernel")])
+def test_a_generator_refuses_an_op_that_it_lacks(monkeypatch, module, name):
+    monkeypatch.setattr(module, "OPS", module.OPS - {ops.SQRT})
     x = ir.variable(ir.FLOAT)
-    with pytest.raises(gymjax.CompileError, match="XLA lacks the op `sqrt`"):
-        lower.Lowered(ir.Function("f", (x,), (ir.ufunc(np.sqrt, x),)))
+    with pytest.raises(gymjax.CompileError, match=f"{name} lacks the op `sqrt`"):
+        Routine(ir.Function("f", (x,), (ir.ufunc(np.sqrt, x),)))
 
 
 @pytest.mark.parametrize("size", [7, 8, 9, 15, 16])

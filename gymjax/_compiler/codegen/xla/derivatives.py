@@ -31,9 +31,7 @@ class Moving:
         leaves = jax.tree.leaves(args)
         for i, value in zip(self._positions, inputs, strict=True):
             leaves[i] = value
-        # JAX traces a derivative rule later, under whatever settings its caller has.
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            out = self._function(*self._structure.unflatten(leaves))
+        out = self._function(*self._structure.unflatten(leaves))
         return floats_in(out), out
 
     def jvp(self, primals: tuple) -> tuple:

@@ -10,10 +10,11 @@ from jax import lax
 
 from gymjax._compiler import ir
 from gymjax._compiler.codegen.draw_log import Log, Recorder
-from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.samplers.units import LOW_BITS, from_words
 from gymjax._compiler.codegen.schedule import Schedule
 from gymjax._compiler.codegen.xla import fusion_barriers, log_writer, loops
 from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
+from gymjax._compiler.codegen.xla.kernels.draws import Maths
 from gymjax._compiler.codegen.xla.lanes import varying_with
 from gymjax._compiler.codegen.xla.lowerings import LOWERINGS
 from gymjax._compiler.ir import Function, Node, Op, ops
@@ -21,10 +22,7 @@ from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
 from gymjax._pytree.select import select
 
-# Blocks from here on hold the low bits of 64-bit floats, so both precisions draw alike.
-_LOW_BITS = 1 << 31
 _MAX_CHAIN = 16
-_DIVISIONS = (np.floor_divide, np.remainder)
 
 
 class Plan(NamedTuple):
@@ -72,7 +70,6 @@ class Evaluator:
         self.stream = stream
         self._effects = effects
         self._violations: list[tuple[Any, int]] = []
-        self._shared: dict[tuple, Any] = {}
         self._blocks: dict[tuple[int, int], tuple] = {}
         # By identity, each value and its stored form. Holding the value keeps its identity unique.
         self._in_memory: dict[int, tuple[Any, Any]] = {}
@@ -117,27 +114,7 @@ class Evaluator:
         if node.op in _STATEFUL:
             return _STATEFUL[node.op](self, node, *args)
         lowering = LOWERINGS[node.op]
-        if node in self._gates:
-            return lowering(node, *self._gated(node, args))
-        if node.op in (ops.CONST, ops.PACK):
-            return lowering(node, *args)
-        # Nodes that differ only in their precision are one and the same in 32-bit mode.
-        identities = tuple(
-            a.tobytes() if isinstance(a, np.ndarray) and not a.shape else id(a) for a in args
-        )
-        key = (
-            node.op,
-            None if node.op is ops.CAST else node.attr,
-            runtime_dtype(node.dtype),
-            node.shape,
-            identities,
-            tuple(getattr(a, "dtype", None) for a in args),
-            # A division relies on its arguments' signs, which may only be known on one path.
-            tuple((arg.low >= 0, arg.low > 0) for arg in node.args if node.op.ufunc in _DIVISIONS),
-        )
-        if key not in self._shared:
-            self._shared[key] = lowering(node, *args)
-        return self._shared[key]
+        return lowering(node, *(self._gated(node, args) if node in self._gates else args))
 
     def _check(self, node: Node, violated: Any) -> None:
         self._violations.append((violated, node.attr.code))
@@ -176,15 +153,11 @@ class Evaluator:
         return words[first % 2 : first % 2 + size].reshape(shape)
 
     def _random(self, node: Node, tick: Any) -> Any:
-        words, dtype = self._words(tick, node.attr, node.shape, 0), runtime_dtype(node.dtype)
-        if dtype == np.uint32:
-            return words
-        high = lax.convert_element_type(lax.shift_right_logical(words, np.uint32(8)), np.int32)
-        unit = lax.mul(lax.convert_element_type(high, dtype), dtype.type(2.0**-24))
-        if dtype == np.float32:
-            return unit
-        low = self._words(tick, node.attr, node.shape, _LOW_BITS) >> np.uint32(3)
-        return unit + low.astype(dtype) * 2.0**-53
+        high = self._words(tick, node.attr, node.shape, 0)
+        if node.dtype == ir.WORD:
+            return high
+        low = self._words(tick, node.attr, node.shape, LOW_BITS)
+        return from_words(Maths(), high, low, node.dtype)
 
     def _loop(self, node: Node) -> dict[int, Any]:
         loop, body = node.attr, self._plan.schedule.bodies[node]

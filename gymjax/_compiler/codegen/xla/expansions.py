@@ -8,11 +8,35 @@ from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.ir.rewrite import Rules
 
 _FIRST_FEW = 3
+# A division by one of these would become a product.
+_INVERTED = (ops.DIVIDE, ops.SQRT, ops.POWER, "exp")
 
 
-def _exact_divide(node: Node, numerator: Node, divisor: Node) -> Node:
-    """XLA multiplies by the reciprocal of a constant, unless it seems to hang on the numerator."""
-    return ir.divide(numerator, ir.select(ir.ufunc(np.isnan, numerator), numerator, divisor))
+def _hidden(operand: Node, beside: Node) -> Node:
+    """`operand`, in a form that XLA cannot look into. Where `beside` is NaN, so is the result."""
+    return ir.select(ir.ufunc(np.isnan, beside), beside, operand)
+
+
+def _divide(node: Node, x: Node, y: Node) -> Node:
+    """XLA would multiply by the reciprocal of a constant, and merge a division with another."""
+    is_exact = y.is_const and bool((abs(np.frexp(y.attr)[0]) == 0.5).all())
+    if not is_exact and (not y.runtime or y.op in _INVERTED):
+        y = _hidden(y, x)
+    return ir.divide(_hidden(x, y) if x.op is ops.DIVIDE else x, y)
+
+
+def _in_order(node: Node, x: Node, y: Node) -> Node:
+    """XLA would combine the constants of `x * 0.1 * 10`, or of `x + 0.1 - 10`, first."""
+    family = (ops.MULTIPLY,) if node.op is ops.MULTIPLY else (ops.ADD, ops.SUBTRACT)
+    if node.dtype == ir.FLOAT and not y.runtime and x.op in family:
+        y = _hidden(y, x)
+    elif node.dtype == ir.FLOAT and not x.runtime and y.op in family:
+        x = _hidden(x, y)
+    return ir.ufunc(node.op.ufunc, x, y)
+
+
+def _in_libm(node: Node, *args: Node) -> Node:
+    return ir.ufunc(node.attr.ufunc, *args)
 
 
 def _power(node: Node, base: Node, exponent: Node) -> Node:
@@ -67,7 +91,9 @@ def _sort_order(node: Node, key: Node, *others: Node) -> Node | None:
 
 
 EXPANSIONS: Rules = {
-    ops.EXACT_DIVIDE: _exact_divide,
+    ops.DIVIDE: _divide,
+    **dict.fromkeys((ops.ADD, ops.SUBTRACT, ops.MULTIPLY), _in_order),
+    ops.LIBM: _in_libm,
     ops.POWER: _power,
     ops.MASK_GRADIENT: lambda node, x, used: ir.select(used, x, node.attr),
     ops.REDUCE: _padded,

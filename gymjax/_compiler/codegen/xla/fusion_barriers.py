@@ -1,5 +1,6 @@
 """Tricks that only suit XLA's CPU backend. They change speed, never results."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -9,10 +10,9 @@ from jax import lax
 
 # Before this release, the CPU backend drops optimisation barriers ahead of fusion.
 _BARRIERS_HOLD = jax.__version_info__ >= (0, 11, 2)
-
-
-def is_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+# Set while the primitive is lowered, which is when its platform is known.
+tuned_for_cpu = ContextVar("gymjax_tuned_for_cpu", default=False)
+is_cpu = tuned_for_cpu.get
 
 
 def fusion_barrier(value: Any) -> Any:

@@ -10,6 +10,7 @@ from jax import lax
 
 from gymjax._compiler.codegen.xla.kernels import reductions
 from gymjax._compiler.codegen.xla.lanes import in_any_lane, varying_with
+from gymjax._compiler.ir.arrays import regular_strides
 
 # Up to this size, writing one element by a select over the whole array beats a scatter.
 _SELECT_LIMIT = 128
@@ -30,23 +31,9 @@ def element(array: Any, position: int) -> Any:
     return lax.reshape(lax.slice(array, start, [i + 1 for i in start]), ())
 
 
-def _strides_of(index: np.ndarray) -> list[int] | None:
-    """The steps along each axis of an index that is regular."""
-    first = int(index.flat[0])
-    strides = [
-        int(np.take(index, 1, axis).flat[0]) - first if size > 1 else 0
-        for axis, size in enumerate(index.shape)
-    ]
-    grid = sum(
-        axis * stride
-        for axis, stride in zip(np.indices(index.shape, sparse=True), strides, strict=True)
-    )
-    return strides if np.all(first + grid == index) else None
-
-
 def _box(shape: tuple[int, ...], index: np.ndarray) -> tuple[list[slice], list[int]] | None:
     """`index` as one slice per axis of the source, and which of its own axes each one feeds."""
-    strides = _strides_of(index)
+    strides = regular_strides(index)
     if strides is None:
         return None
     corner = np.array(np.unravel_index(int(index.flat[0]), shape))

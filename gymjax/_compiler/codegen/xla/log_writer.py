@@ -23,7 +23,7 @@ def with_mark(log: Log, recorder: Recorder, node: Node, active: Any) -> Log:
 def with_draw(log: Log, recorder: Recorder, node: Node, active: Any, *values: Any) -> Log:
     pairs = zip(values, node.args[1:], strict=True)
     words = [_as_words(value, logged_dtype(part)) for value, part in pairs]
-    entry = lax.concatenate([np.array([recorder.draws.index(node)], np.uint32), *words], 0)
+    entry = lax.concatenate([np.array([recorder.number(node)], np.uint32), *words], 0)
     # An inactive entry is written too, beyond the length, where the next one replaces it.
     written = lax.dynamic_update_slice(log.words, entry, (log.length,))
     overflows = log.length > np.int32(log.words.size - entry.size)

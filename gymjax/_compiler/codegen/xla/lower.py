@@ -1,17 +1,22 @@
 """A function of the IR as a jitted JAX function."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.draw_log import Log, Recorder
-from gymjax._compiler.codegen.precision import require_room_for_integers, runtime_dtype
+from gymjax._compiler.codegen import words
+from gymjax._compiler.codegen.draw_log import Recorder
+from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.schedule import Schedule
-from gymjax._compiler.codegen.xla.evaluator import OPS, Effects, Evaluator, Plan
+from gymjax._compiler.codegen.signature import LANE_FIELDS, Outcome, Signature
+from gymjax._compiler.codegen.xla import evaluator
+from gymjax._compiler.codegen.xla.evaluator import Effects, Evaluator, Plan
 from gymjax._compiler.codegen.xla.expansions import EXPANSIONS
 from gymjax._compiler.codegen.xla.fusion_barriers import fusion_barrier, is_cpu
 from gymjax._compiler.codegen.xla.fusion_plan import FusionPlan
@@ -19,64 +24,79 @@ from gymjax._compiler.codegen.xla.log_writer import empty_log
 from gymjax._compiler.codegen.xla.masked_call import where_needed
 from gymjax._compiler.codegen.xla.outputs import Distinct
 from gymjax._compiler.ir import Function, ops
-from gymjax._compiler.ir.builder import active_builder
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
 from gymjax._pytree.meshes import has_explicit_axes, with_auto_axes
 from gymjax._pytree.select import select, stop_gradient_where
 
-
-class Outcome(NamedTuple):
-    """What one lane's call gives. `stream` is None if it has not moved."""
-
-    outputs: list
-    stream: Stream | None
-    failure: Any
-    log: Log | None
+OPS = {*evaluator.OPS, *EXPANSIONS}
 
 
 class Lowered:
-    """Make it while the function's builder is active. With `record`, a call keeps a log."""
+    """Call it under x64. With a `recorder`, a call keeps a log."""
 
     def __init__(
-        self, function: Function, record: bool = False, callees: Iterable["Lowered"] = ()
+        self, function: Function, recorder: Recorder | None, callees: Iterable["Lowered"]
     ) -> None:
-        kinds = ops.ALL_EFFECTS if record else ops.CHECKS
-        self.function, self._expanded = function, ir.substitute(function, EXPANSIONS, kinds)
-        roots = self._expanded.roots
-        schedule = Schedule(roots, kinds)
-        schedule.require_ops(OPS, "XLA")
-        self.failures = schedule.failures()
-        self.recorder = Recorder(schedule.nodes) if record else None
-        fusion = FusionPlan(schedule, roots)
+        self.function, self._recorder = function, recorder
+        with ir.Builder().active():
+            self._expanded = ir.substitute(function, EXPANSIONS, ops.ALL_EFFECTS)
+        schedule = Schedule(self._expanded.roots, ops.ALL_EFFECTS)
+        fusion = FusionPlan(schedule, self._expanded.roots)
         self.cost = fusion.cost
         calls = {callee.function: callee._guarded for callee in callees}
-        self._plan = Plan(schedule, fusion, function.domain, self.recorder, calls)
-        # A constant that only the log needs, such as the range of a seed, may saturate.
-        self._unlogged = Schedule(roots, ops.CHECKS) if record else schedule
-        self._origins = active_builder().wide_constants
-        # Unused arguments still say which devices the results belong on.
-        self._jitted = jax.jit(with_auto_axes(self._trace), inline=True, keep_unused=True)
+        self._plan = Plan(schedule, fusion, function.domain, recorder, calls)
+        self._traces: dict[tuple, Any] = {}
+
+    def _under_jit(self, method: Callable, *static: Any) -> Any:
+        """JAX keeps its traces by function, so each tuning needs a function of its own."""
+        made = jax.jit(with_auto_axes(functools.partial(method, *static)), inline=True)
+        return self._traces.setdefault((method.__name__, is_cpu(), *static), made)
+
+    @property
+    def _jitted(self) -> Any:
+        return self._under_jit(self._trace)
+
+    def flat(self, signature: Signature) -> Callable[..., list]:
+        """The function from the operands of `signature` to its results."""
+        return self._under_jit(self._trace_flat, signature)
+
+    def _trace_flat(self, signature: Signature, *operands: Any) -> list:
+        leaves = iter(operands)
+        *given, (low,), (high,), (failure,) = (
+            tuple(itertools.islice(leaves, len(dtypes))) for dtypes in signature.operands
+        )
+        inputs = [
+            words.traced_join(own, node.dtype)
+            if own[1:]
+            else own[0].astype(runtime_dtype(node.dtype))
+            for node, own in zip(self.function.inputs, given, strict=True)
+        ]
+        outcome = self(inputs, Stream(low, high), failure)
+        stream = outcome.stream or Stream(low, high)
+        found: dict = dict(enumerate(outcome.outputs))
+        found |= zip(LANE_FIELDS, (stream.low, stream.high, outcome.failure), strict=True)
+        found |= outcome.log._asdict() if outcome.log else {}
+        return [
+            lax.convert_element_type(found[port.source], port.dtype)
+            if port.part == words.ROUNDED
+            else words.traced_word(found[port.source], port.part)
+            for port in signature.results
+        ]
 
     def __call__(self, inputs: Sequence[Any], stream: Stream, failure: Any) -> Outcome:
         return self._jitted(list(inputs), stream, failure).tree()
 
     def _trace(self, inputs: list, stream: Stream, failure: Any) -> Distinct:
         function = self._expanded
-        require_room_for_integers(self._unlogged, function.outputs, self._origins)
         values = dict(zip(function.inputs, inputs, strict=True))
-        for node in function.inputs:
-            if node.op is ops.PARAM:
-                values[node] = jnp.asarray(values[node], runtime_dtype(node.dtype))
-        start = Effects(failure, self.recorder and empty_log(self.recorder))
-        evaluator = Evaluator(self._plan, values, stream, start)
-        # The env was written for NumPy's rules, whichever ones its user has chosen for JAX.
-        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-            failure, log = evaluator.run(self._plan.schedule.top)
-            outputs = [values[node] for node in function.outputs]
-            for position, value in function.on_failure.items():
-                outputs[position] = select(failure != NO_FAILURE, value, outputs[position])
-        moved = evaluator.stream.advance() if function.advances else evaluator.stream
+        start = Effects(failure, self._recorder and empty_log(self._recorder))
+        running = Evaluator(self._plan, values, stream, start)
+        failure, log = running.run(self._plan.schedule.top)
+        outputs = [values[node] for node in function.outputs]
+        for position, value in function.on_failure.items():
+            outputs[position] = select(failure != NO_FAILURE, value, outputs[position])
+        moved = running.stream.advance() if function.advances else running.stream
         return Distinct.of(Outcome(outputs, None if moved is stream else moved, failure, log))
 
     def _guarded(self, operands: list, stream: Stream, failure: Any) -> tuple[list, Stream, Any]:

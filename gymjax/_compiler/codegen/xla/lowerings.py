@@ -1,7 +1,7 @@
 """For each op without an effect, `lowering(node, *operands)` in JAX. Constants stay NumPy's."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,32 +9,23 @@ from jax import lax
 from jax.scipy import special
 
 from gymjax._compiler.codegen.precision import constant, runtime_dtype
-from gymjax._compiler.codegen.xla import gather_scatter, singularities
+from gymjax._compiler.codegen.words import derived_as
+from gymjax._compiler.codegen.xla import gather_scatter
 from gymjax._compiler.codegen.xla.fusion_barriers import is_cpu
 from gymjax._compiler.codegen.xla.kernels import (
-    continuous,
-    discrete,
+    draws,
     elementwise,
     linear_algebra,
     reductions,
 )
 from gymjax._compiler.codegen.xla.kernels.elementwise import convert, expanded
 from gymjax._compiler.ir import Node, Op, ops
-from gymjax._compiler.ir.attributes import Sampler
 
 Lowering = Callable[..., Any]
-SAMPLERS = {name: (vars(continuous) | vars(discrete))[name] for name in get_args(Sampler)}
 
 
 def _converted(node: Node, value: Any) -> Any:
     return convert(value, runtime_dtype(node.dtype))
-
-
-def _saturated(node: Node) -> Any:
-    value = node.attr
-    if node.dtype.kind == "f":
-        value = min(value, float(np.finfo(runtime_dtype(node.dtype)).max))
-    return constant(np.asarray(value, node.dtype))
 
 
 def _select(node: Node, condition: Any, a: Any, b: Any) -> Any:
@@ -54,11 +45,6 @@ def _scatter_max(node: Node, index: Any, values: Any) -> Any:
     return zeros.at[index].max(values, mode="drop", wrap_negative_indices=False)
 
 
-def _sample(node: Node, *args: Any) -> Any:
-    table_size = (node.high + 1,) if node.attr.name == "small_poisson" else ()
-    return SAMPLERS[node.attr.name](*args, *table_size)
-
-
 def _on_jax_arrays(lowering: Lowering) -> Lowering:
     return lambda node, *args: _converted(node, lowering(node, *map(jnp.asarray, args)))
 
@@ -75,14 +61,13 @@ KERNELS: dict[Op, Lowering] = {
     ops.SCATTER_MAX: _scatter_max,
     ops.CONTRACT: lambda node, *factors: linear_algebra.contract(node.attr, *factors),
     ops.LINALG: lambda node, *arrays: linear_algebra.linalg(node.attr, *arrays),
-    ops.SAMPLE: _sample,
+    ops.SAMPLE: draws.sample,
 }
 
 LOWERINGS: dict[Op, Lowering] = {
     **dict.fromkeys(ops.UFUNCS.values(), elementwise.ufunc),
     **{op: _on_jax_arrays(lowering) for op, lowering in KERNELS.items()},
     ops.CONST: lambda node: constant(node.attr),
-    ops.SATURATED: _saturated,
     ops.SELECT: _select,
     ops.CAST: _converted,
     ops.OVERFLOWS: lambda node, *args: elementwise.overflows(node.attr.ufunc, *args),
@@ -90,7 +75,7 @@ LOWERINGS: dict[Op, Lowering] = {
     ops.ASSUME_RANGE: lambda _, x: x,
     ops.LOSSLESS_CAST: _converted,
     ops.CHECKED: lambda _, x, check: x,
-    ops.DERIVED_AS: lambda _, x, twin: singularities.derived_as(x, twin),
+    ops.DERIVED_AS: lambda _, x, twin: derived_as(x, twin),
     ops.PACK: lambda node, *items: gather_scatter.pack(items, node.shape),
     ops.ELEMENT: lambda node, array: gather_scatter.element(array, node.attr),
     ops.RESHAPE: lambda node, array: lax.reshape(array, node.shape),

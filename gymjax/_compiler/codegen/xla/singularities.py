@@ -76,12 +76,3 @@ def flat_where_singular(name: str, function: Callable[..., Any], args: Sequence[
     flat = jax.custom_jvp(lambda *values: function(*whole(values)))
     flat.defjvp(derivative, symbolic_zeros=True)
     return flat(*(args[i] for i in traced)) if traced else function(*args)
-
-
-@jax.custom_jvp
-def derived_as(value: Any, twin: Any) -> Any:
-    """`value`, with the derivatives of `twin`."""
-    return value
-
-
-derived_as.defjvp(lambda primals, tangents: (derived_as(*primals), tangents[1]))

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from gymjax._compiler.codegen.precision import constant, runtime_dtype, text_code
+from gymjax._compiler.codegen.precision import constant, text_code
 from gymjax._compiler.heap.arenas import Arena
 from gymjax._compiler.ir import Node
 from gymjax._compiler.program.checkpoints import schema
@@ -242,7 +242,7 @@ class _Reader:
             differs = unlike(values, at.in_node(fixed))
             self._reject(at, differs, "is {}, and this env never changes it there", values)
             return
-        stored, misfit = converted(values, runtime_dtype(source.dtype))
+        stored, misfit = converted(values, self._arrays.dtype_of(source))
         holds = f"{stored.dtype} numbers"
         if source.dtype.kind in "US":
             misfit = misfit | ~np.isin(values, [*map(text_code, self._program.heap.builder.texts)])

@@ -52,7 +52,12 @@ class Episodes:
     def _fixed_by_reset(self) -> dict[int, np.ndarray]:
         first, later = (self._program.graphs[method].after for method in (START, RESET))
         pairs = enumerate(zip(first, later, strict=True))
-        return {i: constant(one.attr) for i, (one, other) in pairs if one is other and one.is_const}
+        precision = self._program.arithmetic.precision
+        return {
+            i: constant(one.attr, precision)
+            for i, (one, other) in pairs
+            if one is other and one.is_const
+        }
 
     def _positions(self, cell: Cell) -> list[int]:
         kept = self._program.arrays.kept_in(self._program.arrays.cells[cell])

@@ -76,12 +76,6 @@ class LiveReader:
                 "over its capacity. Reset the Python env first, and make it with the same "
                 "arguments. If it was reset with options, pass those as `options`."
             )
-        for variable, value in zip(self._program.variables, values, strict=True):
-            if value.dtype.kind in "iu" and (constant(value) != value).any():
-                raise OverflowError(
-                    f"`{self._program.state_variables.names[variable]}` does not fit in 32 bits. "
-                    "Turn on JAX's 64-bit mode."
-                )
         return [constant(value) for value in values]
 
     def _require_params(

@@ -73,7 +73,7 @@ def _float_power(ctx: Context, base: Node, exponent: Node, *, in_math: bool = Fa
 
 
 def _finite_result(ctx: Context, function: np.ufunc, nodes: list[Node]) -> Value:
-    node = ufuncs.compute(ctx, function, nodes)
+    node = ufuncs.compute(ctx, function, nodes, in_libm=True)
     finite = ir.and_(*(ir.ufunc(np.isfinite, each) for each in nodes))
     ctx.fail_if(ir.and_(ir.ufunc(np.isinf, node), finite), OverflowError, "result too large")
     return python_number(node)
@@ -186,7 +186,7 @@ def _math(ctx: Context, target: Any, *values: Value) -> Value:
         ctx.fail_if(undefined(*nodes), ValueError, "math domain error")
     if target.__name__ in _OVERFLOWING:
         return _finite_result(ctx, function, nodes)
-    return python_number(ufuncs.compute(ctx, function, nodes))
+    return python_number(ufuncs.compute(ctx, function, nodes, in_libm=True))
 
 
 @lowers(math.pow)
@@ -199,5 +199,5 @@ def _log(ctx: Context, x: Value, *base: Value) -> Value:
     logs = []
     for node in [real(ctx, value) for value in (x, *base)]:
         ctx.fail_if(ir.less_equal(node, 0), ValueError, "math domain error")
-        logs.append(python_number(ufuncs.compute(ctx, np.log, [node])))
+        logs.append(python_number(ufuncs.compute(ctx, np.log, [node], in_libm=True)))
     return operate(ctx, np.divide, *logs) if base else logs[0]

@@ -27,7 +27,7 @@ def _rounded_integers(ctx: Context, node: Node, digits: int) -> Node:
 
 def _scaled(node: Node, digits: int) -> Node:
     unit = 10.0 ** abs(digits)
-    return casting.exact_quotients(ir.divide(node, unit)) if digits < 0 else ir.multiply(node, unit)
+    return ir.divide(node, unit) if digits < 0 else ir.multiply(node, unit)
 
 
 def _nearest_decimal(node: Node, digits: int) -> Node:

@@ -40,7 +40,12 @@ def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             return const_eval.ConstEval(ctx, pinning=True).run(op.python, (a, b), {})
         except const_eval.NotKnown:
             return _foreign_binary(ctx, op, a, b, textual)
-    made = ufuncs.apply(ctx, op.ufunc, a, b)
+    if op.name == "pow" and number_type(a) and number_type(b):
+        # NumPy's scalars call C's `pow`, and not the loop of `np.power`.
+        parts = [operands.operand(ctx, each) for each in (a, b)]
+        made = ufuncs.deliver(ctx, ufuncs.evaluate(ctx, np.power, parts, in_libm=True), None)
+    else:
+        made = ufuncs.apply(ctx, op.ufunc, a, b)
     if all(map(number_type, (a, b, made))):
         floating_errors.of_scalar_integers(ctx, op.ufunc, [node_of(a), node_of(b)], node_of(made))
     return made

@@ -5,38 +5,25 @@ from typing import Any
 import numpy as np
 
 from gymjax._compiler import ir
-from gymjax._compiler.ir import Node, ops
+from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.values.abstract import Extents
 
-NEEDS_X64 = (
-    "An integer left the range that JAX is using. Turn on 64-bit mode with "
-    'jax.config.update("jax_enable_x64", True), or pass backend="host".'
-)
-
-
-def exact_quotients(node: Node) -> Node:
-    """`node`, correctly rounded where it is a quotient, so that `int(49 / 49)` is one."""
-    if node.op is ops.PACK:
-        return ir.pack([exact_quotients(item) for item in node.args], node.shape, node.dtype)
-    if node.op is not ops.DIVIDE or node.args[1].runtime:
-        return node
-    return ir.operation(ops.EXACT_DIVIDE, node.args)
+TOO_WIDE = 'An integer needs more than 64 bits. Pass backend="host" to run such numbers.'
 
 
 def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:
-    """`astype`, with a failure where 32-bit integers could not hold what NumPy would."""
+    """`astype`, with a failure where a 64-bit integer cannot hold the number."""
     dtype = np.dtype(dtype)
-    node = exact_quotients(node) if dtype.kind in "iu" else node
     converted = ir.cast(node, dtype)
     if dtype.kind in "iu" and dtype.itemsize == 8 and node.dtype != dtype:
-        if node.dtype.kind == "f" or node.dtype in (np.uint32, np.uint64):
+        if node.dtype.kind == "f" or node.dtype == np.uint64:
             lost = anywhere(ir.unrepresentable(node), extents)
-            converted = ctx.limited(converted, lost, OverflowError, NEEDS_X64)
+            converted = ctx.limited(converted, lost, OverflowError, TOO_WIDE)
         if dtype.kind == "u" and node.dtype.kind in "if":
             negative = anywhere(ir.less_equal(node, -1), extents)
-            converted = ctx.limited(converted, negative, OverflowError, NEEDS_X64)
+            converted = ctx.limited(converted, negative, OverflowError, TOO_WIDE)
     return converted
 
 
@@ -60,7 +47,6 @@ def check_fit(ctx: Context, node: Node, dtype: np.dtype, used: Node) -> Node:
     if node.dtype.kind in "iu" and not ir.fits(node, dtype):
         low, high = ir.dtype_range(dtype)
         below = ir.less(node, low) if low > node.low else ir.const(False)
-        # In 32-bit mode nothing exceeds a 32-bit maximum, and the comparison saturates.
         above = ir.less(high, node) if high < node.high else ir.const(False)
         fail_if(ir.or_(below, above), OverflowError, f"integer out of bounds for {dtype}")
     return node

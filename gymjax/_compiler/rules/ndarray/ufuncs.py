@@ -22,7 +22,6 @@ from gymjax._compiler.values.abstract import Array, Extents, Value
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
-_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint)
 _CAN_OVERFLOW = (
     np.add,
     np.subtract,
@@ -31,6 +30,11 @@ _CAN_OVERFLOW = (
     np.left_shift,
     np.negative,
     np.absolute,
+)
+_IN_LIBM = (
+    *(np.power, np.exp, np.exp2, np.expm1, np.log, np.log2, np.log10, np.log1p, np.cbrt, np.tan),
+    *(np.arcsin, np.arccos, np.arctan, np.arctan2),
+    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
 )
 # For functions whose value or slope can be infinite or NaN: arguments at which neither is.
 _HARMLESS: dict[np.ufunc, tuple[float | None, ...]] = {
@@ -43,8 +47,17 @@ _HARMLESS: dict[np.ufunc, tuple[float | None, ...]] = {
 }
 
 
-def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Extents = ()) -> Node:
-    """A ufunc on nodes of its loop's dtypes, safe off the current path and against overflow."""
+def compute(
+    ctx: Context,
+    function: np.ufunc,
+    nodes: Sequence[Node],
+    extents: Extents = (),
+    in_libm: bool = False,
+) -> Node:
+    """A ufunc on nodes of its loop's dtypes, safe off the current path and against overflow.
+
+    `in_libm` is for Python's own floats, whose last digit can differ from that of NumPy's loops.
+    """
     if function in (np.gcd, np.lcm):
         return _by_common_divisor(ctx, function, nodes, extents)
     if function is np.square:
@@ -53,17 +66,16 @@ def compute(ctx: Context, function: np.ufunc, nodes: Sequence[Node], extents: Ex
     if function in _HARMLESS and not (polynomial and nodes[1].attr in (0, 1, 2, 3, 4)):
         pairs = zip(nodes, _HARMLESS[function], strict=True)
         nodes = [n if safe is None else _masked(ctx, n, safe, extents) for n, safe in pairs]
-    if function in _ROUNDINGS:
-        nodes = [casting.exact_quotients(nodes[0])]
     node = ir.ufunc(function, *nodes)
     if node.dtype.kind == "f" and function in (np.multiply, np.power):
         node = _smooth_squares(node)
-    if function is np.divide and _is_whole(nodes[0]):
-        node = casting.exact_quotients(node)
+    if in_libm and function in _IN_LIBM and node.dtype in (np.float32, np.float64):
+        exact = ir.libm(function, *nodes)
+        node = ir.derived_as(exact, node.args[1]) if node.op is ops.DERIVED_AS else exact
     if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
         return node
     lost = anywhere(_overflows(ctx, function, nodes), extents)
-    return ctx.limited(node, lost, OverflowError, casting.NEEDS_X64)
+    return ctx.limited(node, lost, OverflowError, casting.TOO_WIDE)
 
 
 def _smooth_squares(node: Node) -> Node:
@@ -97,13 +109,6 @@ def _by_common_divisor(
     return compute(ctx, np.multiply, factors, extents)
 
 
-def _is_whole(node: Node) -> bool:
-    """Whether floats were made from integers."""
-    if node.op is ops.PACK:
-        return any(map(_is_whole, node.args))
-    return node.op is ops.CAST and node.args[0].dtype.kind in "biu"
-
-
 def _masked(ctx: Context, node: Node, harmless: float, extents: Extents) -> Node:
     if extents and node.runtime and node.dtype.kind == "f" and node.ndim == len(extents):
         own = tuple(e if size > 1 else None for e, size in zip(extents, node.shape, strict=True))
@@ -117,6 +122,7 @@ def evaluate(
     parts: Sequence[Operand],
     dtype: np.dtype | None = None,
     used: Node | None = None,
+    in_libm: bool = False,
 ) -> Operand:
     """`function(*parts, dtype=dtype)`. Only the elements that are `used` can raise."""
     if any(part.dtype.kind not in "biuf" for part in parts):
@@ -150,7 +156,7 @@ def evaluate(
     if function is np.power and nodes[1].dtype.kind == "i":
         negative = anywhere(ir.less(nodes[1], 0), parts[1].extents)
         ctx.fail_if(negative, ValueError, "Integers to negative integer powers are not allowed.")
-    found = Operand(compute(ctx, function, nodes, extents), extents)
+    found = Operand(compute(ctx, function, nodes, extents, in_libm), extents)
     floating_errors.of_ufunc(ctx, function, nodes, found, used or ir.const(True))
     return found
 
@@ -247,7 +253,7 @@ def _clip(
                 low, high = ir.dtype_range(found.dtype)
                 edge = low if function is np.maximum else min(high, 2**63 - 1)
                 if (limit.node.low < low) if function is np.maximum else (limit.node.high > high):
-                    node = ir.ufunc(function, limit.node, ir.saturated(edge, ir.INT))
+                    node = ir.ufunc(function, limit.node, ir.const(edge, ir.INT))
                     limit = limit._replace(node=node)
             found = evaluate(ctx, function, [found, limit])
     return deliver(ctx, found, out)

@@ -54,7 +54,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 @intrinsic
 def _largest_like(ctx: Context, x: Value) -> Value:
     """The largest finite float of the precision that `x` has at run time."""
-    return scalar(ir.saturated(float(np.finfo(x.dtype).max), x.dtype))
+    return scalar(ir.const(float(np.finfo(x.dtype).max), x.dtype))
 
 
 @composite(np.isposinf)

@@ -14,14 +14,15 @@ from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.registry import intrinsic
 from gymjax._compiler.values.abstract import Value
 
-# Up to this size, elimination is written out as arithmetic that fuses with its surroundings.
-_WRITTEN_OUT = 4
-
 
 @intrinsic
 def _library(ctx: Context, name: Linalg, *arrays: Value) -> Value:
     """A function of `linalg` on float arrays of one dtype. It gives NaN where NumPy raises."""
     nodes = [operands.fixed(ctx, array) for array in arrays]
+    if name == "solve" and nodes[0].runtime and not ctx.guard.poison:
+        # Off the path the matrix may be singular, and its NaN would spread through derivatives.
+        eye = ir.const(np.eye(nodes[0].shape[-1], dtype=nodes[0].dtype))
+        nodes[0] = ir.select(ctx.guard, nodes[0], eye)
     return operands.result(ctx, ir.operation(ops.LINALG, nodes, name))
 
 
@@ -73,41 +74,11 @@ def _square(a: Any) -> Any:
     return a
 
 
-def _is_tiny(a: Any) -> bool:
-    return a.ndim == 2 and 0 < len(a) <= _WRITTEN_OUT
-
-
-def _eliminated(rows: list) -> tuple[list, Any]:
-    """Rows in triangular form, by elimination with pivoting, and the sign of their permutation."""
-    sign = 1
-    for column in range(len(rows)):
-        for other in range(column + 1, len(rows)):
-            upper, lower = rows[column], rows[other]
-            swap = abs(lower[column]) > abs(upper[column])
-            rows[column], rows[other] = np.where(swap, lower, upper), np.where(swap, upper, lower)
-            sign = -sign if swap else sign
-        pivot = rows[column][column]
-        for other in range(column + 1, len(rows)):
-            factor = rows[other][column] / np.where(pivot == 0, 1, pivot)
-            rows[other] = rows[other] - factor * rows[column]
-    return rows, sign
-
-
 @composite(np.linalg.det)
 def _det(a: Any) -> Any:
     a = _square(a)
-    if not _is_tiny(a):
-        return _library("det", a)
-    rows, sign = _eliminated([a[i] for i in range(len(a))])
-    return _as_determinant(np.prod([rows[i][i] for i in range(len(a))]) * sign, a)
-
-
-@intrinsic
-def _as_determinant(ctx: Context, value: Value, a: Value) -> Value:
-    """`value`, with the derivatives of `det(a)`. Those of elimination miss a zero pivot."""
-    node, matrix = operands.fixed(ctx, value), operands.fixed(ctx, a)
-    twin = ir.operation(ops.LINALG, [matrix], "det")
-    return operands.result(ctx, ir.derived_as(node, twin))
+    # NumPy factorises in 64 bits, whatever the dtype.
+    return _library("det", a.astype(np.float64)).astype(a.dtype)
 
 
 @composite(np.linalg.solve)
@@ -115,26 +86,10 @@ def _solve(a: Any, b: Any) -> Any:
     a, b = _square(a), floating(b)
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError("solve: the shapes of the matrix and the right-hand side do not match")
-    if not _is_tiny(a) or b.ndim > 2:
-        dtype = np.result_type(a, b)
-        if _library("is_singular", a.astype(dtype)):
-            raise np.linalg.LinAlgError("Singular matrix")
-        return _library("solve", a.astype(dtype), b.astype(dtype))
-    with np.errstate(all="ignore"):
-        return _solve_tiny(a, b)
-
-
-def _solve_tiny(a: Any, b: Any) -> Any:
-    size = len(a)
-    rows, _ = _eliminated([np.append(a[i], b[i]) for i in range(size)])
-    solved = [row[size] if b.ndim == 1 else row[size:] for row in rows]
-    for i in range(size - 1, -1, -1):
-        if rows[i][i] == 0:
-            raise np.linalg.LinAlgError("Singular matrix")
-        for j in range(i + 1, size):
-            solved[i] = solved[i] - rows[i][j] * solved[j]
-        solved[i] = solved[i] / rows[i][i]
-    return np.array(solved)
+    matrix = a.astype(np.float64)
+    if _library("is_singular", matrix):
+        raise np.linalg.LinAlgError("Singular matrix")
+    return _library("solve", matrix, b.astype(np.float64)).astype(np.result_type(a, b))
 
 
 @composite(np.linalg.inv)

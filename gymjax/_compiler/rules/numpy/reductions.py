@@ -23,8 +23,8 @@ from gymjax._compiler.rules.numpy.views import flattened
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value, scalar
 
-# The most terms for which checking a sum by shifts is right in 32 bits.
-_MOST_SHIFTED = 2**14
+# The most terms for which checking a sum by shifts is right.
+_MOST_SHIFTED = 2**30
 _UFUNCS = {
     **{"sum": np.add, "prod": np.multiply, "any": np.logical_or, "all": np.logical_and},
     **{"max": np.maximum, "amax": np.maximum, "min": np.minimum, "amin": np.minimum},
@@ -84,12 +84,17 @@ def reduced(
     return total
 
 
+def _has_room(total: ir.Node) -> bool:
+    """Bounds are cut off at the ends of the dtype, so only those short of the ends prove much."""
+    return total.low > -(2**63) and total.high < 2**63 - 1
+
+
 def _checked_total(
     ctx: Context, combine: Any, node: ir.Node, extents: tuple, by_shifts: bool = False
 ) -> ir.Node:
     """`combine(node)`. Integer totals are computed a second way, which shows when they overflow."""
     total = combine(node)
-    if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or not ir.unrepresentable(total).high:
+    if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or _has_room(total):
         return total
     if by_shifts:
         # The sum of the terms' high bits cannot wrap, and is far from those of a total that has.
@@ -99,7 +104,7 @@ def _checked_total(
         lost = ir.or_(ir.less(gap, 0), ir.less(node.size, gap))
     else:
         lost = ir.unrepresentable(combine(ir.cast(node, ir.FLOAT)))
-    return ctx.limited(total, anywhere(lost, extents), OverflowError, casting.NEEDS_X64)
+    return ctx.limited(total, anywhere(lost, extents), OverflowError, casting.TOO_WIDE)
 
 
 def _finish(ctx: Context, found: Operand, axes: tuple[int, ...], keepdims: Value) -> Value:

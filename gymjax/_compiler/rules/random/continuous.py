@@ -56,7 +56,9 @@ def _vonmises(entropy: Entropy, mu: Node, kappa: Node) -> Node:
 
 def _multivariate_normal(entropy: Entropy, matrix: Node) -> Node:
     root = ir.operation(ops.LINALG, [matrix], "root")
-    return entropy.sample("correlated_normal", [entropy.unit(), root], FLOAT)
+    normals = entropy.elementwise("normal", [entropy.unit(), ir.const(0.0), ir.const(1.0)], FLOAT)
+    terms = ir.multiply(ir.reshape(normals, (*normals.shape, 1)), root)
+    return ir.reduce(np.add, terms, (normals.ndim - 1,))
 
 
 def _inverted(name: Sampler, count: int, units: int = 1) -> Distribution:

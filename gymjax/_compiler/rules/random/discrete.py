@@ -27,7 +27,7 @@ def _limits(entropy: Entropy, node: Node) -> tuple[int, int]:
 
 
 def _integers(entropy: Entropy, low: Node, high: Node) -> Node:
-    """Both ends are included, so that 32 bits hold the arguments of `integers(2**31)`."""
+    """Both ends are included, so that 64 bits hold the arguments of `integers(2**63)`."""
     least, most = _limits(entropy, low)[0], _limits(entropy, high)[1]
     widest = most - least
     if not low.shape and not high.shape:
@@ -117,7 +117,7 @@ def _weighted_distinct(entropy: Entropy, weights: Node) -> Node:
 def _if_it_fits(entropy: Entropy, count: Node, most: Node) -> Node:
     """`count`, which has wrapped around if the float `most` is too large for an integer."""
     too_large = anywhere(ir.unrepresentable(most))
-    return entropy.ctx.limited(count, too_large, OverflowError, casting.NEEDS_X64)
+    return entropy.ctx.limited(count, too_large, OverflowError, casting.TOO_WIDE)
 
 
 def _poisson(entropy: Entropy, rate: Node) -> Node:

@@ -114,7 +114,7 @@ def test_keys_match_as_in_python(make):
         counts = collections.Counter([first, second])
         return len(counts), counts[first], make(a, b) in counts, "name" in counts
 
-    assert_matches_python(program, (0, 0), (1, 1), (1, 2), (1, 3), (-1, -2), x64=False)
+    assert_matches_python(program, (0, 0), (1, 1), (1, 2), (1, 3), (-1, -2))
 
 
 class Name:

@@ -37,7 +37,7 @@ def test_integers_and_booleans():
 
 def test_powers_of_integers():
     assert_each_matches([(a, b) for a, b in INTEGERS if b < 12], calling(operator.pow))
-    assert_each_matches(INTEGERS, calling(operator.pow), x64=True)
+    assert_each_matches(INTEGERS, calling(operator.pow))
 
 
 def test_floats():
@@ -71,9 +71,9 @@ def test_math():
 
 def test_rounding_to_digits_is_exact():
     values = [0.15, 0.25, 0.35, 2.675, 1.005, 0.285, -0.45, 0.3, 25.0, 35.0, 1e300, math.inf]
-    results = run_compiled(lambda x: [round(x, n) for n in (0, 1, 2, -1)], *values, x64=True)
+    results = run_compiled(lambda x: [round(x, n) for n in (0, 1, 2, -1)], *values)
     assert results == [[round(x, n) for n in (0, 1, 2, -1)] for x in values]
-    rounded = run_compiled(lambda x: np.round(x, 1), *values, x64=True)
+    rounded = run_compiled(lambda x: np.round(x, 1), *values)
     assert rounded == [np.round(x, 1) for x in values]
 
 
@@ -82,7 +82,7 @@ def test_quotients_that_decide_an_integer_are_exact():
         return n / 10, int(n / 49), math.floor(x / 0.1), int(x / 0.1), np.floor(np.array([x]) / 0.1)
 
     cases = [(3, 0.3), (49, 0.7), (98, 0.6)]
-    assert run_compiled(program, *cases, x64=True) == [program(*case) for case in cases]
+    assert run_compiled(program, *cases) == [program(*case) for case in cases]
 
 
 def test_a_complex_power_fails():
@@ -119,6 +119,6 @@ def test_a_long_sum_fails_in_32_bits_exactly_when_its_total_does_not_fit():
     fitting = [[top], [-top, -1], [top, top, -top], [top // 40] * 40, [-63] * 40, [63] * 40]
     too_large = [[top, 1], [-top, -2], [top] * 40, [-top] * 40, [2**30] * 4]
     cases = [np.pad(terms, (0, 40 - len(terms))) for terms in fitting + too_large]
-    results = run_compiled(total, *cases, x64=False)
+    results = run_compiled(total, *cases)
     assert results[: len(fitting)] == [sum(terms) for terms in fitting]
     assert all(isinstance(result, OverflowError) for result in results[len(fitting) :])

@@ -20,7 +20,7 @@ FROZEN.flags.writeable = False
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
 def test_a_short_argsort_breaks_ties_as_numpy_does(dtype):
     cases = [np.array([*ranks, 1], dtype) for ranks in itertools.product(range(3), repeat=4)]
-    assert_matches_python(lambda x: np.argsort(x), *cases, x64=False)
+    assert_matches_python(lambda x: np.argsort(x), *cases)
 
 
 def test_a_long_argsort_fails_only_for_a_tie_that_is_used():

@@ -161,7 +161,7 @@ def test_an_array_that_need_not_be_copied_is_not():
     assert_matches_python(program, np.arange(3))
 
 
-@agrees(*GRID, x64=True)
+@agrees(*GRID)
 def test_averages_have_the_types_of_the_statistics_module(a, b):
     whole, mixed = [b, 3][:a], [1e308, np.float64(b * 5e307)]
     averages = statistics.mean, statistics.fmean, statistics.median

@@ -45,7 +45,7 @@ def outcomes(x, operations=OPERATIONS):
 
 def assert_as_in_python(program):
     cases = [np.float64(value) for value in VALUES]
-    assert run_compiled(program, *cases, x64=False) == [program(case) for case in cases]
+    assert run_compiled(program, *cases) == [program(case) for case in cases]
 
 
 @pytest.mark.slow
@@ -80,15 +80,15 @@ def test_modes_and_filters_hold_for_their_block():
 
 def test_an_error_that_nothing_catches_fails_the_lane():
     with np.errstate(divide="raise"):
-        error, value = run_compiled(lambda x: 1 / np.float64(x), 0, 2, x64=False)
+        error, value = run_compiled(lambda x: 1 / np.float64(x), 0, 2)
     assert isinstance(error, FloatingPointError) and value == 0.5
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        assert isinstance(run_compiled(np.log, 0.0, x64=False)[0], RuntimeWarning)
+        assert isinstance(run_compiled(np.log, 0.0)[0], RuntimeWarning)
 
 
 def test_a_callback_fails_only_the_lanes_that_would_call_it():
     with np.errstate(divide="call", call=print):
-        error, value = run_compiled(lambda x: 1 / np.float64(x), 0, 2, x64=False)
+        error, value = run_compiled(lambda x: 1 / np.float64(x), 0, 2)
     assert "seterrcall" in str(error) and value == 0.5
 
 

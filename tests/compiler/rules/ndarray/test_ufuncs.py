@@ -41,7 +41,7 @@ def test_every_ufunc_on_every_pair(values):
             (beyond_32_bits if is_large else chosen).append(ufunc)
     assert_each_matches([pairs], *map(applying, chosen))
     if beyond_32_bits:
-        assert_each_matches([pairs], *map(applying, beyond_32_bits), x64=True)
+        assert_each_matches([pairs], *map(applying, beyond_32_bits))
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_promotion():
         lambda u, f, n: (np.int64(n) // 0, np.int64(n) % 0, np.float64(n) / 0, np.float64(n) % 0),
         lambda u, f, n: f + np.ones(3),
     )
-    assert_each_matches(cases, lambda u, f, n: 2.0**u, x64=True)
+    assert_each_matches(cases, lambda u, f, n: 2.0**u)
 
 
 def test_outputs():

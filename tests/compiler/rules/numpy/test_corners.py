@@ -39,13 +39,13 @@ def points(n):
     ],
 )
 def test_a_list_that_is_sometimes_empty(program):
-    assert_matches_python(program, 0, 1, 3, x64=False)
+    assert_matches_python(program, 0, 1, 3)
 
 
 def test_ties_with_infinities_and_zeros():
     choices = np.array([-np.inf, -0.0, 0.0, np.inf])
     cases = choices[np.random.default_rng(0).integers(4, size=(200, 6))]
-    assert_matches_python(lambda x: (np.argsort(x), np.argsort(x[:3])), *cases, x64=False)
+    assert_matches_python(lambda x: (np.argsort(x), np.argsort(x[:3])), *cases)
 
 
 @pytest.mark.parametrize("view", [np.diagonal, np.diag, lambda a: a.diagonal()[1:].reshape(-1)])
@@ -58,16 +58,16 @@ def test_a_diagonal_is_a_view_that_cannot_be_written(view):
             diagonal[0] = 5
         return diagonal.sum()
 
-    assert_matches_python(program, 1, 2, x64=False)
+    assert_matches_python(program, 1, 2)
 
 
 def test_a_large_matrix_is_singular_when_numpy_says_so():
     regular = np.eye(6) + np.arange(36).reshape(6, 6) % 5 / 8
     blank, huge = regular * (np.arange(6) != 2), np.diag([np.inf, 1, 1, 1, 1, 0])
     cases = [(a, b) for a in (regular, blank, huge) for b in (np.zeros(6), np.full(6, np.nan))]
-    results = assert_matches_python(np.linalg.solve, *cases, x64=False)
+    results = assert_matches_python(np.linalg.solve, *cases)
     assert [isinstance(each, Exception) for each in results] == [False] * 2 + [True] * 4
-    (large,) = run_compiled(np.linalg.solve, (np.eye(6) * 1e-200, np.ones(6) * 1e200), x64=True)
+    (large,) = run_compiled(np.linalg.solve, (np.eye(6) * 1e-200, np.ones(6) * 1e200))
     assert not np.isfinite(large).all()
 
 
@@ -76,4 +76,4 @@ def test_an_empty_array_of_objects_holds_none():
         made = np.empty(2, object), np.empty_like(np.zeros(2), object), np.zeros(2, object)
         return [n if each[0] is None else -n for each in made]
 
-    assert assert_matches_python(program, 1, x64=False) == [[1, 1, -1]]
+    assert assert_matches_python(program, 1) == [[1, 1, -1]]

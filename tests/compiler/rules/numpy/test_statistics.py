@@ -128,7 +128,7 @@ def test_comparing_and_rounding():
         lambda x, k, n: (np.isposinf(-x), np.isneginf(x), np.sinc(x), np.modf(x), np.divmod(k, n)),
         lambda x, k, n: (np.select([x > 2, k > 1], [k, 0.5], n), np.select([n > 1], [n])),
     )
-    assert_each_matches(VECTORS, lambda x, k, n: np.nan_to_num(x), x64=True)
+    assert_each_matches(VECTORS, lambda x, k, n: np.nan_to_num(x))
 
 
 @pytest.mark.slow
@@ -158,5 +158,4 @@ def test_32_bit_mode():
         lambda x, k, n: (np.isfinite(np.nan_to_num(x)), np.lcm(k, n), np.clip(k, 1, n), k.std()),
         lambda x, k, n: (np.sort(k[:n]), np.percentile(k, 30), np.interp(n, [0, 9], k[:2])),
         lambda x, k, n: (round(n / 7, 2), np.round(k / 7, 1), n.bit_length(), np.nanmax(x)),
-        x64=False,
     )

@@ -107,8 +107,8 @@ SAMPLERS = {
 FUNCTIONS = tuple(function for function, _ in SAMPLERS.values())
 
 
-def lanes(program, x64=False):
-    results = run_compiled(program, *[6] * LANES, x64=x64)
+def lanes(program):
+    results = run_compiled(program, *[6] * LANES)
     assert not [result for result in results if isinstance(result, Exception)]
     return results
 
@@ -148,7 +148,7 @@ def test_distributions_in_64_bits():
         return rng.integers(n * 2**50), rng.integers(n), rng.normal(), rng.poisson(n)
 
     expected = stats.uniform(0, 6 * 2.0**50), SIX, stats.norm(), stats.poisson(6)
-    for drawn, law in zip(zip(*lanes(program, x64=True), strict=True), expected, strict=True):
+    for drawn, law in zip(zip(*lanes(program), strict=True), expected, strict=True):
         assert_follows(drawn, law)
 
 
@@ -169,7 +169,7 @@ def test_a_permutation_of_run_time_length_repeats_nothing():
         return [rng.permutation(np.where(np.arange(size) < n)[0]) for size in sizes]
 
     sizes, lengths = (9, 20, 256, 1100), (0, 1, 19, 255, 1100)
-    for n, orders in zip(lengths, run_compiled(program, *lengths, x64=False), strict=True):
+    for n, orders in zip(lengths, run_compiled(program, *lengths), strict=True):
         assert [sorted(order) for order in orders] == [list(range(min(n, s))) for s in sizes]
 
 

@@ -16,7 +16,7 @@ rng = np.random.default_rng()
 
 
 def drawn(program, *cases):
-    results = run_compiled(program, *cases, x64=False)
+    results = run_compiled(program, *cases)
     assert not [result for result in results if isinstance(result, Exception)]
     return zip(cases, results, strict=True)
 
@@ -84,7 +84,7 @@ def test_poisson_and_geometric():
 
 @pytest.mark.parametrize("program", [lambda x: rng.poisson(x), lambda x: rng.geometric(1 / x)])
 def test_a_count_beyond_the_integers_fails(program):
-    (error,) = run_compiled(program, 1e15, x64=False)
+    (error,) = run_compiled(program, 1e15)
     assert isinstance(error, OverflowError) and "jax_enable_x64" in str(error)
 
 
@@ -154,7 +154,7 @@ def test_a_zero_among_many_weights_is_never_drawn():
 
 
 def test_wide_ranges_favour_no_remainder():
-    (values,) = run_compiled(lambda n: rng.integers(n, size=SIZE), 3 * 2**61, x64=True)
+    (values,) = run_compiled(lambda n: rng.integers(n, size=SIZE), 3 * 2**61)
     assert stats.chisquare(np.bincount(values % 3)).pvalue > 1e-4
 
 

@@ -148,7 +148,7 @@ FAMILIES = {
 @pytest.mark.longest
 def test_types_dtypes_and_shapes(family):
     program = FAMILIES[family]
-    assert form(run_compiled(program, 4, x64=False)[0]) == form(program(4))
+    assert form(run_compiled(program, 4)[0]) == form(program(4))
 
 
 # Each is valid when it gets 1. When it gets -1, most are not.
@@ -205,7 +205,7 @@ def test_rounded_probabilities_pass_in_32_bits():
         weights = np.exp(x * np.arange(7))
         return rng.choice(7, p=weights / weights.sum())
 
-    assert all(type(i) is int for i in run_compiled(program, *np.linspace(0, 1, 50), x64=False))
+    assert all(type(i) is int for i in run_compiled(program, *np.linspace(0, 1, 50)))
 
 
 def test_a_shuffle_keeps_the_items_and_their_identity():

@@ -50,7 +50,7 @@ def test_a_seed_from_a_wide_draw_gives_a_new_stream():
         own = np.random.default_rng(rng.integers(2**31, dtype=np.uint32))
         return own.random(), random.Random(int(rng.integers(10**9))).random(), np.random.rand()
 
-    assert len(np.unique(run_compiled(program, 0, 0, 0, x64=False))) == 9
+    assert len(np.unique(run_compiled(program, 0, 0, 0))) == 9
 
 
 def after_a_branch(n):

@@ -111,7 +111,7 @@ def overflows(function: np.ufunc, a: Any, b: Any = None) -> Any:
 
 
 def unrepresentable(value: Any) -> Any:
-    limits = np.iinfo(runtime_dtype(np.dtype(np.int64)))
+    limits = np.iinfo(np.int64)
     if value.dtype.kind == "f":
         value = jnp.asarray(value, float)
         return (value >= -float(limits.min)) | (value < float(limits.min))

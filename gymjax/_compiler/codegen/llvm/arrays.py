@@ -1,0 +1,212 @@
+"""The ops that combine or reorder elements. Each fills the buffer `out`.
+
+Those over a list stop at its length, and leave zeros or positions beyond it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gymjax._compiler.codegen.llvm import libraries, scalars
+from gymjax._compiler.codegen.llvm.assembly import Value, literal
+from gymjax._compiler.codegen.llvm.memory import Array, Buffer, Memory, strides_for
+from gymjax._compiler.ir import BOOL, INT, Node, Op, Shape, dtype_range, ops
+
+
+def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """How many elements lie along the axes before `axis`, along it, and along those after it."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _lines(memory: Memory, shape: Shape, axis: int, length: Value | None, body: Callable) -> None:
+    """`body(line, position_of, count)` for each line of elements along `axis`."""
+    code, (outer, size, inner) = memory.code, _around(shape, axis)
+    count = literal(size) if length is None else code.clamp(length, size)
+    with code.counting(outer) as i, code.counting(inner) as j:
+        start = code.linear(i, size * inner, j)
+        body(code.linear(i, inner, j), lambda k: code.linear(k, inner, start), count)
+
+
+def pack(memory: Memory, node: Node, out: Buffer, *items: Value) -> None:
+    for position, item in enumerate(items):
+        memory.code.store(out.pointer, item, position)
+
+
+def concatenate(memory: Memory, node: Node, out: Buffer, *parts: Array) -> None:
+    code, (outer, size, inner), start = memory.code, _around(node.shape, node.attr), 0
+    for part, arg in zip(parts, node.args, strict=True):
+        width = arg.size // outer
+        with code.counting(outer) as i, code.counting(width) as j:
+            target = code.linear(i, size * inner, code.linear(j, 1, start))
+            code.store(out.pointer, memory.read(part, code.linear(i, width, j)), target)
+        start += width
+
+
+def scatter(
+    memory: Memory, out: Buffer, count: int, index: Array, values: Array, combine: str = ""
+) -> None:
+    code = memory.code
+    with code.counting(count) as i:
+        target = scalars.cast(code, memory.read(index, i), INT)
+        with code.when(code.binary("icmp ult", target, out.size)):
+            value = memory.read(values, i)
+            if combine:
+                value = scalars.apply(code, combine, memory.read(out, target), value)
+            code.store(out.pointer, value, target)
+
+
+def scatter_max(memory: Memory, node: Node, out: Buffer, index: Array, values: Array) -> None:
+    memory.copy(out, literal(0, out.dtype))
+    scatter(memory, out, node.args[0].size, index, values, "maximum")
+
+
+def _neutral(combine: Op, dtype: np.dtype) -> Value:
+    if combine.ufunc.identity is not None:
+        return literal(combine.ufunc.identity, dtype)
+    ends = (-np.inf, np.inf) if dtype.kind == "f" else dtype_range(dtype)
+    return literal(ends[combine == "minimum"], dtype)
+
+
+def reduce(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = None) -> None:
+    code, shape, (combine, axes) = memory.code, node.args[0].shape, node.attr
+    kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
+    # The last axes, as far as they are reduced, are one run of elements.
+    split = max((axis + 1 for axis, size in enumerate(kept) if size > 1), default=0)
+    run = math.prod(shape[split:])
+    count = run if length is None else code.clamp(length, run)
+    in_pairs = combine is ops.ADD and out.dtype.kind == "f" and run > 1
+    stored = memory.copied(array) if in_pairs and not isinstance(array, Buffer) else None
+    memory.copy(out, _neutral(combine, out.dtype))
+    with code.counting(math.prod(shape[:split])) as i:
+        target = code.strided(i, shape[:split], strides_for(kept[:split], shape[:split]))
+        if in_pairs:
+            # NumPy's own loop adds in NumPy's order.
+            source: Any = stored or array
+            total, terms = memory.part(out, target), memory.part(source, code.linear(i, run))
+            steps, dtypes = [0, out.dtype.itemsize, 0], [out.dtype] * 2
+            libraries.run_loop(code, np.add, dtypes, [total, terms, total], [count], steps)
+        else:
+            result = code.variable(memory.read(out, target))
+            with code.counting(count) as j:
+                item = memory.read(array, code.linear(i, run, j))
+                result.set(scalars.apply(code, combine, result.get(), item))
+            code.store(out.pointer, result.get(), target)
+    memory.release(*[stored] if stored else [])
+
+
+def accumulate(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = None) -> None:
+    code = memory.code
+
+    def line(_: Any, position_of: Callable, count: Value) -> None:
+        total = code.variable(memory.read(array, position_of(0)))
+        code.store(out.pointer, total.get(), position_of(0))
+        with code.counting(count, 1) as k:
+            item = memory.read(array, position_of(k))
+            total.set(scalars.apply(code, node.attr.combine, total.get(), item))
+            code.store(out.pointer, total.get(), position_of(k))
+        with code.counting(node.shape[node.attr.axis], count) as k:
+            code.store(out.pointer, total.get(), position_of(k))
+
+    _lines(memory, node.shape, node.attr.axis, length, line)
+
+
+def arg_reduce(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = None) -> None:
+    code = memory.code
+
+    def line(target: Any, position_of: Callable, count: Value) -> None:
+        best, where = code.variable(memory.read(array, position_of(0))), code.variable(literal(0))
+        with code.counting(count, 1) as k:
+            item, old = memory.read(array, position_of(k)), best.get()
+            as_good = "greater_equal" if node.attr.largest else "less_equal"
+            is_nan = scalars.apply(code, "not_equal", old, old)
+            stays = code.binary("or", scalars.apply(code, as_good, old, item), is_nan)
+            best.set(code.select(stays, old, item))
+            where.set(code.select(stays, where.get(), k))
+        code.store(out.pointer, where.get(), target)
+
+    _lines(memory, node.args[0].shape, node.attr.axis, length, line)
+
+
+def merge_sort(memory: Memory, order: Buffer, count: Any, is_before: Callable) -> None:
+    """Sort the first `count` items of `order`, stably, by `is_before(item, other)`."""
+    code, spare = memory.code, memory.allocate(order.dtype, order.size)
+    count = count if isinstance(count, Value) else literal(count)
+    width = code.variable(literal(1))
+    with code.while_(lambda: code.binary("icmp slt", width.get(), count)):
+        with code.counting(count) as k:
+            code.store(spare.pointer, memory.read(order, k), k)
+        both = code.linear(width.get(), 2)
+        with code.counting(count, 0, both) as start:
+            middle = code.intrinsic("smin", code.linear(start, 1, width.get()), count)
+            end = code.intrinsic("smin", code.linear(start, 1, both), count)
+            left, right = code.variable(start), code.variable(middle)
+            with code.counting(end, start) as k:
+                i, j = left.get(), right.get()
+                from_right = code.variable(code.binary("icmp slt", j, end))
+                with code.when(
+                    code.binary("and", from_right.get(), code.binary("icmp slt", i, middle))
+                ):
+                    from_right.set(is_before(memory.read(spare, j), memory.read(spare, i)))
+                taken = from_right.get()
+                code.store(order.pointer, memory.read(spare, code.select(taken, j, i)), k)
+                left.set(code.select(taken, i, code.linear(i, 1, 1)))
+                right.set(code.select(taken, code.linear(j, 1, 1), j))
+        width.set(both)
+    memory.release(spare)
+
+
+def sort_order(memory: Memory, node: Node, out: Buffer, *keys: Any) -> None:
+    code, length = memory.code, None if node.args[-1].shape else keys[-1]
+    keys = keys if length is None else keys[:-1]
+    order = memory.allocate(INT, node.shape[node.attr.axis])
+
+    def line(_: Any, position_of: Callable, count: Value) -> None:
+        def is_before(item: Value, other: Value) -> Value:
+            before = literal(False, BOOL)
+            for key in reversed(keys):
+                a, b = (memory.read(key, position_of(each)) for each in (item, other))
+                before = code.select(scalars.precedes(code, b, a), False, before)
+                before = code.binary("or", scalars.precedes(code, a, b), before)
+            return before
+
+        with code.counting(order.size) as k:
+            code.store(order.pointer, k, k)
+        merge_sort(memory, order, count, is_before)
+        with code.counting(order.size) as k:
+            code.store(out.pointer, memory.read(order, k), position_of(k))
+
+    _lines(memory, node.shape, node.attr.axis, length, line)
+    memory.release(order)
+
+
+def searchsorted(
+    memory: Memory, node: Node, out: Buffer, table: Array, values: Array, length: Any = None
+) -> None:
+    code, size = memory.code, node.args[0].size
+    with code.counting(out.size) as i:
+        value, low = memory.read(values, i), code.variable(literal(0))
+        high = code.variable(literal(size) if length is None else code.clamp(length, size))
+        with code.while_(lambda: code.binary("icmp slt", low.get(), high.get())):
+            middle = code.binary("lshr", code.binary("add", low.get(), high.get()), 1)
+            entry = memory.read(table, middle)
+            if node.attr == "left":
+                is_after = scalars.precedes(code, entry, value)
+            else:
+                is_after = code.binary("xor", scalars.precedes(code, value, entry), True)
+            low.set(code.select(is_after, code.linear(middle, 1, 1), low.get()))
+            high.set(code.select(is_after, high.get(), middle))
+        code.store(out.pointer, low.get(), i)
+
+
+def by_loop(memory: Memory, node: Node, out: Buffer, ufunc: Any, *args: Array) -> None:
+    """A ufunc on whole arrays, which its loop vectorises."""
+    spread = [
+        memory.broadcast(x, arg.shape, node.shape) for x, arg in zip(args, node.args, strict=True)
+    ]
+    stored = [x if isinstance(x, Buffer) else memory.copied(x) for x in spread]
+    steps = [x.dtype.itemsize * (x.size > 1) for x in (*stored, out)]
+    pointers = [x.pointer for x in (*stored, out)]
+    libraries.run_loop(memory.code, ufunc, [x.dtype for x in stored], pointers, [out.size], steps)
+    memory.release(*(x for x, given in zip(stored, spread, strict=True) if x is not given))

@@ -1,0 +1,270 @@
+"""Writing LLVM's assembly: typed scalars, memory, branches and loops.
+
+It is written as text, which is several times quicker than building llvmlite's objects.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gymjax._compiler.ir import BOOL, FLOAT, INT
+
+HALF, BYTE = np.dtype(np.float16), np.dtype(np.uint8)
+POINTER = np.dtype(object)
+# A function that only computes, so that LLVM may merge, move or drop calls of it.
+PURE = "nounwind willreturn memory(none)"
+
+
+def type_of(dtype: np.dtype) -> str:
+    """A half is held as a double, since not every CPU can convert one."""
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return {"b": "i1", "O": "ptr"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
+
+
+class Value(NamedTuple):
+    """A scalar. `text` is a register or a literal."""
+
+    dtype: np.dtype
+    text: str
+
+    @property
+    def typed(self) -> str:
+        return f"{type_of(self.dtype)} {self.text}"
+
+    def viewed(self, dtype: np.dtype) -> "Value":
+        """The same register, for a dtype of the same LLVM type."""
+        return Value(dtype, self.text)
+
+
+def literal(number: Any, dtype: np.dtype = INT) -> Value:
+    if dtype.kind == "f":
+        return Value(dtype, f"0x{np.float64(dtype.type(number)).view(np.uint64):016X}")
+    if dtype.kind == "b":
+        return Value(dtype, "true" if number else "false")
+    half = 1 << 8 * dtype.itemsize - 1
+    return Value(dtype, str((int(number) + half) % (2 * half) - half))
+
+
+class Module:
+    """Functions, and the addresses of the symbols that they need from outside."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+        self.symbols: dict[str, int] = {}
+
+    def __str__(self) -> str:
+        return "\n".join(self.definitions.values())
+
+
+class Assembly:
+    """The body of one function. Where an operand may be a plain number, it takes the other's type."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._entry: list[str] = []
+        self._lines: list[str] = []
+        self._names = itertools.count()
+
+    def define(self, name: str, header: str) -> None:
+        body = "\n".join([*self._entry, *self._lines])
+        self.module.definitions[name] = f"define {header} {{\n{body}\n}}"
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def let(self, dtype: np.dtype, instruction: str) -> Value:
+        value = Value(dtype, f"%v{next(self._names)}")
+        self._lines.append(f"{value.text} = {instruction}")
+        return value
+
+    def binary(self, opcode: str, a: Any, b: Any) -> Value:
+        a, b = alike(a, b)
+        dtype = BOOL if opcode[1:4] == "cmp" else a.dtype
+        return self.let(dtype, f"{opcode} {a.typed}, {b.text}")
+
+    def convert(self, opcode: str, value: Value, dtype: np.dtype) -> Value:
+        return self.let(dtype, f"{opcode} {value.typed} to {type_of(dtype)}")
+
+    def select(self, condition: Value, a: Any, b: Any) -> Value:
+        a, b = alike(a, b)
+        return self.let(a.dtype, f"select {condition.typed}, {a.typed}, {b.typed}")
+
+    def call(self, name: str, dtype: Any, args: Sequence[Value], traits: str = "") -> Any:
+        """Call a function, which is declared unless it has been defined. `dtype` may be None."""
+        result = "void" if dtype is None else type_of(dtype)
+        if name not in self.module.definitions:
+            types = ", ".join(type_of(arg.dtype) for arg in args)
+            self.module.definitions[name] = f"declare {result} @{name}({types}) {traits}"
+        call = f"call {result} @{name}({', '.join(arg.typed for arg in args)})"
+        return self.do(call) if dtype is None else self.let(dtype, call)
+
+    def intrinsic(self, name: str, *args: Value) -> Value:
+        """One whose result has the type of its first operand."""
+        dtype = args[0].dtype
+        suffix = {"float": "f32", "double": "f64"}.get(type_of(dtype), type_of(dtype))
+        return self.call(f"llvm.{name}.{suffix}", dtype, args)
+
+    def outlined(
+        self, name: str, body: Callable[..., Value], dtype: Any, args: Sequence[Value], traits: str
+    ) -> Value:
+        """`body(assembly, *args)`, as a function of its own that all calls of this name share."""
+        if name not in self.module.definitions:
+            inner = type(self)(self.module)
+            own = [Value(arg.dtype, f"%a{i}") for i, arg in enumerate(args)]
+            inner.do(f"ret {body(inner, *own).typed}")
+            parameters = ", ".join(each.typed for each in own)
+            inner.define(name, f"internal {type_of(dtype)} @{name}({parameters}) {traits}")
+        return self.call(name, dtype, args)
+
+    # Positions.
+
+    def linear(self, index: Any, factor: Any, offset: Any = 0) -> Any:
+        """`index * factor + offset`, of which any may be plain numbers."""
+        if factor == 0 or index == 0:
+            return offset
+        if isinstance(index, int) and isinstance(factor, int):
+            index *= factor
+        elif factor != 1:
+            index = self.binary("mul", index, factor)
+        if isinstance(index, int) and isinstance(offset, int):
+            return index + offset
+        return index if offset == 0 else self.binary("add", index, offset)
+
+    def strided(self, position: Any, shape: Sequence[int], strides: Sequence[int]) -> Any:
+        """The offset, by `strides`, of the element at a flat position in `shape`."""
+        axes: list[tuple[int, int]] = []
+        for size, stride in zip(shape, strides, strict=True):
+            if axes and axes[-1][1] == size * stride:
+                size *= axes.pop()[0]
+            if size > 1:
+                axes.append((size, stride))
+        offset = 0
+        for size, stride in reversed(axes[1:]):
+            offset = self.linear(self.binary("urem", position, size), stride, offset)
+            position = self.binary("udiv", position, size)
+        return self.linear(position, axes[0][1], offset) if axes else 0
+
+    def clamp(self, index: Value, most: int) -> Value:
+        return self.intrinsic("smin", self.intrinsic("smax", index, literal(0)), literal(most))
+
+    # Memory.
+
+    def alloca(self, size: int) -> Value:
+        pointer = Value(POINTER, f"%v{next(self._names)}")
+        self._entry.append(f"{pointer.text} = alloca [{size} x i8], align 8")
+        return pointer
+
+    def offset_at_entry(self, parameter: Value, offset: int) -> Value:
+        """An address that the whole function can use."""
+        pointer = Value(POINTER, f"%v{next(self._names)}")
+        self._entry.append(f"{pointer.text} = getelementptr i8, {parameter.typed}, i64 {offset}")
+        return pointer
+
+    def address(self, pointer: Value, dtype: np.dtype, index: Any) -> Value:
+        if index == 0:
+            return pointer
+        index = index if isinstance(index, Value) else literal(index)
+        step = f"[{dtype.itemsize} x i8]"
+        return self.let(POINTER, f"getelementptr {step}, {pointer.typed}, {index.typed}")
+
+    def load(self, pointer: Value, dtype: np.dtype, index: Any = 0) -> Value:
+        if dtype == BOOL:
+            return self.binary("icmp ne", self.load(pointer, BYTE, index), 0)
+        if dtype == HALF:
+            return self._from_half(self.load(pointer, np.dtype(np.uint16), index))
+        return self.let(
+            dtype, f"load {type_of(dtype)}, {self.address(pointer, dtype, index).typed}"
+        )
+
+    def store(self, pointer: Value, value: Value, index: Any = 0) -> None:
+        if value.dtype == BOOL:
+            value = self.convert("zext", value, BYTE)
+        elif value.dtype == HALF:
+            value = self._to_half(value)
+        self.do(f"store {value.typed}, {self.address(pointer, value.dtype, index).typed}")
+
+    def record(self, values: Sequence[Value]) -> Value:
+        """A pointer to `values`, side by side."""
+        pointer = self.alloca(8 * len(values))
+        for index, value in enumerate(values):
+            self.store(pointer, value, index)
+        return pointer
+
+    # Scaled by this, a double has a half's exponent and fraction in its bits 42 to 56.
+    _HALF_SCALE = 2.0**-1008
+
+    def _from_half(self, half: Value) -> Value:
+        word = self.convert("sext", half, INT)
+        size = self.binary("shl", self.binary("and", word, 0x7FFF), 42)
+        is_special = self.binary("icmp sge", size, 0x7C00 << 42)
+        size = self.select(is_special, self.binary("or", size, 0x7FF << 52), size)
+        bits = self.binary("or", size, self.binary("and", word, 1 << 63))
+        value = self.binary("fdiv", self.convert("bitcast", bits, FLOAT), self._HALF_SCALE)
+        return value.viewed(HALF)
+
+    def _to_half(self, half: Value) -> Value:
+        scaled = self.binary("fmul", half.viewed(FLOAT), self._HALF_SCALE)
+        bits = self.convert("bitcast", scaled, INT)
+        size = self.binary("and", self.binary("lshr", bits, 42), 0x7FFF)
+        sign = self.binary("and", self.binary("lshr", bits, 48), 0x8000)
+        return self.convert("trunc", self.binary("or", size, sign), np.dtype(np.uint16))
+
+    # Control.
+
+    def variable(self, start: Value) -> "Variable":
+        variable = Variable(self, self.alloca(8), start.dtype)
+        variable.set(start)
+        return variable
+
+    def _labels(self, count: int) -> list[str]:
+        return [f"b{next(self._names)}" for _ in range(count)]
+
+    @contextlib.contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        inside, after = self._labels(2)
+        self.do(f"br {condition.typed}, label %{inside}, label %{after}\n{inside}:")
+        yield
+        self.do(f"br label %{after}\n{after}:")
+
+    @contextlib.contextmanager
+    def while_(self, condition: Callable[[], Value]) -> Iterator[None]:
+        test, inside, after = self._labels(3)
+        self.do(f"br label %{test}\n{test}:")
+        self.do(f"br {condition().typed}, label %{inside}, label %{after}\n{inside}:")
+        yield
+        self.do(f"br label %{test}\n{after}:")
+
+    @contextlib.contextmanager
+    def counting(self, stop: Any, start: Any = 0, step: Any = 1) -> Iterator[Value]:
+        """`for index in range(start, stop, step)`."""
+        if (start, stop) == (0, 1):
+            yield literal(0)
+            return
+        counter = self.variable(start if isinstance(start, Value) else literal(start))
+        with self.while_(lambda: self.binary("icmp slt", counter.get(), stop)):
+            yield (index := counter.get())
+            counter.set(self.binary("add", index, step))
+
+
+class Variable(NamedTuple):
+    """A scalar that can be assigned. LLVM keeps it in a register."""
+
+    code: Assembly
+    pointer: Value
+    dtype: np.dtype
+
+    def get(self) -> Value:
+        return self.code.let(self.dtype, f"load {type_of(self.dtype)}, {self.pointer.typed}")
+
+    def set(self, value: Value) -> None:
+        self.code.do(f"store {value.typed}, {self.pointer.typed}")
+
+
+def alike(a: Any, b: Any) -> tuple[Value, Value]:
+    if not isinstance(a, Value):
+        a = literal(a, b.dtype if isinstance(b, Value) else INT)
+    return a, b if isinstance(b, Value) else literal(b, a.dtype)

@@ -1,0 +1,131 @@
+"""A function of the IR as a JAX function, for whichever code generator its platform gets."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+import jax
+import numpy as np
+
+from gymjax._compiler.codegen import primitive, words
+from gymjax._compiler.codegen.draw_log import Log, Recorder
+from gymjax._compiler.codegen.llvm import emitter, handler, kernel
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.schedule import Schedule
+from gymjax._compiler.codegen.signature import LANE_FIELDS, Lanes, Outcome, Port, Signature
+from gymjax._compiler.codegen.xla import lower
+from gymjax._compiler.ir import BOOL, WORD, Function, ops
+from gymjax._core.failure import NO_FAILURE
+from gymjax._core.stream import Stream
+from gymjax._pytree.leaves import jax_dtype
+
+
+class Routine:
+    """`function` must have no effects but those that count: with `record`, a call keeps a log.
+
+    The first `stored` outputs come as `words` has them. Any input can be given in that form.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        stored: int = 0,
+        record: bool = False,
+        callees: Iterable["Routine"] = (),
+        kernel: bool = True,
+    ) -> None:
+        self.function, self._stored, self._callees = function, stored, tuple(callees)
+        schedule = Schedule(function.roots, ops.ALL_EFFECTS)
+        schedule.require_ops(lower.OPS, "XLA")
+        schedule.require_ops(emitter.OPS, "the kernel")
+        self.failures = schedule.failures()
+        self.recorder = Recorder(schedule.nodes) if record else None
+        self.has_kernel = kernel and handler.IS_SUPPORTED
+        self.advances = function.advances or any(callee.advances for callee in self._callees)
+        self.memo: dict = {}
+        # Unused arguments still say which devices the results belong on.
+        self._jitted = jax.jit(self._bind, inline=True, keep_unused=True)
+
+    @functools.cached_property
+    def for_xla(self) -> lower.Lowered:
+        return lower.Lowered(self.function, self.recorder, [each.for_xla for each in self._callees])
+
+    def __call__(self, inputs: Sequence[Any], stream: Stream, failure: Any) -> Outcome:
+        found = self._jitted([*inputs, stream.low, stream.high, failure])
+        outputs = [found[f"{source}"] for source in self._sources]
+        moved = Stream(found["low"], found["high"]) if self.advances else None
+        log = self.recorder and Log(*(found[name] for name in Log._fields))
+        return Outcome(outputs, moved, found["failure"], log)
+
+    @functools.cached_property
+    def _sources(self) -> list[int]:
+        """For each output, the position of the first that is the same array."""
+        firsts, function = {}, self.function
+        return [
+            firsts.setdefault((node, i in function.on_failure and (i,), self._is_split(i)), i)
+            for i, node in enumerate(function.outputs)
+        ]
+
+    def _is_split(self, position: int) -> bool:
+        return position < self._stored and words.is_wide(self.function.outputs[position].dtype)
+
+    def _ports(self) -> Iterable[Port]:
+        for position in dict.fromkeys(self._sources):
+            node, is_split = self.function.outputs[position], self._is_split(position)
+            if is_split:
+                yield from (
+                    Port(position, part, WORD, node.shape) for part in (words.HIGH, words.LOW)
+                )
+            if not is_split or node.dtype.kind == "f":
+                yield Port(
+                    position, words.ROUNDED, jax_dtype(runtime_dtype(node.dtype)), node.shape
+                )
+        fields = dict.fromkeys(LANE_FIELDS[:2] * self.advances, (WORD, ()))
+        fields["failure"] = NO_FAILURE.dtype, ()
+        if recorder := self.recorder:
+            types = (WORD, (recorder.room,)), fields["failure"], (BOOL, (len(recorder.branches),))
+            fields |= zip(Log._fields, types, strict=True)
+        yield from (Port(name, words.ROUNDED, *type_) for name, type_ in fields.items())
+
+    def _bind(self, operands: list) -> dict[str, Any]:
+        dtypes = tuple(tuple(np.dtype(x.dtype) for x in jax.tree.leaves(each)) for each in operands)
+        signature = Signature(dtypes, tuple(self._ports()))
+        results = primitive.bind(_Method(self, signature), *jax.tree.leaves(operands))
+        found: dict[str, Any] = {}
+        for port, result in zip(signature.results, results, strict=True):
+            key = f"{port.source}"
+            is_part = port.part != words.ROUNDED or key in found
+            found[key] = (*found.get(key, ()), result) if is_part else result
+        return found
+
+
+@attrs.frozen(cache_hash=True, repr=False)
+class _Method:
+    """The `primitive.Body` of a routine."""
+
+    routine: Routine
+    signature: Signature
+
+    def __repr__(self) -> str:
+        return self.routine.function.name
+
+    @property
+    def types(self) -> primitive.Types:
+        return tuple((port.shape, port.dtype) for port in self.signature.results)
+
+    @property
+    def memo(self) -> dict:
+        return self.routine.memo
+
+    def trace(self, *operands: Any) -> list:
+        return self.routine.for_xla.flat(self.signature)(*operands)
+
+    def kernel(self, used: tuple[int, ...], lanes: Lanes) -> kernel.Kernel | None:
+        routine = self.routine
+        if routine.has_kernel and (key := (self.signature, used, lanes)) not in routine.memo:
+            signature = self.signature._replace(
+                results=tuple(self.signature.results[i] for i in used)
+            )
+            routine.memo[key] = kernel.build(routine.function, routine.recorder, signature, lanes)
+        return routine.memo.get((self.signature, used, lanes))
