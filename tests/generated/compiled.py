@@ -52,7 +52,7 @@ def roll_out(env, seeds, actions, x64, record):
 
     def log_of(kind, state, stream, action):
         state, result, entry = env._run(state, stream, action, None, record=True)
-        recorders[kind] = entry.lowered.recorder
+        recorders[kind] = entry.routine.recorder
         return state, result.log
 
     def logs_of_step(pair):
