@@ -67,12 +67,14 @@ def syntax_trees():
 
 
 def imported_by(nodes):
-    """The full names of what the import statements among `nodes` import."""
+    """The full names of what the statements and `import_module` calls among `nodes` import."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "import_module":
+            yield from (name.value for name in node.args if isinstance(name, ast.Constant))
 
 
 def test_no_modules_import_each_other_in_a_cycle():

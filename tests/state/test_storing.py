@@ -52,20 +52,14 @@ def test_a_stored_export_opens_and_goes_on(name):
         np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
 
 
-def test_an_export_crosses_between_32_and_64_bits(tmp_path):
-    narrow = depot().export_state(played(depot(), started(depot()), ACTIONS[:4])[0])
-    with jax.enable_x64():
-        wide = depot().export_state(depot().import_state(narrow))
-        assert (wide["van"].dtype, wide["sizes"].dtype) == (np.float64, np.int64)
-        np.testing.assert_equal(wide, narrow)
-        wide["van"][0, 0], wide["counts['out']"][1] = 0.1, 2**40
-        np.savez(tmp_path / "wide.npz", **wide)
-        with np.load(tmp_path / "wide.npz") as stored:
-            assert_same(depot().export_state(depot().import_state(stored)), wide)
-    with pytest.raises(ValueError, match="in lane 1 is 1099511627776"):
-        depot().import_state(wide)
-    wide["counts['out']"][1] = 0
-    assert depot().export_state(depot().import_state(wide))["van"][0, 0] == np.float32(0.1)
+def test_an_export_keeps_64_bits_with_x64_on_and_off(tmp_path):
+    edited = depot().export_state(played(depot(), started(depot()), ACTIONS[:4])[0])
+    assert (edited["van"].dtype, edited["sizes"].dtype) == (np.float64, np.int64)
+    edited["van"][0], edited["counts['out']"][1] = (0.1, 1e300), 2**53 + 1
+    np.savez(tmp_path / "edited.npz", **edited)
+    for x64 in (False, True):
+        with jax.enable_x64(x64), np.load(tmp_path / "edited.npz") as stored:
+            assert_same(depot().export_state(depot().import_state(stored)), edited)
 
 
 def test_orbax_takes_every_kind_of_key(tmp_path):

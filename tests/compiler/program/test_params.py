@@ -101,7 +101,7 @@ def test_bad_params_say_what_was_expected(shop):
         shop.reset(KEY, shop.params.replace(fee=np.array(1j)))
 
 
-@pytest.mark.parametrize("value", [2**40, np.int64(2**40)], ids=["int", "int64"])
+@pytest.mark.parametrize("value", [2**70, np.uint64(2**63)], ids=["int", "uint64"])
 def test_an_integer_param_never_wraps_around(shop, value):
     with pytest.raises(OverflowError, match="'step_size' does not fit"):
         shop.reset(KEY, shop.params.replace(step_size=value))
