@@ -38,7 +38,7 @@ def _inner_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> tuple[int, Any]:
 
 
 def _name(ufunc: Any, dtypes: Sequence[np.dtype]) -> str:
-    return f"gymjax.{ufunc.__name__}.{''.join(dtype.char for dtype in dtypes)}"
+    return f"gymjax.{ufunc.__name__}.{'.'.join(dtype.name for dtype in dtypes)}"
 
 
 def run_loop(
