@@ -7,10 +7,11 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from gymjax._compiler import ir
 from gymjax._compiler.codegen import words
-from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.precision import Narrowing, runtime_dtype
 from gymjax._compiler.codegen.routine import Routine
 from gymjax._compiler.driver.retry import reporting, with_retries
 from gymjax._compiler.errors import PathEnded
@@ -19,6 +20,7 @@ from gymjax._compiler.heap.memory import read_array
 from gymjax._compiler.heap.retry_hints import RetryHints
 from gymjax._compiler.heap.to_tree import OWNED_ARRAY, ROW, Capture
 from gymjax._compiler.interpreter.calls import Interpreter
+from gymjax._compiler.ir.attributes import Sample
 from gymjax._compiler.rules.containers import mappings, sequences
 from gymjax._compiler.rules.language import classes
 from gymjax._compiler.rules.random.generators import stand_in
@@ -37,6 +39,7 @@ from gymjax._compiler.values.abstract import (
 from gymjax._core.stream import Stream
 
 PAIRS = ((0, 0), (1, 2), (2, 1), (3, 3), (4, 0), (5, 2), (-1, 1), (2, 7), (9, -2))
+on_both_generators = pytest.mark.parametrize("kernel", [True, False], ids=["kernel", "xla"])
 
 
 def agrees(*cases):
@@ -72,12 +75,12 @@ def assert_matches_python(function, *cases):
     return results
 
 
-def run_compiled(function, *cases, capacities=None):
+def run_compiled(function, *cases, capacities=None, kernel=True, precision=64):
     """The result, or the exception, of each case: one compilation, run under jit and vmap."""
     cases = [case if type(case) is tuple else (case,) for case in cases]
     retry_hints = RetryHints(capacities or {})
     routine, tree, nodes = with_retries(
-        lambda: _compile(function, cases[0], retry_hints), retry_hints
+        lambda: _compile(function, cases[0], retry_hints, kernel, precision), retry_hints
     )
     codes, arrays = run_lanes(routine, zip(*map(_numbers, cases), strict=True), len(cases))
     data = {n: a.astype(n.dtype) for n, a in zip(nodes, arrays, strict=True)}
@@ -103,6 +106,15 @@ def run_lanes(routine, columns, count):
     return codes, list(map(words.join, outputs, dtypes))
 
 
+def run_sampler(name, dtype, *columns, kernel, shape=()):
+    """What one of the IR's samplers makes of each row of operands."""
+    with ir.Builder().active():
+        inputs = tuple(ir.variable(column.dtype, column.shape[1:]) for column in columns)
+        drawn = ir.operation(ir.ops.SAMPLE, inputs, Sample(name, np.dtype(dtype), shape, None))
+        routine = Routine(ir.Function(name, inputs, (drawn,)), 1, kernel=kernel)
+    return run_lanes(routine, columns, len(columns[0]))[1][0]
+
+
 def _is_input(value):
     return number_type(value) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
 
@@ -114,7 +126,7 @@ def _numbers(value):
     return [value] if _is_input(value) else []
 
 
-def _compile(function, case, retry_hints):
+def _compile(function, case, retry_hints, kernel, precision):
     heap, variables = InitialHeap(retry_hints, stand_in), []
 
     def symbolic(value):
@@ -142,7 +154,9 @@ def _compile(function, case, retry_hints):
             tree, nodes = _Inline(ctx).tree(result, (), ir.const(True)), []
         trees.map_nodes(tree, lambda node: nodes.append(node) or node)
         whole = ir.Function("", tuple(variables), tuple(nodes), tuple(ctx.effects))
-        return Routine(ir.substitute(whole, {}, ir.ops.CHECKS), len(nodes)), tree, nodes
+        whole = ir.substitute(whole, {}, ir.ops.CHECKS)
+        whole = Narrowing()(whole, ir.ops.CHECKS) if precision == 32 else whole
+        return Routine(whole, len(nodes), kernel=kernel), tree, nodes
 
 
 class _Inline(Capture):

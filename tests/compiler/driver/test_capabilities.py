@@ -338,16 +338,10 @@ def test_logs_that_no_output_needs_are_dropped():
     assert "history" not in state
 
 
-def test_a_constant_beyond_32_bits_is_refused_unless_it_is_only_compared():
-    class Capped(Logs):
-        def act(self, action):
-            return np.minimum(action, 10**10) + (action < 10**10)
-
+def test_a_constant_beyond_32_bits_keeps_its_digits():
     class Floored(Logs):
         def act(self, action):
-            return np.maximum(action, 10**10) - action
+            return np.maximum(action, 10**10) - action - (10**10 - 5)
 
-    env = gymjax.wrap(Capped(), backend="jax")
+    env = gymjax.wrap(Floored(), backend="jax")
     assert env.step(env.reset(jax.random.key(0))[0], 2)[1].reward == 3
-    with pytest.raises(gymjax.CompileError, match="10000000000 does not fit"):
-        gymjax.wrap(Floored(), backend="jax")

@@ -32,25 +32,23 @@ OPTIONS = [
 ]
 
 
-def assert_passes(env_id, modes, arguments=None, options=None):
+def assert_passes(env_id, arguments=None, options=None):
     env = gymjax.make(env_id, backend="jax", max_episode_steps=25, **arguments or {})
     report = gymjax.check(env, num_steps=60, num_envs=2, options=options)
     assert (report.problems, report.warnings) == ([], [])
-    assert f"in {modes} mode" in report.notes[0]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", NINE)
 def test_as_registered(env_id):
-    assert_passes(env_id, "64-bit and 32-bit")
+    assert_passes(env_id)
 
 
-# Every check includes 64-bit mode. Here `wrap` and the vmapped program are in that mode too.
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "FrozenLake-v1"])
 def test_under_x64(env_id):
     with jax.enable_x64(True):
-        assert_passes(env_id, "64-bit")
+        assert_passes(env_id)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +58,7 @@ def test_under_x64(env_id):
 )
 @pytest.mark.longest
 def test_constructor_and_reset_options(env_id, arguments, options):
-    assert_passes(env_id, "64-bit and 32-bit", arguments, options)
+    assert_passes(env_id, arguments, options)
 
 
 @pytest.mark.skipif(not TAXI_HAS_OPTIONS, reason="This Gymnasium's Taxi takes no options.")
@@ -71,7 +69,6 @@ def test_a_fickle_passenger_changes_destination():
     starts = taxi.unwrapped.initial_state_distrib
     starts[:] = 0
     starts[taxi.unwrapped.encode(0, 0, 0, 1)] = 1
-    with jax.enable_x64(True):
-        report = gymjax.check(gymjax.wrap(taxi, backend="jax"), num_steps=400, num_envs=1)
+    report = gymjax.check(gymjax.wrap(taxi, backend="jax"), num_steps=400, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
     assert "taxi.py" not in str(report)

@@ -28,7 +28,7 @@ STREAM = Stream(np.uint32(5), np.uint32(9))
 
 
 def numbers(dtype, shape=SIZE):
-    """Eighths, which 32 bits hold, with ties among them."""
+    """Eighths, with ties among them."""
     if np.dtype(dtype) == bool:
         return RANDOM.random(shape) < 0.3
     values = RANDOM.integers(-24, 25, shape)

@@ -51,7 +51,7 @@ def contract(memory: Memory, node: Node, out: Buffer, *factors: Array) -> None:
 
 
 def _is_matrix_product(shapes: list[Shape], kept: int) -> bool:
-    """Whether there are two factors, and the axes of the result are the first's, then the other's."""
+    """Whether there are two factors, and the result has the first's axes, then the other's."""
     if len(shapes) != 2 or shapes[0][kept:] != shapes[1][kept:]:
         return False
     first, second = ([axis for axis in range(kept) if shape[axis] > 1] for shape in shapes)

@@ -17,13 +17,13 @@ def _single_unit(entropy: Entropy) -> Node:
 
 
 def _uniform(entropy: Entropy, low: Node, high: Node) -> Node:
-    # The distance between two 32-bit floats may not be one. At run time, such bounds fail.
+    # With `precision=32` the width may not fit in a float. At run time, such bounds fail.
     width, scale = ir.subtract(high, low), ir.const(1.0)
     if not width.runtime:
         scale = ir.select(ir.less(1e38, ir.ufunc(np.absolute, width)), ir.const(0.5), scale)
     start, end = ir.multiply(low, scale), ir.multiply(high, scale)
     value = ir.divide(ir.add(start, ir.multiply(ir.subtract(end, start), entropy.unit())), scale)
-    # In 32 bits the sum rounds up to `high` often enough to break `table[int(value)]`.
+    # With `precision=32` the sum rounds up to `high` often enough to break `table[int(value)]`.
     return ir.select(ir.equal(value, high), low, value)
 
 

@@ -43,7 +43,7 @@ def _off_the_poles(x: Any) -> float:
 
 @composite(math.lgamma)
 def _lgamma(x: Any, /) -> float:
-    return float(special_function("gammaln", _off_the_poles(x)))
+    return math.inf if math.isinf(x) else float(special_function("gammaln", _off_the_poles(x)))
 
 
 @composite(math.gamma)

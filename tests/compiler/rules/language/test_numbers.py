@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.expressions import assert_each_matches
-from tests.compiler.harness import run_compiled
+from tests.compiler.harness import on_both_generators, run_compiled
 
 INTEGERS = list(itertools.product((0, 1, -1, 2, 7, -9, 12), repeat=2))
 EDGES = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.5, -3.0, 800.0, math.inf, -math.inf, math.nan)
@@ -91,9 +91,8 @@ def test_a_complex_power_fails():
     assert isinstance(imaginary, NotImplementedError)
 
 
-@pytest.mark.parametrize("x64", [False, True])
-def test_integers_fail_rather_than_wrap(x64):
-    large = 2**62 if x64 else 2**30
+@on_both_generators
+def test_integers_fail_rather_than_wrap(kernel):
     operations = (
         lambda n: n + n,
         lambda n: -n - n - n,
@@ -105,19 +104,19 @@ def test_integers_fail_rather_than_wrap(x64):
         lambda n: int(np.full(20, n).sum()),
         lambda n: int(np.array([n, 1]) @ np.array([4, 1])),
     )
-    cases = list(itertools.product(range(len(operations)), (5, large)))
-    results = run_compiled(lambda i, n: operations[i](n), *cases, x64=x64)
+    cases = list(itertools.product(range(len(operations)), (5, 2**62)))
+    results = run_compiled(lambda i, n: operations[i](n), *cases, kernel=kernel)
     assert results[::2] == [operation(5) for operation in operations]
     assert [type(result) for result in results[1::2]] == [OverflowError] * len(operations)
 
 
-def test_a_long_sum_fails_in_32_bits_exactly_when_its_total_does_not_fit():
+def test_a_long_sum_fails_exactly_when_its_total_does_not_fit():
     def total(terms):
         return terms.sum()
 
-    top = 2**31 - 1
+    top = 2**63 - 1
     fitting = [[top], [-top, -1], [top, top, -top], [top // 40] * 40, [-63] * 40, [63] * 40]
-    too_large = [[top, 1], [-top, -2], [top] * 40, [-top] * 40, [2**30] * 4]
+    too_large = [[top, 1], [-top, -2], [top] * 40, [-top] * 40, [2**62] * 4]
     cases = [np.pad(terms, (0, 40 - len(terms))) for terms in fitting + too_large]
     results = run_compiled(total, *cases)
     assert results[: len(fitting)] == [sum(terms) for terms in fitting]

@@ -28,7 +28,7 @@ def applying(ufunc):
 )
 def test_every_ufunc_on_every_pair(values):
     pairs = tuple(each.ravel() for each in np.meshgrid(values, values))
-    chosen, beyond_32_bits = [], []
+    chosen = []
     for ufunc in ELEMENTWISE:
         try:
             with np.errstate(all="ignore"):
@@ -36,12 +36,9 @@ def test_every_ufunc_on_every_pair(values):
         except (TypeError, ValueError):
             continue
         undefined = ufunc is np.reciprocal and result.dtype.kind != "f"
-        if not undefined and result.dtype != np.float16:
-            is_large = (np.abs(result[np.isfinite(result)].astype(float)) > 3e38).any()
-            (beyond_32_bits if is_large else chosen).append(ufunc)
+        if not undefined:
+            chosen.append(ufunc)
     assert_each_matches([pairs], *map(applying, chosen))
-    if beyond_32_bits:
-        assert_each_matches([pairs], *map(applying, beyond_32_bits))
 
 
 @pytest.mark.slow

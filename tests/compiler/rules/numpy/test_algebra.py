@@ -42,7 +42,7 @@ def test_products():
     )
 
 
-def test_large_products_ask_for_full_precision_and_tiny_ones_are_scalars(monkeypatch):
+def test_in_xla_large_products_ask_for_full_precision_and_tiny_ones_are_scalars(monkeypatch):
     precisions, einsum = [], jax.numpy.einsum
 
     def spy(*args, precision):
@@ -50,7 +50,8 @@ def test_large_products_ask_for_full_precision_and_tiny_ones_are_scalars(monkeyp
         return einsum(*args, precision=precision)
 
     monkeypatch.setattr(jax.numpy, "einsum", spy)
-    run_compiled(lambda small, large: (small @ small, large @ large), (normal(4, 4), normal(9, 9)))
+    case = normal(4, 4), normal(9, 9)
+    run_compiled(lambda small, large: (small @ small, large @ large), case, kernel=False)
     assert precisions == [jax.lax.Precision.HIGHEST]
 
 

@@ -151,7 +151,7 @@ def test_building():
 
 
 @pytest.mark.slow
-def test_32_bit_mode():
+def test_integer_vectors():
     assert_each_matches(
         VECTORS,
         lambda x, k, n: (np.max(k[:n], initial=-9), np.min(k, where=x > 0, initial=9), k @ k),

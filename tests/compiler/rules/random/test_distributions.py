@@ -5,13 +5,11 @@ import functools
 import itertools
 import random
 
-import jax
 import numpy as np
 import pytest
 from scipy import stats
 
-from gymjax._compiler.codegen.xla.kernels import continuous, discrete, units
-from tests.compiler.harness import run_compiled
+from tests.compiler.harness import on_both_generators, run_compiled, run_sampler
 
 LANES = 5000
 SIGNIFICANCE = 1e-4
@@ -57,6 +55,7 @@ SAMPLERS = {
     "integers": (lambda n: rng.integers(6), SIX),
     "run-time integers": (lambda n: rng.integers(-2, n, endpoint=True), stats.randint(-2, 7)),
     "wide integers": (lambda n: rng.integers(-(2**31), 2**30), stats.uniform(-(2**31), 3 * 2**30)),
+    "64-bit integers": (lambda n: rng.integers(n * 2**50), stats.uniform(0, 6 * 2.0**50)),
     "low bits": (lambda n: rng.integers(3 * 2**29) % 3, stats.randint(0, 3)),
     "all integers": (lambda n: rng.integers(-(2**31), 2**31), stats.uniform(-(2**31), 2**32)),
     "poisson": (lambda n: rng.poisson(2.5), stats.poisson(2.5)),
@@ -107,8 +106,8 @@ SAMPLERS = {
 FUNCTIONS = tuple(function for function, _ in SAMPLERS.values())
 
 
-def lanes(program):
-    results = run_compiled(program, *[6] * LANES)
+def lanes(program, count=LANES, **options):
+    results = run_compiled(program, *[6] * count, **options)
     assert not [result for result in results if isinstance(result, Exception)]
     return results
 
@@ -122,8 +121,8 @@ def call_all(functions, n):
 
 
 @functools.cache
-def samples():
-    columns = zip(*lanes(lambda n: call_all(FUNCTIONS, n)), strict=True)
+def samples(**options):
+    columns = zip(*lanes(lambda n: call_all(FUNCTIONS, n), **options), strict=True)
     return dict(zip(SAMPLERS, columns, strict=True))
 
 
@@ -138,18 +137,38 @@ def assert_follows(drawn, expected):
 
 
 @pytest.mark.parametrize("name", SAMPLERS)
-@pytest.mark.longest
+@pytest.mark.slow
 def test_distribution(name):
     assert_follows(samples()[name], SAMPLERS[name][1])
 
 
-def test_distributions_in_64_bits():
-    def program(n):
-        return rng.integers(n * 2**50), rng.integers(n), rng.normal(), rng.poisson(n)
+@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.slow
+def test_distribution_in_single_precision(name):
+    assert_follows(samples(precision=32)[name], SAMPLERS[name][1])
 
-    expected = stats.uniform(0, 6 * 2.0**50), SIX, stats.norm(), stats.poisson(6)
-    for drawn, law in zip(zip(*lanes(program), strict=True), expected, strict=True):
-        assert_follows(drawn, law)
+
+@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.longest
+def test_both_generators_draw_the_same_numbers(name):
+    assert_same_draws(samples(kernel=False)[name], samples()[name])
+
+
+def test_both_generators_draw_the_same_common_numbers():
+    def program(n):
+        return rng.random(), rng.normal(), rng.integers(n), rng.integers(n * 2**50), rng.poisson(n)
+
+    columns = (zip(*lanes(program, 200, kernel=kernel), strict=True) for kernel in (True, False))
+    for pair in zip(*columns, strict=True):
+        assert_same_draws(*pair)
+
+
+def assert_same_draws(own, other):
+    """Floats go through each generator's own logarithms and quantiles."""
+    if np.asarray(own).dtype.kind == "f":
+        np.testing.assert_allclose(own, other, rtol=1e-10, atol=1e-12)
+    else:
+        np.testing.assert_array_equal(own, other)
 
 
 def test_every_order_is_equally_likely():
@@ -193,42 +212,35 @@ def test_draws_are_independent_across_loops_and_lanes():
     assert np.abs(correlations).max() < 5 / LANES**0.5
 
 
-@pytest.mark.slow
+@on_both_generators
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_extreme_units_give_finite_draws(dtype):
-    kernels = [
-        units.standard_normal,
-        units.standard_exponential,
-        continuous.cauchy,
-        *(
-            functools.partial(kernel, loc=0, scale=1)
-            for kernel in (continuous.laplace, continuous.logistic, continuous.gumbel)
-        ),
-        functools.partial(continuous.truncated_normal, low=dtype(-np.inf), high=dtype(np.inf)),
-    ]
-    with jax.enable_x64(dtype is np.float64):
-        ends = np.array([0, 1 - np.finfo(dtype).epsneg], dtype)
-        drawn = np.array(jax.jit(lambda unit: [kernel(unit) for kernel in kernels])(ends))
-    assert np.isfinite(drawn).all()
+@pytest.mark.slow
+def test_the_extreme_units_give_finite_draws(dtype, kernel):
+    parameters = dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), (0, 1))
+    parameters |= {"exponential": (1,), "cauchy": (), "truncated_normal": (-np.inf, np.inf)}
+    ends = np.array([0, 1 - np.finfo(dtype).epsneg], dtype)
+    for name, own in parameters.items():
+        columns = [np.full(2, each, dtype) for each in own]
+        assert np.isfinite(run_sampler(name, dtype, ends, *columns, kernel=kernel)).all(), name
 
 
-@pytest.mark.parametrize("rate", [64.0, 300.5, 1e5])
-def test_the_poisson_series_steps_where_the_distribution_does(rate):
-    values = np.unique(stats.poisson.ppf(np.linspace(1e-4, 1 - 1e-4, 50), rate))
-    steps = stats.poisson.cdf(values, rate)
-    with jax.enable_x64(True):
-        series = jax.jit(discrete._poisson_by_series)
-        np.testing.assert_array_equal(series(steps - 1e-6, rate), values)
-        np.testing.assert_array_equal(series(steps + 1e-6, rate), values + 1)
+@on_both_generators
+def test_the_poisson_series_steps_where_the_distribution_does(kernel):
+    rates = np.repeat([64.5, 300.5, 1e5], 50)
+    values = stats.poisson.ppf(np.tile(np.linspace(1e-4, 1 - 1e-4, 50), 3), rates)
+    steps = stats.poisson.cdf(values, rates)
+    units = np.concatenate([steps - 1e-6, steps + 1e-6])
+    counts = run_sampler("poisson", int, units, np.tile(rates, 2), kernel=kernel)
+    np.testing.assert_array_equal(counts, [*values, *values + 1])
 
 
-def test_words_are_scaled_exactly():
+@on_both_generators
+def test_words_are_scaled_exactly(kernel):
     first, second = np.random.default_rng(0).integers(2**32, size=(2, 200), dtype=np.uint32)
     first[:2], second[:2] = (0, 2**32 - 1), (0, 2**32 - 1)
     bits = first.astype(object) << 32 | second.astype(object)
-    for dtype, count in ((np.int32, 2**31 - 5), (np.int64, 2**62 + 12345)):
-        with jax.enable_x64(dtype is np.int64):
-            got = jax.jit(discrete.integer)(first, second, dtype(-3), dtype(count - 4))
-        assert got.tolist() == ((bits * count >> 64) - 3).tolist()
-    got = jax.jit(discrete.small_integer)(first, np.int32(0), np.int32(2**16 - 1))
+    lows, counts = np.full(200, -3), np.tile([2**31 - 5, 2**62 + 12345], 100)
+    got = run_sampler("integer", int, first, second, lows, counts - 4, kernel=kernel)
+    assert got.tolist() == ((bits * counts.astype(object) >> 64) - 3).tolist()
+    got = run_sampler("small_integer", int, first, lows + 3, lows + 2**16 + 2, kernel=kernel)
     assert got.tolist() == (first >> 16).tolist()

@@ -200,12 +200,12 @@ def test_argument_errors():
     assert_matches_python(program, *((i, n) for i in range(len(CALLS)) for n in (1, -1)))
 
 
-def test_rounded_probabilities_pass_in_32_bits():
+def test_rounded_probabilities_pass_in_single_precision():
     def program(x):
         weights = np.exp(x * np.arange(7))
         return rng.choice(7, p=weights / weights.sum())
 
-    assert all(type(i) is int for i in run_compiled(program, *np.linspace(0, 1, 50)))
+    assert all(type(i) is int for i in run_compiled(program, *np.linspace(0, 1, 50), precision=32))
 
 
 def test_a_shuffle_keeps_the_items_and_their_identity():
