@@ -49,7 +49,7 @@ class Body(Protocol):
         """The results as JAX operations, under x64."""
         ...
 
-    def kernel(self, used: tuple[int, ...], lanes: Lanes) -> Kernel | None: ...
+    def kernel(self, used: tuple[int, ...], lanes: Lanes, batch: Shape) -> Kernel | None: ...
 
 
 @attrs.frozen(cache_hash=True, repr=False)
@@ -154,7 +154,7 @@ class _Derived:
     def trace(self, *operands: Any) -> list:
         return self.transform(self.call, *self.options, operands)
 
-    def kernel(self, used: tuple[int, ...], lanes: Lanes) -> None:
+    def kernel(self, used: tuple[int, ...], lanes: Lanes, batch: Shape) -> None:
         return None
 
 
@@ -231,9 +231,10 @@ def _lower(ctx: Any, *operands: Any, call: Call) -> Sequence[Any]:
     platforms = tuple(ctx.platforms or module.platforms)
     is_here = platforms == ("cpu",) and not module.lowering_parameters.for_export
     if is_here and _is_on_one_device(module.axis_context):
-        kernel = call.body.kernel(call.used, call.lanes)
+        batch = call.batch_shape(ctx.avals_in)
+        kernel = call.body.kernel(call.used, call.lanes, batch)
         if kernel is not None:
-            return _call_kernel(ctx, operands, kernel, call.batch_shape(ctx.avals_in))
+            return _call_kernel(ctx, operands, kernel, batch)
     if lacking := [name for name in platforms if name.lower() in _WITHOUT_DOUBLES]:
         with _tracing(False):
             if "f64[" in str(jax.make_jaxpr(call.trace)(*ctx.avals_in)):

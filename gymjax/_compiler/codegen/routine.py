@@ -15,7 +15,7 @@ from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.schedule import Schedule
 from gymjax._compiler.codegen.signature import LANE_FIELDS, Lanes, Outcome, Port, Signature
 from gymjax._compiler.codegen.xla import lower
-from gymjax._compiler.ir import BOOL, WORD, Function, ops
+from gymjax._compiler.ir import BOOL, WORD, Function, Shape, ops
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
 from gymjax._pytree.leaves import jax_dtype
@@ -121,11 +121,9 @@ class _Method:
     def trace(self, *operands: Any) -> list:
         return self.routine.for_xla.flat(self.signature)(*operands)
 
-    def kernel(self, used: tuple[int, ...], lanes: Lanes) -> kernel.Kernel | None:
-        routine = self.routine
-        if routine.has_kernel and (key := (self.signature, used, lanes)) not in routine.memo:
-            signature = self.signature._replace(
-                results=tuple(self.signature.results[i] for i in used)
-            )
-            routine.memo[key] = kernel.build(routine.function, routine.recorder, signature, lanes)
-        return routine.memo.get((self.signature, used, lanes))
+    def kernel(self, used: tuple[int, ...], lanes: Lanes, batch: Shape) -> kernel.Kernel | None:
+        routine, results = self.routine, tuple(self.signature.results[i] for i in used)
+        key = self.signature._replace(results=results), lanes, batch[-1:] >= (kernel.VECTOR,)
+        if routine.has_kernel and key not in routine.memo:
+            routine.memo[key] = kernel.build(routine.function, routine.recorder, *key)
+        return routine.memo.get(key)

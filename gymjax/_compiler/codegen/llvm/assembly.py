@@ -1,4 +1,4 @@
-"""Writing LLVM's assembly: typed scalars, memory, branches and loops.
+"""Writing LLVM's assembly: typed values, memory, branches and loops.
 
 It is written as text, which is several times quicker than building llvmlite's objects.
 """
@@ -18,26 +18,29 @@ POINTER = np.dtype(object)
 PURE = "nounwind willreturn memory(none)"
 
 
-def type_of(dtype: np.dtype) -> str:
+def type_of(dtype: np.dtype, width: int = 1) -> str:
     """A half is held as a double, since not every CPU can convert one."""
+    if width > 1:
+        return f"<{width} x {type_of(dtype)}>"
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
     return {"b": "i1", "O": "ptr"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
 
 
 class Value(NamedTuple):
-    """A scalar. `text` is a register or a literal."""
+    """A number, or a vector of one for each of `width` lanes, in a register or as a literal."""
 
     dtype: np.dtype
     text: str
+    width: int = 1
 
     @property
     def typed(self) -> str:
-        return f"{type_of(self.dtype)} {self.text}"
+        return f"{type_of(self.dtype, self.width)} {self.text}"
 
     def viewed(self, dtype: np.dtype) -> "Value":
         """The same register, for a dtype of the same LLVM type."""
-        return Value(dtype, self.text)
+        return self._replace(dtype=dtype)
 
 
 def literal(number: Any, dtype: np.dtype = INT) -> Value:
@@ -61,7 +64,11 @@ class Module:
 
 
 class Assembly:
-    """The body of one function. Where an operand may be a plain number, it takes the other's type."""
+    """The body of one function.
+
+    Where an operand may be a plain number, it takes the other's type. A scalar beside a vector
+    counts for every lane.
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -76,48 +83,63 @@ class Assembly:
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
 
-    def let(self, dtype: np.dtype, instruction: str) -> Value:
-        value = Value(dtype, f"%v{next(self._names)}")
+    def let(self, dtype: np.dtype, instruction: str, width: int = 1) -> Value:
+        value = Value(dtype, f"%v{next(self._names)}", width)
         self._lines.append(f"{value.text} = {instruction}")
         return value
 
+    def spread(self, value: Value, width: int) -> Value:
+        if value.width >= width:
+            return value
+        if not value.text.startswith("%"):
+            return Value(value.dtype, f"splat ({value.typed})", width)
+        blank = Value(value.dtype, "poison", width).typed
+        first = self.let(value.dtype, f"insertelement {blank}, {value.typed}, i32 0", width)
+        shuffle = f"shufflevector {first.typed}, {blank}, <{width} x i32> zeroinitializer"
+        return self.let(value.dtype, shuffle, width)
+
+    def together(self, *values: Value) -> list[Value]:
+        """`values` in one width."""
+        width = max(value.width for value in values)
+        return [self.spread(value, width) for value in values]
+
     def binary(self, opcode: str, a: Any, b: Any) -> Value:
-        a, b = alike(a, b)
+        a, b = self.together(*alike(a, b))
         dtype = BOOL if opcode[1:4] == "cmp" else a.dtype
-        return self.let(dtype, f"{opcode} {a.typed}, {b.text}")
+        return self.let(dtype, f"{opcode} {a.typed}, {b.text}", a.width)
 
     def convert(self, opcode: str, value: Value, dtype: np.dtype) -> Value:
-        return self.let(dtype, f"{opcode} {value.typed} to {type_of(dtype)}")
+        target = type_of(dtype, value.width)
+        return self.let(dtype, f"{opcode} {value.typed} to {target}", value.width)
 
     def select(self, condition: Value, a: Any, b: Any) -> Value:
-        a, b = alike(a, b)
-        return self.let(a.dtype, f"select {condition.typed}, {a.typed}, {b.typed}")
+        condition, a, b = self.together(condition, *alike(a, b))
+        return self.let(a.dtype, f"select {condition.typed}, {a.typed}, {b.typed}", a.width)
 
-    def call(self, name: str, dtype: Any, args: Sequence[Value], traits: str = "") -> Any:
-        """Call a function, which is declared unless it has been defined. `dtype` may be None."""
-        result = "void" if dtype is None else type_of(dtype)
-        if name not in self.module.definitions:
-            types = ", ".join(type_of(arg.dtype) for arg in args)
-            self.module.definitions[name] = f"declare {result} @{name}({types}) {traits}"
+    def call(self, name: str, dtype: Any, args: Sequence[Value]) -> Any:
+        """Call an intrinsic, or a function that the module has. `dtype` may be None."""
+        width = max((arg.width for arg in args), default=1)
+        result = "void" if dtype is None else type_of(dtype, width)
         call = f"call {result} @{name}({', '.join(arg.typed for arg in args)})"
-        return self.do(call) if dtype is None else self.let(dtype, call)
+        return self.do(call) if dtype is None else self.let(dtype, call, width)
 
     def intrinsic(self, name: str, *args: Value) -> Value:
-        """One whose result has the type of its first operand."""
-        dtype = args[0].dtype
-        suffix = {"float": "f32", "double": "f64"}.get(type_of(dtype), type_of(dtype))
-        return self.call(f"llvm.{name}.{suffix}", dtype, args)
+        """One whose operands and result have one type."""
+        return self.call(f"llvm.{name}", args[0].dtype, self.together(*args))
 
     def outlined(
         self, name: str, body: Callable[..., Value], dtype: Any, args: Sequence[Value], traits: str
     ) -> Value:
         """`body(assembly, *args)`, as a function of its own that all calls of this name share."""
+        args = self.together(*args)
+        name = f"{name}.{args[0].width}"
         if name not in self.module.definitions:
-            inner = type(self)(self.module)
-            own = [Value(arg.dtype, f"%a{i}") for i, arg in enumerate(args)]
-            inner.do(f"ret {body(inner, *own).typed}")
-            parameters = ", ".join(each.typed for each in own)
-            inner.define(name, f"internal {type_of(dtype)} @{name}({parameters}) {traits}")
+            inner = Assembly(self.module)
+            own = [arg._replace(text=f"%a{i}") for i, arg in enumerate(args)]
+            result = inner.spread(body(inner, *own), args[0].width)
+            inner.do(f"ret {result.typed}")
+            header = f"{type_of(dtype, result.width)} @{name}({', '.join(x.typed for x in own)})"
+            inner.define(name, f"internal {header} {traits}")
         return self.call(name, dtype, args)
 
     # Positions.
@@ -153,9 +175,9 @@ class Assembly:
 
     # Memory.
 
-    def alloca(self, size: int) -> Value:
+    def alloca(self, size: int, type_: str = "") -> Value:
         pointer = Value(POINTER, f"%v{next(self._names)}")
-        self._entry.append(f"{pointer.text} = alloca [{size} x i8], align 8")
+        self._entry.append(f"{pointer.text} = alloca {type_ or f'[{size} x i8]'}, align 8")
         return pointer
 
     def offset_at_entry(self, parameter: Value, offset: int) -> Value:
@@ -168,24 +190,29 @@ class Assembly:
         if index == 0:
             return pointer
         index = index if isinstance(index, Value) else literal(index)
-        step = f"[{dtype.itemsize} x i8]"
-        return self.let(POINTER, f"getelementptr {step}, {pointer.typed}, {index.typed}")
+        offset = f"[{dtype.itemsize} x i8], {pointer.typed}, {index.typed}"
+        return self.let(POINTER, f"getelementptr {offset}", max(pointer.width, index.width))
 
-    def load(self, pointer: Value, dtype: np.dtype, index: Any = 0) -> Value:
+    def load(self, pointer: Value, dtype: np.dtype, index: Any = 0, width: int = 1) -> Value:
+        """`width` elements from `index` on, or for a vector of indices one from each."""
         if dtype == BOOL:
-            return self.binary("icmp ne", self.load(pointer, BYTE, index), 0)
+            return self.binary("icmp ne", self.load(pointer, BYTE, index, width), 0)
         if dtype == HALF:
-            return self._from_half(self.load(pointer, np.dtype(np.uint16), index))
-        return self.let(
-            dtype, f"load {type_of(dtype)}, {self.address(pointer, dtype, index).typed}"
-        )
+            return self._from_half(self.load(pointer, np.dtype(np.uint16), index, width))
+        address = self.address(pointer, dtype, index)
+        if address.width > 1:
+            args = self.together(address, literal(True, BOOL), literal(0, dtype))
+            return self.call("llvm.masked.gather", dtype, args)
+        load = f"load {type_of(dtype, width)}, {address.typed}, align {dtype.itemsize}"
+        return self.let(dtype, load, width)
 
     def store(self, pointer: Value, value: Value, index: Any = 0) -> None:
         if value.dtype == BOOL:
             value = self.convert("zext", value, BYTE)
         elif value.dtype == HALF:
             value = self._to_half(value)
-        self.do(f"store {value.typed}, {self.address(pointer, value.dtype, index).typed}")
+        address = self.address(pointer, value.dtype, index)
+        self.do(f"store {value.typed}, {address.typed}, align {value.dtype.itemsize}")
 
     def record(self, values: Sequence[Value]) -> Value:
         """A pointer to `values`, side by side."""
@@ -216,7 +243,9 @@ class Assembly:
     # Control.
 
     def variable(self, start: Value) -> "Variable":
-        variable = Variable(self, self.alloca(8), start.dtype)
+        variable = Variable(
+            self, self.alloca(0, type_of(start.dtype, start.width)), start.dtype, start.width
+        )
         variable.set(start)
         return variable
 
@@ -249,19 +278,65 @@ class Assembly:
             yield (index := counter.get())
             counter.set(self.binary("add", index, step))
 
+    def any(self, mask: Value) -> Value:
+        if mask.width == 1:
+            return mask
+        return self.let(BOOL, f"call i1 @llvm.vector.reduce.or({mask.typed})")
+
+    def where(
+        self,
+        mask: Value,
+        compute: Callable[..., Sequence[Value]],
+        args: Sequence[Value],
+        otherwise: Sequence[Value],
+    ) -> list[Value]:
+        """`compute(*args)` on scalars, in those lanes alone in which `mask` holds."""
+        width = max(value.width for value in (mask, *args, *otherwise))
+        results = [self.variable(self.spread(value, width)) for value in otherwise]
+        if width == 1:
+            with self.when(mask):
+                for result, value in zip(results, compute(*args), strict=True):
+                    result.set(value)
+            return [result.get() for result in results]
+        bits = np.dtype(f"u{width // 8}")
+        left = self.variable(
+            self.let(bits, f"bitcast {self.spread(mask, width).typed} to i{width}")
+        )
+        with self.while_(lambda: self.binary("icmp ne", left.get(), 0)):
+            lane = self.call("llvm.cttz", bits, [left.get(), literal(True, BOOL)])
+            left.set(self.binary("and", left.get(), self.binary("sub", left.get(), 1)))
+            own = [
+                x if x.width == 1 else self.let(x.dtype, f"extractelement {x.typed}, {lane.typed}")
+                for x in args
+            ]
+            for result, value in zip(results, compute(*own), strict=True):
+                insert = f"insertelement {result.get().typed}, {value.typed}, {lane.typed}"
+                result.set(self.let(value.dtype, insert, width))
+        return [result.get() for result in results]
+
+    def lane_by_lane(self, compute: Callable[..., Value], dtype: np.dtype, *args: Value) -> Value:
+        if all(arg.width == 1 for arg in args):
+            return compute(*args)
+        everywhere, blank = literal(True, BOOL), literal(0, dtype)
+        return self.where(everywhere, lambda *own: [compute(*own)], args, [blank])[0]
+
 
 class Variable(NamedTuple):
-    """A scalar that can be assigned. LLVM keeps it in a register."""
+    """A value that can be assigned. LLVM keeps it in a register."""
 
     code: Assembly
     pointer: Value
     dtype: np.dtype
+    width: int
 
     def get(self) -> Value:
-        return self.code.let(self.dtype, f"load {type_of(self.dtype)}, {self.pointer.typed}")
+        load = f"load {type_of(self.dtype, self.width)}, {self.pointer.typed}, align 1"
+        return self.code.let(self.dtype, load, self.width)
 
     def set(self, value: Value) -> None:
-        self.code.do(f"store {value.typed}, {self.pointer.typed}")
+        self.code.do(
+            f"store {self.code.spread(value, self.width).typed}, {self.pointer.typed}, align 1"
+        )
 
 
 def alike(a: Any, b: Any) -> tuple[Value, Value]:

@@ -8,7 +8,7 @@ from gymjax._compiler.ir import BOOL, Function, Node, ops
 
 
 class Demand(Schedule):
-    """The schedule for the outputs at `positions`. A lane fails just as it does with all of them."""
+    """The schedule for the outputs at `positions`. A lane fails as it does with them all."""
 
     def __init__(self, function: Function, positions: Iterable[int]) -> None:
         self.function = function

@@ -166,25 +166,31 @@ class Maths:
         return Number(code, value.get())
 
 
-def sample(memory: Memory, node: Node, out: Buffer, *args: Array) -> None:
-    code, name = memory.code, node.attr.name
-    if name == "permutation":
-        return _permutation(memory, out, *args)
-    shapes, key = [arg.shape for arg in node.args], []
-    if name in samplers.KEYED:
-        key, args, shapes = [memory.read(args[0], i) for i in (0, 1)], args[1:], shapes[1:]
-    spread = [memory.broadcast(x, own, node.shape) for x, own in zip(args, shapes, strict=True)]
+def element(code: Assembly, node: Node, *values: Value) -> Value:
+    """One draw. For a keyed sampler the values start with the key and the element's position."""
+    name = node.attr.name
 
-    def body(inner: Assembly, *values: Value) -> Value:
-        numbers: list[Any] = [Number(inner, value) for value in values]
-        numbers = [values[:3], *numbers[3:]] if key else numbers
+    def body(inner: Assembly, *own: Value) -> Value:
+        numbers: list[Any] = [Number(inner, value) for value in own]
+        numbers = [own[:3], *numbers[3:]] if name in samplers.KEYED else numbers
         return samplers.draw(Maths(inner), node, *numbers).astype(node.dtype).value
 
+    def call(*own: Value) -> Value:
+        label = f"{name}.{''.join(value.dtype.char for value in own)}.{node.high}"
+        return code.outlined(label, body, node.dtype, own, PURE)
+
+    # The loop over a table cannot be one for several lanes.
+    return code.lane_by_lane(call, node.dtype, *values) if "poisson" in name else call(*values)
+
+
+def sample(memory: Memory, node: Node, out: Buffer, *args: Array) -> None:
+    """A permutation, or the draws of a keyed sampler."""
+    if node.attr.name == "permutation":
+        return _permutation(memory, out, *args)
+    code, key = memory.code, [memory.read(args[0], i) for i in (0, 1)]
     with code.counting(out.size) as i:
-        values = [*key, scalars.cast(code, i, WORD)] if key else []
-        values += [memory.read(x, i) for x in spread]
-        label = f"{name}.{''.join(value.dtype.char for value in values)}.{node.high}"
-        code.store(out.pointer, code.outlined(label, body, node.dtype, values, PURE), i)
+        values = [*key, scalars.cast(code, i, WORD), *(memory.read(x, i) for x in args[1:])]
+        code.store(out.pointer, element(code, node, *values), i)
 
 
 def _permutation(memory: Memory, out: Buffer, words: Array, flips: Any, used: Array) -> None:

@@ -6,14 +6,14 @@ if nothing needs the old array any more.
 
 import collections
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gymjax._compiler.codegen.llvm import arrays, draws, scalars
 from gymjax._compiler.codegen.llvm.assembly import Value, Variable, literal
 from gymjax._compiler.codegen.llvm.demand import Demand
 from gymjax._compiler.codegen.llvm.log_writer import LogWriter
-from gymjax._compiler.codegen.llvm.lowerings import ELEMENTWISE, FILLING, library_ufunc
+from gymjax._compiler.codegen.llvm.lowerings import ELEMENTWISE, FILLING, filling
 from gymjax._compiler.codegen.llvm.memory import Array, Buffer, Formula, Memory, buffers_of
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.ir import BOOL, INT, WORD, Node, Op, ops
@@ -24,7 +24,10 @@ _READ_REPEATEDLY = (ops.SORT_ORDER, ops.SEARCHSORTED, ops.CONTRACT, ops.LOOP, op
 
 
 class Lane(NamedTuple):
-    """What the functions of one lane share. `uniform` has the values that all lanes share."""
+    """What the functions of one lane, or of one vector of lanes, share.
+
+    `uniform` has the values that all lanes share.
+    """
 
     memory: Memory
     uniform: Mapping[Node, Any]
@@ -32,6 +35,10 @@ class Lane(NamedTuple):
     high: Variable
     failure: Variable
     log: LogWriter | None
+
+    @property
+    def fields(self) -> tuple[Variable, ...]:
+        return self.low, self.high, self.failure
 
 
 def run_function(lane: Lane, demand: Demand, inputs: Mapping[Node, Any]) -> tuple[dict, list]:
@@ -138,14 +145,9 @@ class Scope:
             return _SPECIAL[op](self, node, *args)
         if _passes_on(node):
             return args[0]
-        ufunc = library_ufunc(node) if node.shape else None
-        if op in FILLING or ufunc:
-            out = memory.allocate(runtime_dtype(node.dtype), node.size)
-            if ufunc:
-                arrays.by_loop(memory, node, out, ufunc, *args)
-            else:
-                FILLING[op](memory, node, out, *args)
-            self._own(out)
+        if fill := filling(node):
+            out = self._own(memory.allocate(runtime_dtype(node.dtype), node.size))
+            fill(memory, node, out, *args)
             return out if node.shape else memory.read(out, 0)
         if not node.shape:
             return ELEMENTWISE[op](self._code, node, *args)
@@ -220,21 +222,32 @@ class Scope:
 
     def _loop(self, node: Node) -> dict[int, Any]:
         code, loop, body = self._code, node.attr, self._demand.bodies[node]
+        failure, trip = self._lane.failure, code.variable(literal(0))
         starts = {i: self.values[node.args[i]] for i in body.carried}
+        if failure.width > 1:
+            starts = {i: code.spread(start, failure.width) for i, start in starts.items()}
         slots = self._slots(starts, [self.values[free] for free in body.free])
-        trip = code.variable(literal(0))
+
+        def is_running() -> Value:
+            return code.binary("and", slots[0].get(), code.binary("icmp eq", failure.get(), 0))
 
         def goes_on() -> Value:
             has_trips = code.binary("icmp slt", trip.get(), loop.trips)
-            is_sound = code.binary("icmp eq", self._lane.failure.get(), 0)
-            running = code.binary("and", slots[0].get(), is_sound)
-            return has_trips if loop.counted else code.binary("and", has_trips, running)
+            return (
+                has_trips if loop.counted else code.binary("and", has_trips, code.any(is_running()))
+            )
 
         with code.while_(goes_on):
-            self.values.update((loop.variables[i], x) for i, x in _contents(slots).items())
+            running, before, olds = is_running(), failure.get(), _contents(slots)
+            self.values.update((loop.variables[i], x) for i, x in olds.items())
             inner = Scope(self._lane, self._demand, self.values, buffers_of(*slots.values()))
             inner.run(body.nodes, [loop.updates[i] for i in slots])
-            self._assign(slots, {i: self.values[loop.updates[i]] for i in slots})
+            updates = {i: self.values[loop.updates[i]] for i in slots}
+            if failure.width > 1 and not loop.counted:
+                # A vector goes on until its last lane is done, and the others must stand still.
+                updates = {i: code.select(running, updates[i], old) for i, old in olds.items()}
+                failure.set(code.select(running, failure.get(), before))
+            self._assign(slots, updates)
             self._memory.release(*inner.buffers)
             trip.set(code.binary("add", trip.get(), 1))
         if not loop.counted:
@@ -249,6 +262,8 @@ class Scope:
             outputs, buffers = run_function(self._lane, callee, inputs)
             self._until |= dict.fromkeys(buffers, self._turn)
             return outputs
+        if self._lane.failure.width > 1:
+            return self._call_in_vectors(node, guard, inputs)
         fallbacks = {i: self.values[operand] for i, operand in demand.fallbacks(node).items()}
         zeros = {i: _zeros(output) for i, output in callee.outputs.items()}
         slots = self._slots(zeros | fallbacks, ())
@@ -257,6 +272,50 @@ class Scope:
             self._assign(slots, outputs)
             self._memory.release(*buffers)
         return _contents(slots)
+
+    def _call_in_vectors(self, node: Node, guard: Value, inputs: dict) -> dict[int, Any]:
+        """A call with fallbacks is a reset, which few lanes need, so those are taken one by one."""
+        code, lane, callee = self._code, self._lane, self._demand.calls[node]
+        before = [field.get() for field in lane.fields]
+        if fallbacks := [self.values[x] for x in self._demand.fallbacks(node).values()]:
+            own = [key for key in inputs if key not in lane.uniform]
+
+            def one_lane(*values: Value) -> list[Value]:
+                low, high, failure = fields = [*map(code.variable, values[len(own) :])]
+                alone = lane._replace(low=low, high=high, failure=failure)
+                outputs, buffers = run_function(alone, callee, dict(zip(own, values, strict=False)))
+                self._memory.release(*buffers)
+                return [*outputs.values(), *(field.get() for field in fields)]
+
+            args = [*(inputs[key] for key in own), *before]
+            results = code.where(guard, one_lane, args, [*fallbacks, *before])
+            outputs, after = (
+                dict(zip(callee.outputs, results, strict=False)),
+                results[len(fallbacks) :],
+            )
+        else:
+            outputs, _ = run_function(lane, callee, inputs)
+            after = [
+                code.select(guard, f.get(), old) for f, old in zip(lane.fields, before, strict=True)
+            ]
+        for field, value in zip(lane.fields, after, strict=True):
+            field.set(value)
+        return outputs
+
+
+def fits_in_vectors(demand: Demand, uniform: Container[Node]) -> bool:
+    """Whether several lanes can run at once, as they can if the code makes no arrays."""
+
+    def fits(node: Node) -> bool:
+        if node in uniform or (node.op in (ops.VARIABLE, ops.PARAM) and not node.loops):
+            return True
+        if node.op is not ops.CALL:
+            return not (node.shape or filling(node) or node.op in (ops.DRAW, ops.MARK))
+        if not demand.fallbacks(node):
+            return fits_in_vectors(demand.calls[node], uniform)
+        return not any(x.shape for x in demand.arguments(node) if x not in uniform)
+
+    return all(map(fits, demand.nodes)) and not any(x.shape for x in demand.outputs.values())
 
 
 def _zeros(node: Node) -> Array:

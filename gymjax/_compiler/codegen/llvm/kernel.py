@@ -13,13 +13,15 @@ from gymjax._compiler.codegen.draw_log import Recorder
 from gymjax._compiler.codegen.llvm import handler, scalars
 from gymjax._compiler.codegen.llvm.assembly import POINTER, Assembly, Module, Value
 from gymjax._compiler.codegen.llvm.demand import Demand
-from gymjax._compiler.codegen.llvm.emitter import Lane, Scope, run_function
+from gymjax._compiler.codegen.llvm.emitter import Lane, Scope, fits_in_vectors, run_function
 from gymjax._compiler.codegen.llvm.log_writer import LogWriter
 from gymjax._compiler.codegen.llvm.memory import Array, Buffer, Formula, Memory
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.signature import LANE_FIELDS, Lanes, Port, Signature
 from gymjax._compiler.ir import INT, Function, Node, Shape, ops
 
+# So many lanes run at once, where they can.
+VECTOR = 16
 _BITS = np.dtype(np.uint64)
 
 
@@ -41,9 +43,17 @@ class _Leaf(NamedTuple):
     axes: tuple[bool, ...]
 
 
+class _Lanes(NamedTuple):
+    """Lanes that lie side by side in a buffer."""
+
+    first: Any
+    width: int
+
+
 def build(
-    function: Function, recorder: Recorder | None, signature: Signature, lanes: Lanes
+    function: Function, recorder: Recorder | None, signature: Signature, lanes: Lanes, is_long: bool
 ) -> Kernel:
+    """If the innermost axis of lanes `is_long`, it has at least `VECTOR` of them."""
     code = Assembly(Module())
     memory = Memory(code)
     numbers = itertools.count()
@@ -57,19 +67,24 @@ def build(
     given = dict(zip(function.inputs, operands, strict=False))
     demand = Demand(function, {p.source for p in signature.results if isinstance(p.source, int)})
     uniform = _uniform(memory, demand, given)
+    width = VECTOR if is_long and not recorder and fits_in_vectors(demand, uniform) else 1
 
     sizes = [
         scalars.cast(code, code.load(Value(POINTER, "%sizes"), np.dtype(np.int32), axis), INT)
         for axis in range(len(lanes))
     ]
     with contextlib.ExitStack() as loops:
-        indices = [loops.enter_context(code.counting(size)) for size in sizes]
+        indices = [loops.enter_context(code.counting(size)) for size in sizes[:-1]]
+        if sizes:
+            # The last vector may overlap the one before it, which writes the same values again.
+            first = loops.enter_context(code.counting(sizes[-1], 0, width))
+            indices.append(code.intrinsic("smin", first, code.binary("sub", sizes[-1], width)))
 
-        def lane_of(axes: Sequence[bool]) -> Any:
+        def lane_of(axes: Sequence[bool]) -> _Lanes:
             lane = 0
             for size, index in itertools.compress(zip(sizes, indices, strict=True), axes):
                 lane = code.linear(lane, size, index)
-            return lane
+            return _Lanes(lane, width if axes and axes[-1] else 1)
 
         def read(leaves: list[_Leaf], dtype: np.dtype, shape: Shape) -> Any:
             return _input(memory, leaves, [lane_of(leaf.axes) for leaf in leaves], dtype, shape)
@@ -77,7 +92,8 @@ def build(
         needed = (node for node in demand.top if node in given and node not in uniform)
         inputs = {node: read(given[node], node.dtype, node.shape) for node in needed}
         fields = [
-            code.variable(read(own, own[0].dtype, ())) for own in operands[-len(LANE_FIELDS) :]
+            code.variable(code.spread(read(own, own[0].dtype, ()), width))
+            for own in operands[-len(LANE_FIELDS) :]
         ]
         log = recorder and LogWriter(memory, recorder)
         outputs, _ = run_function(Lane(memory, uniform, *fields, log), demand, inputs)
@@ -106,7 +122,7 @@ def _uniform(memory: Memory, demand: Demand, given: dict[Node, list[_Leaf]]) -> 
             if any(any(leaf.axes) for leaf in given[node]):
                 continue
             values[node] = _input(
-                memory, given[node], [0] * len(given[node]), node.dtype, node.shape
+                memory, given[node], [_Lanes(0, 1)] * len(given[node]), node.dtype, node.shape
             )
         if all(arg in found for arg in node.args):
             found[node] = None
@@ -116,18 +132,27 @@ def _uniform(memory: Memory, demand: Demand, given: dict[Node, list[_Leaf]]) -> 
 
 
 def _input(
-    memory: Memory, leaves: list[_Leaf], lanes: list, dtype: np.dtype, shape: Shape
+    memory: Memory, leaves: list[_Leaf], lanes: list[_Lanes], dtype: np.dtype, shape: Shape
 ) -> Array:
     code, size, dtype = memory.code, math.prod(shape), runtime_dtype(dtype)
-    parts = [
-        Buffer(code.address(leaf.pointer, leaf.dtype, code.linear(lane, size)), leaf.dtype, size)
-        for leaf, lane in zip(leaves, lanes, strict=True)
+    starts = [
+        code.address(leaf.pointer, leaf.dtype, code.linear(own.first, size))
+        for leaf, own in zip(leaves, lanes, strict=True)
     ]
-    if shape and len(parts) == 1 and parts[0].dtype == dtype:
-        return parts[0]
+    if shape and [leaf.dtype for leaf in leaves] == [dtype] and lanes[0].width == 1:
+        return Buffer(starts[0], dtype, size)
+
+    def load(start: Value, leaf: _Leaf, width: int, position: Any) -> Value:
+        if size == 1:
+            return code.load(start, leaf.dtype, width=width)
+        if width > 1:
+            offsets = ", ".join(f"i64 {lane * size}" for lane in range(width))
+            position = code.binary("add", Value(INT, f"<{offsets}>", width), position)
+        return code.load(start, leaf.dtype, position)
 
     def element(position: Any) -> Value:
-        values = [memory.read(part, position) for part in parts]
+        parts = zip(starts, leaves, lanes, strict=True)
+        values = [load(start, leaf, own.width, position) for start, leaf, own in parts]
         return _joined(code, dtype, *values) if values[1:] else scalars.cast(code, values[0], dtype)
 
     return Formula(element, dtype, size) if shape else element(0)
@@ -147,10 +172,10 @@ def _joined(code: Assembly, dtype: np.dtype, high: Value, low: Value, rounded: A
     return code.select(agrees, exact, scalars.cast(code, rounded, dtype))
 
 
-def _output(memory: Memory, array: Array, ports: list[tuple[int, Port]], lane: Any) -> None:
+def _output(memory: Memory, array: Array, ports: list[tuple[int, Port]], lanes: _Lanes) -> None:
     code, size = memory.code, math.prod(ports[0][1].shape)
     with code.counting(size) as position:
-        value = memory.read(array, position)
+        value = code.spread(memory.read(array, position), lanes.width)
         for number, port in ports:
             part = value
             if port.part != words.ROUNDED:
@@ -158,5 +183,7 @@ def _output(memory: Memory, array: Array, ports: list[tuple[int, Port]], lane: A
                 part = code.binary("lshr", bits, 32 * (port.part == words.HIGH))
             target = Value(POINTER, f"%out{number}")
             code.store(
-                target, scalars.cast(code, part, port.dtype), code.linear(lane, size, position)
+                target,
+                scalars.cast(code, part, port.dtype),
+                code.linear(lanes.first, size, position),
             )

@@ -13,6 +13,7 @@ from gymjax._compiler.codegen.llvm.assembly import (
     Assembly,
     Value,
     literal,
+    type_of,
 )
 from gymjax._compiler.ir.meanings import libm_name
 
@@ -26,7 +27,9 @@ def libm(code: Assembly, name: str, *args: Value) -> Value:
     name = libm_name(name) + "f" * (args[0].dtype.itemsize == 4)
     address = ctypes.cast(getattr(ctypes.CDLL(None), name), ctypes.c_void_p).value
     code.module.symbols[f"gymjax.{name}"] = address or 0
-    return code.call(f"gymjax.{name}", args[0].dtype, args, PURE)
+    dtype, types = args[0].dtype, ", ".join(type_of(arg.dtype) for arg in args)
+    code.module.definitions[name] = f"declare {type_of(dtype)} @gymjax.{name}({types}) {PURE}"
+    return code.lane_by_lane(lambda *own: code.call(f"gymjax.{name}", dtype, own), dtype, *args)
 
 
 @functools.cache
@@ -60,17 +63,19 @@ def run_loop(
 
 
 def by_loop(code: Assembly, ufunc: Any, dtype: np.dtype, *args: Value) -> Value:
-    """A ufunc on scalars."""
-    dtypes = [arg.dtype for arg in args]
+    """A ufunc on values."""
+    if any(arg.width > 1 for arg in args[1:]) and ufunc is np.power:
+        return code.lane_by_lane(lambda *own: by_loop(code, ufunc, dtype, *own), dtype, *args)
+    dtypes, widths = [arg.dtype for arg in args], "".join(str(arg.width) for arg in args)
 
     def body(inner: Assembly, *own: Value) -> Value:
         # Some loops take a slower way, with other roundings, if the arrays lie close together.
-        pointers = [inner.alloca(128) for _ in range(len(own) + 1)]
+        pointers = [inner.alloca(256) for _ in range(len(own) + 1)]
         for pointer, value in zip(pointers, own, strict=False):
             inner.store(pointer, value)
         # A second operand that stands still has the short cuts of `array ** 2`.
-        steps = [dtypes[0].itemsize, *[0] * (len(own) - 1), dtype.itemsize]
-        run_loop(inner, ufunc, dtypes, pointers, [1], steps)
-        return inner.load(pointers[-1], dtype)
+        steps = [x.dtype.itemsize * (i == 0 or x.width > 1) for i, x in enumerate(args)]
+        run_loop(inner, ufunc, dtypes, pointers, [own[0].width], [*steps, dtype.itemsize])
+        return inner.load(pointers[-1], dtype, width=own[0].width)
 
-    return code.outlined(_name(ufunc, dtypes), body, dtype, args, f"{PURE} noinline")
+    return code.outlined(_name(ufunc, dtypes) + widths, body, dtype, args, f"{PURE} noinline")

@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.codegen.llvm import arrays, draws, libraries, linear_algebra, scalars
+from gymjax._compiler.codegen import samplers
+from gymjax._compiler.codegen.llvm import (
+    arrays,
+    draws,
+    elementary,
+    libraries,
+    linear_algebra,
+    scalars,
+)
 from gymjax._compiler.codegen.llvm.assembly import Assembly, Value
 from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.ir import Node, Op, ops
@@ -40,11 +48,21 @@ def library_ufunc(node: Node) -> Any:
     return None
 
 
-# `lowering(code, node, *scalars)` gives one element.
+def filling(node: Node) -> Callable[..., None] | None:
+    """For a node that is not computed element by element, the lowering that fills its buffer."""
+    if node.op is ops.SAMPLE and node.attr.name in (*samplers.KEYED, "permutation"):
+        return draws.sample
+    if node.shape and (ufunc := library_ufunc(node)):
+        return lambda memory, node, out, *args: arrays.by_loop(memory, node, out, ufunc, *args)
+    return FILLING.get(node.op)
+
+
+# `lowering(code, node, *values)` gives one element.
 ELEMENTWISE: dict[Op, Callable[..., Value]] = {
     **dict.fromkeys(ops.UFUNCS.values(), lambda code, node, *xs: scalars.apply(code, node.op, *xs)),
-    ops.LIBM: lambda code, node, *xs: scalars.in_libm(code, node.attr, *xs),
+    ops.LIBM: lambda code, node, *xs: elementary.libm(code, node.attr, *xs),
     ops.SPECIAL: lambda code, node, x: libraries.by_loop(code, library_ufunc(node), node.dtype, x),
+    ops.SAMPLE: draws.element,
     ops.SELECT: lambda code, _, *args: code.select(*args),
     ops.CAST: _cast,
     ops.LOSSLESS_CAST: _cast,
@@ -65,5 +83,4 @@ FILLING: dict[Op, Callable[..., None]] = {
     ops.SCATTER_MAX: arrays.scatter_max,
     ops.CONTRACT: linear_algebra.contract,
     ops.LINALG: linear_algebra.linalg,
-    ops.SAMPLE: draws.sample,
 }

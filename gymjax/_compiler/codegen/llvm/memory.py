@@ -118,7 +118,7 @@ class Memory:
         if isinstance(array, Buffer) and array is not target:
             size = literal(target.dtype.itemsize * target.size)
             args = [target.pointer, array.pointer, size, literal(False, BOOL)]
-            self.code.call("llvm.memcpy.p0.p0.i64", None, args)
+            self.code.call("llvm.memcpy", None, args)
         elif array is not target:
             with self.code.counting(target.size) as position:
                 self.code.store(target.pointer, self.read(array, position), position)

@@ -1,14 +1,13 @@
-"""Ufuncs and conversions on scalars, with NumPy's results for any operands and no trap."""
+"""Ufuncs and conversions on values, with NumPy's results for any operands and no trap."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.codegen.llvm import libraries
+from gymjax._compiler.codegen.llvm import elementary, libraries
 from gymjax._compiler.codegen.llvm.assembly import (
     HALF,
-    PURE,
     Assembly,
     Value,
     alike,
@@ -39,8 +38,8 @@ def cast(code: Assembly, value: Value, dtype: np.dtype) -> Value:
     if source.kind == "f":
         # NumPy goes by way of a signed type with room, and then wraps.
         via = dtype if dtype.itemsize == 8 else np.promote_types(dtype, np.int32)
-        name = f"llvm.fpto{'s' if via.kind == 'i' else 'u'}i.sat.{type_of(via)}"
-        return cast(code, code.call(f"{name}.f{8 * source.itemsize}", via, [value]), dtype)
+        name = f"llvm.fpto{'s' if via.kind == 'i' else 'u'}i.sat"
+        return cast(code, code.call(name, via, [value]), dtype)
     if source == BOOL or source.itemsize < dtype.itemsize:
         return code.convert("sext" if source.kind == "i" else "zext", value, dtype)
     narrows = source.itemsize > dtype.itemsize
@@ -99,7 +98,7 @@ def _integer_remainder(code: Assembly, x: Value, y: Value) -> Value:
 
 
 def _float_remainder(code: Assembly, x: Value, y: Value) -> Value:
-    rest = libraries.libm(code, "fmod", x, y)
+    rest = elementary.libm(code, "fmod", x, y)
     rest = code.select(_wraps(code, rest, y), code.binary("fadd", rest, y), rest)
     return code.intrinsic("copysign", rest, y)
 
@@ -169,7 +168,7 @@ NATIVE: dict[str, dict[str, Native]] = {
         **_INTEGERS,
         **_comparisons("icmp s", "icmp eq", "icmp ne"),
         **{"minimum": _intrinsic("smin"), "maximum": _intrinsic("smax")},
-        "absolute": lambda code, x: code.intrinsic("abs", x, literal(False, BOOL)),
+        "absolute": lambda code, x: code.call("llvm.abs", x.dtype, [x, literal(False, BOOL)]),
         "right_shift": _shift("ashr"),
     },
     "f": {
@@ -178,7 +177,7 @@ NATIVE: dict[str, dict[str, Native]] = {
         **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
         **{"rint": _intrinsic("rint"), "absolute": _intrinsic("fabs"), "fabs": _intrinsic("fabs")},
         **{"minimum": _extreme("fcmp olt"), "maximum": _extreme("fcmp ogt"), "sign": _sign},
-        "negative": lambda code, x: code.let(x.dtype, f"fneg {x.typed}"),
+        "negative": lambda code, x: code.let(x.dtype, f"fneg {x.typed}", x.width),
         "remainder": _float_remainder,
         "isnan": lambda code, x: code.binary("fcmp uno", x, x),
         "isinf": lambda code, x: code.binary("fcmp oeq", code.intrinsic("fabs", x), np.inf),
@@ -203,29 +202,12 @@ def apply(code: Assembly, name: str, *operands: Any) -> Value:
         result = native(code, *(cast(code, arg, SINGLE) for arg in args))
         return result if result.dtype == BOOL else cast(code, result, HALF)
     if name in _PASSED_ON and dtype == FLOAT:
-        return libraries.libm(code, name, *args)
+        return elementary.libm(code, name, *args)
     if name == "power" and dtype.kind == "i":
         # NumPy's loop would raise.
         args = args[0], apply(code, "maximum", args[1], 0)
     ufunc = getattr(np, name)
     return libraries.by_loop(code, ufunc, ufunc_dtype(ufunc, *(a.dtype for a in args)), *args)
-
-
-def in_libm(code: Assembly, name: str, *args: Value) -> Value:
-    if name == "power" and args[1] == literal(2, FLOAT):
-        return code.outlined("square", _square, FLOAT, args[:1], PURE)
-    return libraries.libm(code, name, *args)
-
-
-def _square(code: Assembly, x: Value) -> Value:
-    """`pow` is off by at most 0.52 of the last place, so it only leaves `x * x` near a tie."""
-    product = code.binary("fmul", x, x)
-    error = code.intrinsic("fma", x, x, apply(code, "negative", product))
-    moved = code.intrinsic("fma", error, literal(1.05, FLOAT), product)
-    result = code.variable(product)
-    with code.when(code.binary("fcmp une", moved, product)):
-        result.set(libraries.libm(code, "power", x, literal(2, FLOAT)))
-    return result.get()
 
 
 def overflows(code: Assembly, name: str, x: Value, y: Value | None = None) -> Value:
@@ -244,11 +226,11 @@ def overflows(code: Assembly, name: str, x: Value, y: Value | None = None) -> Va
         return code.binary(
             "fcmp uge", code.intrinsic("fabs", gap), 2.0 ** (8 * x.dtype.itemsize - 2)
         )
-    own = type_of(x.dtype)
-    intrinsic = f"llvm.{'s' if is_signed else 'u'}{name[:3]}.with.overflow.{own}"
-    code.module.definitions[intrinsic] = f"declare {{{own}, i1}} @{intrinsic}({own}, {own})"
-    pair = code.let(x.dtype, f"call {{{own}, i1}} @{intrinsic}({x.typed}, {y.typed})")
-    return code.let(BOOL, f"extractvalue {{{own}, i1}} {pair.text}, 1")
+    x, y = code.together(x, y)
+    pair = f"{{{type_of(x.dtype, x.width)}, {type_of(BOOL, x.width)}}}"
+    intrinsic = f"llvm.{'s' if is_signed else 'u'}{name[:3]}.with.overflow"
+    both = code.let(x.dtype, f"call {pair} @{intrinsic}({x.typed}, {y.typed})")
+    return code.let(BOOL, f"extractvalue {pair} {both.text}, 1", x.width)
 
 
 def unrepresentable(code: Assembly, x: Value) -> Value:

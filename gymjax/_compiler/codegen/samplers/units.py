@@ -28,7 +28,7 @@ class Maths(Protocol):
         """Of `(centred + 1) / 2`."""
 
     def from_table(self, unit: Any, size: int, ratio: Callable, *parameters: Any) -> Any:
-        """A count below `size`. `ratio(k, *parameters)` is the chance of `k` over that of `k - 1`."""
+        """A count below `size`. `ratio(k, *parameters)` is P(k) / P(k - 1)."""
 
     def first_accepted(self, key: Any, propose: Callable[[Any, Any], tuple], like: Any) -> Any:
         """`propose` takes two floats of [0, 1), and gives a value and whether it is rejected."""
