@@ -64,6 +64,15 @@ def test_inline_functions_give_the_bits_of_the_c_library(count):
         assert_same_bits(found, wanted)
 
 
+def test_narrowed_sines_are_within_three_units():
+    with np.errstate(all="ignore"):
+        x = hard_floats(50_000).astype(np.float32)
+        expected = np.sin(x.astype(float)), np.cos(x.astype(float))
+    found = computed(lambda x: [ir.libm(np.sin, x), ir.libm(np.cos, x)], x)
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_array_max_ulp(one, other.astype(np.float32), 3)
+
+
 def extremes(dtype):
     if dtype.kind == "f":
         with np.errstate(over="ignore"):

@@ -5,6 +5,7 @@ the result, and the few other lanes call the library.
 """
 
 import decimal
+import fractions
 import functools
 import itertools
 import math
@@ -12,7 +13,7 @@ from collections.abc import Callable
 
 from gymjax._compiler.codegen.llvm import libraries
 from gymjax._compiler.codegen.llvm.assembly import POINTER, PURE, Assembly, Value, alike, literal
-from gymjax._compiler.ir import FLOAT, INT
+from gymjax._compiler.ir import BOOL, FLOAT, INT, WORD
 
 # By how many units in the last place glibc's and musl's functions can be off. A library that is
 # worse still ends within one unit of our result.
@@ -27,7 +28,7 @@ _ROUNDER = 1.5 * 2.0**52
 def libm(code: Assembly, name: str, *args: Value) -> Value:
     if name == "power" and args[1] == literal(2, FLOAT):
         return code.outlined("square", _square, FLOAT, args[:1], PURE)
-    if name in _INLINE and (args[0].dtype == FLOAT or name == "fmod"):
+    if name in _INLINE:
         label = f"{name}.{args[0].dtype.char}"
         return code.outlined(label, _INLINE[name], args[0].dtype, args, PURE)
     return libraries.libm(code, name, *args)
@@ -94,6 +95,8 @@ def _sines() -> tuple[tuple[float, float], str]:
 
 def _sine(name: str, code: Assembly, x: Value) -> Value:
     """`sin(a + r) = sin(a) cos(r) + cos(a) sin(r)`, for the nearest `a` of the table."""
+    if x.dtype != FLOAT:
+        return _narrowed_sine(name, code, x)
     (step, step_rest), code.module.definitions["sines"] = _sines()
     add, subtract, multiply = (
         functools.partial(code.binary, op) for op in ("fadd", "fsub", "fmul")
@@ -124,6 +127,25 @@ def _sine(name: str, code: Assembly, x: Value) -> Value:
     is_sure = code.binary("fcmp ogt", code.intrinsic("fabs", value), least)
     is_sure = code.binary("and", is_sure, code.binary("fcmp olt", least, 2.0**-10))
     is_sure = code.binary("and", is_sure, _is_far_from_a_tie(code, value, rest, _SINE_ERROR))
+    return _unless_in_doubt(code, value, is_sure, name, x)
+
+
+def _narrowed_sine(name: str, code: Assembly, x: Value) -> Value:
+    """For `precision=32`, within three units: the series around the nearest root."""
+    fma, offset, rounder = functools.partial(_fma, code), 0.5 * (name == "cos"), 1.5 * 2.0**23
+    shifted = code.binary("fadd", fma(x, 1 / math.pi, offset), rounder)
+    count = code.binary("fsub", code.binary("fsub", shifted, rounder), offset)
+    r, left = x, fractions.Fraction(_PI)
+    for _ in range(3):
+        part = float(x.dtype.type(float(left)))
+        r, left = fma(count, -part, r), left - fractions.Fraction(part)
+    square, series = code.binary("fmul", r, r), literal(1 / math.factorial(13), x.dtype)
+    for order in range(11, 1, -2):
+        series = fma(square, series, (-1) ** (order // 2) / math.factorial(order))
+    value = fma(code.binary("fmul", square, r), series, r)
+    is_odd = code.convert("trunc", code.convert("bitcast", shifted, WORD), BOOL)
+    value = code.select(is_odd, _negative(code, value), value)
+    is_sure = code.binary("fcmp olt", code.intrinsic("fabs", x), 2.0**16)
     return _unless_in_doubt(code, value, is_sure, name, x)
 
 
