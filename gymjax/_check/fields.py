@@ -21,7 +21,7 @@ class Difference(NamedTuple):
     """One way in which the compiled env departs from its reference.
 
     `error` is relative to the field's magnitude, and infinite unless the field holds floats.
-    `extent` is the share of its elements that are grossly off.
+    `extent` is the share of its elements that differ.
     """
 
     field: str
@@ -117,7 +117,7 @@ def difference(
     """The element in which two arrays differ most, if they do."""
     if found.shape != expected.shape or expected.dtype.kind not in "biufO":
         return Difference(name, f"{name} is {_show(found)}, but {reference} has {_show(expected)}.")
-    allowed = max(tolerance, 8 * _resolution(found.dtype), 8 * _resolution(expected.dtype))
+    allowed = _allowed(found, expected, tolerance)
     if _plainly_agree(found, expected, allowed):
         return None
     errors = _errors(found, expected)
@@ -126,7 +126,16 @@ def difference(
     index = np.unravel_index(errors.argmax(), errors.shape)
     where = name + (str([int(i) for i in index]) if index else "")
     text = f"{where} is {found[index]!s}, but {reference} has {expected[index]!s}."
-    return Difference(name, text, float(errors.max()), float(np.mean(errors > GROSS_ERROR)))
+    return Difference(name, text, float(errors.max()), float(np.mean(errors > allowed)))
+
+
+def unlike_elements(found: np.ndarray, expected: np.ndarray, tolerance: float) -> np.ndarray:
+    """Where two arrays of one shape differ."""
+    return _errors(found, expected) > _allowed(found, expected, tolerance)
+
+
+def _allowed(found: np.ndarray, expected: np.ndarray, tolerance: float) -> float:
+    return max(tolerance, 8 * _resolution(found.dtype), 8 * _resolution(expected.dtype))
 
 
 def _plainly_agree(found: np.ndarray, expected: np.ndarray, allowed: float) -> bool:

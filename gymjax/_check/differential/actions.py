@@ -7,6 +7,7 @@ import numpy as np
 
 from gymjax._check.differential.recorded import Recorded
 from gymjax._objects.clone import clone
+from gymjax._pytree.leaves import jax_dtype
 from gymjax._pytree.tree_map import map_parts
 
 # The chance that a lane which holds its actions repeats the last one.
@@ -14,17 +15,21 @@ _HOLDING = 0.9
 
 
 def sampled_actions(recorded: Recorded, count: int, generator: np.random.Generator) -> list[Any]:
-    """Samples of the action space, as pytrees that lose nothing in the compiled env's precision."""
+    """Samples of the action space, as pytrees that lose nothing in JAX's dtypes."""
     space = clone(recorded.env.action_space)
     space.seed(int(generator.integers(2**31)))
     actions = [
         map_parts(lambda _, part, path: part, space, space.sample(), "action") for _ in range(count)
     ]
-    return jax.tree.map(
-        lambda own, narrow: narrow.astype(np.asarray(own).dtype)[() if np.isscalar(own) else ...],
-        actions,
-        recorded.narrowed(actions),
-    )
+    return jax.tree.map(_representable, actions)
+
+
+def _representable(value: Any) -> Any:
+    array = np.asarray(value)
+    if (dtype := jax_dtype(array.dtype)) != array.dtype:
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        array = np.asarray(array.clip(limits.min, limits.max), dtype).astype(array.dtype)
+    return array[() if np.isscalar(value) else ...]
 
 
 def held(choices: np.ndarray, lane: int, generator: np.random.Generator) -> np.ndarray:

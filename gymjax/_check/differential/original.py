@@ -20,13 +20,12 @@ from gymjax._compiler.driver.retry import exclusively
 from gymjax._compiler.driver.wrapper_stack import Layer, reset_arguments
 from gymjax._compiler.program.live.read_state import StateReader
 from gymjax._compiler.program.live.undo_writes import give_params, restoring_shared
-from gymjax._compiler.rules.random import arguments, draws
+from gymjax._compiler.rules.random import draws
 from gymjax._compiler.rules.random.generators import stand_in
 from gymjax._objects.clone import clone
 from gymjax._objects.envs import layers_of
 from gymjax._process.per_thread import overlaid, setting
 from gymjax._process.quiet import filtered, silenced
-from gymjax._pytree.leaves import jax_dtype
 
 # Compiled code leaves out Gymnasium's own warnings, whatever the filters.
 _GYMNASIUM_ADVICE = ("ignore", None, Warning, re.compile(r"gym(nasium)?\."), 0)
@@ -74,9 +73,9 @@ class Original:
 
     def __call__(self, call: Call, drawn: list[Draw]) -> Fields | Exception | WrongDraw:
         """The outputs of `call`, or what it raised, or how it draws otherwise than was `drawn`."""
-        replay = Replay(drawn, self._recorded.tolerance)
+        replay = Replay(drawn, self._recorded.draw_tolerance)
         try:
-            with setting(draws.replay, replay), setting(arguments.narrowed, jax_dtype), muted():
+            with setting(draws.replay, replay), muted():
                 results = self._results(call)
             dropped = self._recorded.program.dropped_info
             outputs = output_fields(self._recorded.env.observation_space, results, dropped)

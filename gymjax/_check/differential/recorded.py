@@ -3,40 +3,36 @@
 import collections
 import copy
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from gymjax._check.differential import jitter
 from gymjax._check.fields import Fields, output_fields
 from gymjax._compiler import ir
+from gymjax._compiler.codegen import words
 from gymjax._compiler.codegen.draw_log import Draw, Log, Recorder
-from gymjax._compiler.codegen.precision import constant
+from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.driver.retry import exclusively, with_room
 from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import ops
 from gymjax._compiler.program.env import CompiledEnv
+from gymjax._compiler.program.params import changed_values, is_float
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
+from gymjax._pytree.leaves import jax_dtype
 from gymjax._pytree.value_key import value_key
 
+_LEAVES = (ops.CONST, ops.VARIABLE, ops.PARAM)
 # Beside those that move elements, the ops that add no rounding errors of their own.
-_EXACT = (
-    ops.CONST,
-    ops.VARIABLE,
-    ops.PARAM,
-    ops.CAST,
-    "minimum",
-    "maximum",
-    "negative",
-    "absolute",
-)
-# These programs run too briefly for optimising them to pay.
-QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-_TOLERANCE_64, _TOLERANCE_MIXED, _TOLERANCE_32 = 1e-9, 1e-5, 1e-4
+_EXACT = (*_LEAVES, ops.CAST, "minimum", "maximum", "negative", "absolute")
+# Floats that are this close agree, with no need to ask what rounding can do to them.
+_TOLERANCE_KERNEL, _TOLERANCE_XLA, _TOLERANCE_32 = 1e-12, 1e-9, 1e-4
 # The shipped program always gets this many lanes, so that it is compiled once.
 BATCH = 128
 
@@ -44,7 +40,7 @@ BATCH = 128
 class Call(NamedTuple):
     """A step, or without an action a reset. `values` are None for the first reset.
 
-    Numbers are in NumPy's precision, so that one call can be made in either of JAX's.
+    Numbers have NumPy's dtypes, so that one call can be made with JAX's x64 on or off.
     """
 
     values: Sequence[np.ndarray] | None
@@ -73,29 +69,28 @@ def is_limit(failure: Failure) -> bool:
     return failure.kind in (OverflowError, NotImplementedError)
 
 
-def recorded_for(env: CompiledEnv, params: Any, options: Any, x64: bool) -> "Recorded":
+def recorded_for(env: CompiledEnv, params: Any, options: Any) -> "Recorded":
     """A `Recorded`, which is that of the env's last check if it can be, with what it compiled."""
-    # The env holds them, so that they are freed with it.
-    kept, key = vars(env).setdefault("_recorded", {}), value_key((params, options))
-    if x64 not in kept or kept[x64][0] != key:
-        kept[x64] = key, Recorded(env, *copy.deepcopy((params, options)), x64)
-    return kept[x64][1]
+    # The env holds it, so that it is freed with the env.
+    key, kept = value_key((params, options, jax_dtype(float).name)), vars(env).get("_recorded")
+    if kept is None or kept[0] != key:
+        kept = vars(env)["_recorded"] = key, Recorded(env, *copy.deepcopy((params, options)))
+    return kept[1]
 
 
 class Recorded:
-    """`env` in 64-bit or 32-bit mode."""
+    """`env` with these params and options, by its own code generator and in its own precision.
 
-    def __init__(self, env: CompiledEnv, params: Any, options: Any, x64: bool) -> None:
-        self.env, self.params, self.options, self.x64 = env, params, options, x64
-        self.long_runs: dict[int, Callable] = {}
+    Calls with a log run under x64, so that outputs have all their digits. Batches do not.
+    """
+
+    def __init__(self, env: CompiledEnv, params: Any, options: Any) -> None:
+        self.env, self.params, self.options = env, _in_all_digits(env, params), options
         self._recorders: dict[tuple, Recorder] = {}
-        self._run = jax.jit(self._trace, static_argnums=0, compiler_options=QUICK_COMPILE)
+        self._run = jax.jit(self._trace, static_argnums=0)
         self._start = jax.jit(jax.vmap(self._start_lane, (None, 0)))
         self._step = jax.jit(jax.vmap(self._step_lane, (0, 0, None)))
-        with jax.enable_x64(x64):
-            self._layout, _ = jax.eval_shape(
-                lambda: env.reset(jax.random.key(0), params, options=options)
-            )
+        self._layout, _ = jax.eval_shape(self._start_lane, np.uint32(0), np.uint32(0))
         self.program = env._program_of(self._layout.data)
         self.names = _labels(self.program.state_variables.names[v] for v in self.program.variables)
 
@@ -108,32 +103,35 @@ class Recorded:
             self(Call(values, stream, own, with_options))
 
     def __call__(self, call: Call) -> Outcome:
-        state, timestep, log = self.results(call)
-        recorder = self._recorders[call.kind]
+        return self._logged(call, None)
+
+    def jittered(self, call: Call, trial: int, units: float) -> Outcome:
+        """`call` with rounding errors of about this many `units` in the last place.
+
+        The first use compiles a program, so it must not be beside the stand-ins.
+        """
+        return self._logged(call, jitter.amounts(trial, units))
+
+    def _logged(self, call: Call, amounts: np.ndarray | None) -> Outcome:
+        with jax.enable_x64(True):
+            state = None if call.values is None else self.state_for(call)
+            results = self._run(call.kind, state, call.stream, call.action, amounts)
+        state, timestep, log = jax.tree.map(np.asarray, results)
+        recorder = self._recorders[call.kind, amounts is None]
         branches = dict(zip(recorder.branches, log.reached.tolist(), strict=True))
         outcome = self.outcome(state, timestep, is_step=call.action is not None)
-        with jax.enable_x64(self.x64):
-            return outcome._replace(draws=recorder.read(log), branches=branches)
-
-    def results(self, call: Call) -> tuple[EnvState, TimeStep, Log]:
-        """What the program returns for `call`, as NumPy values."""
-        state = None if call.values is None else self.state_for(call)
-        with jax.enable_x64(self.x64):
-            results = self._run(call.kind, state, call.stream, self.narrowed(call.action))
-        return jax.tree.map(np.asarray, results)
+        return outcome._replace(draws=recorder.read(log), branches=branches)
 
     def start_batch(self, seed: int, first_lane: int) -> tuple[EnvState, TimeStep]:
         """Reset a batch of lanes as users do: under jit and vmap, and with no log."""
-        with jax.enable_x64(self.x64):
-            lanes = np.arange(first_lane, first_lane + BATCH, dtype=np.uint32)
-            return jax.tree.map(np.asarray, self._start(np.uint32(seed), lanes))
+        lanes = np.arange(first_lane, first_lane + BATCH, dtype=np.uint32)
+        return jax.tree.map(np.asarray, self._start(np.uint32(seed), lanes))
 
     def step_batch(
         self, states: EnvState, actions: Any, is_cut: bool = False
     ) -> tuple[EnvState, TimeStep, TimeStep]:
         """Step a batch likewise, and reset the lanes that end, or with `is_cut` all of them."""
-        with jax.enable_x64(self.x64):
-            return jax.tree.map(np.asarray, self._step(states, actions, np.bool_(is_cut)))
+        return jax.tree.map(np.asarray, self._step(states, actions, np.bool_(is_cut)))
 
     def _start_lane(self, seed: Any, lane: Any) -> tuple[EnvState, TimeStep]:
         key = jax.random.fold_in(jax.random.key(seed), lane)
@@ -142,24 +140,26 @@ class Recorded:
     def _step_lane(self, state: EnvState, action: Any, is_cut: Any) -> tuple:
         return self.env._step_then_reset(state, action, self.params, is_cut)
 
-    def _trace(self, kind: tuple, state: EnvState | None, stream: Stream, action: Any) -> tuple:
+    def _trace(
+        self, kind: tuple, state: EnvState | None, stream: Stream, action: Any, amounts: Any
+    ) -> tuple[EnvState, TimeStep, Log | None]:
         options = self.options if kind[2] else None
-        state, result, entry = self.env._run(state, stream, action, self.params, options, True)
+        after, result, entry = self.env._run(state, stream, action, self.params, options, True)
+        if amounts is not None:
+            program, given, data = self.env._prepare(state, self.params, options)
+            with exclusively(), program.heap.builder.active():
+                entry = with_room(functools.partial(jitter.jittered, entry))
+            given |= {jitter.AMOUNTS: amounts}
+            result = entry.call(data.leaves, stream, np.asarray(NO_FAILURE), action, given)
+            after = EnvState(data.updated(result.leaves), result.stream, result.failure)
         assert entry.routine.recorder is not None
-        self._recorders[kind] = entry.routine.recorder
-        return state, *result.timesteps, result.log
-
-    def narrowed(self, tree: Any) -> Any:
-        """A tree of NumPy values in this precision."""
-        with jax.enable_x64(self.x64):
-            return jax.tree.map(lambda value: constant(np.asarray(value)), tree)
+        self._recorders[kind, amounts is None] = entry.routine.recorder
+        return after, result.timesteps[0], result.log
 
     def state_for(self, call: Call) -> EnvState:
         """The state from which `call` starts."""
-        pairs = zip(call.values or (), self._layout.data.leaves, strict=True)
-        with np.errstate(over="ignore"):
-            leaves = tuple(np.asarray(value, leaf.dtype) for value, leaf in pairs)
-        data = self._layout.data.replace(leaves=leaves)
+        with np.errstate(all="ignore"):
+            data = self._layout.data.holding(call.values or ())
         return self._layout.replace(data=data, stream=call.stream, failure=np.asarray(NO_FAILURE))
 
     def outcome(self, state: EnvState, timestep: TimeStep, is_step: bool) -> Outcome:
@@ -167,7 +167,7 @@ class Recorded:
         middle = (timestep.reward, timestep.terminated, timestep.truncated) if is_step else ()
         results = (timestep.obs, *middle, timestep.info)
         outputs = output_fields(self.env.observation_space, results)
-        return Outcome(list(state.data.leaves), outputs, self.env._failure(int(state.failure)))
+        return Outcome(state.data.values(), outputs, self.env._failure(int(state.failure)))
 
     def fields(self, outcome: Outcome) -> Fields:
         """The outputs and the state."""
@@ -180,27 +180,42 @@ class Recorded:
     @functools.cached_property
     def step_cost(self) -> int:
         """A rough count of the machine operations in a step."""
-        return self.program.entry(STEP, frozenset()).routine.for_xla.cost
-
-    @functools.cached_property
-    def rounding_types(self) -> set[np.dtype]:
-        """The float types in which the original does arithmetic."""
-        roots = [root for graph in self.program.graphs.values() for root in graph.roots]
-        floats = (node for node in ir.live_nodes(roots, ops.REPLAYED) if node.dtype.kind == "f")
-        return {node.dtype for node in floats if not (node.op.is_movement or node.op in _EXACT)}
+        nodes = ir.live_nodes(self.program.graphs[STEP].roots, ops.CHECKS)
+        return sum(node.size for node in nodes if not (node.op.is_movement or node.op in _LEAVES))
 
     @functools.cached_property
     def resolution(self) -> float:
-        """The relative spacing of the coarsest floats that take part in arithmetic."""
-        own = np.dtype(np.float64 if self.x64 else np.float32)
-        return max(float(np.finfo(dtype).eps) for dtype in (own, *self.rounding_types))
+        """The relative spacing of the coarsest floats in which the compiled env does arithmetic."""
+        roots = [root for graph in self.program.graphs.values() for root in graph.roots]
+        floats = (node for node in ir.live_nodes(roots, ops.REPLAYED) if node.dtype.kind == "f")
+        dtypes = {node.dtype for node in floats if not (node.op.is_movement or node.op in _EXACT)}
+        own = runtime_dtype(ir.FLOAT, self.program.arithmetic.precision)
+        return max(float(np.finfo(dtype).eps) for dtype in (own, *dtypes))
 
     @functools.cached_property
     def tolerance(self) -> float:
-        """By how much rounding may change a float in one call."""
-        if not self.x64:
+        """By how much a float may differ in any call."""
+        if self.program.arithmetic.precision == 32:
             return _TOLERANCE_32
-        return _TOLERANCE_64 if self.resolution < _TOLERANCE_64 else _TOLERANCE_MIXED
+        has_kernel = self.program.entry(STEP, frozenset()).routine.has_kernel
+        return (
+            _TOLERANCE_KERNEL if has_kernel and jax.default_backend() == "cpu" else _TOLERANCE_XLA
+        )
+
+    @functools.cached_property
+    def draw_tolerance(self) -> float:
+        """By how much the argument of a draw may differ. A replay cannot wait for a closer look."""
+        return max(_TOLERANCE_XLA, min(1000 * self.resolution, _TOLERANCE_32))
+
+
+def _in_all_digits(env: CompiledEnv, params: Any) -> Any:
+    """`params` as the env takes them: a default that JAX has rounded stands for the default."""
+    meant = {
+        name: words.join(words.split(value, ir.FLOAT, default), ir.FLOAT)
+        for name, value in changed_values(params, env.params).items()
+        if is_float(value) and np.result_type(default := getattr(env.params, name)) == ir.FLOAT
+    }
+    return params.replace(**meant) if meant else params
 
 
 def _labels(names: Iterable[str]) -> list[str]:

@@ -37,7 +37,8 @@ class Replay:
                 f"draw {self._used} is {describe(draw)}, but the original draws "
                 f"{_describe(name, given, shape)}.\n{draw.where}"
             )
-        return draw.result
+        # With `precision=32` it was logged in fewer bits than the original computes in.
+        return draw.result.astype(DISTRIBUTIONS[name].dtype, copy=False)
 
     def finish(self) -> None:
         """Raise unless every draw was used."""
@@ -51,20 +52,12 @@ class Replay:
     def _agree(self, draw: Draw, given: list[np.ndarray]) -> bool:
         for recorded, asked in zip(draw.parameters, given, strict=True):
             try:
-                pair = np.broadcast_arrays(recorded, _as_logged(asked, recorded))
+                pair = np.broadcast_arrays(recorded, asked.astype(recorded.dtype))
             except ValueError:
                 return False
             if difference("", pair[0], pair[1], self._tolerance, ""):
                 return False
         return True
-
-
-def _as_logged(asked: np.ndarray, recorded: np.ndarray) -> np.ndarray:
-    """In 32-bit mode the end of a seed's range, which no output needs, is logged saturated."""
-    asked, most = asked.astype(recorded.dtype), np.iinfo(np.int32).max
-    if asked.dtype == np.int64 and (recorded == most).all():
-        return np.minimum(asked, most)
-    return asked
 
 
 def describe(draw: Draw) -> str:

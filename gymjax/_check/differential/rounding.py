@@ -1,81 +1,89 @@
-"""Telling whether rounding explains a difference: it does if a last-digit change would."""
+"""Telling whether rounding explains a difference: it does if other rounding errors would make it.
 
-from collections.abc import Iterator
-from typing import Any
+`own` are the fields that the recorded program gave for a call, and `other` those that are unlike.
+"""
 
-import jax
 import numpy as np
-from numpy.random import default_rng  # The original's stand-ins must not replace this one.
 
 from gymjax._check.differential.recorded import Call, Outcome, Recorded
-from gymjax._check.fields import Difference, Fields, difference
+from gymjax._check.fields import GROSS_ERROR, Difference, Fields, unlike_elements
 
 DRAWS, FAILURE = "the draws", "the failure"
-# How far each trial moves the inputs, in units of the last place.
-_NUDGES = (1, 2, 4, 8) * 6
+# In units of the last place: what an operand may be off by, and two distances to take a slope over.
+_ERROR, _NEAR, _FAR = 16, 32, 1024
+_SLOPE_TRIALS = 8
+_TIE_TRIALS = (1, 2, 4, 8) * 6
 
 
-def is_tie(recorded: Recorded, call: Call, expected: Fields, unlike: list[Difference]) -> bool:
-    """Whether every field that is `unlike` its `expected` value hangs on the inputs' last digits.
+def beyond_lost_digits(
+    recorded: Recorded, call: Call, own: Fields, other: Fields, unlike: list[Difference]
+) -> list[Difference]:
+    """Those of `unlike` that are more than rounding errors, as much as the code magnifies those.
 
-    That is so at a threshold, and wherever the code magnifies rounding errors.
+    Both ends of a slope lie on one side of a tie, so a jump at a threshold is never excused.
     """
-    own, unexplained = recorded(call), {each.field for each in unlike}
-    before = recorded.fields(own)
-    for moved in map(recorded, _nudged_calls(call, recorded.resolution)):
-        after = recorded.fields(moved)
-        if course(moved) != course(own):
-            unexplained -= {DRAWS, FAILURE}
-        unexplained = {
-            name
-            for name in unexplained
-            if not _reaches(before.get(name), after.get(name), expected.get(name), recorded)
-        }
-        if not unexplained:
+    left = {
+        name: unlike_elements(own[name], other[name], recorded.tolerance)
+        for name in (each.field for each in unlike if each.error <= GROSS_ERROR)
+    }
+    for trial in range(_SLOPE_TRIALS):
+        if not any(mask.any() for mask in left.values()):
+            break
+        near, far = (recorded.fields(recorded.jittered(call, trial, n)) for n in (_NEAR, _FAR))
+        for name in left.keys() & near.keys() & far.keys():
+            reach = _gap(near[name], far[name]) * _ERROR / (_FAR - _NEAR)
+            left[name] = left[name] & ~(_gap(own[name], other[name]) <= reach)
+    return [each for each in unlike if each.field not in left or left[each.field].any()]
+
+
+def is_tie(
+    recorded: Recorded, call: Call, own: Fields, other: Fields, unlike: list[Difference]
+) -> bool:
+    """Whether all that is `unlike` hangs on the last digits, as at a threshold."""
+    course, left = _course(recorded(call)), {each.field: np.True_ for each in unlike}
+    for trial, units in enumerate(_TIE_TRIALS):
+        moved = recorded.jittered(call, trial, units)
+        if _course(moved) != course:
+            left |= dict.fromkeys((DRAWS, FAILURE), np.False_)
+        if not moved.failure:
+            after = recorded.fields(moved)
+            for name in left.keys() - {DRAWS, FAILURE}:
+                values = (fields.get(name) for fields in (own, after, other))
+                left[name] = left[name] & _out_of_reach(*values, tolerance=recorded.tolerance)
+        if not any(mask.any() for mask in left.values()):
             return True
     return False
 
 
-def course(outcome: Outcome) -> tuple:
+def _course(outcome: Outcome) -> tuple:
     """What decides whether a replay of the call can succeed."""
     draws = [
-        (draw.where, draw.result.shape, [p.tolist() for p in draw.parameters if p.dtype != float])
+        (
+            draw.where,
+            draw.result.shape,
+            [p.tolist() for p in draw.parameters if p.dtype.kind != "f"],
+        )
         for draw in outcome.draws or ()
     ]
     return outcome.failure, draws
 
 
-def _reaches(before: Any, after: Any, expected: Any, recorded: Recorded) -> bool:
-    """Whether the change from `before` to `after` is enough to arrive at `expected`."""
-    if before is None or after is None or expected is None:
-        return (after is None) == (expected is None) != (before is None)
-    if not difference("", after, expected, recorded.tolerance, ""):
-        return True
-    if before.dtype.kind != "f" or expected.dtype.kind not in "biuf":
-        return False
-    with np.errstate(invalid="ignore"):
-        return before.shape == expected.shape and bool(
-            np.abs(before - expected).max() <= 2 * np.abs(before - after).max()
-        )
+def _out_of_reach(
+    before: np.ndarray | None, after: np.ndarray | None, goal: np.ndarray | None, tolerance: float
+) -> np.ndarray:
+    """The elements whose change from `before` to `after` is not enough to arrive at `goal`."""
+    if before is None or after is None or goal is None:
+        return np.asarray((after is None) != (goal is None) or (before is None) == (goal is None))
+    if before.shape != goal.shape or goal.dtype.kind not in "biuf":
+        return np.asarray(True)
+    is_off = unlike_elements(before, goal, tolerance) & unlike_elements(after, goal, tolerance)
+    if before.dtype.kind != "f":
+        return is_off
+    return is_off & ~(_gap(before, goal) <= 2 * _gap(before, after))
 
 
-def nudged(value: np.ndarray, size: float, generator: np.random.Generator) -> np.ndarray:
-    """`value` with its floats moved up or down by the share `size`."""
-    if value.dtype.kind != "f":
-        return value
-    # A number of few digits, such as 3 or 0.25, was never rounded. Moving it would excuse
-    # `<` in place of `<=`.
-    with np.errstate(invalid="ignore", over="ignore"):
-        is_round = np.frexp(value)[0] * 2**12 % 1 == 0
-        factor = 1 + size * generator.choice([-1, 1], value.shape)
-        return np.where(is_round, value, value * factor).astype(value.dtype)
-
-
-def _nudged_calls(call: Call, resolution: float) -> Iterator[Call]:
-    generator = default_rng(0)
-    for units in _NUDGES:
-        values, action = jax.tree.map(
-            lambda value, size=units * resolution: nudged(value, size, generator),
-            (call.values, call.action),
-        )
-        yield call._replace(values=values, action=action)
+def _gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """NaN where either is not finite."""
+    with np.errstate(all="ignore"):
+        gap = np.abs(np.subtract(first, second, dtype=float))
+    return np.where(gap < np.inf, gap, np.nan)

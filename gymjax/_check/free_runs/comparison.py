@@ -9,7 +9,7 @@ from gymjax._check.differential.recorded import Recorded
 from gymjax._check.free_runs.original import PATIENCE, Cost, FreeOriginal
 from gymjax._check.free_runs.shipped import EndlessLoop, FreeShipped, columns_of
 from gymjax._check.free_runs.statistics import Side, compare
-from gymjax._check.free_runs.tables import Columns, Plan
+from gymjax._check.free_runs.tables import Plan
 
 # The chance that a whole check reports a difference between envs that are alike.
 FALSE_ALARMS = 1e-4
@@ -31,8 +31,13 @@ class FreeRuns(NamedTuple):
     obstacles: list[str]
 
 
-def compare_free_runs(recorded: Recorded, num_steps: int, num_envs: int, seed: int) -> FreeRuns:
-    """Compare the original with the program that users run, in the precision of `recorded`."""
+def compare_free_runs(
+    recorded: Recorded, num_steps: int, num_envs: int, seed: int, lost_digits: float = 0.0
+) -> FreeRuns:
+    """Compare the original with the program that users run.
+
+    `lost_digits` is the greatest relative error that rounding was seen to make in one call.
+    """
     generator, found = np.random.default_rng([seed, 1]), FreeRuns([], [], [])
     columns = columns_of(recorded, generator)
     original = FreeOriginal(recorded, columns, seed)
@@ -52,7 +57,8 @@ def compare_free_runs(recorded: Recorded, num_steps: int, num_envs: int, seed: i
         for lanes, steps in sizes:
             if not (found.differences or original.gave_up):
                 cut = (steps + 1) // 2 if steps == short else None
-                _compare(recorded, columns, original, plan(lanes, steps, cut), generator, found)
+                shipped = FreeShipped(recorded, columns, plan(lanes, steps, cut), lost_digits)
+                _compare(shipped, original, generator, found)
     except EndlessLoop as loop:
         found.obstacles.append(f"The original might never leave this loop.\n{loop}")
     if original.gave_up:
@@ -90,14 +96,9 @@ def _fitting(wanted: int, affordable: float) -> int:
 
 
 def _compare(
-    recorded: Recorded,
-    columns: Columns,
-    original: FreeOriginal,
-    plan: Plan,
-    generator: np.random.Generator,
-    found: FreeRuns,
+    shipped: FreeShipped, original: FreeOriginal, generator: np.random.Generator, found: FreeRuns
 ) -> None:
-    shipped, (seed, other) = FreeShipped(recorded, columns, plan), generator.integers(2**31, size=2)
+    plan, (seed, other) = shipped.plan, generator.integers(2**31, size=2)
     with np.errstate(all="ignore"):
         pilot = shipped.pilot(other)
         ours, limited = shipped.run(seed, pilot.steps)
@@ -110,7 +111,7 @@ def _compare(
     ours, theirs = ours.part(lanes), theirs.part(lanes)
     with np.errstate(all="ignore"):
         sides = Side(ours, pilot.slack), Side(theirs), Side(pilot.runs, pilot.slack)
-        evidence = compare(*sides, columns.names)
+        evidence = compare(*sides, shipped.columns.names)
     found.differences.extend(evidence.differences(FALSE_ALARMS / 2))
     cause = f" After that {pilot.obstacle}." if pilot.obstacle else ""
     found.notes.append(

@@ -9,7 +9,6 @@ import numpy as np
 
 from gymjax._check.differential.actions import stacked
 from gymjax._check.differential.recorded import BATCH, Recorded, is_limit
-from gymjax._check.differential.rounding import nudged
 from gymjax._check.fields import GROSS_ERROR, batch_outputs
 from gymjax._check.free_runs.tables import NO_CALL, Columns, Plan, Runs
 from gymjax._core.failure import ENDLESS_LOOP, NO_FAILURE
@@ -69,10 +68,13 @@ def columns_of(recorded: Recorded, generator: np.random.Generator) -> Columns:
 class FreeShipped:
     """Runs batches of lanes under jit and vmap, with automatic resets."""
 
-    def __init__(self, recorded: Recorded, columns: Columns, plan: Plan) -> None:
-        self._recorded, self._columns, self._plan = recorded, columns, plan
-        self._actions = stacked(recorded.narrowed(plan.actions))
+    def __init__(
+        self, recorded: Recorded, columns: Columns, plan: Plan, lost_digits: float
+    ) -> None:
+        self._recorded, self.columns, self.plan = recorded, columns, plan
+        self._actions = stacked(plan.actions)
         self._lanes, self._steps = plan.choices.shape
+        self._tolerance = max(recorded.tolerance, _LEAST_TOLERANCE, _SLACK_PER_SPREAD * lost_digits)
 
     def run(self, seed: int, steps: int) -> Shipped:
         """The first `steps` of the plan."""
@@ -95,7 +97,7 @@ class FreeShipped:
                 strict=True,
             )
             for step, pair in enumerate(states):
-                chaotic[step] += chaos.lanes(*pair)[: self._lanes - start].sum()
+                chaotic[step] += chaos.lanes(*map(_floats, pair))[: self._lanes - start].sum()
                 if chaotic[step] > _AFFECTED * self._lanes:
                     break
         limited = (plain.limited[lanes, None] <= np.arange(self._steps + 1)).sum(0)
@@ -107,34 +109,33 @@ class FreeShipped:
         runs, other = plain.runs.part(lanes, steps), twin.runs.part(lanes, steps)
         gaps = np.abs(runs.values - other.values) / _sizes(runs)
         typical = np.quantile(np.where(gaps < GROSS_ERROR, gaps, 0), 1 - _AFFECTED, axis=0)
-        tolerance = max(self._recorded.tolerance, _LEAST_TOLERANCE)
-        return Pilot(runs, steps, obstacle, np.maximum.accumulate(typical), tolerance)
+        return Pilot(runs, steps, obstacle, np.maximum.accumulate(typical), self._tolerance)
 
     def _blank(self) -> Shipped:
         lanes = -(-self._lanes // BATCH) * BATCH
-        runs = Runs.blank(lanes, self._steps, len(self._columns.names))
+        runs = Runs.blank(lanes, self._steps, len(self.columns.names))
         return Shipped(runs, np.full(lanes, np.inf))
 
     def _states(
         self, shipped: Shipped, seed: int, start: int, steps: int, nudges: Any = None
-    ) -> Iterator[np.ndarray]:
-        """Fill in one batch of `shipped`. Yields the floats of the state after each step."""
+    ) -> Iterator[EnvState]:
+        """Fill in one batch of `shipped`. Yields the state after each step."""
         recorded, lanes = self._recorded, slice(start, start + BATCH)
         runs, limited = shipped.runs.part(lanes), shipped.limited[lanes]
-        choices = self._plan.choices.take(range(start, start + BATCH), axis=0, mode="wrap")
+        choices = self.plan.choices.take(range(start, start + BATCH), axis=0, mode="wrap")
         state, first = recorded.start_batch(seed, start)
         running = state.failure == NO_FAILURE
         ages = np.zeros(BATCH, int)
         self._write(runs, 0, ages, first, ~running)
         self._note_limits(state, ~running, limited, 0)
         for step in range(1, steps + 1):
-            yield _floats(state)
+            yield state
             if nudges is not None:
                 size = _NUDGE_UNITS * recorded.resolution
-                data = jax.tree.map(lambda leaf, size=size: nudged(leaf, size, nudges), state.data)
-                state = attrs.evolve(state, data=data)
+                values = [_nudged(value, size, nudges) for value in state.data.values()]
+                state = attrs.evolve(state, data=state.data.holding(values))
             actions = jax.tree.map(lambda leaf, at=choices[:, step - 1]: leaf[at], self._actions)
-            is_cut = step == self._plan.cut
+            is_cut = step == self.plan.cut
             state, last, first = recorded.step_batch(state, actions, is_cut)
             failed = running & (state.failure != NO_FAILURE)
             # A failure may be the reset's. Only a step that fails returns NaN and truncated.
@@ -145,11 +146,11 @@ class FreeShipped:
                 self._write(runs, 2 * step, np.where(ended, 0, NO_CALL), first, failed & ended)
             self._note_limits(state, failed, limited, step)
             running, ages = running & ~failed, np.where(ended, 0, ages + 1)
-        yield _floats(state)
+        yield state
 
     def _write(self, runs: Runs, place: int, ages: Any, timestep: Any, failed: Any) -> None:
         space, rows = self._recorded.env.observation_space, runs.values[:, place]
-        self._columns.write(rows, batch_outputs(space, timestep, is_step=bool(place % 2)))
+        self.columns.write(rows, batch_outputs(space, timestep, is_step=bool(place % 2)))
         rows[failed | (ages == NO_CALL)] = np.nan
         rows[failed, 0] = 1
         runs.ages[:, place] = ages
@@ -164,10 +165,20 @@ class FreeShipped:
                 limited[failed & (state.failure == code)] = step
 
 
+def _nudged(value: np.ndarray, size: float, generator: np.random.Generator) -> np.ndarray:
+    """`value` with its floats moved up or down by the share `size`."""
+    if value.dtype.kind != "f":
+        return value
+    # A number of few digits, such as 3 or 0.25, was never rounded.
+    is_round = np.frexp(value)[0] * 2**12 % 1 == 0
+    factor = 1 + size * generator.choice([-1, 1], value.shape)
+    return np.where(is_round, value, value * factor).astype(value.dtype)
+
+
 def _floats(state: EnvState) -> np.ndarray:
     """A row for each lane."""
-    leaves = [leaf for leaf in jax.tree.leaves(state.data) if leaf.dtype.kind == "f"]
-    return np.hstack([np.zeros((BATCH, 1), np.float32), *(x.reshape(BATCH, -1) for x in leaves)])
+    values = [value.reshape(BATCH, -1) for value in state.data.values() if value.dtype.kind == "f"]
+    return np.hstack([np.zeros((BATCH, 1)), *values])
 
 
 class _Chaos:

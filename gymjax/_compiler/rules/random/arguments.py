@@ -1,7 +1,6 @@
 """How stand-in generators turn arguments down, both when compiled and when run for real."""
 
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,11 +13,6 @@ from gymjax._compiler.rules.ndarray import operands
 from gymjax._compiler.rules.ndarray.shapes import anywhere
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import Value, scalar
-
-# While `check` replays, this gives the dtype in which the compiled env held a number.
-narrowed: ContextVar[Callable[[np.dtype], np.dtype]] = ContextVar(
-    "gymjax_narrowed", default=np.dtype
-)
 
 
 def reject(invalid: Any, message: str, kind: type[Exception] = ValueError) -> None:
@@ -46,7 +40,7 @@ def is_about_one(total: Any, power: float = 0.5) -> bool:
 
     The tolerance is that precision to the given `power`.
     """
-    return bool(abs(total - 1) <= float(np.finfo(narrowed.get()(total.dtype)).eps) ** power)
+    return bool(abs(total - 1) <= float(np.finfo(total.dtype).eps) ** power)
 
 
 @lowers(is_about_one, pure=False)
