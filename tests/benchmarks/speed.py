@@ -1,4 +1,4 @@
-"""Every speed figure of this checkout beside its target, as Markdown tables, JSON and a plot.
+"""Every speed figure of this checkout, as Markdown tables, JSON and a plot.
 
     pip install . -r tests/benchmarks/speed.requirements.txt
     python tests/benchmarks/speed.py

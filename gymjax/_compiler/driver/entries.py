@@ -126,12 +126,11 @@ def for_method(
         folded(graph, given, ops.ALL_EFFECTS if record else ops.CHECKS),
     )
     graph = _in_jax_dtypes(_narrowed(graph, narrowing) if narrowing else graph, declared)
-    obs, info = taken_apart((graph.timestep.obs, graph.timestep.info))
-    timestep = attrs.evolve(graph.timestep, obs=obs, info=info)
-    outputs = _changes(graph.before, graph.after), [timestep]
+    outputs = _changes(graph.before, graph.after), [taken_apart(graph.timestep)]
     function = _function(method.name, graph.actions, outputs, tuple(graph.effects))
     _, (at,) = jax.tree.structure(outputs).unflatten(range(len(function.outputs)))
-    on_failure = {at.reward: np.nan, at.terminated: False, at.truncated: True}
+    on_failure = dict.fromkeys(jax.tree.leaves(at.reward), np.nan)
+    on_failure |= {at.terminated: False, at.truncated: True}
     domain = STEP_DOMAIN if method.is_step else RESET_DOMAIN
     function = attrs.evolve(function, domain=domain, advances=method.is_step, on_failure=on_failure)
     routine = Routine(function, len(jax.tree.leaves(outputs[0])), record, kernel=kernel)

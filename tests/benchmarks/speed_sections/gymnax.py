@@ -43,7 +43,7 @@ def sync_rate(env_id, count):
 
 
 def first_results(env_id, options):
-    waits = {library: [] for library in LIBRARIES}
+    waits = {"gymjax": [], "gymnax": []}
     for _ in range(1 if options.smoke else 3):
         for library, own in waits.items():
             # Importing gymnax warms JAX up, so both sides do it before their clocks start.

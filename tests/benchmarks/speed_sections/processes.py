@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from speed_sections.rollouts import LIBRARIES, MINATAR, side
+from speed_sections.rollouts import MINATAR, side
 from speed_sections.timing import CLASSIC, NUM_ENVS, chosen, size, skip, take_turns
 
 WORKER = ("-P", "-m", "speed_sections.worker")
@@ -60,9 +60,11 @@ def versions(options):
             process = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
             others[f"jax {answer(process)}"] = process
         for env_id in chosen(CLASSIC, options):
-            sides = {library: side(library, env_id, steps, count) for library in LIBRARIES}
+            sides = {
+                library: side(library, env_id, steps, count) for library in ("gymjax", "gymnax")
+            }
             sides |= {name: functools.partial(ask, own, env_id) for name, own in others.items()}
             best = take_turns(sides)
-            here = {library: best[library] for library in LIBRARIES}
+            here = {library: best[library] for library in ("gymjax", "gymnax")}
             for name in others:
                 yield f"{env_id}, {name}", {"other": best[name], **here}

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import gymjax
-from speed_sections.timing import rate_of
+from speed_sections.timing import NARROW, rate_of
 
 MINATAR = {
     f"MinAtar/{game}-v1": f"{game}-MinAtar"
@@ -37,9 +37,9 @@ def draw_actions(env_id, steps, count):
 
 
 @functools.cache
-def ours(env_id):
+def ours(env_id, precision=64):
     """A batched `reset(key, count)` and `step(carry, actions)`."""
-    env = gymjax.wrappers.AutoReset(gymjax.make(env_id, backend="jax"))
+    env = gymjax.wrappers.AutoReset(gymjax.wrap(env_id, backend="jax", precision=precision))
 
     def reset(key, count):
         states, ts = jax.vmap(env.reset)(jax.random.split(key, count))
@@ -75,7 +75,7 @@ def hand_port(env_id):
     return reset, step
 
 
-LIBRARIES = {"gymjax": ours, "gymnax": hand_port}
+LIBRARIES = {"gymjax": ours, NARROW: functools.partial(ours, precision=32), "gymnax": hand_port}
 
 
 def rollout(library, env_id):

@@ -6,6 +6,7 @@ import sys
 import time
 
 CLASSIC = ("CartPole-v1", "MountainCar-v0", "Pendulum-v1", "Acrobot-v1")
+NARROW = "gymjax, precision=32"
 NUM_STEPS, NUM_ENVS = 200, 4096
 ALL_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
 
