@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.limits [refusals] [growth] [leaks]
 
-Times are CPU seconds. Compiling is `wrap`, then tracing and XLA for `step` and `reset` under vmap.
+Times are CPU seconds. Compiling is `wrap`, then machine code for `step` and `reset` under vmap.
 Each size is compiled in a new process, after a tiny env, and its memory is how far the peak rises
 above what that took. It fails if a case is not refused, if ten times the items cost more than ten
 times as much, or if an env outlives its last reference.

@@ -1,6 +1,5 @@
 """Envs that compile correctly, and what `check` has to say about them all the same."""
 
-import itertools
 import random
 import warnings
 
@@ -11,9 +10,6 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
-from gymjax._check.differential.long_run import long_run_departure
-from gymjax._check.differential.recorded import Recorded
-from gymjax._check.differential.totals import running_totals
 
 
 class Plain(gym.Env):
@@ -46,17 +42,9 @@ def the_warning(report):
     return warning
 
 
-def the_problem(report):
-    (problem,) = report.problems
-    assert problem.startswith("This env needs 64-bit mode")
-    return problem
-
-
-def assert_clean_in_64_bits(env, **options):
-    with jax.enable_x64(True):
-        report = checked(env, **options)
+def assert_clean(env, **options):
+    report = checked(env, **options)
     assert (report.problems, report.warnings) == ([], [])
-    assert "in 64-bit mode" in report.notes[0]
     return report
 
 
@@ -69,40 +57,7 @@ def test_chaos_is_no_difference():
             self.x = 4 * self.x * (1 - self.x)
             return 0.0
 
-    report = checked(Logistic(), num_steps=100)
-    assert (report.problems, report.warnings) == ([], [])
-
-
-@pytest.mark.slow
-def test_a_tie_that_changes_every_episode_is_a_problem():
-    class Tenths(Plain):
-        def move(self, action):
-            self.x += 0.1  # Ten of these fall just short of 1 in 64 bits, and not in 32.
-            return float(self.x >= 1)
-
-    report = checked(Tenths())
-    (tie,) = report.warnings
-    assert tie.startswith("Rounding decides the result")
-    assert "32-bit mode.\nAt step 10 of lane 0" in tie
-    assert "reward is 1.0, but the original has 0.0" in tie
-    assert "At steps 8 to 15, " in the_problem(report)
-
-
-def test_a_clock_that_only_goes_wrong_late():
-    class Shift(Plain):
-        def step(self, action):
-            self.x += 0.1
-            return np.array([self.x]), 0.0, self.x >= 50, False, {}
-
-    def length(zero):
-        times = itertools.accumulate(itertools.repeat(zero + 0.1))
-        return next(step for step, time in enumerate(times, 1) if time >= 50)
-
-    lengths = length(0.0), length(np.float32(0))
-    assert lengths[0] != lengths[1]
-    problem = the_problem(checked(Shift(), num_steps=10))
-    assert f"At step {min(lengths)} of an episode, the attribute `x` has added up" in problem
-    assert problem.endswith("which changes what happens.")
+    assert_clean(Logistic(), num_steps=100)
 
 
 class Saving(Plain):
@@ -117,38 +72,22 @@ class Saving(Plain):
         return 0.0
 
 
-def test_a_large_accumulator_that_drops_what_is_added():
-    problem = the_problem(checked(Saving(1e6, 0.01), num_steps=5))
-    assert "`x` has added up to 1000000 in place of 1000000.01" in problem
-
-
-def test_a_counter_that_only_overflows_late():
-    warning = the_warning(checked(Saving(0, 10**7), num_steps=5))
-    assert "`x` is 2150000000, which 32 bits cannot hold" in warning
-
-
-def test_totals_that_32_bits_keep_up_with_beside_chaos():
-    class Swing(Plain):
-        def start(self, options):
-            self.speed, self.time, self.walk = 0.0, 0.0, 0.0
-            return 1.0
-
-        def move(self, action):
-            self.speed += 5 * np.sin(self.x)
-            self.x += self.speed
-            self.time += 0.25
-            self.walk += self.np_random.normal()
-            return float(self.time >= 50) + self.walk
-
+def test_with_x64_on():
     with jax.enable_x64(True):
-        precise = Recorded(gymjax.wrap(Swing(), backend="jax"), None, None, x64=True)
-    totals = {precise.names[position] for position in running_totals(precise, 1000)}
-    assert totals == {"the attribute `time`", "the attribute `walk`"}
-    actions, generator = [[np.int64(0)]], np.random.default_rng(0)
-    assert long_run_departure(precise, actions, 1000, generator) is None
+        assert_clean(Saving(1e6, 0.01), num_steps=5)
 
 
-def test_a_seed_that_32_bits_cannot_hold():
+def test_an_output_that_outgrows_its_dtype_is_a_warning():
+    class Counting(Saving):
+        def step(self, action):
+            return *super().step(action)[:4], {"count": self.x}
+
+    warning = the_warning(checked(Counting(0, 10**9), num_steps=5))
+    assert warning.startswith("The compiled env stops at a limit of its own")
+    assert "does not fit in int32" in warning
+
+
+def test_seeds_that_are_drawn():
     class Reseeding(Plain):
         def start(self, options):
             return np.random.RandomState(np.random.randint(0, 2**32 - 1)).uniform()
@@ -164,77 +103,14 @@ def test_an_observation_outside_its_space_is_a_warning():
     class Stray(Saving):
         observation_space = spaces.Box(0, 2, (1,), np.float32)
 
-    with jax.enable_x64(True):
-        warning = the_warning(checked(Stray(0.0, 1.0), num_steps=4))
+    warning = the_warning(checked(Stray(0.0, 1.0), num_steps=4))
     assert warning.startswith("The observation is outside its space")
     assert "in 2 of 8 calls" in warning
     assert "At step 3 of lane 0" in warning
     assert "obs is [3.] of shape (1,), which is not in Box(0.0, 2.0" in warning
 
 
-class Cancelling(Plain):
-    def __init__(self, offset):
-        self.offset = offset
-
-    def move(self, action):
-        self.x = self.np_random.uniform(1, 2)
-        large = self.offset * self.np_random.uniform(1, 2)
-        return (large + self.x) - large
-
-
-def test_lost_digits_ask_for_64_bits():
-    assert "needs 64-bit mode" in the_warning(checked(Cancelling(1e4)))
-
-
-def test_an_optimiser_that_rounds_otherwise_is_no_difference():
-    class Fused(Cancelling):
-        def move(self, action):
-            return (self.offset + self.np_random.uniform(1, 2)) * 3 - 3 * self.offset
-
-    assert "needs 64-bit mode" in the_warning(checked(Fused(1e4)))
-
-
-def test_results_that_32_bits_ruin_are_a_problem():
-    (problem,) = checked(Cancelling(1e9)).problems
-    assert "needs 64-bit mode" in problem
-    assert_clean_in_64_bits(Cancelling(1e4))
-
-
-def test_gross_errors_are_a_problem_though_each_is_a_tie():
-    class Longitude(Plain):
-        def start(self, options):
-            return -122.419416
-
-        def move(self, action):
-            self.x += (action - 1) * 0.25 / 88000
-            return (self.x + 122.419416) * 88000
-
-    assert "by over 1%" in the_problem(checked(Longitude(), num_steps=10))
-
-
-def test_ties_by_chance_in_a_large_observation_are_no_problem():
-    class Static(gym.Env):
-        observation_space = spaces.Box(0, 60_000, (2000,), np.int32)
-        action_space = spaces.Discrete(1)
-
-        def reset(self, *, seed=None, options=None):
-            return (self.np_random.random(2000) * 59_999).astype(np.int32), {}
-
-        def step(self, action):
-            return self.reset()[0], 0.0, False, False, {}
-
-    assert "needs 64-bit mode" in the_warning(checked(Static(), num_steps=6))
-
-
-def test_a_tie_on_a_draw_is_put_down_to_32_bits():
-    class Fine(Plain):
-        def move(self, action):
-            return float(int(self.np_random.random() * 3_000_001) % 2)
-
-    assert "by over 1%" in the_problem(checked(Fine(), num_steps=100))
-
-
-def test_an_integer_beyond_32_bits_asks_for_64():
+def test_an_integer_beyond_64_bits_is_a_warning():
     class Growing(Plain):
         def start(self, options):
             return 1
@@ -243,9 +119,9 @@ def test_an_integer_beyond_32_bits_asks_for_64():
             self.x *= 1000
             return 0.0
 
-    warning = the_warning(checked(Growing(), num_steps=5))
-    assert "needs 64-bit mode" in warning
-    assert "At step 4 of lane 0" in warning
+    warning = the_warning(checked(Growing(), num_steps=8))
+    assert "OverflowError" in warning
+    assert "At step 7 of lane 0" in warning
 
 
 def test_an_exception_that_both_raise_is_a_warning():
@@ -254,8 +130,7 @@ def test_an_exception_that_both_raise_is_a_warning():
             self.x += [1.0, 2.0][action]
             return 0.0
 
-    with jax.enable_x64(True):
-        warning = the_warning(checked(Picky()))
+    warning = the_warning(checked(Picky()))
     assert "fails alike" in warning
     assert "with action 2: IndexError" in warning
 
@@ -273,9 +148,8 @@ def test_warnings_that_the_suite_makes_errors():
             return 0.0
 
     # Gymnasium's checker warns of the infinite reward.
-    assert_clean_in_64_bits(gym.wrappers.PassiveEnvChecker(Careless()), num_steps=8)
-    with jax.enable_x64(True):
-        assert "UserWarning: too much" in the_warning(checked(Complaining(), num_steps=8))
+    assert_clean(gym.wrappers.PassiveEnvChecker(Careless()), num_steps=8)
+    assert "UserWarning: too much" in the_warning(checked(Complaining(), num_steps=8))
 
 
 def test_a_full_container_is_a_warning():
@@ -288,8 +162,7 @@ def test_a_full_container_is_a_warning():
             self.items.append(action)
             return sum(self.items)
 
-    with jax.enable_x64(True):
-        warning = the_warning(checked(Hoard(), capacities={"items": 4}))
+    warning = the_warning(checked(Hoard(), capacities={"items": 4}))
     assert "At step 5 of lane 0" in warning
     assert "`items` grew past its capacity" in warning
 
@@ -309,9 +182,8 @@ def test_an_endless_loop_is_not_tried_in_the_original_but_an_own_error_is():
                 self.x += 1.0
             return 0.0
 
-    with jax.enable_x64(True):
-        assert "fails alike" in the_warning(checked(Solver()))
-        assert "did not end within" in the_warning(checked(Stuck()))
+    assert "fails alike" in the_warning(checked(Solver()))
+    assert "did not end within" in the_warning(checked(Stuck()))
 
 
 def test_comparing_nothing_is_a_problem():
@@ -319,9 +191,7 @@ def test_comparing_nothing_is_a_problem():
         def move(self, action):
             return [1.0][action + 1]
 
-    assert checked(Broken(), num_steps=2).problems == [
-        "In 64-bit mode, not one step could be compared."
-    ]
+    assert checked(Broken(), num_steps=2).problems == ["Not one step could be compared."]
 
 
 def test_branches_that_were_never_reached_are_listed():
@@ -333,7 +203,7 @@ def test_branches_that_were_never_reached_are_listed():
                 return 77.0
             return 0.0
 
-    note = assert_clean_in_64_bits(Rare()).notes[1]
+    note = assert_clean(Rare()).notes[1]
     assert note.startswith("Never reached 1 of 2")
     assert note.endswith(": return 77.0")
 
@@ -353,10 +223,9 @@ def test_params_and_options_reach_both_sides():
                 return 1.0
             return 0.0
 
-    with jax.enable_x64(True):
-        env = gymjax.wrap(Tuned(), backend="jax")
-        params = env.params.replace(pace=0.5, weights=np.array([2.0, 3.0, 4.0]))
-        report = gymjax.check(env, num_steps=6, num_envs=1, params=params, options={"start": 200.0})
+    env = gymjax.wrap(Tuned(), backend="jax")
+    params = env.params.replace(pace=0.5, weights=np.array([2.0, 3.0, 4.0]))
+    report = gymjax.check(env, num_steps=6, num_envs=1, params=params, options={"start": 200.0})
     assert (report.problems, report.warnings) == ([], [])
     assert "Never reached" not in str(report)
 
@@ -377,8 +246,7 @@ class Sociable(Plain):
 
 def test_the_original_leaves_no_trace(capsys):
     np_state, state = np.random.get_state()[1].copy(), random.getstate()
-    with jax.enable_x64(True):
-        report = gymjax.check(gymjax.wrap(Sociable(), backend="jax"), num_steps=4, num_envs=2)
+    report = gymjax.check(gymjax.wrap(Sociable(), backend="jax"), num_steps=4, num_envs=2)
     assert (report.problems, report.warnings) == ([], [])
     assert (TOTAL, Sociable.seen.any(), capsys.readouterr().out) == (0, False, "")
     assert random.getstate() == state
@@ -411,7 +279,21 @@ class Depot(Plain):
 
 @pytest.mark.slow
 def test_state_that_has_many_encodings():
-    assert_clean_in_64_bits(Depot())
+    assert_clean(Depot())
+
+
+def test_an_array_of_text_in_the_state():
+    class Board(Plain):
+        def start(self, options):
+            self.cells = np.full(3, ".")
+            return 0.0
+
+        def move(self, action):
+            is_new = self.cells[action] == "."
+            self.cells[action] = "#"
+            return float(is_new)
+
+    assert_clean(Board(), num_steps=4)
 
 
 @pytest.mark.parametrize("name", ["num_steps", "num_envs"])

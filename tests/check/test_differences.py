@@ -71,14 +71,14 @@ def the_problem(report):
 def test_the_true_original_passes_under_wrappers_too(walk):
     report = gymjax.check(gymjax.wrappers.AutoReset(walk), num_steps=12, num_envs=2)
     assert (report.problems, report.warnings) == ([], [])
-    assert "in 64-bit and 32-bit mode" in report.notes[0]
+    assert report.notes[0].startswith("Compared 36 steps and resets")
     assert "info['mood']" in str(report)
     assert "inside AutoReset" in str(report)
 
 
 def test_a_constant_that_is_wrong_in_its_seventh_digit(check_against):
     problem = the_problem(check_against(noise=lambda self: Walk.noise(self) + 1e-7))
-    assert problem.startswith("In 64-bit mode, at step 1 of lane 0")
+    assert problem.startswith("At step 1 of lane 0")
     ours, theirs = (
         problem.splitlines()[0].split("obs['x'][1] is ")[1].split(", but the original has ")
     )
@@ -92,8 +92,8 @@ def test_a_lost_write_that_no_output_shows_yet(check_against):
         self.visits += self.steps == 3
 
     problem = the_problem(check_against(count=count))
-    assert "at step 3 of lane 0" in problem
-    assert problem.endswith("the attribute `visits` is 1, but the original has 2.")
+    assert "At step 3 of lane 0" in problem
+    assert "the attribute `visits` is 1, but the original has 2." in problem
 
 
 def test_a_lost_write_to_what_was_taken_for_a_constant(check_against):
@@ -102,7 +102,7 @@ def test_a_lost_write_to_what_was_taken_for_a_constant(check_against):
         self.bonus += self.steps == 2
 
     problem = the_problem(check_against(count=count))
-    assert "at step 2 of lane 0" in problem
+    assert "At step 2 of lane 0" in problem
     assert "reward is" in problem
     assert "The original has changed `bonus`" in problem
 
@@ -197,7 +197,9 @@ def test_a_strict_comparison_is_not_excused_as_a_tie():
 
     env = gymjax.wrap(Quarters(), backend="jax")
     env._original.__class__ = type("Strict", (Quarters,), {"ended": lambda self: self.x[1] > 0.75})
-    assert "terminated is True" in the_problem(gymjax.check(env, num_steps=4, num_envs=1))
+    problem = the_problem(gymjax.check(env, num_steps=4, num_envs=1))
+    assert problem.startswith("At step 3 of lane 0")
+    assert "terminated is True" in problem
 
 
 def test_params_and_options_are_for_compiled_envs():

@@ -11,7 +11,6 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
-from gymjax._compiler.codegen.xla.kernels.units import standard_normal
 from gymnasium import spaces
 from scipy import stats
 
@@ -20,7 +19,8 @@ from gymjax._check.differential.recorded import Recorded
 from gymjax._check.free_runs import original as free_original
 from gymjax._check.free_runs.comparison import compare_free_runs
 from gymjax._check.free_runs.evidence import Counts, Evidence
-from gymjax._compiler.codegen.xla.lowerings import SAMPLERS
+from gymjax._compiler.codegen.samplers import continuous
+from gymjax._compiler.codegen.samplers.units import standard_normal
 from gymjax._compiler.driver import entries
 from gymjax._core.stream import STEP_DOMAIN, Stream
 from tests.compiler.env_support import Scalar, compiled
@@ -39,7 +39,7 @@ class Noise(gym.Env):
 
 
 def free_runs(env, num_steps=8, num_envs=2, seed=0):
-    return compare_free_runs(Recorded(env, None, None, x64=False), num_steps, num_envs, seed)
+    return compare_free_runs(Recorded(env, None, None), num_steps, num_envs, seed)
 
 
 def assert_alike(env, **sizes):
@@ -64,27 +64,22 @@ def test_a_first_step_that_repeats_the_reset(repeated_draw):
     assert "obs[0] is the same as at the reset before in 100% of cases" in problem
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_a_first_card_that_is_the_dealers(repeated_draw):
     problem = the_problem(gymjax.check(gymjax.make("Blackjack-v1")))
     assert "obs[1]" in problem
 
 
-def plant_normal(monkeypatch, change):
-    def kernel(unit, loc, scale):
-        return loc + scale * change(standard_normal(unit))
-
-    monkeypatch.setitem(SAMPLERS, "normal", kernel)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
-    [lambda z: z + 0.2, lambda z: 0.85 * z, lambda z: z.clip(max=2.2)],
+    [lambda xp, z: z + 0.2, lambda xp, z: 0.85 * z, lambda xp, z: xp.minimum(z, 2.2)],
     ids=["mean", "variance", "tail"],
 )
 def test_a_wrong_sampler(monkeypatch, change):
-    plant_normal(monkeypatch, change)
+    monkeypatch.setattr(
+        continuous, "standard_normal", lambda xp, unit: change(xp, standard_normal(xp, unit))
+    )
     found = free_runs(compiled(Noise()), num_envs=8)
     assert "obs[0] is " in found.differences[0]
 
@@ -128,7 +123,7 @@ def start_again(self):
 
 @pytest.fixture(scope="module")
 def game():
-    return Recorded(compiled(Game()), None, None, x64=False)
+    return Recorded(compiled(Game()), None, None)
 
 
 @pytest.mark.slow
@@ -166,7 +161,7 @@ def test_the_chance_of_a_false_alarm_is_bounded():
 
 
 class Chaos(Scalar):
-    """Every lane follows one orbit, which 32 bits leave after some twenty steps."""
+    """Every lane follows one orbit, which another last digit leaves after some fifty steps."""
 
     def move(self, action):
         self.x = 3.99 * self.x * (1 - self.x) if self.x else 0.3
@@ -194,14 +189,14 @@ class Veteran(Scalar):
 
 
 def test_chaos_ends_the_comparison():
-    assert "magnifies the last digits" in assert_alike(Chaos(), num_steps=60, num_envs=1)[1]
+    assert "magnifies the last digits" in assert_alike(Chaos(), num_steps=80, num_envs=1)[1]
 
 
 def test_atoms_that_round_otherwise_and_numbers_that_are_not_finite():
     assert "lanes of 40 steps" in assert_alike(Atoms(), num_steps=40, num_envs=4)[1]
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_memory_exceptions_and_limits():
     assert "stop at a limit" in assert_alike(Veteran(), num_steps=30, num_envs=4)[1]
 
@@ -236,7 +231,7 @@ class Lottery(Scalar):
         return np.zeros(1), 0.0, False, False, dict(enumerate(drawn))
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_every_generator_is_seeded_apart_and_left_as_it_was(monkeypatch):
     def world():
         generators = np.random.get_state(), random.getstate(), SHARED, Lottery.of_the_class
@@ -256,7 +251,7 @@ def test_every_generator_is_seeded_apart_and_left_as_it_was(monkeypatch):
     assert world() == before
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_a_second_check_compiles_nothing_and_the_env_can_be_freed(caplog):
     class Counting(Scalar):
         def move(self, action):
@@ -318,14 +313,14 @@ class Keyed(gym.Env):
         return obs, 0.0, False, False, info
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_unusual_keys_large_observations_and_the_defaults_of_reset():
     report = gymjax.check(compiled(Keyed()), num_steps=6, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
     assert "a sample of the 125 numbers" in str(report)
 
 
-@pytest.mark.longest
+@pytest.mark.slow
 def test_the_original_writes_no_file(game, monkeypatch, tmp_path):
     def pay(self, action):
         (tmp_path / "log").write_text("paid")

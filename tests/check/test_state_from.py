@@ -155,8 +155,7 @@ def test_a_value_that_the_state_cannot_hold(name, value):
 def test_an_integer_beyond_32_bits():
     live = played(Workshop(), [1])
     live.done = 2**40
-    with pytest.raises(OverflowError, match="`done` does not fit in 32 bits"):
-        workshop().state_from(live, KEY)
+    assert assert_same_future(workshop(), live, [1]).reward[0] == 2.0**40
 
 
 def test_an_env_that_was_never_reset():

@@ -1,17 +1,20 @@
 """A larger grid, table or list makes the program no longer than in proportion."""
 
-import jax
 import numpy as np
 import pytest
 
 import gymjax
-from tests.compiler.env_support import KEY, compiled, play, play_python
+from gymjax._compiler import ir
+from gymjax._compiler.driver.state_inference import STEP
+from gymjax._compiler.ir import ops
+from tests.compiler.env_support import compiled, play, play_python
 from tests.limits import growing
 
 
 def program_length(env):
-    state, _ = jax.eval_shape(env.reset, KEY)
-    return len(str(jax.make_jaxpr(env.step)(state, 0)).splitlines())
+    """The nodes of a step. To JAX it is one operation, however long."""
+    function = env._program.entry(STEP, frozenset()).routine.function
+    return len(ir.live_nodes(function.roots, ops.CHECKS))
 
 
 @pytest.mark.parametrize("make", [growing.ArrayGrid, growing.WrittenList, growing.Slots])
@@ -37,6 +40,5 @@ def test_a_grid_of_lists_costs_a_few_operations_for_each_row():
 
 
 def test_the_state_of_a_grid_of_lists_is_the_originals():
-    with jax.enable_x64(True):
-        report = gymjax.check(compiled(growing.TextGrid(17 * 17)), num_steps=5, num_envs=1)
+    report = gymjax.check(compiled(growing.TextGrid(17 * 17)), num_steps=5, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])

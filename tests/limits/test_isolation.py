@@ -78,7 +78,7 @@ def unchanged(env):
 
 
 def test_wrapping_and_checking_change_nothing():
-    with jax.enable_x64(True), unchanged(Meddler()) as env:
+    with unchanged(Meddler()) as env:
         report = gymjax.check(compiled(env), num_steps=2, num_envs=1)
     assert (report.problems, report.warnings) == ([], [])
 
@@ -159,8 +159,7 @@ def test_threads_wrap_and_check_at_once():
 
     def check():
         together.wait()
-        with jax.enable_x64(True):
-            return gymjax.check(compiled(Meddler()), num_steps=5, num_envs=1)
+        return gymjax.check(compiled(Meddler()), num_steps=5, num_envs=1)
 
     def host():
         together.wait()
