@@ -23,6 +23,7 @@ class Arithmetic(NamedTuple):
 def runtime_dtype(dtype: np.dtype, precision: int = 64) -> np.dtype:
     if dtype.kind in "US":
         return _TEXT
+    dtype = dtype if dtype.isnative else dtype.newbyteorder()
     return _SINGLE if precision == 32 and dtype == FLOAT else dtype
 
 

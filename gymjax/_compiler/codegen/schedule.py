@@ -45,6 +45,8 @@ class Schedule:
     def require_ops(self, known: Container[Op], generator: str) -> None:
         """Refuse a graph that has an op which a code generator lacks."""
         for node in self.nodes:
+            if node.dtype.kind == "f" and node.dtype.itemsize > 8:
+                raise Kind.NOT_YET.error("`np.longdouble` is not compiled.", chain=node.where)
             if node.op not in known:
                 cause = f"The code generator for {generator} lacks the op `{node.op}`."
                 raise node.poison or Kind.NOT_YET.error(cause, chain=node.where)

@@ -64,7 +64,7 @@ class Entry(NamedTuple):
 
         def value(node: Node) -> Any:
             if node.op is ops.PARAM:
-                return words.split(params[node.attr[0]], node.dtype, node.attr[1])
+                return words.split(params[node.attr[0]], runtime_dtype(node.dtype), node.attr[1])
             if node in values:
                 return values[node]
             # Only the marks of branches still read state that was dropped.

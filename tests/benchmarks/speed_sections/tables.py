@@ -1,4 +1,4 @@
-"""The Markdown that speed.py prints. Each section's function takes its rows and returns its text."""
+"""The Markdown that speed.py prints. A section's function takes its rows and gives its text."""
 
 import functools
 import importlib.metadata

@@ -81,8 +81,19 @@ def extremes(dtype):
     return np.array([low, low + 1, high, 0, 1, 2, 7, 63, 64, *[-1, -7] * (low < 0)], dtype)
 
 
-ARITHMETIC = "add subtract multiply floor_divide remainder fmod minimum maximum less equal".split()
-UNARY = "negative absolute sign".split()
+ARITHMETIC = [
+    "add",
+    "subtract",
+    "multiply",
+    "floor_divide",
+    "remainder",
+    "fmod",
+    "minimum",
+    "maximum",
+    "less",
+    "equal",
+]
+UNARY = ["negative", "absolute", "sign"]
 
 
 @pytest.mark.parametrize("code", "bBiIlLefd")
@@ -217,3 +228,34 @@ def test_subnormals_are_only_turned_on_inside_the_kernel():
     (inside,) = run_lanes(routine, [[1e-20]], 1)[1]
     assert inside == np.float32(1e-20) ** 2 > 0
     assert jax.jit(lambda x: x * x)(np.float32(1e-20)) == 0
+
+
+class Shelf(gym.Env):
+    action_space = gym.spaces.Discrete(30)
+    observation_space = gym.spaces.Box(0, np.inf, (1,))
+
+    def __init__(self, dtype):
+        self.prices = (np.arange(40) * 1.5).astype(dtype)
+
+    def reset(self, *, seed=None, options=None):
+        self.held = self.prices.copy()
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.held[action] += self.prices[action + 1]
+        return np.float32([self.held.sum()]), float(self.prices[action] * 3), False, False, {}
+
+
+@pytest.mark.parametrize("uses_kernel", [True, False])
+@pytest.mark.parametrize("dtype", [">f8", ">u8", ">i2"])
+def test_arrays_in_the_other_byte_order(dtype, uses_kernel):
+    env, original = gymjax.wrap(Shelf(dtype), backend="jax", kernel=uses_kernel), Shelf(dtype)
+    original.reset()
+    timestep = env.step(env.reset(jax.random.key(0))[0], 7)[1]
+    assert (timestep.obs, timestep.reward) == original.step(7)[:2]
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="it is a double here")
+def test_long_doubles_are_refused():
+    with pytest.raises(gymjax.CompileError, match="longdouble"):
+        gymjax.wrap(Shelf(np.longdouble), backend="jax")

@@ -54,10 +54,27 @@ def random(code: Assembly, dtype: np.dtype, domain: Value, stream: tuple, slot: 
     return from_words(Maths(code), Number(code, high), Number(code, low), dtype).value
 
 
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., "Number"]:
+    def operate(own: "Number", *other: Any) -> "Number":
+        return getattr(Maths(own.code), name)(*((*other, own) if is_reflected else (own, *other)))
+
+    return operate
+
+
 class Number:
-    """A scalar with Python's operators."""
+    """A value with Python's operators."""
 
     __array_ufunc__ = None
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
+    __lshift__, __rshift__ = _operator("left_shift"), _operator("right_shift")
+    __neg__, __xor__ = _operator("negative"), _operator("bitwise_xor")
+    __eq__: Any = _operator("equal")
 
     def __init__(self, code: Assembly, value: Value) -> None:
         self.code, self.value, self.dtype = code, value, value.dtype
@@ -69,23 +86,6 @@ class Number:
         if isinstance(exponent, int):
             return functools.reduce(Maths(self.code).multiply, [self] * exponent)
         return Maths(self.code).power(self, exponent)
-
-
-def _add_operator(method: str, name: str) -> None:
-    def operate(*numbers: Any) -> Number:
-        return getattr(Maths(numbers[0].code), name)(*numbers)
-
-    setattr(Number, f"__{method}__", operate)
-    setattr(Number, f"__r{method}__", lambda own, other: getattr(Maths(own.code), name)(other, own))
-
-
-for _method, _name in {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "neg": "negative"},
-    **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal"},
-    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "invert": "invert"},
-    **{"lshift": "left_shift", "rshift": "right_shift"},
-}.items():
-    _add_operator(_method, _name)
 
 
 def _plain(number: Any) -> Any:
@@ -159,7 +159,7 @@ class Maths:
                 [Number(code, _word(code, tuple(own), c, half)) for c in counters]
                 for half in (0, 1)
             ]
-            proposal, rejected = propose(*(from_words(self, *pair, like.dtype) for pair in words))
+            proposal, rejected = propose(*(from_words(self, a, b, like.dtype) for a, b in words))
             value.set(proposal.value)
             waiting.set(rejected.value)
             block.set(code.binary("add", block.get(), 2))
@@ -197,8 +197,9 @@ def _permutation(memory: Memory, out: Buffer, words: Array, flips: Any, used: Ar
     code = memory.code
 
     def key_at(i: Any) -> Value:
-        parts = memory.read(words, i), flips, memory.read(used, i), scalars.cast(code, i, WORD)
-        return tagged_keys(Maths(code), *(Number(code, part) for part in parts), out.size).value
+        word, is_used = (Number(code, memory.read(array, i)) for array in (words, used))
+        place = Number(code, i).astype(WORD)
+        return tagged_keys(Maths(code), word, Number(code, flips), is_used, place, out.size).value
 
     keys = memory.copied(Formula(key_at, WORD, out.size))
     if out.size > MAX_RANKED:

@@ -76,7 +76,7 @@ class Scope:
     """A function or the body of a loop. It owns some buffers, which it may write and release."""
 
     def __init__(
-        self, lane: Lane | Any, demand: Demand, values: dict, owned: Iterable[Buffer] = ()
+        self, lane: Lane, demand: Demand, values: dict, owned: Iterable[Buffer] = ()
     ) -> None:
         self._lane, self._demand, self.values = lane, demand, values
         self._memory: Memory = lane.memory
@@ -193,6 +193,7 @@ class Scope:
         failure.set(code.select(is_first, failure_code, failure.get()))
 
     def _log(self, node: Node, guard: Value, *parts: Array) -> dict:
+        assert self._lane.log is not None
         self._lane.log.write(node, guard, parts)
         return dict(enumerate(parts[:1]))
 

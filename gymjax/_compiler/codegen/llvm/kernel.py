@@ -96,7 +96,9 @@ def build(
             for own in operands[-len(LANE_FIELDS) :]
         ]
         log = recorder and LogWriter(memory, recorder)
-        outputs, _ = run_function(Lane(memory, uniform, *fields, log), demand, inputs)
+        outputs, _ = run_function(
+            Lane(memory, uniform, fields[0], fields[1], fields[2], log), demand, inputs
+        )
         outputs |= {name: field.get() for name, field in zip(LANE_FIELDS, fields, strict=True)}
         outputs |= log.finished()._asdict() if log else {}
         numbered = sorted(enumerate(signature.results), key=lambda pair: str(pair[1].source))

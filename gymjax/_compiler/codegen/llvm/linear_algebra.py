@@ -59,7 +59,7 @@ def _is_matrix_product(shapes: list[Shape], kept: int) -> bool:
 
 
 def linalg(memory: Memory, node: Node, out: Buffer, *given: Array) -> None:
-    code, name, dtype = memory.code, node.attr, node.args[0].dtype
+    code, name, dtype = memory.code, node.attr, given[0].dtype
     stored = [x if isinstance(x, Buffer) else memory.copied(x) for x in given]
     *stack, rows, _ = node.args[0].shape
     if name == "solve" and node.args[1].ndim > 1:

@@ -67,7 +67,7 @@ class Lowered:
             tuple(itertools.islice(leaves, len(dtypes))) for dtypes in signature.operands
         )
         inputs = [
-            words.traced_join(own, node.dtype)
+            words.traced_join(own, runtime_dtype(node.dtype))
             if own[1:]
             else own[0].astype(runtime_dtype(node.dtype))
             for node, own in zip(self.function.inputs, given, strict=True)
