@@ -95,6 +95,8 @@ def _tracing(for_cpu: bool | None = None) -> Iterator[None]:
         # The env was written for NumPy's rules, whichever ones its user has chosen for JAX.
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        # JAX narrows a constant with NumPy, which warns of one beyond float32's range.
+        np.errstate(over="ignore"),
         setting(tuned_for_cpu, for_cpu),
     ):
         yield
