@@ -1,112 +1,127 @@
-"""Judge many generated envs, and print how many had each outcome.
+"""Judge many generated envs, and print how many had each outcome on each code generator.
 
-    python -m tests.generated.campaign DIRECTORY --programs 1000 --seed 0 --size 1
+    python -m tests.generated.campaign DIRECTORY --programs 2000 --generators kernel xla
 
 The directory keeps a log and every program that did not simply agree. Run the command again to go
-on from where it stopped; `--programs` counts those that are in the log already.
+on from where it stopped. To judge one program again, pass its number as `--first`, with
+`--programs 1` and another directory.
 """
 
 import argparse
 import collections
 import gc
-import hashlib
 import json
-import os
 import signal
-import time
 from pathlib import Path
 
 import jax
 
-from tests.generated.compare import AGREES, FAULT, LIMIT, RAISES_ALIKE, REFUSED, judge
-from tests.generated.programs import sample
+from tests.generated.compare import FAULT, GENERATORS, LIMIT, REFUSED, XLA, Verdict, judge
+from tests.generated.compiled import LANES
+from tests.generated.programs import program
 
 UNFINISHED = "killed or crashed"
-_BATCH = 50
+_PROGRAMS_PER_CLEANUP = 50
 # A program that takes longer ends the process, even from inside XLA.
 _CPU_SECONDS = 60
-# XLA compiles a whole loop as one function sooner than it does each of its kernels.
-_XLA_FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
 
 
 class Log:
-    """The last record of each program. One is written before it is judged, in case of a crash."""
+    """The last verdict by program and generator. One is written beforehand, in case of a crash."""
 
     def __init__(self, directory):
         self._path = directory / "log.jsonl"
         lines = self._path.read_text().splitlines() if self._path.exists() else []
-        self.records = {record["name"]: record for record in map(json.loads, lines)}
+        self.verdicts = {
+            (record.pop("name"), record.pop("generator")): Verdict(**record)
+            for record in map(json.loads, lines)
+        }
 
-    def write(self, record):
-        self.records[record["name"]] = record
+    def write(self, name, verdicts):
         with self._path.open("a") as file:
-            print(json.dumps(record), file=file)
-
-    def last_batch(self, series):
-        return max((r["batch"] for r in self.records.values() if r["series"] == series), default=0)
+            for generator, verdict in verdicts.items():
+                self.verdicts[name, generator] = verdict
+                record = {"name": name, "generator": generator} | verdict._asdict()
+                print(json.dumps(record), file=file)
 
     def summary(self):
-        records = self.records.values()
-        counts = collections.Counter(record["outcome"] for record in records)
-        compiled = sum(counts[outcome] for outcome in (AGREES, RAISES_ALIKE, LIMIT))
-        steps, seconds = (sum(r.get(key, 0) for r in records) for key in ("steps", "seconds"))
-        lines = [f"{count:6} {outcome}" for outcome, count in counts.most_common()]
-        lines.append(
-            f"{len(records):6} programs, of which {compiled / max(len(records), 1):.1%} compiled "
-            f"without a fault; {steps:,} steps compared in {seconds / 60:.1f} CPU minutes"
-        )
-        return "\n".join(lines)
+        groups = collections.defaultdict(list)
+        for (_, generator), verdict in self.verdicts.items():
+            groups[generator].append(verdict)
+        return "\n".join(line for group in groups.items() for line in _summary(*group))
 
 
-def run(directory, count, seed, size):
-    """Judge programs until the log in `directory` has `count`. Returns that log."""
+def _summary(generator, verdicts):
+    outcomes, _, steps, rounded, ties, seconds = zip(*verdicts, strict=True)
+    yield (
+        f"{generator}: {len(verdicts):,} programs, {sum(steps):,} steps compared, "
+        f"{sum(seconds) / len(verdicts):.2f} CPU seconds for a program"
+    )
+    for outcome, count in collections.Counter(outcomes).most_common():
+        yield f"{count:6} {outcome}"
+    if generator == XLA:
+        for counts, what in ((rounded, "changes only floats"), (ties, "decides a tie")):
+            yield (
+                f"rounding {what} in {sum(counts):,} of {LANES * len(verdicts):,} lanes, "
+                f"from {sum(map(bool, counts))} programs"
+            )
+
+
+def run(directory, numbers, seed=0, size=1, generators=GENERATORS, optimise_every=1):
+    """Judge those of the programs that are not in the log in `directory`. Returns that log."""
     directory.mkdir(parents=True, exist_ok=True)
-    log, series = Log(directory), f"{seed}/{size}"
-    first = batch = log.last_batch(series)
-    while len(log.records) < count:
-        if batch > first:
-            jax.clear_caches()
-            gc.collect()
-        for source in sample(f"{series}/{batch}", _BATCH, size):
-            name = hashlib.sha256(source.encode()).hexdigest()[:12]
-            if name not in log.records and len(log.records) < count:
-                _judge(source, {"name": name, "series": series, "batch": batch}, log, directory)
-        batch += 1
+    log = Log(directory)
+    for number in numbers:
+        name = f"program_{seed}_{size}_{number}"
+        if due := [each for each in generators if (name, each) not in log.verdicts]:
+            saved = directory / f"{name}.py"
+            saved.write_text(program(seed, number, size))
+            _judge(saved, due, bool(number % optimise_every), log)
+            if (number + 1) % _PROGRAMS_PER_CLEANUP == 0:
+                jax.clear_caches()
+                gc.collect()
     return log
 
 
-def _judge(source, record, log, directory):
-    saved = directory / f"{record['name']}.py"
-    saved.write_text(source)
-    log.write(record | {"outcome": UNFINISHED})
-    start = time.process_time()
+def _judge(saved, generators, quick, log):
+    log.write(saved.stem, dict.fromkeys(generators, Verdict(UNFINISHED)))
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
     try:
-        outcome, detail, steps = judge(source, directory)
+        verdicts = judge(saved.read_text(), saved.parent, generators, quick)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    seconds = round(time.process_time() - start, 2)
-    log.write(record | {"outcome": outcome, "detail": detail, "steps": steps, "seconds": seconds})
-    if outcome not in (FAULT, LIMIT, REFUSED):
+    log.write(saved.stem, verdicts)
+    for generator, verdict in verdicts.items():
+        if verdict.outcome == FAULT:
+            print(f"{saved}, {generator}\n{verdict.detail}\n", flush=True)
+    own = [verdict for (name, _), verdict in log.verdicts.items() if name == saved.stem]
+    if not any(each.ties or each.outcome in (FAULT, LIMIT, REFUSED, UNFINISHED) for each in own):
         saved.unlink()
-    if outcome == FAULT:
-        print(f"{saved}\n{detail}\n", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("directory", type=Path)
-    parser.add_argument("--programs", type=int, default=1000)
+    parser.add_argument("--programs", type=int, default=2000)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first program")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--size", type=int, default=1, choices=(1, 2, 3))
-    arguments = parser.parse_args()
-    os.environ.setdefault("XLA_FLAGS", _XLA_FLAGS)
+    parser.add_argument("--generators", nargs="+", default=GENERATORS, choices=GENERATORS)
+    parser.add_argument(
+        "--optimise-every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="with kernel=False, let XLA optimise only one program in N, which saves time",
+    )
+    arguments = vars(parser.parse_args())
+    first, count = arguments.pop("first"), arguments.pop("programs")
     jax.config.update("jax_traceback_in_locations_limit", 0)
     gc.freeze()
     gc.set_threshold(200_000)
-    log = run(arguments.directory, arguments.programs, arguments.seed, arguments.size)
+    log = run(numbers=range(first, first + count), **arguments)
     print(log.summary())
-    return any(record["outcome"] in (FAULT, UNFINISHED) for record in log.records.values())
+    return any(verdict.outcome in (FAULT, UNFINISHED) for verdict in log.verdicts.values())
 
 
 if __name__ == "__main__":

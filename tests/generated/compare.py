@@ -1,205 +1,232 @@
-"""Judging one generated env: its compiled rollouts, in both precisions, against CPython."""
+"""Judging one generated env: its rollout by each code generator, against CPython."""
 
-import collections
-import sys
+import functools
+import itertools
+import time
 import traceback
-import warnings
 import zlib
 from typing import NamedTuple
 
 import numpy as np
 
 import gymjax
-from gymjax._check.differential.replay import Replay, WrongDraw
-from gymjax._check.fields import differences, output_fields
-from gymjax._compiler.rules.random import draws
-from gymjax._compiler.rules.random.generators import GENERATOR
-from gymjax._core.info import unmasked
-from tests.generated import original
-from tests.generated.compiled import LANES, STEPS, roll_out
+from gymjax._compiler.codegen.llvm import handler
+from gymjax._compiler.rules.ndarray.casting import TOO_WIDE
+from tests.generated import compiled, original
+from tests.generated.compiled import LANES, STEPS
+from tests.generated.probe import Extremes, probed
+from tests.generated.rounding import LIBERAL, STRICT, Rounding
 from tests.generated.writer import NUM_ACTIONS
 
+KERNEL, XLA = "kernel", "xla"
+GENERATORS = (KERNEL, XLA) if handler.IS_SUPPORTED else (XLA,)
 AGREES, RAISES_ALIKE, LIMIT = "agrees", "agrees, and some lanes raise alike", "stops at a limit"
 REFUSED, FAULT = "refused", "fault"
-_CONTAINERS = (list, collections.deque, dict, set)
+# How far XLA may be from a run that takes its liberties, in units of `eps`.
+_TOLERANCE = 4
+_ATTEMPTS = 300
 
 
 class Verdict(NamedTuple):
-    """`steps` were compared and found equal, in both precisions together."""
+    """`steps` were compared and found equal.
+
+    Of XLA's lanes, so many were `rounded` otherwise than Python's. In so many more, the `ties`,
+    that has changed an integer, a flag or an exception.
+    """
 
     outcome: str
     detail: str = ""
     steps: int = 0
+    rounded: int = 0
+    ties: int = 0
+    seconds: float = 0
 
 
-class Mismatch(Exception):
-    """The compiled env did something that is not allowed."""
+def judge(source, directory, generators=GENERATORS, quick=False):
+    """The verdicts on the module `source`, which is written to a file in `directory` meanwhile.
 
-
-def judge(source, directory):
-    """The verdict on the module `source`, which is written to a file in `directory` meanwhile."""
+    With `quick`, the program of the XLA generator is not optimised. The kernel's always is.
+    """
+    verdicts = {}
     with original.imported(source, directory) as module:
-        try:
-            return _judge(module, source)
-        except gymjax.CompileError as error:
-            if error.kind != "bug":
-                return Verdict(REFUSED, f"{error.cause}\n{error}")
-            return Verdict(FAULT, f"{error}\n{_trace_of(error.__cause__)}")
-        except Mismatch as mismatch:
-            return Verdict(FAULT, str(mismatch))
-        except Exception as error:
-            return Verdict(FAULT, f"{error!r}\n{_trace_of(error)}")
+        trial = _Trial(source, module)
+        for generator in generators:
+            start = time.process_time()
+            verdict = _guarded(trial.verdict, generator, quick and generator == XLA)
+            verdicts[generator] = verdict._replace(seconds=round(time.process_time() - start, 2))
+    return verdicts
+
+
+def _guarded(function, *arguments):
+    try:
+        return function(*arguments)
+    except gymjax.CompileError as error:
+        if error.kind != "bug":
+            return Verdict(REFUSED, f"{error.cause}\n{error}")
+        return Verdict(FAULT, f"{error}\n{_trace_of(error.__cause__)}")
+    except Exception as error:
+        return Verdict(FAULT, f"{error!r}\n{_trace_of(error)}")
 
 
 def _trace_of(error):
     return "".join(traceback.format_exception(error, limit=-8))
 
 
-def _judge(module, source):
-    capacities = module.CAPACITY and {"*": module.CAPACITY}
-    # The original runs under this filter too.
-    with warnings.catch_warnings(action="ignore"):
-        env = gymjax.wrap(module.Generated(), backend="jax", capacities=capacities)
-    generator = np.random.default_rng(zlib.crc32(source.encode()))
-    seeds = generator.integers(2**32, size=(2, LANES), dtype=np.uint32)
-    actions = generator.integers(NUM_ACTIONS, size=(STEPS, LANES), dtype=np.int32)
-    # Both precisions draw alike, but for low bits that the grammar never looks at.
-    narrow = roll_out(env, seeds, actions, x64=False, record="np_random" in source)
-    wide = roll_out(env, seeds, actions, x64=True, record=False)
-    endings, steps = {}, 0
-    for number in range(LANES):
-        lane = _Lane(module, env, number, actions[:, number], narrow.draws)
-        for mode, rollout in (("32-bit", narrow), ("64-bit", wide)):
-            verdict = lane.compare(rollout, mode)
-            endings[verdict.outcome] = verdict.detail
-            steps += verdict.steps
-    outcome = next(each for each in (LIMIT, RAISES_ALIKE, AGREES) if each in endings)
-    return Verdict(outcome, endings[outcome], steps)
+class _Trial:
+    """The generators share the front end's work, and Python's run on the first one's draws."""
 
+    def __init__(self, source, module):
+        self._source, self._module = source, module
+        generator = np.random.default_rng(zlib.crc32(source.encode()))
+        self._seeds = generator.integers(2**32, size=(2, LANES), dtype=np.uint32)
+        self._actions = generator.integers(NUM_ACTIONS, size=(STEPS, LANES), dtype=np.int32)
+        self._env, self._refusal, self._expected = None, None, {}
+        self._rounding = Rounding()
 
-class _Lane:
-    """One lane of the original, which makes each call when it is first asked for it."""
+    def verdict(self, generator, quick):
+        rollout = compiled.Rollout(self._wrapped(generator), self._seeds, self._actions, quick)
+        lanes = []
+        for lane in range(LANES):
+            found = [rollout.step(number, lane) for number in range(STEPS + 1)]
+            run = functools.partial(self._run, rollout, lane)
+            if lane not in self._expected:
+                self._expected[lane] = list(run(self._module.Generated))
+            verdict = self._follow(found, self._expected[lane], _same_bits)
+            if verdict.outcome == FAULT and generator == XLA:
+                verdict = self._explained(found, run, self._expected[lane])
+            if verdict.outcome == LIMIT and not verdict.ties:
+                verdict = self._justified(verdict, run)
+            if verdict.outcome == FAULT:
+                return Verdict(FAULT, f"{verdict.detail}\nIn step {verdict.steps} of lane {lane}.")
+            lanes.append(verdict)
+        worst = max(lanes, key=lambda each: (AGREES, RAISES_ALIKE, LIMIT).index(each.outcome))
+        return Verdict(*worst[:2], *map(sum, zip(*(each[2:] for each in lanes), strict=True)))
 
-    def __init__(self, module, env, number, actions, draws):
-        self._module, self._env, self._number = module, env, number
-        self._actions, self._draws = actions, draws
-        self._original = module.Generated()
-        self._original.np_random = GENERATOR
-        self._calls = {}
+    def _wrapped(self, generator):
+        if self._refusal:
+            raise self._refusal
+        try:
+            self._env = self._env or compiled.wrap(self._module)
+        except gymjax.CompileError as error:
+            self._refusal = error
+            raise
+        return compiled.without_kernel(self._module, self._env) if generator == XLA else self._env
 
-    def compare(self, rollout, mode):
-        for step in range(-1, STEPS):
-            codes, timesteps = rollout.first if step < 0 else rollout.steps
-            index = self._number if step < 0 else (step, self._number)
-            try:
-                ending = self._compare_step(step, int(codes[index]), timesteps, index)
-            except (Mismatch, WrongDraw) as error:
-                raise Mismatch(
-                    f"{error}\nIn {mode} mode, step {step} of lane {self._number}."
-                ) from None
-            if ending:
-                return ending._replace(steps=max(step, 0))
+    def _run(self, rollout, lane, make_env):
+        def draws(number, is_reset):
+            return rollout.draws(number, lane, is_reset) if "np_random" in self._source else []
+
+        return original.steps(make_env, self._actions[:, lane], draws)
+
+    def _follow(self, found, expected, agree):
+        """The verdict on one lane, with the number of the step at which it ends."""
+        dropped = self._env._program.dropped_info
+        for number, (ours, theirs) in enumerate(zip(found, expected, strict=False)):
+            if _is_limit(ours.error):
+                return Verdict(LIMIT, str(ours.error), number)
+            if type(ours.error).__name__ != type(theirs.error).__name__:
+                text = f"Python raises {theirs.error!r}, and the compiled env {ours.error!r}."
+                return Verdict(FAULT, text, number)
+            if ours.error:
+                return Verdict(RAISES_ALIKE, type(ours.error).__name__, number)
+            for name in {**theirs.fields, **ours.fields}:
+                pair = ours.fields.get(name), theirs.fields.get(name)
+                if name not in dropped and (text := _difference(name, *pair, agree)):
+                    return Verdict(FAULT, text, number)
         return Verdict(AGREES, steps=STEPS)
 
-    def _compare_step(self, step, code, timesteps, index):
-        """A verdict if the lane ends here."""
-        failure = self._env._exception(code, ()) if code else None
-        if failure and _is_limit(failure):
-            return self._judge_limit(step, failure)
-        calls = self._calls_of(step)
-        error = calls[-1].error
-        if error or failure:
-            if type(error).__name__ != type(failure).__name__:
-                raise Mismatch(f"Python raises {error!r}, and the compiled env {failure!r}.")
-            return Verdict(RAISES_ALIKE, type(error).__name__)
-        if not all(call.is_exact for call in calls):
-            return Verdict(AGREES)
-        info = _lane_of(timesteps.info, index)
-        final_obs, final_info = info.pop("final_obs"), info.pop("final_info")
-        del info["_final_obs"], info["_final_info"]
-        latest = (timesteps.obs[index], unmasked(info))
-        if step >= 0:
-            middle = [
-                p[index] for p in (timesteps.reward, timesteps.terminated, timesteps.truncated)
-            ]
-            obs, info = (final_obs, unmasked(final_info)) if calls[0].done else latest
-            self._require_equal((obs, *middle, info), calls[0])
-        if step < 0 or calls[0].done:
-            self._require_equal(latest, calls[-1])
-        return None
+    @functools.cached_property
+    def _rounding_env(self):
+        return probed(self._source, self._rounding)
 
-    def _require_equal(self, results, call):
-        found = output_fields(self._env.observation_space, results)
-        dropped = self._env._program.dropped_info
-        expected = {name: field for name, field in call.fields.items() if name not in dropped}
-        if unlike := differences(found, expected, tolerance=0):
-            raise Mismatch("\n".join(each.text for each in unlike))
+    def _explained(self, found, run, expected):
+        """Search for a way of rounding, with a seed for each step, in which Python gets `found`."""
+        rounding = self._rounding
 
-    def _calls_of(self, step):
-        """The original's step, and its reset if one is due."""
-        if step not in self._calls:
-            calls = [self._call(step, is_reset=False)] if step >= 0 else []
-            if step < 0 or calls[0].done:
-                calls.append(self._call(step, is_reset=True))
-            self._calls[step] = calls
-        return self._calls[step]
+        def attempt(seeds):
+            def seeded():
+                steps = run(self._rounding_env)
+                for seed in seeds:
+                    rounding.choose_by(seed)
+                    yield next(steps)
 
-    def _call(self, step, is_reset):
-        replay = Replay(self._draws(step, self._number, is_reset), tolerance=0)
-        token = draws.replay.set(replay)
-        try:
-            call = original.call(self._original, None if is_reset else self._actions[step])
-        finally:
-            draws.replay.reset(token)
-        if not call.error:
-            replay.finish()
-        return call
+            rounding.restart()
+            return self._follow(found, seeded(), lambda *x: _near(*x, rounding.had_choice))
 
-    def _judge_limit(self, step, failure):
-        """Python must come near a capacity that is blamed. Temporaries can be twice as long."""
-        if "its capacity" in str(failure):
-            longest = self._longest_container(step)
-            if longest < (self._module.CAPACITY or 64) // 2:
-                raise Mismatch(f"No container has more than {longest} items, but: {failure}")
-        return Verdict(LIMIT, str(failure))
+        seeds = [STRICT] * len(found)
+        best = attempt(seeds)
+        if not (had_choice := rounding.had_choice):
+            # Then XLA's draws must be the kernel's too.
+            best = self._follow(found, expected, functools.partial(_near, had_choice=False))
+        for seed in range(LIBERAL, _ATTEMPTS):
+            if best.outcome != FAULT or not had_choice:
+                break
+            # An earlier step may have come near enough by a wrong choice.
+            kept = max(best.steps - (0, 0, 1, 0, STEPS)[seed % 5], 0) if seed > LIBERAL else 0
+            tried = seeds[:kept] + [seed] * (len(found) - kept)
+            verdict = attempt(tried)
+            if verdict.outcome != FAULT or verdict.steps > best.steps:
+                best, seeds = verdict, tried
+        is_tie = self._follow(found, expected, _same_course).outcome == FAULT
+        return best._replace(rounded=int(not is_tie), ties=int(is_tie))
 
-    def _longest_container(self, last_step):
-        again = _Lane(self._module, self._env, self._number, self._actions, self._draws)
-        longest = 0
-
-        def measure(frame, event, argument):
-            nonlocal longest
-            if frame.f_globals is not vars(self._module):
-                return None
-            longest = max(longest, *map(_length, frame.f_locals.values()), 0)
-            return measure
-
-        before = sys.gettrace()
-        sys.settrace(measure)
-        try:
-            for step in range(-1, last_step + 1):
-                again._calls_of(step)
-        except WrongDraw:
-            pass  # A lane that has failed stops drawing.
-        finally:
-            sys.settrace(before)
-        return longest
+    def _justified(self, verdict, run):
+        """Python must come near the limit that is blamed. Temporaries can be twice as long."""
+        extremes = Extremes()
+        list(itertools.islice(run(probed(self._source, extremes)), verdict.steps + 1))
+        if TOO_WIDE in verdict.detail and not extremes.is_too_wide:
+            cause = "Every integer fits in 64 bits"
+        elif "its capacity" in verdict.detail and (
+            extremes.longest < (self._module.CAPACITY or 64) // 2
+        ):
+            cause = f"No container has more than {extremes.longest} items"
+        else:
+            return verdict
+        return verdict._replace(outcome=FAULT, detail=f"{cause}, but: {verdict.detail}")
 
 
 def _is_limit(failure):
-    """The grammar's integers are small and its loops short, so those limits would be faults."""
-    return isinstance(failure, NotImplementedError) or "capacities=" in str(failure)
+    """The grammar's loops are short, so that limit would be a fault."""
+    is_named = any(words in str(failure) for words in ("capacities=", TOO_WIDE))
+    return is_named or isinstance(failure, NotImplementedError)
 
 
-def _length(value):
-    """The most items in any container that `value` holds."""
-    if isinstance(value, np.ndarray):
-        return value.size
-    if isinstance(value, _CONTAINERS):
-        return max(len(value), *map(_length, value), 0)
-    is_own = type(value).__module__.startswith(("generated_", "tests."))
-    return max(map(_length, vars(value).values()), default=0) if is_own else 0
+def _difference(name, found, expected, agree):
+    if found is None or expected is None or found.shape != expected.shape:
+        return f"{name} is {found}, but the original has {expected}."
+    if (alike := agree(name, found, expected)).all():
+        return None
+    index = np.unravel_index(alike.argmin(), alike.shape)
+    where = f"{name}{[int(i) for i in index] or ''}"
+    return f"{where} is {found[index]!s}, but the original has {expected[index]!s}."
 
 
-def _lane_of(info, index):
-    return {k: _lane_of(v, index) if isinstance(v, dict) else v[index] for k, v in info.items()}
+def _as_given_out(expected, found):
+    with np.errstate(all="ignore"):
+        return expected.astype(found.dtype) if found.dtype.kind == "f" else expected
+
+
+def _same_bits(name, found, expected):
+    """But all NaNs count as one."""
+    expected = _as_given_out(expected, found)
+    is_equal = (found == expected) & (np.signbit(found) == np.signbit(expected))
+    return is_equal | (np.isnan(found) & np.isnan(expected))
+
+
+def _near(name, found, expected, had_choice):
+    """Without a choice of rounding, XLA may only flush an output or drop the sign of a zero."""
+    if not _is_continuous(name, found):
+        return found == expected
+    limits = np.finfo(found.dtype)
+    relative = _TOLERANCE * limits.eps * had_choice
+    with np.errstate(all="ignore"):
+        return np.isclose(found, _as_given_out(expected, found), relative, limits.tiny, True)
+
+
+def _same_course(name, found, expected):
+    return (found == expected) | _is_continuous(name, found)
+
+
+def _is_continuous(name, found):
+    """An observation holds checksums, which are whole numbers."""
+    return found.dtype.kind == "f" and not name.endswith("obs")

@@ -1,16 +1,21 @@
 """Running a compiled env as users do: a scan of `vmap(AutoReset(env).step)`, under jit."""
 
 import contextlib
+import copy
 import functools
-from typing import Any, NamedTuple
+import warnings
 from unittest import mock
 
 import jax
 import numpy as np
 
+import gymjax
 from gymjax._compiler.codegen import draw_log
+from gymjax._compiler.program import env as compiled_env
+from gymjax._core.info import unmasked
 from gymjax._core.stream import Stream
 from gymjax.wrappers import AutoReset
+from tests.generated.original import Step, fields_of
 
 # Enough lanes for a costly reset to run in only some of them.
 LANES, STEPS = 18, 10
@@ -23,16 +28,23 @@ _QUICK_COMPILE = {
 _LOG_WORDS = 2**11
 
 
-class Rollout(NamedTuple):
-    """NumPy values. `first` has the axes (lane,), and `steps` has (step, lane).
+def wrap(module, **options):
+    capacities = module.CAPACITY and {"*": module.CAPACITY}
+    # The original runs under this filter too.
+    with warnings.catch_warnings(action="ignore"):
+        return gymjax.wrap(module.Generated(), backend="jax", capacities=capacities, **options)
 
-    Each is a failure code and a timestep. `draws(step, lane, is_reset)` is what that call drew,
-    where step -1 is the start.
-    """
 
-    first: tuple
-    steps: tuple
-    draws: Any
+def without_kernel(module, env):
+    """`wrap(module, kernel=False)`, with the graphs that the front end has made for `env`."""
+
+    def same_graphs(original, capacities, keep, arithmetic):
+        program = copy.copy(env._program)
+        program.arithmetic, program._entries = arithmetic, {}
+        return program
+
+    with mock.patch.object(compiled_env, "Compilation", same_graphs):
+        return wrap(module, kernel=False)
 
 
 @functools.cache
@@ -46,46 +58,78 @@ def _quick_options():
     return known
 
 
-def roll_out(env, seeds, actions, x64, record):
-    """One XLA program. With `record`, it also repeats each call by itself, to log its draws."""
-    cycling, recorders = AutoReset(env), {}
+class Rollout:
+    """One XLA program, which `quick` leaves unoptimised. Step 0 is the first reset."""
 
-    def log_of(kind, state, stream, action):
-        state, result, entry = env._run(state, stream, action, None, record=True)
-        recorders[kind] = entry.routine.recorder
-        return state, result.log
+    def __init__(self, env, seeds, actions, quick):
+        self.env, self.actions, self._streams = env, actions, Stream(*seeds)
+        self._options = _quick_options() if quick else None
+        cycling = AutoReset(env)
 
-    def logs_of_step(pair):
-        state, action = pair
-        state, of_step = log_of("step", state, state.stream, action)
-        return of_step, log_of("reset", state, state.stream, None)[1]
+        def advance(states, actions):
+            after, timesteps = jax.vmap(cycling.step)(states, actions)
+            return after, (after, timesteps)
 
-    def advance(states, actions):
-        after, timesteps = jax.vmap(cycling.step)(states, actions)
-        logs = jax.lax.map(logs_of_step, (states, actions)) if record else None
-        return after, ((after.failure, timesteps), logs)
+        def run(streams, actions):
+            start = jax.vmap(lambda stream: cycling._reset(stream, None, None, None))(streams)
+            return start, jax.lax.scan(advance, start[0], actions)[1]
 
-    def run(streams, actions):
-        states, first = jax.vmap(lambda stream: cycling._reset(stream, None, None, None))(streams)
-        start = (
-            jax.lax.map(lambda s: log_of("start", None, s, None)[1], streams) if record else None
+        results = jax.jit(run, compiler_options=self._options)(self._streams, actions)
+        self._states, self._timesteps = jax.tree.map(
+            lambda first, later: np.concatenate([np.asarray(first)[None], later]), *results
         )
-        return (states.failure, first), start, jax.lax.scan(advance, states, actions)[1]
+        self._shown = env.export_state(self._states)["shown"]
 
-    with jax.enable_x64(x64), mock.patch.object(draw_log, "_SPARE_WORDS", _LOG_WORDS):
-        # The default precision is optimised, as it is for users.
-        results = jax.jit(run, compiler_options=_quick_options() if x64 else None)(
-            Stream(*seeds), actions
+    def step(self, number, lane):
+        if code := int(self._states.failure[number, lane]):
+            return Step({}, self.env._exception(code, ()))
+        timesteps, at = self._timesteps, (number, lane)
+        info = _lane_of(timesteps.info, at)
+        final_obs, final_info = info.pop("final_obs"), info.pop("final_info")
+        del info["_final_obs"], info["_final_info"]
+        latest = timesteps.obs[at], unmasked(info)
+        middle = timesteps.reward[at], timesteps.terminated[at], timesteps.truncated[at]
+        if not number:
+            calls = [latest]
+        elif any(middle[1:]):
+            calls = [(final_obs, *middle, unmasked(final_info)), latest]
+        else:
+            calls = [(latest[0], *middle, latest[1])]
+        return Step(fields_of(calls, self._shown[at]))
+
+    def draws(self, number, lane, is_reset):
+        """What the step, or the reset that follows it, has drawn."""
+        kind = "start" if not number else "reset" if is_reset else "step"
+        recorder, log = self._logs[kind]
+        index = (number - 1) * LANES + lane if number else lane
+        return recorder.read(log._make(part[index] for part in log))
+
+    @functools.cached_property
+    def _logs(self):
+        """Each call is made once more, by a program that keeps a log."""
+        recorders = {}
+
+        def log_of(kind, state, stream, action):
+            state, result, entry = self.env._run(state, stream, action, None, record=True)
+            recorders[kind] = entry.routine.recorder
+            return state, {kind: result.log}
+
+        def logs_of_step(pair):
+            state, action = pair
+            state, logs = log_of("step", state, state.stream, action)
+            return logs | log_of("reset", state, state.stream, None)[1]
+
+        def run(streams, pairs):
+            starts = jax.lax.map(lambda stream: log_of("start", None, stream, None)[1], streams)
+            return starts | jax.lax.map(logs_of_step, pairs)
+
+        pairs = jax.tree.map(
+            lambda x: x[:STEPS].reshape(STEPS * LANES, *x.shape[2:]), (self._states, self.actions)
         )
-        first, start, (steps, logs) = jax.tree.map(np.asarray, results)
+        with mock.patch.object(draw_log, "_SPARE_WORDS", _LOG_WORDS):
+            logs = jax.jit(run, compiler_options=self._options)(self._streams, pairs)
+        return {kind: (recorders[kind], log) for kind, log in jax.device_get(logs).items()}
 
-    @functools.cache
-    def draws(step, lane, is_reset):
-        if not record:
-            return []
-        kind = "start" if step < 0 else "reset" if is_reset else "step"
-        log, index = (start, lane) if step < 0 else (logs[is_reset], (step, lane))
-        with jax.enable_x64(x64):
-            return recorders[kind].read(log._make(part[index] for part in log))
 
-    return Rollout(first, steps, draws)
+def _lane_of(info, at):
+    return {k: _lane_of(v, at) if isinstance(v, dict) else v[at] for k, v in info.items()}

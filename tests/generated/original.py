@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gymjax._check.fields import output_fields
-from tests.generated.writer import NUM_ACTIONS
-
-# Multiples of 0.25 up to here, and sums of a few of them, are exact in float32.
-EXACT = 2**18
-_TRIAL_LANES, _TRIAL_STEPS = 3, 8
+from gymjax._check.differential.replay import Replay, WrongDraw
+from gymjax._compiler.rules.random import draws
+from gymjax._compiler.rules.random.generators import GENERATOR
 
 
 @contextlib.contextmanager
@@ -26,61 +23,64 @@ def imported(source, directory):
     spec = importlib.util.spec_from_file_location(name, path)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        _execute(source, str(path), vars(module))
+        env_class(source, str(path), vars(module))
         yield module
     finally:
         del sys.modules[name]
         path.unlink()
 
 
-def _execute(source, file, namespace):
+def env_class(source, file, namespace):
     with warnings.catch_warnings(action="ignore"):
         exec(compile(source, file, "exec"), namespace)
+    return namespace["Generated"]
 
 
-class Call(NamedTuple):
-    """The outputs of a step or a reset, or else what it raised."""
+class Step(NamedTuple):
+    """The arrays, by name, of a step and of the reset that may follow it; or what either raised."""
 
     fields: dict
-    error: Exception | None = None
-
-    @property
-    def done(self):
-        return bool(self.fields.get("terminated") or self.fields.get("truncated"))
-
-    @property
-    def is_exact(self):
-        return all(
-            np.abs(field, dtype=float).max(initial=0) < EXACT for field in self.fields.values()
-        )
+    error: BaseException | None = None
 
 
-def call(env, action):
-    """A step, or without an action a reset."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            results = env.reset() if action is None else env.step(np.int64(action))
-    except Exception as error:
-        return Call({}, error)
-    return Call(output_fields(env.observation_space, results))
+def fields_of(calls, shown):
+    """`calls` are what `step` and `reset` have returned, and `shown` is that attribute by then."""
+    fields = {"shown": shown}
+    for obs, *middle, info in calls:
+        prefix = "" if middle else "reset's "
+        fields[f"{prefix}obs"] = obs
+        fields |= zip(("reward", "terminated", "truncated"), middle, strict=False)
+        fields |= {f"{prefix}info[{key!r}]": value for key, value in info.items()}
+    return {name: np.array(value) for name, value in fields.items()}
 
 
-def is_lively(source):
-    """Whether, in a short trial, most steps complete and the state varies with the actions."""
-    namespace, generator, observations = {}, np.random.default_rng(0), []
-    _execute(source, "<trial>", namespace)
-    for _ in range(_TRIAL_LANES):
+def steps(make_env, actions, randomness):
+    """The first reset and then each step, until one raises.
+
+    `randomness` is a NumPy generator, or a function that gives the draws to replay for the number
+    of a step and whether the call is a reset.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        env = make_env()
+    env.np_random = GENERATOR if callable(randomness) else randomness
+
+    def call(number, method, *arguments):
+        replay = Replay(randomness(number, not arguments) if callable(randomness) else [], 0)
+        token = draws.replay.set(replay)
         try:
             with warnings.catch_warnings(action="ignore"):
-                env = namespace["Generated"]()
-        except Exception:
-            return False
-        env.np_random = generator
-        last = call(env, None)
-        for action in generator.integers(NUM_ACTIONS, size=_TRIAL_STEPS):
-            last = call(env, None) if last.done else last
-            last = last if last.error else call(env, action)
-            if last.error or not last.is_exact:
-                break
-            observations.append(tuple(last.fields["obs"][1:]))
-    return len(observations) >= 0.7 * _TRIAL_LANES * _TRIAL_STEPS and len(set(observations)) >= 3
+                results = method(*arguments)
+        finally:
+            draws.replay.reset(token)
+        replay.finish()
+        return results
+
+    for number, action in enumerate([None, *actions]):
+        try:
+            calls = [call(number, env.step, np.int64(action))] if number else []
+            if not number or calls[0][2]:
+                calls.append(call(number, env.reset))
+        except (Exception, WrongDraw) as error:
+            yield Step({}, error)
+            return
+        yield Step(fields_of(calls, env.shown))

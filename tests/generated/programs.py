@@ -1,35 +1,31 @@
-"""The Hypothesis strategy for generated envs."""
+"""Series of generated envs, each of which does something."""
 
-import hypothesis
-from hypothesis import strategies as st
+import itertools
+import random
 
-from tests.generated.original import is_lively
-from tests.generated.writer import TAPE_LENGTH, write_env
+import numpy as np
 
+from tests.generated import original
+from tests.generated.writer import NUM_ACTIONS, write_env
 
-def programs(size):
-    """Sources of envs that do something."""
-    # One tape, rather than a draw for each choice: Hypothesis then wastes no compilation on mutants
-    # of the last program, and a seed gives the same programs whatever constants are in our source.
-    tapes = st.binary(min_size=TAPE_LENGTH, max_size=TAPE_LENGTH)
-    return tapes.map(lambda tape: write_env(tape, size)).filter(is_lively)
+_TRIAL_LANES, _TRIAL_STEPS = 3, 8
 
 
-def sample(seed, count, size):
-    """The sources of at most `count` distinct programs."""
-    sources = {}
+def program(seed, number, size):
+    """The source of one program in the series that `seed` and `size` name."""
+    choices = random.Random(f"{seed}/{size}/{number}")
+    return next(filter(_is_lively, (write_env(choices, size) for _ in itertools.count())))
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(programs(size))
-    def collect(source):
-        sources[source] = None
 
-    collect()
-    return list(sources)
+def _is_lively(source):
+    """Whether, in a short trial, most steps complete and the state varies with the actions."""
+    make_env, generator = original.env_class(source, "<trial>", {}), np.random.default_rng(0)
+    courses = []
+    for actions in generator.integers(NUM_ACTIONS, size=(_TRIAL_LANES, _TRIAL_STEPS)):
+        try:
+            _, *steps = original.steps(make_env, actions, generator)
+        except Exception:  # The constructor has raised.
+            return False
+        courses.append(tuple(step.fields["obs"][1:].tobytes() for step in steps if not step.error))
+    completed = sum(map(len, courses))
+    return completed >= 0.7 * _TRIAL_LANES * _TRIAL_STEPS and len(set(courses)) == _TRIAL_LANES

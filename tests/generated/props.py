@@ -1,6 +1,39 @@
 """The classes, tables and functions that every generated env may use."""
 
+import gymnasium as gym
+import numpy as np
+
 TABLE = [[2], [0, 3], [4, 1, 5]]
+
+
+def checksum(number):
+    """Every bit of an integer counts, and float32 holds the result."""
+    return int(number) % 65521
+
+
+def coarse(number):
+    """A float's first digits. The odd factor keeps round numbers away from the steps."""
+    return int(97.31719 * min(99.0, max(-99.0, float(number))))
+
+
+class Traced(gym.Env):
+    """Integers are noted in a checksum. Floats are put in `shown`, where every bit is compared."""
+
+    def __init__(self, slots):
+        self.trace = 0
+        self.shown = np.full(slots, np.e)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        # What no output needs would not be in the state.
+        self.note(np.count_nonzero(self.shown > np.pi))
+
+    def note(self, value):
+        self.trace = (5 * self.trace + checksum(value)) & 1023
+
+    def show(self, slot, value):
+        self.shown[slot] = value
+        self.note(coarse(value))
 
 
 class Blocked(Exception):

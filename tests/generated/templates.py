@@ -6,6 +6,7 @@ line, unless that line goes on with a compound statement or begins with `+ `. Ho
     $int    a template of that role, if there is one, and otherwise a variable of that kind
     @list   a new variable of that kind, which the following lines can use
     $list1  with a number: the same choice wherever it appears in the template
+    $slot   a new place in the env's `shown`
     $block  statements; `$loop` and `$tried` also allow those that need `loop` or `try`
 """
 
@@ -17,7 +18,7 @@ from typing import NamedTuple
 HOLE = re.compile(r"([$@])([a-z]+)(\d?)")
 BLOCKS = {"block": (), "loop": ("loop",), "tried": ("try",)}
 # These roles are plain words, and do not make an expression deeper.
-WORDS = {"digit", "whole", "fraction", "length"}
+WORDS = {"digit", "whole", "fraction", "length", "float", "big"}
 _GOES_ON = (" ", "+ ", "else:", "elif ", "except", "finally:")
 
 
@@ -50,7 +51,7 @@ def _sections():
 
 def _template(role, needs, lines, roles):
     holes = {name for sign, name, _ in HOLE.findall("\n".join(lines)) if sign == "$"}
-    kinds = holes - roles - BLOCKS.keys() - {"it"}
+    kinds = holes - roles - BLOCKS.keys() - {"it", "slot"}
     deeper = BLOCKS.keys() if role == "statement" else roles - WORDS
     needs = {*needs, *kinds, *(["exits"] if "exit" in holes else [])}
     return Template(tuple(lines), frozenset(needs), bool(holes & deeper))

@@ -2,50 +2,147 @@
 
 import re
 
+import jax
 import numpy as np
 import pytest
 
+from gymjax._compiler.codegen.xla.expansions import EXPANSIONS
 from gymjax._compiler.fixpoint import loops
 from gymjax._compiler.heap import merge
 from gymjax._compiler.heap.memory import read_array
-from gymjax._compiler.ir import Node
+from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.rules.ndarray import indexing
 from gymjax._compiler.values.abstract import Array
-from tests.generated import campaign, original
-from tests.generated.compare import AGREES, FAULT, REFUSED, Verdict, judge
+from tests.generated import campaign, compare, original
+from tests.generated.compare import AGREES, FAULT, KERNEL, LIMIT, REFUSED, XLA, Verdict, judge
 from tests.generated.compiled import LANES, STEPS
-from tests.generated.programs import sample
+from tests.generated.probe import probed
+from tests.generated.programs import program
+from tests.generated.rounding import LIBERAL, Rounding
 from tests.generated.writer import NUM_ACTIONS
+
+SHOWING = """\
+import gymnasium as gym
+import numpy as np
+
+from tests.generated.props import Traced
+
+CAPACITY = None
+
+
+class Generated(Traced):
+    action_space = gym.spaces.Discrete(6)
+    observation_space = gym.spaces.Box(0, 1023, (1,))
+
+    def __init__(self):
+        super().__init__(slots=1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1), {}
+
+    def step(self, action):
+        n = int(action)
+        self.show(0, EXPRESSION)
+        return np.array([self.trace], float), 0.0, False, False, {}
+"""
+
+
+def showing(expression):
+    return SHOWING.replace("EXPRESSION", expression)
+
+
+def judge_once(source, directory, generator=compare.GENERATORS[0]):
+    return judge(source, directory, [generator], quick=True)[generator]
+
+
+def run_in_python(make_env, actions):
+    return list(original.steps(make_env, actions, np.random.default_rng(actions)))
 
 
 @pytest.fixture(scope="module")
 def sources():
-    return sample(seed=0, count=60, size=1)
+    return [program(0, number, size=1) for number in range(80)]
 
 
 @pytest.mark.slow
-def test_generated_envs_agree_with_python(sources, tmp_path):
-    verdicts = [judge(source, tmp_path) for source in sources[:5]]
-    for source, verdict in zip(sources, verdicts, strict=False):
-        assert verdict.outcome != FAULT, f"{verdict.detail}\n{source}"
-    assert sum(verdict.outcome != REFUSED for verdict in verdicts) >= 4
-    assert sum(verdict.steps for verdict in verdicts) >= 0.75 * len(verdicts) * 2 * LANES * STEPS
+@pytest.mark.parametrize(("number", "x64"), [(1, False), (2, False), (8, False), (3, True)])
+def test_generated_envs_agree_with_python(number, x64, sources, tmp_path):
+    with jax.enable_x64(x64):
+        verdicts = judge(sources[number], tmp_path)
+    for verdict in verdicts.values():
+        assert verdict.outcome != FAULT, f"{verdict.detail}\n{sources[number]}"
+        assert verdict.steps >= 0.75 * LANES * STEPS
 
 
-def test_lanes_diverge_and_episodes_end(sources, tmp_path):
-    generator = np.random.default_rng(0)
+def test_lanes_diverge_episodes_end_and_floats_need_64_bits(sources):
+    generator, wide = np.random.default_rng(0), 0
     for source in sources[:20]:
-        courses, endings = set(), 0
-        with original.imported(source, tmp_path) as module:
-            for actions in generator.integers(NUM_ACTIONS, size=(6, STEPS)):
-                env = module.Generated()
-                env.np_random = generator
-                calls = [original.call(env, None)]
-                for action in actions:
-                    calls.append(original.call(env, None if calls[-1].done else action))
-                courses.add(tuple(c.fields["obs"][1:].tobytes() for c in calls if not c.error))
-                endings += sum(call.done for call in calls)
-        assert len(courses) >= 4 and endings >= 3, source
+        make_env = original.env_class(source, "<test>", {})
+        lanes = [
+            [step.fields for step in run_in_python(make_env, actions)[1:] if not step.error]
+            for actions in generator.integers(NUM_ACTIONS, size=(6, STEPS))
+        ]
+        steps = [step for lane in lanes for step in lane]
+        assert len({tuple(step["obs"][1:].tobytes() for step in lane) for lane in lanes}) >= 4
+        assert sum(step["terminated"] for step in steps) >= 3, source
+        shown = np.array([step["shown"] for step in steps])
+        wide += (shown[shown != np.e].view(np.uint64) % 2**29).any()
+    assert wide >= 15
+
+
+def test_a_probe_changes_nothing(sources):
+    actions = [0, 1, 2, 3, 4, 5]
+    for source in sources[:20]:
+        plain, other = original.env_class(source, "<test>", {}), probed(source, Rounding())
+        np.testing.assert_equal(
+            *([step.fields for step in run_in_python(each, actions)] for each in (plain, other))
+        )
+
+
+@pytest.mark.parametrize(
+    ("expression", "results"),
+    [
+        ("(n - 2) * 0.1 - 0.3", {2.0**-54, 2.0**-55}),
+        ("np.array([1e16, n - 4, -1e16]).sum()", {0.0, 1.0}),
+        ("n * 1e-310", {5 * 1e-310, 0.0}),
+        ("n * 0.25 - 0.5", {0.75}),
+        ("n / 41.0 + 0.1", {5 / 41.0 + 0.1}),
+    ],
+)
+def test_only_the_liberties_of_xla_are_taken(expression, results):
+    rounding, found = Rounding(), set()
+    make_env = probed(showing(expression), rounding)
+    for seed in range(LIBERAL, 30):
+        rounding.choose_by(seed)
+        found.add(run_in_python(make_env, [5])[-1].fields["shown"][0])
+    assert found == results and rounding.had_choice == (len(results) > 1)
+
+
+def test_a_tie_is_counted_for_xla_alone(tmp_path):
+    verdicts = judge(showing("float(n * 1e-310 > 0)"), tmp_path, quick=True)
+    for generator, verdict in verdicts.items():
+        assert verdict.outcome == AGREES and verdict.steps == LANES * STEPS
+        assert verdict.ties == (0 if generator == KERNEL else LANES)
+
+
+def test_a_last_bit_that_no_liberty_explains_is_a_fault(tmp_path, monkeypatch):
+    source = showing("(n + 39) / 41.0")
+    assert judge_once(source, tmp_path, XLA)[:5] == (AGREES, "", LANES * STEPS, 0, 0)
+    monkeypatch.delitem(EXPANSIONS, ops.DIVIDE)
+    verdict = judge_once(source, tmp_path, XLA)
+    assert verdict.outcome == FAULT and "shown[0] is" in verdict.detail
+
+
+def test_a_constant_beyond_float32_is_stored_without_a_warning(tmp_path):
+    assert judge_once(showing("1e300"), tmp_path, XLA)[:2] == (AGREES, "")
+
+
+def test_python_must_reach_a_limit_that_is_blamed(tmp_path, monkeypatch):
+    source = showing("n * 2**62 % 7")
+    assert judge_once(source, tmp_path).outcome == LIMIT
+    monkeypatch.setattr(compare.Extremes, "value", lambda self, site, value: value)
+    assert "Every integer fits in 64 bits" in judge_once(source, tmp_path).detail
 
 
 def arrays_take_the_first_arm(monkeypatch):
@@ -89,27 +186,28 @@ def test_a_planted_fault_is_caught(plant, sources, tmp_path):
         # Each gives a pattern for the programs that may show it, which saves compiling the others.
         pattern = plant(monkeypatch)
         suspects = (source for source in sources if re.search(pattern, source))
-        witness = next(s for s in suspects if "but the original has" in judge(s, tmp_path).detail)
-    assert judge(witness, tmp_path).outcome not in (FAULT, REFUSED)
+        witness = next(
+            s for s in suspects if "but the original has" in judge_once(s, tmp_path).detail
+        )
+    assert judge_once(witness, tmp_path).outcome not in (FAULT, REFUSED)
 
 
 def test_an_exception_inside_the_compiler_is_a_fault(sources, tmp_path, monkeypatch):
     monkeypatch.setattr(indexing, "get_item", None)
-    verdict = judge(next(s for s in sources if re.search(r"ints_\d+\[", s)), tmp_path)
+    verdict = judge_once(next(s for s in sources if re.search(r"ints_\d+\[", s)), tmp_path)
     assert verdict.outcome == FAULT and "'NoneType' object is not callable" in verdict.detail
 
 
 def test_a_campaign_resumes_and_keeps_what_failed(tmp_path, monkeypatch):
     judged = []
 
-    def second_one_fails(source, directory):
-        judged.append(source)
-        return Verdict(FAULT if len(judged) == 2 else AGREES)
+    def second_one_fails(source, directory, generators, quick):
+        judged.append((source, generators))
+        return dict.fromkeys(generators, Verdict(FAULT if len(judged) == 2 else AGREES))
 
     monkeypatch.setattr(campaign, "judge", second_one_fails)
-    monkeypatch.setattr(campaign, "_BATCH", 10)
-    campaign.run(tmp_path, count=3, seed=0, size=1)
-    summary = campaign.run(tmp_path, count=5, seed=0, size=1).summary()
-    assert len(judged) == len(set(judged)) == 5
-    assert "4 agrees" in summary and "1 fault" in summary
-    assert [path.read_text() for path in tmp_path.glob("*.py")] == [judged[1]]
+    campaign.run(tmp_path, range(2), generators=[KERNEL])
+    summary = campaign.run(tmp_path, range(3), generators=[KERNEL, XLA]).summary()
+    assert [each for _, each in judged] == [[KERNEL], [KERNEL], [XLA], [XLA], [KERNEL, XLA]]
+    assert all(words in summary for words in ("2 agrees", "1 fault", "3 agrees"))
+    assert [path.read_text() for path in tmp_path.glob("*.py")] == [judged[1][0]]

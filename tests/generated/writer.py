@@ -1,4 +1,4 @@
-"""Writing the source of an env from the grammar, as a tape of bytes directs."""
+"""Writing the source of an env from the grammar, by random choices."""
 
 import functools
 import itertools
@@ -6,11 +6,12 @@ import textwrap
 
 from tests.generated.templates import BLOCKS, GRAMMAR, HOLE, WORDS
 
-TAPE_LENGTH = 1024
 NUM_ACTIONS = 6
 _BLOCK_DEPTH = 3
 # Arrays of a fixed shape are also put in `info`, where each element is compared.
 _SHOWN = ("ints", "floats", "grid", "board")
+# The most floats in a variable of each kind that holds several.
+_FLOATS = {"floats": 18, "mixed": 14}
 
 _ENV = """\
 import contextlib, copy, heapq, math
@@ -19,17 +20,17 @@ from collections import defaultdict, deque
 import gymnasium as gym
 import numpy as np
 
-from tests.generated.props import TABLE, Blocked, Heavy, Item, countdown
+from tests.generated.props import TABLE, Blocked, Heavy, Item, Traced, checksum, coarse, countdown
 
 CAPACITY = {capacity}
 
 
-class Generated(gym.Env):
+class Generated(Traced):
     action_space = gym.spaces.Discrete({actions})
     observation_space = gym.spaces.Box(-np.inf, np.inf, ({size},), np.float64)
 
     def __init__(self):
-        self.trace = 0
+        super().__init__(slots={slots})
 {init}
 
     def reset(self, *, seed=None, options=None):
@@ -40,14 +41,12 @@ class Generated(gym.Env):
     def step(self, action):
         self.note(action + 77)
         reward = self.move({action})
+{shows}
         digests = [
             self.trace,
 {digests}
         ]
         return np.array(digests, np.float64), reward, self.trace >= 830, False, {{{info}}}
-
-    def note(self, value):
-        self.trace = (5 * self.trace + int(value)) & 1023
 {methods}"""
 
 
@@ -77,19 +76,29 @@ def _choices(role, offered, may_nest):
 
 
 class Writer:
-    """Each choice takes two bytes of `tape`, and beyond its end they are zero.
+    """With `size` grow the numbers of attributes and statements, and the depth of expressions."""
 
-    With `size` grow the numbers of attributes and statements, and the depth of expressions.
-    """
-
-    def __init__(self, tape, size):
+    def __init__(self, choices, size):
         self._size = size
-        self._tape = itertools.chain(memoryview(tape).cast("H"), itertools.repeat(0))
+        self._choices = choices
         self._numbers = itertools.count(1)
-        self._statements_left = 0
+        self._statements_left = self._slots = 0
 
     def pick(self, options):
-        return options[next(self._tape) % len(options)]
+        # Of the methods of `random.Random`, only this gives the same in every release of Python.
+        return options[int(self._choices.random() * len(options))]
+
+    def _slot(self, count=1):
+        """The first of so many new places in `shown`."""
+        self._slots += count
+        return self._slots - count
+
+    def shows(self, kind, name):
+        """The lines that copy the floats of a variable to `shown`."""
+        if kind in _FLOATS:
+            slot = self._slot(_FLOATS[kind])
+            return [f"self.shown[{slot} : {slot} + len({name})] = {name}"]
+        return [f"self.shown[{self._slot()}] = {name}"] if kind == "real" else []
 
     def _template(self, role, scope, may_nest=True):
         return self.pick(self.pick(_choices(role, scope.offers(), may_nest)))
@@ -113,6 +122,8 @@ class Writer:
             if sign == "@":
                 text = f"{prefix}{name}_{next(self._numbers)}"
                 new.append((name, text))
+            elif name == "slot":
+                text = str(self._slot())
             elif name in GRAMMAR:
                 text = self.expression(name, scope, 0 if name in WORDS else depth)
             else:
@@ -156,6 +167,7 @@ class Writer:
             may_nest = depth < _BLOCK_DEPTH and self._statements_left > 0
             lines += self._lines(self._template("statement", scope, may_nest), scope, depth)
         for kind, name in scope.variables[known:]:
+            lines += self.shows(kind, name)
             if f"digest {kind}" in GRAMMAR:
                 lines.append(f"self.note({self.digest(kind, name)})")
         return lines
@@ -168,7 +180,7 @@ class Writer:
     def method(self, name, scope, count, limit):
         scope = scope.within("returns")
         scope.variables += [("index", "action")] * 2
-        lines = [*self.body(scope, count, limit), f"return {self.expression('num', scope)} % 8"]
+        lines = [*self.body(scope, count, limit), f"return {self.expression('num', scope)}"]
         return f"\n    def {name}(self, action):\n{_indented(lines, 2)}\n"
 
     def env(self):
@@ -188,14 +200,17 @@ class Writer:
             methods += self.method("helper", scope, 1, size)
             scope = scope.within("helper")
         methods += self.method("move", scope, self.pick((size, size + 1)), 2 * size)
+        shows = [line for each in [("real", "reward"), *state] for line in self.shows(*each)]
         return _ENV.format(
+            slots=self._slots,
+            shows=_indented(shows, 2),
             capacity=self.pick((None, 8, 8, 20, 4)),
             actions=NUM_ACTIONS,
             size=len(state) + 1,
             init=_indented(init, 2),
             reset=_indented(reset, 2),
             action=self.pick(("action", "int(action)")),
-            digests=_indented([f"{self.digest(*variable)}," for variable in state], 3),
+            digests=_indented([f"checksum({self.digest(*each)})," for each in state], 3),
             info=", ".join(
                 f'"{name[5:]}": {name}.copy()' for kind, name in state if kind in _SHOWN
             ),
@@ -207,6 +222,6 @@ def _indented(lines, levels):
     return textwrap.indent("\n".join(lines), "    " * levels)
 
 
-def write_env(tape, size):
-    """The source of a module that defines the env `Generated`."""
-    return Writer(tape, size).env()
+def write_env(choices, size):
+    """The source of a module that defines the env `Generated`. `choices` is a `random.Random`."""
+    return Writer(choices, size).env()
