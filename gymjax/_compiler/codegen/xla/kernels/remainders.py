@@ -87,5 +87,7 @@ def floor_divide(x: Any, y: Any) -> Any:
     """Python's `//` of floats: the quotient that goes with `remainder`."""
     x, y = lax.stop_gradient((x, y))
     rest, wraps = _fmod_and_wraps(x, y)
-    whole = jnp.round((x - rest) / y) - wraps.astype(x.dtype)
+    # XLA would multiply by the reciprocal of a constant. Python rounds a half down.
+    near = (x - rest) / jnp.where(jnp.isnan(x), x, y) - wraps.astype(x.dtype)
+    whole = jnp.floor(near) + (near - jnp.floor(near) > 0.5).astype(x.dtype)
     return jnp.where(y == 0, x / y, jnp.copysign(whole, x / y))
