@@ -134,8 +134,10 @@ def test_a_last_bit_that_no_liberty_explains_is_a_fault(tmp_path, monkeypatch):
     assert verdict.outcome == FAULT and "shown[0] is" in verdict.detail
 
 
-def test_a_constant_beyond_float32_is_stored_without_a_warning(tmp_path):
-    assert judge_once(showing("1e300"), tmp_path, XLA)[:2] == (AGREES, "")
+@pytest.mark.parametrize("expression", ["1e300", "n * 41.0 // -1e-300"])
+def test_xla_gets_huge_numbers_exactly_and_without_a_warning(expression, tmp_path):
+    verdict = judge_once(showing(expression), tmp_path, XLA)
+    assert verdict[:5] == (AGREES, "", LANES * STEPS, 0, 0)
 
 
 def test_python_must_reach_a_limit_that_is_blamed(tmp_path, monkeypatch):
@@ -168,12 +170,11 @@ def slices_are_copies(monkeypatch):
 
 
 def loops_forget_a_variable(monkeypatch):
-    real = loops._RolledLoop._changed
+    class Forgetful(loops.StateLayout):
+        def changed(self, memory, before):
+            return [cell for cell in super().changed(memory, before) if cell.place is None]
 
-    def faulty(loop, start):
-        return [cell for cell in real(loop, start) if cell.place is None]
-
-    monkeypatch.setattr(loops._RolledLoop, "_changed", faulty)
+    monkeypatch.setattr(loops, "StateLayout", Forgetful)
     return r"while |range\(.* % 19\)"
 
 
