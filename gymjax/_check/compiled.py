@@ -89,7 +89,8 @@ def _report_findings(run: Lockstep, report: Report) -> None:
     for finding in found[Kind.DIFFERENCE]:
         lines = [f"{finding.moment}: {finding.text}"]
         lines += [
-            f"The original has changed `{name}`, which is not in the state." for name in run.lost
+            f"The original has changed `{name}`, which is not in the state."
+            for name in run.lost_writes
         ]
         report.problems.append("\n".join([*lines, _advice(run)]))
     if found[Kind.TIE] and not _are_by_chance(found[Kind.TIE], run):

@@ -8,8 +8,11 @@ import pytest
 from gymnasium import spaces
 
 import gymjax
+from gymjax._check.differential.recorded import Call, Recorded
+from gymjax._check.fields import differences
 from gymjax._compiler.codegen.llvm import handler
 from gymjax._compiler.codegen.routine import Routine
+from gymjax._core.stream import Stream
 from tests.compiler.env_support import Scalar, compiled
 
 
@@ -213,6 +216,26 @@ def test_ties_by_chance_in_a_large_observation_are_no_problem():
     report = checked(Static(), num_steps=3, precision=32)
     assert report.ok, report
     assert report.warnings[0].startswith("Rounding decides the result")
+
+
+class Busy(Scalar):
+    def move(self, action):
+        matrix = self.np_random.gamma(2.5, size=(7, 7)) + 9 * np.eye(7)
+        roots = np.sort(np.linalg.solve(matrix, np.arange(7.0)))
+        while self.x < 3.3 + action:
+            self.x += math.exp(roots[-1]) * self.np_random.random()
+        return roots.std() + round(self.x, 2) + np.interp(0.3, roots, roots**2) + self.x % 0.7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"precision": 32, "kernel": False}], ids=str)
+def test_jitter_moves_only_the_last_digits(options):
+    recorded = Recorded(compiled(Busy(), **options), None, None)
+    call = Call([np.array(0.1)], Stream(np.uint32(1), np.uint32(2)), np.int64(1))
+    own, moved = recorded(call), recorded.jittered(call, 0, 32)
+    assert len(own.draws) == len(moved.draws) > 2
+    assert own.outputs["reward"] != moved.outputs["reward"]
+    assert not differences(recorded.fields(moved), recorded.fields(own), 1000 * recorded.resolution)
 
 
 def test_a_default_that_jax_has_rounded_is_the_default():

@@ -37,7 +37,7 @@ class Lockstep:
         # Whether any call took each branch.
         self.branches: dict[Location, bool] = {}
         # After a difference: attributes that the original changed and the state does not hold.
-        self.lost: list[str] = []
+        self.lost_writes: list[str] = []
         # The arguments of `judge`, which may compile and so waits until the original has stopped.
         self._suspects: list[tuple[Call, Fields, Fields, list[Difference], str]] = []
 
@@ -56,7 +56,7 @@ class Lockstep:
             for suspect in self._suspects:
                 self.findings.append(judge(self.recorded, *suspect))
                 if self.differs:
-                    self.lost = original.changed_constants()
+                    self.lost_writes = original.changed_constants()
                     return
 
     def _run_from(
@@ -99,7 +99,7 @@ class Lockstep:
             self._note_abrupt_end(call, outcome, result, moment)
             return None, False
         values, misfits = original.reader.read(outcome.values)
-        values = list(map(constant, values))
+        values = list(map(constant, values))  # The state holds text as numbers.
         self.findings += [Finding(Kind.UNREAD, moment, f"{misfit}.") for misfit in misfits]
         self.compared_steps += call.action is not None
         own, expected = self.recorded.fields(outcome), result | self.recorded.state_fields(values)
