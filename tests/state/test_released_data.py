@@ -60,6 +60,26 @@ def test_a_pickled_env_resumes_its_pickled_rollout(name):
         np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cartpole", "pendulum"])
+def test_a_pickled_state_and_a_pickled_end_are_carries_of_a_scan(name):
+    env, action, stored = made(name), cases.ENVS[name][1], cases.load(name)
+
+    def step(state, _):
+        state, timestep = jax.vmap(lambda lane: env.step(lane, action, stored["params"]))(state)
+        return state, timestep.obs
+
+    def resume(end, _):
+        trajectory = cases.played(env, action, end, stored["params"])
+        return trajectory.end, trajectory.next_obs[0]
+
+    end = stored["trajectory"].end
+    for body, carry in (step, end.state), (resume, end):
+        last, obs = jax.lax.scan(body, carry, length=2)
+        np.testing.assert_allclose(obs[0], stored["next"][0], rtol=1e-5, atol=1e-5)
+    assert cases.played(env, action, last, stored["params"]).end.steps[0] == 8
+
+
 def test_pickled_params():
     assert cases.load("pendulum")["params"] == made("pendulum").params.replace(g=1.6)
 

@@ -5,8 +5,8 @@ the platform is not known before.
 """
 
 import contextlib
-import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -32,6 +32,7 @@ _WITHOUT_DOUBLES = ("metal", "mps")
 
 compiled_p = Primitive("gymjax")
 compiled_p.multiple_results = True
+_anchored: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 class Body(Protocol):
@@ -42,8 +43,20 @@ class Body(Protocol):
 
     @property
     def memo(self) -> dict:
-        """Where to keep what is found out about calls of it, for as long as its env lives."""
+        """Where to keep what is found out about calls of it, for as long as it lives."""
         ...
+
+    @property
+    def jitted(self) -> dict:
+        """Where to keep its calls under jit, which it must not keep alive itself."""
+        ...
+
+    @property
+    def anchor(self) -> Any:
+        """What keeps its code alive: see `anchor_for`."""
+        ...
+
+    def has_doubles(self) -> bool: ...
 
     def trace(self, *operands: Any) -> list:
         """The results as JAX operations, under x64."""
@@ -62,6 +75,9 @@ class Call:
 
     def __repr__(self) -> str:
         return repr(self.body)
+
+    def bind(self, *operands: Any) -> list:
+        return compiled_p.bind(*operands, call=self, anchor=self.body.anchor)
 
     def trace(self, *operands: Any) -> list:
         def function(*own: Any) -> list:
@@ -82,7 +98,17 @@ class Call:
 
 def bind(body: Body, *operands: Any) -> list:
     call = Call(body, tuple(range(len(body.types))))
-    return compiled_p.bind(*placed_like(operands, operands), call=call)
+    return call.bind(*placed_like(operands, operands))
+
+
+def anchor_for(code: Any) -> Any:
+    """An object that keeps `code` alive. Every equation holds it, and bodies refer to both weakly.
+
+    It is an empty jaxpr, since JAX's caches go on holding any other parameter of a primitive.
+    """
+    anchor = jax.make_jaxpr(lambda: ())().jaxpr
+    _anchored[anchor] = code
+    return anchor
 
 
 @contextlib.contextmanager
@@ -103,14 +129,15 @@ def _tracing(for_cpu: bool | None = None) -> Iterator[None]:
 
 
 @compiled_p.def_impl
-def _run(*operands: Any, call: Call) -> list:
-    jitted = call.body.memo.setdefault(call, jax.jit(functools.partial(compiled_p.bind, call=call)))
+def _run(*operands: Any, call: Call, anchor: Any) -> list:
+    if call not in (jitted := call.body.jitted):
+        jitted[call] = jax.jit(call.bind)
     with jax.disable_jit(False):
-        return jitted(*operands)
+        return jitted[call](*operands)
 
 
 @compiled_p.def_abstract_eval
-def _types(*operands: Any, call: Call) -> list:
+def _types(*operands: Any, call: Call, anchor: Any) -> list:
     if any(not operand.sharding.mesh.empty for operand in operands):
         # On a mesh a type also says how the array is spread, which JAX's own rules know best.
         with _tracing():
@@ -120,10 +147,12 @@ def _types(*operands: Any, call: Call) -> list:
     return [jax.core.ShapedArray((*batch, *types[i][0]), types[i][1]) for i in call.used]
 
 
-def _batched(operands: Sequence[Any], dims: Sequence[int | None], *, call: Call) -> tuple:
+def _batched(
+    operands: Sequence[Any], dims: Sequence[int | None], *, call: Call, anchor: Any
+) -> tuple:
     moved = [jnp.moveaxis(x, dim, 0) if dim else x for x, dim in zip(operands, dims, strict=True)]
     lanes = (tuple(dim is not None for dim in dims), *call.lanes)
-    return compiled_p.bind(*moved, call=attrs.evolve(call, lanes=lanes)), [0] * len(call.used)
+    return attrs.evolve(call, lanes=lanes).bind(*moved), [0] * len(call.used)
 
 
 def _without_dead_results(used: Sequence[bool], *rest: Any) -> tuple[list[bool], Any]:
@@ -134,7 +163,9 @@ def _without_dead_results(used: Sequence[bool], *rest: Any) -> tuple[list[bool],
     call = equation.params["call"]
     call = attrs.evolve(call, used=tuple(itertools.compress(call.used, used)))
     outvars = list(itertools.compress(equation.outvars, used))
-    return [True] * len(equation.invars), equation.replace(outvars=outvars, params={"call": call})
+    return [True] * len(equation.invars), equation.replace(
+        outvars=outvars, params={**equation.params, "call": call}
+    )
 
 
 @attrs.frozen(cache_hash=True, repr=False)
@@ -153,6 +184,17 @@ class _Derived:
     def memo(self) -> dict:
         return self.call.body.memo
 
+    @property
+    def jitted(self) -> dict:
+        return self.call.body.jitted
+
+    @property
+    def anchor(self) -> Any:
+        return self.call.body.anchor
+
+    def has_doubles(self) -> bool:
+        return self.call.body.has_doubles()
+
     def trace(self, *operands: Any) -> list:
         return self.transform(self.call, *self.options, operands)
 
@@ -165,7 +207,7 @@ def _types_of(values: Sequence[Any]) -> Types:
 
 
 def _slopes(call: Call, moving: tuple[bool, ...], operands: Sequence[Any]) -> list:
-    """From the operands of `call` and the tangents of those that move, a tangent for each result."""
+    """A tangent for each result, from the operands and the tangents of those that move."""
     primals, steps = tuple(operands[: len(moving)]), iter(operands[len(moving) :])
     tangents = tuple(
         next(steps) if moves else SymbolicZero(jax.typeof(primal).to_tangent_aval())
@@ -179,9 +221,11 @@ def _tangents(call: Call, moving: tuple[bool, ...], operands: Sequence[Any]) -> 
     return placed_like(slopes, operands)
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tuple[list, list]:
+def _jvp(
+    primals: Sequence[Any], tangents: Sequence[Any], *, call: Call, anchor: Any
+) -> tuple[list, list]:
     """The values come from the usual code, so a run is the same with derivatives and without."""
-    results = compiled_p.bind(*primals, call=call)
+    results = call.bind(*primals)
     moving = tuple(type(t) is not ad.Zero and is_float(t) for t in tangents)
     operands = [*primals, *itertools.compress(tangents, moving)]
     reached = [False] * len(results)
@@ -216,7 +260,7 @@ def _cotangents(call: Call, linear: tuple, operands: Sequence[Any]) -> list:
     return placed_like(list(transposed(list(operands[count:]))), operands)
 
 
-def _transposed(cotangents: Sequence[Any], *operands: Any, call: Call) -> list:
+def _transposed(cotangents: Sequence[Any], *operands: Any, call: Call, anchor: Any) -> list:
     given = [type(cotangent) is not ad.Zero for cotangent in cotangents]
     linear = tuple(x.aval if ad.is_undefined_primal(x) else None for x in operands)
     if not any(given):
@@ -228,7 +272,7 @@ def _transposed(cotangents: Sequence[Any], *operands: Any, call: Call) -> list:
     return [None if aval is None else next(found) for aval in linear]
 
 
-def _lower(ctx: Any, *operands: Any, call: Call) -> Sequence[Any]:
+def _lower(ctx: Any, *operands: Any, call: Call, anchor: Any) -> Sequence[Any]:
     module = ctx.module_context
     platforms = tuple(ctx.platforms or module.platforms)
     is_here = platforms == ("cpu",) and not module.lowering_parameters.for_export
@@ -237,12 +281,11 @@ def _lower(ctx: Any, *operands: Any, call: Call) -> Sequence[Any]:
         kernel = call.body.kernel(call.used, call.lanes, batch)
         if kernel is not None:
             return _call_kernel(ctx, operands, kernel, batch)
-    if lacking := [name for name in platforms if name.lower() in _WITHOUT_DOUBLES]:
-        with _tracing(False):
-            if "f64[" in str(jax.make_jaxpr(call.trace)(*ctx.avals_in)):
-                raise NotImplementedError(
-                    f"The platform {lacking[0]} has no 64-bit floats. Pass precision=32 to wrap."
-                )
+    lacking = [name for name in platforms if name.lower() in _WITHOUT_DOUBLES]
+    if lacking and call.body.has_doubles():
+        raise NotImplementedError(
+            f"The platform {lacking[0]} has no 64-bit floats. Pass precision=32 to wrap."
+        )
     if not ctx.dim_var_values:
         with _tracing(is_here):
             return mlir.lower_fun(call.trace)(ctx, *operands)

@@ -1,6 +1,8 @@
 """A function of the IR as a JAX function, for whichever code generator its platform gets."""
 
 import functools
+import typing
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,10 +17,14 @@ from gymjax._compiler.codegen.precision import runtime_dtype
 from gymjax._compiler.codegen.schedule import Schedule
 from gymjax._compiler.codegen.signature import LANE_FIELDS, Lanes, Outcome, Port, Signature
 from gymjax._compiler.codegen.xla import lower
-from gymjax._compiler.ir import BOOL, WORD, Function, Shape, ops
+from gymjax._compiler.ir import BOOL, FLOAT, WORD, Function, Shape, ops
 from gymjax._core.failure import NO_FAILURE
 from gymjax._core.stream import Stream
 from gymjax._pytree.leaves import jax_dtype
+
+
+def has_kernel(is_wanted: bool) -> bool:
+    return is_wanted and handler.IS_SUPPORTED
 
 
 class Routine:
@@ -35,21 +41,22 @@ class Routine:
         callees: Iterable["Routine"] = (),
         kernel: bool = True,
     ) -> None:
-        self.function, self._stored, self._callees = function, stored, tuple(callees)
+        self.function, self._stored, callees = function, stored, tuple(callees)
         schedule = Schedule(function.roots, ops.ALL_EFFECTS)
         schedule.require_ops(lower.OPS, "XLA")
         schedule.require_ops(emitter.OPS, "the kernel")
         self.failures = schedule.failures()
         self.recorder = Recorder(schedule.nodes) if record else None
-        self.has_kernel = kernel and handler.IS_SUPPORTED
-        self.advances = function.advances or any(callee.advances for callee in self._callees)
+        self.has_kernel = has_kernel(kernel)
+        self.advances = function.advances or any(callee.advances for callee in callees)
         self.memo: dict = {}
-        # Unused arguments still say which devices the results belong on.
-        self._jitted = jax.jit(self._bind, inline=True, keep_unused=True)
-
-    @functools.cached_property
-    def for_xla(self) -> lower.Lowered:
-        return lower.Lowered(self.function, self.recorder, [each.for_xla for each in self._callees])
+        self.has_doubles = any(node.dtype == FLOAT for node in schedule.nodes) or any(
+            callee.has_doubles for callee in callees
+        )
+        self._code = _Code(self, [callee._code for callee in callees])
+        self._anchor = primitive.anchor_for(self._code)
+        self._eager: dict = {}
+        self._jitted = jax.jit(self._bind, inline=True)
 
     def __call__(self, inputs: Sequence[Any], stream: Stream, failure: Any) -> Outcome:
         found = self._jitted([*inputs, stream.low, stream.high, failure])
@@ -91,7 +98,10 @@ class Routine:
     def _bind(self, operands: list) -> dict[str, Any]:
         dtypes = tuple(tuple(np.dtype(x.dtype) for x in jax.tree.leaves(each)) for each in operands)
         signature = Signature(dtypes, tuple(self._ports()))
-        results = primitive.bind(_Method(self, signature), *jax.tree.leaves(operands))
+        results = primitive.bind(
+            _Method(weakref.ref(self._code), weakref.ref(self._anchor), signature),
+            *jax.tree.leaves(operands),
+        )
         found: dict[str, Any] = {}
         for port, result in zip(signature.results, results, strict=True):
             key = f"{port.source}"
@@ -100,15 +110,41 @@ class Routine:
         return found
 
 
+class _Code:
+    """The part of a routine that traces refer to.
+
+    JAX keeps a trace as long as its jitted function lives, so this must not hold that function.
+    """
+
+    def __init__(self, routine: Routine, callees: list["_Code"]) -> None:
+        self.function, self.recorder = routine.function, routine.recorder
+        self.has_kernel, self.memo = routine.has_kernel, routine.memo
+        self.has_doubles = routine.has_doubles
+        self.routine, self._callees = weakref.ref(routine), callees
+
+    @functools.cached_property
+    def for_xla(self) -> lower.Lowered:
+        return lower.Lowered(self.function, self.recorder, [each.for_xla for each in self._callees])
+
+
 @attrs.frozen(cache_hash=True, repr=False)
 class _Method:
     """The `primitive.Body` of a routine."""
 
-    routine: Routine
+    _code: weakref.ref
+    _anchor: weakref.ref
     signature: Signature
 
+    @property
+    def code(self) -> _Code:
+        return typing.cast(_Code, self._code())
+
+    @property
+    def anchor(self) -> Any:
+        return self._anchor()
+
     def __repr__(self) -> str:
-        return self.routine.function.name
+        return self.code.function.name
 
     @property
     def types(self) -> primitive.Types:
@@ -116,14 +152,21 @@ class _Method:
 
     @property
     def memo(self) -> dict:
-        return self.routine.memo
+        return self.code.memo
+
+    @property
+    def jitted(self) -> dict:
+        return routine._eager if (routine := self.code.routine()) else {}
+
+    def has_doubles(self) -> bool:
+        return self.code.has_doubles
 
     def trace(self, *operands: Any) -> list:
-        return self.routine.for_xla.flat(self.signature)(*operands)
+        return self.code.for_xla.flat(self.signature)(*operands)
 
     def kernel(self, used: tuple[int, ...], lanes: Lanes, batch: Shape) -> kernel.Kernel | None:
-        routine, results = self.routine, tuple(self.signature.results[i] for i in used)
+        code, results = self.code, tuple(self.signature.results[i] for i in used)
         key = self.signature._replace(results=results), lanes, batch[-1:] >= (kernel.VECTOR,)
-        if routine.has_kernel and key not in routine.memo:
-            routine.memo[key] = kernel.build(routine.function, routine.recorder, *key)
-        return routine.memo.get(key)
+        if code.has_kernel and key not in code.memo:
+            code.memo[key] = kernel.build(code.function, code.recorder, *key)
+        return code.memo.get(key)

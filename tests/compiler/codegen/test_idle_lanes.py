@@ -9,6 +9,8 @@ import pytest
 import gymjax
 from tests.compiler.harness import assert_matches_python
 
+pytestmark = pytest.mark.usefixtures("on_xla")
+
 
 def test_arrays_stay_as_they_are_once_a_lane_has_left_its_loops():
     def program(rounds, width):

@@ -8,6 +8,8 @@ import pytest
 import gymjax
 from tests.compiler.harness import assert_matches_python
 
+pytestmark = pytest.mark.usefixtures("on_xla")
+
 
 def test_a_sign_that_one_branch_knows_does_not_reach_the_same_division_elsewhere():
     def program(i):
@@ -67,18 +69,15 @@ class Wheel(gym.Env):
 
 
 @pytest.mark.slow
-def test_the_code_for_other_devices_gives_the_same_results(monkeypatch):
+def test_the_code_for_other_devices_gives_the_same_results():
     keys = jax.random.split(jax.random.key(0), 3)
     actions = np.array([[1, 35, 9, 0], [39, 2, 31, 17], [5, 6, 7, 8]])
 
-    def episodes():
-        env = gymjax.wrappers.AutoReset(gymjax.wrap(Wheel(), backend="jax"), "same_step")
-        run = jax.vmap(lambda key, actions: jax.lax.scan(env.step, env.reset(key)[0], actions)[1])
-        lowered = jax.jit(run).lower(keys, actions)
-        return lowered.compile()(keys, actions), "stablehlo.sine" in lowered.as_text()
-
-    expected, cpu_calls_sine = episodes()
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    found, others_call_sine = episodes()
-    assert others_call_sine and not cpu_calls_sine
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+    env = gymjax.wrappers.AutoReset(gymjax.wrap(Wheel(), backend="jax"), "same_step")
+    lane = lambda key, actions: jax.lax.scan(env.step, env.reset(key)[0], actions)[1].obs  # noqa: E731
+    for_cpu = jax.jit(jax.vmap(lane))
+    # An export has the code of other devices, and runs here too.
+    for_others = jax.export.export(for_cpu)(keys, actions)
+    assert "optimization_barrier" in for_cpu.lower(keys, actions).as_text()
+    assert "optimization_barrier" not in for_others.mlir_module()
+    np.testing.assert_allclose(for_others.call(keys, actions), for_cpu(keys, actions), atol=1e-5)

@@ -8,8 +8,6 @@ from gymjax._compiler.ir import Node, ops
 from gymjax._compiler.ir.rewrite import Rules
 
 _FIRST_FEW = 3
-# A division by one of these would become a product.
-_INVERTED = (ops.DIVIDE, ops.SQRT, ops.POWER, "exp")
 
 
 def _hidden(operand: Node, beside: Node) -> Node:
@@ -18,19 +16,21 @@ def _hidden(operand: Node, beside: Node) -> Node:
 
 
 def _divide(node: Node, x: Node, y: Node) -> Node:
-    """XLA would multiply by the reciprocal of a constant, and merge a division with another."""
+    """XLA would multiply by the reciprocal of a constant, and merge a division with another.
+
+    Any divisor may be a constant to it, as when a state is closed over.
+    """
     is_exact = y.is_const and bool((abs(np.frexp(y.attr)[0]) == 0.5).all())
-    if not is_exact and (not y.runtime or y.op in _INVERTED):
-        y = _hidden(y, x)
+    y = y if is_exact else _hidden(y, x)
     return ir.divide(_hidden(x, y) if x.op is ops.DIVIDE else x, y)
 
 
 def _in_order(node: Node, x: Node, y: Node) -> Node:
     """XLA would combine the constants of `x * 0.1 * 10`, or of `x + 0.1 - 10`, first."""
     family = (ops.MULTIPLY,) if node.op is ops.MULTIPLY else (ops.ADD, ops.SUBTRACT)
-    if node.dtype == ir.FLOAT and not y.runtime and x.op in family:
+    if node.dtype.kind == "f" and not y.runtime and x.op in family:
         y = _hidden(y, x)
-    elif node.dtype == ir.FLOAT and not x.runtime and y.op in family:
+    elif node.dtype.kind == "f" and not x.runtime and y.op in family:
         x = _hidden(x, y)
     return ir.ufunc(node.op.ufunc, x, y)
 

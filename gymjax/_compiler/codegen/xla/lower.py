@@ -95,7 +95,8 @@ class Lowered:
         failure, log = running.run(self._plan.schedule.top)
         outputs = [values[node] for node in function.outputs]
         for position, value in function.on_failure.items():
-            outputs[position] = select(failure != NO_FAILURE, value, outputs[position])
+            marked = np.asarray(value, outputs[position].dtype)
+            outputs[position] = select(failure != NO_FAILURE, marked, outputs[position])
         moved = running.stream.advance() if function.advances else running.stream
         return Distinct.of(Outcome(outputs, None if moved is stream else moved, failure, log))
 

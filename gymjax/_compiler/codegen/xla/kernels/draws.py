@@ -28,7 +28,8 @@ class Maths:
         return getattr(jnp, name)
 
     def where(self, condition: Any, a: Any, b: Any) -> Any:
-        return jnp.where(condition, a, b)
+        # A Python float would enter as a double, which some platforms lack.
+        return jnp.where(condition, *(jnp.asarray(x, jnp.result_type(a, b)) for x in (a, b)))
 
     def stop_gradient(self, x: Any) -> Any:
         return lax.stop_gradient(x)

@@ -100,20 +100,20 @@ def overflows(function: np.ufunc, a: Any, b: Any = None) -> Any:
     if function is np.subtract:
         return jnp.where(b < 0, a > highest + b, a < lowest + b) if limits.min else a < b
     # Floats tell exactly enough: a result that wrapped is far from its estimate.
-    x, y = (jnp.asarray(each, float) for each in (a, b))
+    x, y = (jnp.asarray(each, np.float32) for each in (a, b))
     if function is np.multiply:
         estimate, exact = x * y, jnp.multiply(a, b)
     elif function is np.left_shift:
         estimate, exact = jnp.where(a == 0, 0, x * jnp.exp2(y)), jnp.left_shift(a, b)
     else:
         estimate, exact = jnp.power(jnp.abs(x), y), jnp.abs(jnp.power(a, jnp.minimum(b, 63)))
-    return ~(jnp.abs(estimate - exact.astype(float)) < 2.0 ** (limits.bits - 2))
+    return ~(jnp.abs(estimate - exact.astype(np.float32)) < 2.0 ** (limits.bits - 2))
 
 
 def unrepresentable(value: Any) -> Any:
     limits = np.iinfo(np.int64)
     if value.dtype.kind == "f":
-        value = jnp.asarray(value, float)
+        value = jnp.asarray(value, np.promote_types(value.dtype, np.float32))
         return (value >= -float(limits.min)) | (value < float(limits.min))
     if value.dtype.kind == "u" and value.dtype.itemsize * 8 == limits.bits:
         return value > value.dtype.type(limits.max)
