@@ -11,7 +11,15 @@ import gymnasium as gym
 from gymjax._objects.envs import entry_point_of
 
 # What `wrap` takes and `make` does not, since the keywords of `make` are the constructor's.
-_OF_WRAP = ("action_space", "observation_space", "step_returns", "reset_kwargs", "info")
+_OF_WRAP = (
+    "action_space",
+    "observation_space",
+    "step_returns",
+    "reset_kwargs",
+    "precision",
+    "kernel",
+    "info",
+)
 
 
 class Registered:

@@ -151,6 +151,8 @@ def _add_options(parser: argparse.ArgumentParser, command: str) -> None:
     if command != "explain":
         setting("--param", "params.", "NAME=VALUE", "a param, as explain lists them; repeatable")
     setting("--capacity", "capacities.", "NAME=N", "a container's greatest length; repeatable")
+    setting("--precision", "precision=", "BITS", "of a compiled env's floats: 64, or 32 (64)")
+    setting("--no-kernel", "kernel=false", None, "leave a CPU's work to XLA too", nargs=0)
     setting("--workers", "workers=", "N", "processes that step a host env (0: this one)")
     if command == "run":
         setting("--no-baseline", "baseline=false", None, "do not time Gymnasium", nargs=0)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
+from gymjax._core.exact import Exact
 from gymjax._core.failure import Failure, common
 from gymjax._core.state import EnvState
 from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
@@ -22,14 +23,15 @@ common(ACTION_OVERFLOW)
 
 
 def admit_action(
-    space: spaces.Space, state: EnvState, action: Any, path: str = "action"
+    space: spaces.Space, state: EnvState, action: Any, path: str = "action", exact: bool = False
 ) -> tuple[EnvState, Any]:
     """`conform_action`, with `state` failed if a traced value does not fit in the space's dtype.
 
-    An action whose dtype casts safely costs nothing, and leaves `state` as it is.
+    An action whose dtype casts safely costs nothing, and leaves `state` as it is. With `exact`,
+    known numbers for a float64 space are not rounded.
     """
     misfits: list[jax.Array] = []
-    action = map_parts(functools.partial(_conform, misfits), space, action, path)
+    action = map_parts(functools.partial(_conform, misfits, exact), space, action, path)
     if misfits:
         state = state.failing_where(functools.reduce(jnp.logical_or, misfits), ACTION_OVERFLOW)
     return state, action
@@ -41,7 +43,7 @@ def conform_action(space: spaces.Space, action: Any, path: str = "action") -> An
     The space's bounds are not checked: the env decides what an action out of range does. For an
     action that may be traced, use `admit_action`.
     """
-    return map_parts(functools.partial(_conform, []), space, action, path)
+    return map_parts(functools.partial(_conform, [], False), space, action, path)
 
 
 def action_spec(space: spaces.Space) -> Any:
@@ -58,9 +60,11 @@ def _spec_of(space: spaces.Space, *_: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(space.shape, jax_dtype(space.dtype))
 
 
-def cast_action(space: spaces.Space, array: np.ndarray, path: str) -> np.ndarray:
+def cast_action(space: spaces.Space, array: np.ndarray, path: str, exact: bool) -> Any:
     """A copy of the known numbers `array` in the dtype of `space`, unless that alters them."""
     dtype = _dtype_for(space, array, path)
+    if exact and space.dtype == np.float64 and not np.can_cast(array.dtype, dtype):
+        return Exact.of(array, np.dtype(np.float64))
     with np.errstate(over="ignore"):
         cast = array.astype(dtype)
     if not np.can_cast(array.dtype, dtype) and (altered := _altered(array, cast)).any():
@@ -71,8 +75,10 @@ def cast_action(space: spaces.Space, array: np.ndarray, path: str) -> np.ndarray
     return cast
 
 
-def _conform(misfits: list[jax.Array], space: spaces.Space, action: Any, path: str) -> Any:
-    if space.shape is None or space.dtype is None:
+def _conform(
+    misfits: list[jax.Array], exact: bool, space: spaces.Space, action: Any, path: str
+) -> Any:
+    if space.shape is None or space.dtype is None or isinstance(action, Exact):
         return action
     try:
         # JAX would wrap NumPy's 64-bit integers before they could be looked at.
@@ -90,7 +96,7 @@ def _conform(misfits: list[jax.Array], space: spaces.Space, action: Any, path: s
     if in_jax and _always_fits(array.dtype, dtype):
         return jnp.asarray(array, dtype)
     if not is_traced(array):
-        return jnp.asarray(cast_action(space, np.asarray(array), path))
+        return jax.tree.map(jnp.asarray, cast_action(space, np.asarray(array), path, exact))
     cast = jnp.asarray(array, dtype)
     misfits.append(_altered(array, cast).any())
     return cast

@@ -57,6 +57,10 @@ class Env(Immutable):
     _repeats_last: bool = False
     # Whether the innermost env is compiled, so that its code cannot see the other lanes of a batch.
     _is_compiled: bool = False
+    # Whether it is compiled for 64 bits, with no JAX code of a user's around it.
+    _is_exact: bool = False
+    # Whether `_step` takes an `Exact` for a float64 action.
+    _takes_exact_actions: bool = False
     # Whether a wrapper of this env makes each lane depend on the others.
     _pools_lanes: bool = False
     # The entries of an episode's last info that a same-step reset does not replace.
@@ -95,8 +99,9 @@ class Env(Immutable):
         nesting.note_call(self, fresh=state is None)
         stream = self._stream_for(key)
         if options is None:
-            return self._for_caller(self._reset, stream, params, state, None)
-        return self._for_caller(partial(self._reset, options=options), stream, params, state)
+            return self._for_caller(self._reset, stream, params, state, None, params_at=1)
+        reset = partial(self._reset, options=options)
+        return self._for_caller(reset, stream, params, state, params_at=1)
 
     def step(self, state: Any, action: Any, params: Any = None) -> tuple[Any, TimeStep]:
         """Advance one transition and return `(state, timestep)`.
@@ -106,7 +111,7 @@ class Env(Immutable):
         """
         require_own(self, state)
         nesting.note_call(self, fresh=False)
-        return self._for_caller(self._step, *self._admit(state, action), params)
+        return self._for_caller(self._step, *self._admit(state, action), params, params_at=2)
 
     def reseed(self, state: Any, key: jax.Array) -> Any:
         """Return the same state with another random future."""
@@ -203,7 +208,9 @@ class Env(Immutable):
             lines.append(f"{path}: {shown}")
         return "\n".join(lines)
 
-    def _for_caller(self, method: Callable, *arguments: Any) -> tuple[EnvState, TimeStep]:
+    def _for_caller(
+        self, method: Callable, *arguments: Any, params_at: int
+    ) -> tuple[EnvState, TimeStep]:
         """`method(*arguments)`, with results that fit the arguments' mesh and can be donated."""
         is_native = self.backend == "jax" and not self._is_compiled
         if not is_native and self._innermost is self:
@@ -214,6 +221,8 @@ class Env(Immutable):
             method = kept.setdefault(
                 getattr(method, "__name__", ""), jax.jit(with_auto_axes(method))
             )
+            params = self._exact_params(arguments[params_at])
+            arguments = *arguments[:params_at], params, *arguments[params_at + 1 :]
         state, timestep = placed_like(method(*arguments), arrays)
         # A leaf may also be another leaf, a param, the action or the env's own array.
         if is_native:
@@ -223,7 +232,15 @@ class Env(Immutable):
 
     def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
         """The state and the action for `_step`, given any action of the caller's."""
-        return admit_action(self.action_space, state, action, path)
+        return admit_action(self.action_space, state, action, path, self._takes_exact_actions)
+
+    def _exact_params(self, params: Any) -> Any:
+        """`params` for a jit of our own, which must not round those of a compiled env."""
+        return params
+
+    def _shown_params(self, params: Any) -> Any:
+        """Exact `params` for a user's code: with the usual leaves, and still exact if passed on."""
+        return params
 
     def _stream_for(self, key: jax.Array) -> Stream:
         """The stream at which `reset(key)` starts."""

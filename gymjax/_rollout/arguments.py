@@ -91,8 +91,8 @@ def start_from(env: Env, pair: tuple[EnvState, TimeStep], num_envs: int) -> tupl
     return state, obs, done | jnp.zeros_like(state.failure, bool)
 
 
-def params_axes(env: Env, params: Any, num_envs: int) -> tuple[int | None, ...]:
-    """For each leaf of `params`, 0 if it has a value per lane and None if all lanes share it."""
+def params_with_axes(env: Env, params: Any, num_envs: int) -> tuple[Any, tuple[int | None, ...]]:
+    """`params` for jit, and for each leaf 0 if it has a value per lane and None if it is shared."""
     defaults, axes = named_leaves(env.params, "params"), []
     for path, leaf in named_leaves(params, "params").items():
         per_lane = path in defaults and np.ndim(leaf) == np.ndim(defaults[path]) + 1
@@ -102,7 +102,10 @@ def params_axes(env: Env, params: Any, num_envs: int) -> tuple[int | None, ...]:
                 f"num_envs={num_envs}, got shape {np.shape(leaf)}."
             )
         axes.append(0 if per_lane else None)
-    return tuple(axes)
+    exact = env._exact_params(params)
+    values = jax.tree.structure(params).flatten_up_to(exact)
+    pairs = zip(axes, values, strict=True)
+    return exact, tuple(axis for axis, value in pairs for _ in jax.tree.leaves(value))
 
 
 def require_same_memory(resumed: Any, first: Any) -> None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._core.exact import all_rounded
 from gymjax._core.guards import require_own
 from gymjax._core.native import require_same_shapes
 from gymjax._core.stream import Stream
@@ -115,7 +116,13 @@ def _scan(
         obs, memory = select(last.done, (first.obs, first_memory), (last.obs, memory))
         after = Checkpoint(cycling_state(mode, state), obs, memory, at.steps + np.uint32(1))
         row = Transition(
-            at.obs, action, last.reward, last.terminated, last.truncated, last.obs, last.info
+            at.obs,
+            all_rounded(action),
+            last.reward,
+            last.terminated,
+            last.truncated,
+            last.obs,
+            last.info,
         )
         if update is not None:
             value, row = _fold(update, value, row), None

@@ -108,7 +108,7 @@ def rollout(
     if not has_params and isinstance(resume, Checkpoint) and resume._params is not None:
         params, axes = params_of(resume._params)
     else:
-        axes = arguments.params_axes(env, params, num_envs)
+        params, axes = arguments.params_with_axes(env, params, num_envs)
     lanes = Lanes(num_envs, axes, mesh)
 
     shared = key, arguments.strong_arrays(policy_state, "policy_state"), initial

@@ -13,6 +13,7 @@ import numpy as np
 from gymjax import wrappers
 from gymjax._bridge.signatures import looks_like_gymnasium
 from gymjax._bridge.trial import Given
+from gymjax._compiler.codegen.precision import Arithmetic
 from gymjax._core.env import Env
 from gymjax._objects.envs import entry_point_of, has_steps, parameters_of
 from gymjax._original import Original
@@ -172,10 +173,14 @@ def _on_backend(settings: Settings, factory: Factory, given: Given, drawing: Dra
         raise settings.error(
             ("capacities",), "only compiled envs have any, and the backend is host."
         )
+    arithmetic = _changed_arithmetic(settings)
+    if arithmetic and backend == "host":
+        cause = "this is for compiled envs, and the backend is host."
+        raise settings.error((min(arithmetic),), cause)
     default = {"*": drawing.capacity} if drawing.capacity else {}
     sizes = (default | capacities) or None
     if drawing.on_host:
-        backend, sizes = "host", None
+        backend, sizes, arithmetic = "host", None, {}
     try:
         return wrap(
             factory,
@@ -183,6 +188,7 @@ def _on_backend(settings: Settings, factory: Factory, given: Given, drawing: Dra
             capacities=sizes,
             keep=drawing.keep,
             workers=workers,
+            **arithmetic,
             **given._asdict(),
         )
     except Exception as error:
@@ -195,10 +201,19 @@ def _on_backend(settings: Settings, factory: Factory, given: Given, drawing: Dra
         raise
 
 
+def _changed_arithmetic(settings: Settings) -> dict[str, Any]:
+    usual = Arithmetic()._asdict()
+    return {name: settings.values[name] for name in usual if settings.values[name] != usual[name]}
+
+
 def _require_native_settings(settings: Settings) -> None:
-    for name in ("gymnasium_wrappers", "capacities", "workers", *Given._fields):
-        if settings.names(name) if name == "reset_kwargs" else settings.values[name]:
-            raise settings.error((name,), "this is for Python envs, and the env is a native one.")
+    given = [
+        name
+        for name in ("gymnasium_wrappers", "capacities", "workers", *Given._fields)
+        if (settings.names(name) if name == "reset_kwargs" else settings.values[name])
+    ]
+    if names := [*given, *_changed_arithmetic(settings)]:
+        raise settings.error((names[0],), "this is for Python envs, and the env is a native one.")
     if settings.values["backend"] == "host":
         raise settings.error(("backend",), "a native env cannot run on the host.")
 

@@ -183,6 +183,8 @@ class RunConfig(pydantic.BaseModel):
     gymnasium_wrappers: list[WrapperConfig] | None = None
     backend: Literal["auto", "jax", "host"] = "auto"
     capacities: dict[str, Count] = {}
+    precision: Literal[64, 32] = 64
+    kernel: bool = True
     workers: Annotated[int, pydantic.Field(ge=0)] = 0
     wrappers: list[WrapperConfig] | None = None
     params: dict[str, Any] = {}

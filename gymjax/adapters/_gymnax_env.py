@@ -88,7 +88,7 @@ class GymnaxAdapter(Immutable, Environment):
                 f"Expected params from default_params.replace(...), got {type(params).__name__}. "
                 "To use the gymjax env's params, pass them as to_gymnax(env, params=...)."
             )
-        return self.default_params if params is None else params
+        return self.default_params if params is None else params._exact(self.env)
 
     def _raise_if_concrete(self, state: State) -> None:
         if not is_traced(state.env_state.failure):

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._core.exact import exact_param
 from gymjax._core.failure import Failure, common
 from gymjax._pytree.immutable import Immutable
 from gymjax._pytree.leaves import is_traced
@@ -75,6 +76,17 @@ class EnvParams:
             copy._changes[LIMIT] = copy._own_limit()
         copy._for_env()  # Refuses an unknown name now.
         return copy
+
+    def _exact(self, env: Env) -> "EnvParams":
+        """For jit, which would round what was replaced."""
+        if not env._is_compiled:
+            return self
+        own = self._for_env()
+        changes = {
+            name: exact_param(name, getattr(own, name), getattr(env.params, name))
+            for name in self._changes.keys() - {LIMIT, _OWN_LIMIT}
+        }
+        return EnvParams(self._defaults, self._changes | changes)
 
     def _for_env(self) -> Any:
         """The params in the env's own form."""

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gymjax._core.env import Env
+from gymjax._core.exact import exact_param
 from gymjax._pytree.leaves import read_only
 from gymjax.spaces._precision import as_jax
 
@@ -25,7 +26,7 @@ class LiveParams:
 
     constant: Any
     shape: tuple[int, ...]
-    traced: Mapping[str, jax.Array] = attrs.field(factory=dict)
+    traced: Mapping[str, Any] = attrs.field(factory=dict)
     given: Mapping[str, Sequence[Any]] = attrs.field(factory=dict)
 
     def has(self, name: str) -> bool:
@@ -60,8 +61,11 @@ class LiveParams:
             return attrs.evolve(self, constant=first)
         if wrong := {np.shape(value) for value in values} - {np.shape(old)}:
             raise ValueError(f"Expected {name} to have shape {np.shape(old)}, got {wrong.pop()}.")
-        stacked = as_jax(np.array(values), name).reshape((*self.shape, *np.shape(old)))
-        traced = jnp.asarray(stacked, jnp.result_type(old)) if is_float else stacked
+        stacked = np.reshape(values, (*self.shape, *np.shape(old)))
+        if env._is_compiled:
+            traced = jax.device_put(exact_param(name, stacked, getattr(env.params, name)))
+        else:
+            traced = jnp.asarray(as_jax(stacked, name), jnp.result_type(old))
         return attrs.evolve(
             self, traced={**self.traced, name: traced}, given={**self.given, name: values}
         )

@@ -1,12 +1,14 @@
 """The mutable part of the Gymnasium adapters: the present state, seeds, and raising failures."""
 
 import contextlib
+import copy
+import functools
 import inspect
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
+import attrs
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -14,12 +16,26 @@ import numpy as np
 
 from gymjax._core.actions import action_spec
 from gymjax._core.env import Env
+from gymjax._core.state import EnvState
 from gymjax._core.timestep import TimeStep
 from gymjax._rollout.cache import kept_with
 from gymjax.adapters._live_params import LiveParams
 from gymjax.adapters._programs import Lane, Programs
 from gymjax.adapters._transfer import Flat, Packed
 from gymjax.adapters._values import actions_for_jax
+
+T = TypeVar("T")
+
+
+def _in_its_mode(method: Callable[..., T]) -> Callable[..., T]:
+    @functools.wraps(method)
+    def call(self: "Running", *args: Any) -> T:
+        if not self._has_x64:
+            return method(self, *args)
+        with jax.enable_x64(True):
+            return method(self, *args)
+
+    return call
 
 
 class Running:
@@ -28,13 +44,17 @@ class Running:
     The timesteps that it returns hold read-only NumPy arrays.
     """
 
+    # NumPy has 64 bits, so nothing need be rounded on the way in or out. But 64-bit mode would
+    # change what a user's own JAX code computes.
+    _has_x64 = False
+
     def __init__(self, env: Env, params: Any, shape: tuple[int, ...], mode: str | None) -> None:
-        self._env, self._shape = env, shape
+        self._env, self._shape, self._has_x64 = env, shape, env._is_exact
         self._steps, self._resets = self._programs(env.params if params is None else params, mode)
         self._lanes: Flat | None = None
         self._failed = False
 
-    @cached_property
+    @functools.cached_property
     def params(self) -> LiveParams:
         return LiveParams(self._steps.params, self._shape)
 
@@ -42,6 +62,7 @@ class Running:
     def num_lanes(self) -> int:
         return math.prod(self._shape)
 
+    @_in_its_mode
     def set_param(self, name: str, values: Sequence[Any]) -> None:
         """Give each lane its one of `values` from the next call on, or raise and change nothing."""
         params = self.params.with_values(self._env, name, values)
@@ -57,6 +78,7 @@ class Running:
                 steps.step.eval_shape(self._lanes, actions, params.traced)
         self.params, self._steps, self._resets = params, steps, resets
 
+    @_in_its_mode
     def reset(
         self,
         mask: np.ndarray,
@@ -83,10 +105,11 @@ class Running:
             result = self._resets.restart(lanes, mask, words, seeded, traced, options=options)
         return self._keep(*result)
 
+    @_in_its_mode
     def step(self, actions: Any) -> TimeStep:
         """Step every lane."""
         lanes = self._healthy_lanes("step")
-        actions = actions_for_jax(self._env.action_space, actions, self._shape)
+        actions = actions_for_jax(self._env, actions, self._shape)
         return self._keep(*self._steps.step(lanes, actions, self.params.traced))
 
     def has_live_env(self) -> bool:
@@ -110,9 +133,12 @@ class Running:
             if isinstance(after := self.exchange_generator(), np.random.Generator):
                 generator.bit_generator.state = after.bit_generator.state
         else:
-            words = generator.integers(2**32, size=2, dtype=np.uint32)
-            self._lanes = self._resets.reseed(self._lanes, words)
+            self._reseed(generator.integers(2**32, size=2, dtype=np.uint32))
             yield
+
+    @_in_its_mode
+    def _reseed(self, words: np.ndarray) -> None:
+        self._lanes = self._resets.reseed(self._lanes, words)
 
     def finished(self) -> np.ndarray:
         """Where the last step ended an episode, and no reset has been asked for since."""
@@ -120,21 +146,25 @@ class Running:
 
     def frames(self) -> list[np.ndarray]:
         """A picture of each lane."""
-        states = self._healthy_lanes("render").tree().state
         # Only some envs' render takes params.
         takes_params = "params" in inspect.signature(self._env._innermost.render).parameters
         return [
             self._env.render(
-                jax.tree.map(lambda x, lane=lane: jnp.copy(x[lane]), states),
+                self._state_of(lane),
                 **({"params": self.params.of_lane(number)} if takes_params else {}),
             )
             for number, lane in enumerate(np.ndindex(self._shape))
         ]
 
+    @_in_its_mode
+    def _state_of(self, lane: tuple[int, ...]) -> EnvState:
+        return jax.tree.map(lambda x: jnp.copy(x[lane]), self._healthy_lanes("render").tree().state)
+
     def forget(self) -> None:
         """Drop the state, so that the next reset is like the first."""
         self._lanes, self._failed = None, False
 
+    @_in_its_mode
     def __deepcopy__(self, memo: dict) -> "Running":
         twin = object.__new__(Running)
         # A step takes over the memory of its lanes. Nothing else here is ever altered.
@@ -153,7 +183,20 @@ class Running:
                 "live Python env. Pickle it before its first reset or after close(), or use "
                 "copy.deepcopy."
             )
-        return vars(self)
+        # JAX would narrow its own arrays when it loads them.
+        params = attrs.evolve(self.params, traced=jax.device_get(self.params.traced))
+        return vars(self) | {"params": params, "_lanes": jax.device_get(self._lanes)}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._load_arrays()
+
+    @_in_its_mode
+    def _load_arrays(self) -> None:
+        self.params = attrs.evolve(self.params, traced=jax.device_put(self.params.traced))
+        if self._lanes is not None:
+            # A state that is copied gets today's layout, which an earlier release's lacks.
+            self._lanes = jax.tree.map(jnp.array, Flat.of(copy.deepcopy(self._lanes.tree())))
 
     def _programs(self, params: Any, mode: str | None) -> tuple[Programs, Programs]:
         """Those for steps, and those for resets, which are the same in every mode."""

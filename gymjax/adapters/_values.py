@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gymjax._core.actions import cast_action
+from gymjax._core.env import Env
 from gymjax._core.info import entries_of, unmasked
 from gymjax._pytree.leaves import jax_dtype
 from gymjax._pytree.named_arrays import converted
@@ -15,7 +16,7 @@ from gymjax._pytree.tree_map import map_parts
 from gymjax.spaces._precision import narrow
 
 
-def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -> Any:
+def actions_for_jax(env: Env, actions: Any, lanes: tuple[int, ...]) -> Any:
     """`actions` as arrays that jit takes without wrapping them. `lanes` is the batch's shape."""
 
     def convert(space: spaces.Space, action: Any, path: str) -> Any:
@@ -30,9 +31,11 @@ def actions_for_jax(space: spaces.Space, actions: Any, lanes: tuple[int, ...]) -
         # Always a copy: JAX may read an array in place. The env judges integers, and may clip them.
         if array.dtype.kind in "iu":
             return narrow(array, jax_dtype(array.dtype), path)
-        return cast_action(space, array, path)
+        return cast_action(
+            space, array, path, space.dtype == np.float64 and env._takes_exact_actions
+        )
 
-    return map_parts(convert, space, actions, "action")
+    return map_parts(convert, env.action_space, actions, "action")
 
 
 def observations(space: spaces.Space, obs: Any) -> Any:

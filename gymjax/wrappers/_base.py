@@ -20,6 +20,7 @@ from gymjax._core.export import StateCodec
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream
 from gymjax._core.timestep import TimeStep
+from gymjax._objects.origin import Origin, origin_of
 from gymjax._pytree.named_arrays import Arrays, Shape, from_arrays, to_arrays
 from gymjax._pytree.select import select
 from gymjax._pytree.value_key import value_key
@@ -121,10 +122,28 @@ class Wrapper(Env):
         return self._with(_written=()) if self._written else self
 
     def _admit(self, state: EnvState, action: Any, path: str = "action") -> tuple[EnvState, Any]:
-        reads_actions = _hooks.overridden(type(self), Wrapper, ("action", "on_action", "on_step"))
-        if self.action_space is self.env.action_space and not (reads_actions or self._written):
+        if self._passes_actions_on:
             return self.env._admit(state, action, path)
         return super()._admit(state, action, path)
+
+    @property
+    def _passes_actions_on(self) -> bool:
+        reads_actions = _hooks.overridden(type(self), Wrapper, ("action", "on_action", "on_step"))
+        return self.action_space is self.env.action_space and not (reads_actions or self._written)
+
+    @property
+    def _takes_exact_actions(self) -> bool:
+        return self._passes_actions_on and self.env._takes_exact_actions
+
+    @property
+    def _is_exact(self) -> bool:
+        return self.env._is_exact and origin_of(type(self)) is Origin.GYMJAX
+
+    def _exact_params(self, params: Any) -> Any:
+        return self.env._exact_params(params)
+
+    def _shown_params(self, params: Any) -> Any:
+        return self.env._shown_params(params)
 
     # The handlers follow. They call the hooks, unless a built-in wrapper overrides them.
 

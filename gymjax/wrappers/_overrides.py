@@ -61,7 +61,7 @@ def reset(
     wrapper: Any, key: jax.Array, params: Any, state: EnvState | None, options: Any
 ) -> tuple[EnvState, TimeStep]:
     """The wrapper's own `reset`, which need not have `params` or `options` unless given."""
-    given = {"params": params, "options": options}
+    given = {"params": wrapper._shown_params(params), "options": options}
     names = inspect.signature(wrapper.reset).parameters
     if "state" in names or any(each.kind is each.VAR_KEYWORD for each in names.values()):
         given["state"] = state
@@ -84,7 +84,8 @@ def reset(
 
 def step(wrapper: Any, state: EnvState, action: Any, params: Any) -> tuple[EnvState, TimeStep]:
     """The wrapper's own `step`. One that resets by itself must not clear a failure."""
-    return _still_failed(state, *wrapper.step(state, action, *([] if params is None else [params])))
+    given = [] if params is None else [wrapper._shown_params(params)]
+    return _still_failed(state, *wrapper.step(state, action, *given))
 
 
 def _still_failed(before: EnvState, after: EnvState, timestep: TimeStep) -> tuple[Any, TimeStep]:

@@ -63,7 +63,7 @@ def test_arrays_and_changes_of_type():
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         env.prices = [1.0]
     with pytest.raises(OverflowError, match="bonus"):
-        env.bonus = 2**40
+        env.bonus = 2**63
     with pytest.raises(ValueError, match=r"close\(\) before setting bonus"):
         env.bonus = 0.5
     assert env.step(1) == original.step(1)

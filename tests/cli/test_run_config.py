@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import attrs
@@ -26,8 +27,9 @@ def test_a_stored_config_keeps_its_meaning(tmp_path, monkeypatch):
 
 def test_the_stored_config_uses_every_key():
     for_other_interfaces = {"action_space", "observation_space", "step_returns", "reset_kwargs"}
+    added_later = {"precision", "kernel"}
     keys = set(gymjax.config.load(STORED).get_keys())
-    assert keys == set(RunConfig.model_fields) - for_other_interfaces
+    assert keys == set(RunConfig.model_fields) - for_other_interfaces - added_later
 
 
 def test_defaults_keep_their_values():
@@ -41,6 +43,8 @@ def test_defaults_keep_their_values():
         "gymnasium_wrappers": None,
         "backend": "auto",
         "capacities": {},
+        "precision": 64,
+        "kernel": True,
         "workers": 0,
         "wrappers": None,
         "params": {},
@@ -54,6 +58,28 @@ def test_options_and_overrides_change_a_file(command):
     line = "run stored_run.yaml rollout.num_envs=2 --num-steps 4 --json --param pay=0.5"
     data = command(line, "wrappers.0.kwargs.max_episode_steps=2").data
     assert (data["episodes"], data["episode_return"]["mean"]) == (4, 21)
+
+
+def test_precision_and_kernel_reach_wrap(command, tmp_path):
+    usual = command("explain envs.py:Corridor").out
+    assert "\nprecision: 64, as in Python\ncode: the kernel" in usual
+    (path := tmp_path / "run.yaml").write_text("env: MountainCar-v0\nprecision: 32\nkernel: no\n")
+    for line in (f"explain {path}", "explain envs.py:Corridor --precision 32 --no-kernel"):
+        assert re.search(r"\nprecision: 32, .*\ncode: XLA, since kernel=False\n", command(line).out)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--precision 16", "--precision 16"),
+        ("kernel=perhaps", "kernel=perhaps"),
+        ("--precision 32 --backend host", "for compiled envs, and the backend is host"),
+    ],
+)
+def test_a_bad_precision_or_kernel(command, options, message):
+    finished = command(f"explain envs.py:Corridor {options}")
+    assert finished.code == 2
+    assert message in finished.err
 
 
 def test_a_loaded_config_and_a_file_named_by_an_override(tmp_path):

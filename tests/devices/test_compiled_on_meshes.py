@@ -16,6 +16,7 @@ from jax.sharding import PartitionSpec as P
 
 import gymjax
 from gymjax.wrappers import AutoReset
+from tests.compiler.codegen.ledger import ORDERS, in_python, ledger, played
 from tests.devices.test_devices import run_together
 
 LANES = 8
@@ -99,6 +100,33 @@ def test_lanes_inside_shard_map_equal_unsharded_ones():
     assert_equal(found(*inputs()), on_one_device())
 
 
+@pytest.mark.skipif(jax.device_count() == 1, reason="the last test runs this on four devices")
+@pytest.mark.parametrize("way", ["auto", "explicit", "shard_map", "half_manual"])
+def test_sharded_values_and_gradients_are_the_unsharded_ones(way):
+    env, orders = ledger(), np.linspace(0.5, 2, LANES, dtype="f")[:, None] * ORDERS
+
+    def lane(orders, fee):
+        state, _ = env.reset(jax.random.key(orders[0].astype(int)))
+        return played(env, orders, env.params.replace(fee=fee), state)[1]
+
+    lanes = jax.vmap(lane, (0, None))
+    kind = AxisType.Explicit if way == "explicit" else AxisType.Auto
+    mesh = jax.make_mesh((2, 2), ("lanes", "copies"), axis_types=(kind, kind))
+    if manual := {"shard_map": {"lanes", "copies"}, "half_manual": {"lanes"}}.get(way):
+        specs = {"in_specs": (P("lanes"), P()), "out_specs": P("lanes")}
+        lanes = jax.shard_map(lanes, mesh=mesh, axis_names=manual, **specs)
+    with jax.set_mesh(mesh):
+        arguments = spread(orders, mesh), 0.01
+        program = jax.jit(lanes).lower(*arguments).compile()
+        rewards = program(*arguments)
+        slopes = jax.jit(jax.grad(lambda *x: lanes(*x)[:, -1].sum(), (0, 1)))(*arguments)
+    assert ('target="gymjax_' in program.as_text()) == (way == "shard_map")
+    assert "all-gather" not in program.as_text()
+    np.testing.assert_allclose(rewards, [in_python(each)[1] for each in orders], rtol=1e-6)
+    np.testing.assert_allclose(slopes[0], 2 * 0.01 * orders, rtol=1e-6)
+    np.testing.assert_allclose(slopes[1], (orders**2).sum(), rtol=1e-6)
+
+
 @pytest.mark.parametrize("is_set", [pytest.param(False, marks=pytest.mark.longest), True])
 def test_every_result_is_sharded_like_the_keys(is_set):
     jit = jax.jit if is_set else lambda function: function
@@ -123,6 +151,13 @@ def test_gradients_trace_on_a_mesh(mode, manual):
         slope = jax.shard_map(slope, mesh=mesh, in_specs=(P(), P("lanes")), out_specs=P())
     with jax.set_mesh(mesh):
         assert jax.jit(slope).lower(0.25, spread(inputs()[0], mesh)).out_info.shape == ()
+
+
+def test_params_stay_exact_in_a_wrapper_on_explicit_axes():
+    env, mesh = AutoReset(ledger()), mesh_of(AxisType.Explicit)
+    state, _ = env.reset(jax.device_put(jax.random.key(0), NamedSharding(mesh, P())))
+    state, _ = env.step(state, 1.0, env.params.replace(fee=0.1))
+    assert env.export_state(state)["cash"] == 1e6 - 0.1
 
 
 def test_an_env_varies_only_along_the_axes_of_its_inputs():

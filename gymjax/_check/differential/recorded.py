@@ -20,7 +20,8 @@ from gymjax._compiler.driver.state_inference import STEP
 from gymjax._compiler.errors import Location
 from gymjax._compiler.ir import ops
 from gymjax._compiler.program.env import CompiledEnv
-from gymjax._compiler.program.params import changed_values, is_float
+from gymjax._compiler.program.params import changed_values
+from gymjax._core.exact import is_float
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.state import EnvState
 from gymjax._core.stream import Stream

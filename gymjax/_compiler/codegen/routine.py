@@ -88,7 +88,7 @@ class Routine:
                 yield Port(
                     position, words.ROUNDED, jax_dtype(runtime_dtype(node.dtype)), node.shape
                 )
-        fields = dict.fromkeys(LANE_FIELDS[:2] * self.advances, (WORD, ()))
+        fields: dict[str, Any] = dict.fromkeys(LANE_FIELDS[:2] * self.advances, (WORD, ()))
         fields["failure"] = NO_FAILURE.dtype, ()
         if recorder := self.recorder:
             types = (WORD, (recorder.room,)), fields["failure"], (BOOL, (len(recorder.branches),))

@@ -1,54 +1,27 @@
 """64-bit numbers as arrays of 32 bits, since JAX narrows wider ones without a word.
 
-An integer is the pair of its high and low `uint32` words, each of the value's own shape. A float has
-a third leaf, its value in JAX's own float, which carries its derivative. If that leaf is no longer
-the words' value rounded, someone has put another number there, and that number counts.
+An integer is the pair of its high and low `uint32` words, each of the value's own shape. A float
+has a third leaf, its value in JAX's own float, which carries its derivative. If that leaf is no
+longer the words' value rounded, someone has put another number there, and that number counts.
 """
 
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gymjax._pytree.leaves import is_traced, jax_dtype
+from gymjax._core.exact import Exact, in_dtype, is_wide, rounded, words_of
 
 HIGH, LOW, ROUNDED = range(3)
 
 
-def is_wide(dtype: np.dtype) -> bool:
-    return dtype.itemsize == 8 and dtype.kind in "iuf"
-
-
-def _words_of(bits: Any) -> tuple:
-    return (bits >> np.uint64(32)).astype(np.uint32), bits.astype(np.uint32)
-
-
-def split(value: Any, dtype: np.dtype, usual: Any = 0) -> Any:
-    """The leaves for a `value` that is to have `dtype`.
-
-    A float that JAX has rounded stands for `usual` wherever it equals that, rounded.
-    """
+def split(value: Any, dtype: np.dtype, usual: Any = None) -> Any:
+    """The leaves for a `value`, which may be `Exact`, that is to have `dtype`. See `Exact.of`."""
     if not is_wide(dtype):
-        return (
-            jnp.asarray(value, dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
-        )
-    if dtype.kind == "f" and _is_rounded(value):
-        exact = np.broadcast_to(np.asarray(usual, dtype), np.shape(value))
-        return *_words_of(exact.view(np.uint64)), jnp.asarray(value, jax_dtype(dtype))
-    if is_traced(value):
-        value = jnp.asarray(value, jax_dtype(dtype))
-        high = value >> 32 if value.itemsize == 8 else (value >> 31) * (dtype.kind == "i")
-        return high.astype(np.uint32), value.astype(np.uint32)
-    exact = np.asarray(value, dtype)
-    with np.errstate(all="ignore"):
-        rounded = [exact.astype(jax_dtype(dtype))] * (dtype.kind == "f")
-    return *map(np.asarray, _words_of(exact.view(np.uint64))), *rounded
-
-
-def _is_rounded(value: Any) -> bool:
-    return isinstance(value, jax.Array) or getattr(value, "dtype", None) == np.float32
+        return in_dtype(rounded(value), dtype)
+    exact = value if isinstance(value, Exact) else Exact.of(value, dtype, usual)
+    return (exact.high, exact.low, exact.rounded) if dtype.kind == "f" else (exact.high, exact.low)
 
 
 def join(leaves: Any, dtype: np.dtype) -> np.ndarray:
@@ -59,12 +32,12 @@ def join(leaves: Any, dtype: np.dtype) -> np.ndarray:
     exact = np.asarray(high << np.uint64(32) | low).view(dtype)
     if dtype.kind != "f":
         return exact
-    rounded = np.asarray(leaves[ROUNDED])
+    narrow = np.asarray(leaves[ROUNDED])
     with np.errstate(all="ignore"):
-        own = exact.astype(rounded.dtype)
+        own = exact.astype(narrow.dtype)
     # XLA flushes subnormal numbers to zero.
-    is_flushed = (rounded == 0) & (abs(own) < np.finfo(own.dtype).tiny)
-    return np.where((own == rounded) | is_flushed, exact, rounded)
+    is_flushed = (narrow == 0) & (abs(own) < np.finfo(own.dtype).tiny)
+    return np.where((own == narrow) | is_flushed, exact, narrow)
 
 
 def traced_join(leaves: tuple, dtype: np.dtype) -> Any:
@@ -73,14 +46,14 @@ def traced_join(leaves: tuple, dtype: np.dtype) -> Any:
     exact = lax.bitcast_convert_type(bits, dtype)
     if dtype.kind != "f":
         return exact
-    rounded = leaves[ROUNDED]
-    fixed = lax.stop_gradient(rounded)
-    value = lax.select(exact.astype(rounded.dtype) == fixed, exact, fixed.astype(dtype))
-    return derived_as(value, rounded.astype(dtype))
+    narrow = leaves[ROUNDED]
+    fixed = lax.stop_gradient(narrow)
+    value = lax.select(exact.astype(narrow.dtype) == fixed, exact, fixed.astype(dtype))
+    return derived_as(value, narrow.astype(dtype))
 
 
 def traced_word(value: Any, part: int) -> Any:
-    return _words_of(lax.bitcast_convert_type(lax.stop_gradient(value), np.uint64))[part]
+    return words_of(lax.bitcast_convert_type(lax.stop_gradient(value), np.uint64))[part]
 
 
 @jax.custom_jvp

@@ -15,6 +15,7 @@ from gymjax._compiler.codegen.routine import Routine
 from gymjax._compiler.codegen.xla.outputs import put_together, taken_apart
 from gymjax._compiler.driver.state_inference import Method
 from gymjax._compiler.ir import Node, Op, ops
+from gymjax._core.exact import Exact
 from gymjax._core.failure import Failure
 from gymjax._core.stream import RESET_DOMAIN, STEP_DOMAIN, Stream
 from gymjax._core.timestep import TimeStep
@@ -60,7 +61,9 @@ class Entry(NamedTuple):
         self, leaves: Sequence[Any], stream: Stream, failure: Any, actions: Any, params: Mapping
     ) -> Result:
         values = dict(zip(self.before, leaves, strict=False))
-        values |= zip(jax.tree.leaves(self.actions), jax.tree.leaves(actions), strict=True)
+        parts = jax.tree.leaves(actions, is_leaf=lambda part: isinstance(part, Exact))
+        for node, part in zip(jax.tree.leaves(self.actions), parts, strict=True):
+            values[node] = words.split(part, node.dtype) if isinstance(part, Exact) else part
 
         def value(node: Node) -> Any:
             if node.op is ops.PARAM:
@@ -88,7 +91,8 @@ def _narrowed(graph: MethodGraph, narrowing: Narrowing) -> MethodGraph:
     results, structure = jax.tree.flatten((graph.after, graph.timestep))
     whole = narrowing(ir.Function("", (), tuple(results), tuple(graph.effects)), ops.ALL_EFFECTS)
     before, actions = jax.tree.map(narrowing.input, (graph.before, graph.actions))
-    return MethodGraph(before, actions, *structure.unflatten(whole.outputs), list(whole.effects))
+    after, timestep = structure.unflatten(whole.outputs)
+    return MethodGraph(before, actions, after, timestep, list(whole.effects))
 
 
 def _in_jax_dtypes(graph: MethodGraph, declared: TimeStep) -> MethodGraph:

@@ -39,12 +39,14 @@ from gymjax._compiler.program.outside import Outside, Record
 from gymjax._compiler.program.params import (
     Params,
     changed_values,
-    is_float,
     is_same_number,
+    made_exact,
     public_names,
+    with_words_hidden,
 )
 from gymjax._compiler.program.variables import Variables, VariablesCodec, on_device
 from gymjax._core.env import Env
+from gymjax._core.exact import is_float
 from gymjax._core.failure import NO_FAILURE, Failure
 from gymjax._core.guards import require_drawable
 from gymjax._core.state import EnvState
@@ -53,7 +55,7 @@ from gymjax._core.stream import Stream, require_key
 from gymjax._core.timestep import TimeStep
 from gymjax._objects import pickling
 from gymjax._objects.clone import clone
-from gymjax._pytree.leaves import is_traced, jax_dtype, read_only
+from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype, read_only
 from gymjax._pytree.meshes import placed_like
 
 # Planners call `state_from` often, and outside jit this would take half of its time.
@@ -83,6 +85,7 @@ class CompiledEnv(Env):
             k: require_count(f"capacities[{k!r}]", v, 1) for k, v in (capacities or {}).items()
         }
         self._token = token or uuid.uuid4().hex
+        self._takes_exact_actions = self._is_exact = arithmetic.precision == 64
         self._program = Compilation(self._original, self._capacities, keep, arithmetic)
         self._outside = with_room(lambda: Outside(self._program))
         if pickled is not None:
@@ -155,6 +158,12 @@ class CompiledEnv(Env):
         )
         return {self._paths[name]: value for name, value in changed.items()}, retyped
 
+    def _exact_params(self, params: Any) -> Any:
+        return None if params is None else made_exact(params, self.params)
+
+    def _shown_params(self, params: Any) -> Any:
+        return with_words_hidden(params) if isinstance(params, Params) else params
+
     def _prepare(
         self, state: EnvState | None, params: Any, options: Any = None
     ) -> tuple[Compilation, dict[str, Any], Variables]:
@@ -172,7 +181,7 @@ class CompiledEnv(Env):
             if data.identity != program.identity:
                 raise ValueError(mismatch(own is not None, bool(retyped)))
         for path, value in given.items():
-            if is_traced(value) or not is_same_number(value, self._program.params[path][1]):
+            if contains_tracer(value) or not is_same_number(value, self._program.params[path][1]):
                 if path in program.retry_hints.pinned:
                     raise ValueError(
                         f"With these options or params, `{path}` decides a shape and cannot change."
@@ -312,6 +321,7 @@ class CompiledEnv(Env):
     def explain(self) -> str:
         file = activation_of(self._original.unwrapped, "step").file
         lines = [name_of(self._original), f"backend: jax, compiled from {file}"]
+        lines += explain.arithmetic(self._program.arithmetic)
         if wrappers := wrapper_names(self._original, checkers=True):
             lines.append(f"wrappers: {', '.join(wrappers)}")
         params = {name: getattr(self.params, name) for name in self._paths}

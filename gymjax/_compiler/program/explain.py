@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gymjax._bridge.wrapper import Bridge
-from gymjax._compiler.codegen.precision import runtime_dtype
+from gymjax._compiler.codegen.precision import Arithmetic, runtime_dtype
+from gymjax._compiler.codegen.routine import has_kernel
 from gymjax._compiler.driver.program import Program
 from gymjax._compiler.fixpoint.state_layout import path_name
 from gymjax._compiler.values import trees
@@ -35,15 +36,25 @@ def wrapper_names(env: Any, checkers: bool) -> list[str]:
     return [name for name in names if checkers or name not in _CHECKERS]
 
 
+def arithmetic(chosen: Arithmetic) -> list[str]:
+    """The precision, and which code runs."""
+    meaning = "as in Python" if chosen.precision == 64 else "so float32 stands in for float64"
+    if has_kernel(chosen.kernel):
+        code = "the kernel on a CPU; XLA on accelerators, in a sharded jit and for exports"
+    else:
+        code = (
+            f"XLA, since {'the kernel does not know this CPU' if chosen.kernel else 'kernel=False'}"
+        )
+    return [f"precision: {chosen.precision}, {meaning}", f"code: {code}"]
+
+
 def _state_lines(program: Program) -> list[str]:
     """One line per attribute; the elements of a small array are counted together."""
     groups: dict[tuple[str, str], int] = {}
     for variable in program.variables:
         name = re.sub(r"\[\d+(, \d+)*\]", "[*]", program.state_variables.names[variable])
-        key = (
-            name,
-            f"{runtime_dtype(variable.dtype, program.arithmetic.precision)}{list(variable.shape) or ''}",
-        )
+        dtype = runtime_dtype(variable.dtype, program.arithmetic.precision)
+        key = name, f"{dtype}{list(variable.shape) or ''}"
         groups[key] = groups.get(key, 0) + 1
     return [
         f"{name}: {f'{count} x ' * (count > 1)}{kind}" for (name, kind), count in groups.items()

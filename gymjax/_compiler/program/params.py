@@ -10,7 +10,8 @@ import numpy as np
 
 from gymjax._arguments import did_you_mean, sentences
 from gymjax._compiler.values.abstract import AccessPath
-from gymjax._pytree.leaves import contains_tracer, is_traced, jax_dtype
+from gymjax._core.exact import Exact, exact_param, require_numbers_like, rounded
+from gymjax._pytree.leaves import contains_tracer
 from gymjax._pytree.named_arrays import unlike
 
 
@@ -18,11 +19,17 @@ from gymjax._pytree.named_arrays import unlike
 class Params:
     """A frozen pytree of numbers, under the names of the attributes that hold them."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("_hidden", "_values")
+    # Inside our own jit a value may be `Exact`. A user's code there gets it rounded, as one leaf,
+    # and the whole is `_hidden`, where JAX does not see it.
     _values: dict[str, Any]
+    _hidden: Mapping[str, Exact]
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(
+        self, values: Mapping[str, Any], hidden: Mapping[str, Exact] | None = None
+    ) -> None:
         object.__setattr__(self, "_values", dict(values))
+        object.__setattr__(self, "_hidden", hidden or {})
 
     def replace(self, /, **changes: Any) -> "Params":
         """Return a copy with new values: the same as setting those attributes on the original."""
@@ -31,18 +38,19 @@ class Params:
                 raise TypeError(self._unknown(name))
             if isinstance(value, list | tuple):
                 changes[name] = value = _stacked(value)
-            if not isinstance(value, int | float | np.number | np.ndarray | jax.Array):
+            if not isinstance(value, int | float | np.number | np.ndarray | jax.Array | Exact):
                 raise TypeError(
                     f"Expected a number or an array for the param {name!r}, got {value!r}."
                 )
-        return Params(self._values | changes)
+        hidden = {name: exact for name, exact in self._hidden.items() if name not in changes}
+        return Params(self._values | changes, hidden)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_values" or name.startswith("__"):
+        if name in self.__slots__ or name.startswith("__"):
             raise AttributeError(name)
         if name not in self._values:
             raise AttributeError(self._unknown(name))
-        return self._values[name]
+        return rounded(self._values[name])
 
     def _unknown(self, name: str) -> str:
         return sentences(
@@ -80,53 +88,52 @@ class Params:
         return cls(dict(zip(names, values, strict=True)))
 
 
-def changed_values(params: Any, defaults: Params) -> dict[str, Any]:
-    """The values of `params` that are not the defaults themselves, checked against those."""
-    if params is None or params is defaults:
-        return {}
+def _whole_values(params: Any, defaults: Params) -> dict[str, Any]:
     if not isinstance(params, Params) or list(params._values) != list(defaults._values):
         raise TypeError(
             f"Expected this env's params, such as env.params.replace(...), got {params!r}."
         )
-    changed = {k: v for k, v in params._values.items() if v is not defaults._values[k]}
+    return {**params._values, **params._hidden}
+
+
+def changed_values(params: Any, defaults: Params) -> dict[str, Any]:
+    """The values of `params` that are not the defaults themselves, checked against those."""
+    if params is None or params is defaults:
+        return {}
+    values = _whole_values(params, defaults)
+    changed = {k: v for k, v in values.items() if v is not defaults._values[k]}
     for name, value in changed.items():
-        _require_like(name, value, np.asarray(defaults._values[name]))
+        _require_like(name, value, defaults._values[name])
     return changed
 
 
-def is_float(value: Any) -> bool:
-    return jnp.issubdtype(jnp.result_type(value), jnp.floating)
+def made_exact(params: Any, defaults: Params) -> Params:
+    values = _whole_values(params, defaults)
+    return Params({k: exact_param(k, v, defaults._values[k]) for k, v in values.items()})
+
+
+def with_words_hidden(params: Params) -> Params:
+    hidden = {name: value for name, value in params._values.items() if isinstance(value, Exact)}
+    shown = {name: exact.rounded for name, exact in hidden.items()}
+    return Params(params._values | shown, {**params._hidden, **hidden}) if hidden else params
 
 
 def is_same_number(own: Any, found: Any) -> bool:
     """A param that JAX has rounded to 32 bits still stands for the number that it was."""
     if not isinstance(found, int | float | np.number | np.ndarray):
         return False
-    own, found = np.asarray(own), np.asarray(found)
+    own, found = np.asarray(rounded(own)), np.asarray(found)
     return found.dtype.kind in "biuf" and own.shape == found.shape and not unlike(own, found).any()
 
 
-def _require_like(name: str, value: Any, default: np.ndarray) -> None:
-    if np.shape(value) != default.shape:
+def _require_like(name: str, value: Any, default: Any) -> None:
+    if (shape := np.shape(rounded(value))) != np.shape(default):
         raise ValueError(
-            f"Expected the param {name!r} to have shape {default.shape}, got {np.shape(value)}. "
+            f"Expected the param {name!r} to have shape {np.shape(default)}, got {shape}. "
             "For a value per env, map over params with jax.vmap."
         )
-    if jnp.iscomplexobj(value):
-        raise TypeError(f"Expected real numbers for the param {name!r}, got complex ones.")
-    if is_float(default) or is_float(value):
-        return
-    dtype = jax_dtype(default.dtype)
-    if is_traced(value):
-        if not np.can_cast(jnp.result_type(value), dtype):
-            raise TypeError(
-                f"The param {name!r} is of type {dtype}, which cannot hold every "
-                f"{jnp.result_type(value)}. Pass it as {dtype}."
-            )
-        return
-    numbers, limits = np.asarray(value), np.iinfo(default.dtype)
-    if int(np.min(numbers)) < limits.min or int(np.max(numbers)) > limits.max:
-        raise OverflowError(f"The value for the param {name!r} does not fit in {default.dtype}.")
+    if not isinstance(value, Exact):
+        require_numbers_like(name, value, default)
 
 
 def _stacked(items: list | tuple) -> Any:
