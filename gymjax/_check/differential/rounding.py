@@ -40,7 +40,8 @@ def is_tie(
     recorded: Recorded, call: Call, own: Fields, other: Fields, unlike: list[Difference]
 ) -> bool:
     """Whether all that is `unlike` hangs on the last digits, as at a threshold."""
-    course, left = _course(recorded(call)), {each.field: np.True_ for each in unlike}
+    course = _course(recorded(call))
+    left: dict[str, np.ndarray | np.bool_] = {each.field: np.True_ for each in unlike}
     for trial, units in enumerate(_TIE_TRIALS):
         moved = recorded.jittered(call, trial, units)
         if _course(moved) != course:
