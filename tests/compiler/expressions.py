@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
+from gymjax._compiler.codegen.llvm import handler
 from tests.compiler.harness import _assert_same, run_compiled
 
 
@@ -21,7 +22,20 @@ def _outcomes(expressions, arguments):
         return (type(error),)
 
 
-def assert_each_matches(cases, *expressions):
+def assert_same_bits(cases, *expressions):
+    """`assert_each_matches` to the last bit, which only the kernel promises."""
+    require_kernel()
+    results = assert_each_matches(cases, *expressions, exact=True)
+    for expression, outcomes in zip(expressions, zip(*results, strict=True), strict=True):
+        assert not all(isinstance(each, type) for each in outcomes), _describe(expression)
+
+
+def require_kernel():
+    if not handler.IS_SUPPORTED:
+        pytest.skip("This needs the kernel.")
+
+
+def assert_each_matches(cases, *expressions, exact=False, **options):
     """Each expression gives Python's value, or raises Python's exception, in every case."""
 
     def outcomes(*arguments):
@@ -29,18 +43,19 @@ def assert_each_matches(cases, *expressions):
 
     cases = [case if type(case) is tuple else (case,) for case in cases]
     with warnings.catch_warnings(action="ignore"):
-        mismatches, results = {}, run_compiled(outcomes, *cases)
+        mismatches, results = {}, run_compiled(outcomes, *cases, **options)
     for case, compiled in zip(cases, results, strict=True):
         assert not isinstance(compiled, Exception), f"{case}: {compiled!r}"
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             real = outcomes(*copy.deepcopy(case))
         for expression, got, expected in zip(expressions, compiled, real, strict=True):
             try:
-                _assert_same(got, expected, "result")
+                _assert_same(got, expected, "result", exact)
             except AssertionError as error:
                 mismatches.setdefault(expression, f"{_describe(expression)}\non {case}: {error}")
     if mismatches:
         pytest.fail("\n\n".join(mismatches.values()), pytrace=False)
+    return results
 
 
 def _describe(expression):

@@ -227,12 +227,23 @@ def _real(tree, data, index):
     return parts if tree.key == trees.ENTRIES else list(parts.values())
 
 
-def _assert_same(got, expected, where):
+def _bits(floats):
+    """All NaNs are alike, since their sign depends on the order of a processor's operands."""
+    return np.where(np.isnan(floats), np.nan, floats).view(f"u{floats.itemsize}")
+
+
+def _assert_same(got, expected, where, exact=False):
     assert type(got) is type(expected), f"{where}: expected {expected!r}, got {got!r}"
     if isinstance(expected, np.ndarray | np.generic | int | float) and _is_input(expected):
         got, expected = np.asarray(got), np.asarray(expected)
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), f"{where}: {got!r}"
-        if expected.dtype.kind == "f":
+        if got.tobytes() == expected.tobytes():
+            return
+        if expected.dtype.kind == "f" and exact:
+            np.testing.assert_array_equal(
+                _bits(got), _bits(expected), f"{where}: {got!r} for {expected!r}"
+            )
+        elif expected.dtype.kind == "f":
             limit = 1e-12 if expected.dtype == np.float64 else 1e-5
             np.testing.assert_allclose(got, expected, rtol=limit, atol=limit, err_msg=where)
         else:
@@ -240,12 +251,12 @@ def _assert_same(got, expected, where):
     elif isinstance(expected, tuple | list | collections.deque):
         assert len(got) == len(expected), f"{where}: expected {expected!r}, got {got!r}"
         for position, pair in enumerate(zip(got, expected, strict=True)):
-            _assert_same(*pair, f"{where}[{position}]")
+            _assert_same(*pair, f"{where}[{position}]", exact)
     elif isinstance(expected, dict):
         assert got.keys() == expected.keys(), f"{where}: expected {expected!r}, got {got!r}"
         for key in expected:
-            _assert_same(got[key], expected[key], f"{where}[{key!r}]")
+            _assert_same(got[key], expected[key], f"{where}[{key!r}]", exact)
     elif type(expected).__eq__ is object.__eq__ and got is not expected:
-        _assert_same(vars(got), vars(expected), where)
+        _assert_same(vars(got), vars(expected), where, exact)
     else:
         assert np.all(got == expected), f"{where}: expected {expected!r}, got {got!r}"

@@ -80,12 +80,15 @@ def _constant(node: Node) -> Node:
 
 def _sine(node: Node, x: Node) -> Node:
     """The env's own float32 keeps NumPy's bits. For a narrowed one, `libm` is the quicker op."""
-    return (ir.libm if node.dtype == FLOAT and not x.shape else ir.ufunc)(node.op.ufunc, x)
+    return ir.libm(node.op, x) if node.dtype == FLOAT and not x.shape else ir.rebuild(node, x)
 
 
 _RULES: dict[Op, Callable[..., Node | None]] = {
     ops.CONST: _constant,
-    ops.LIBM: lambda node, *args: ir.ufunc(node.attr.ufunc, *args),
+    ops.LIBM: ir.without_libm,
+    ops.MATMUL: lambda node, *args: (ir.in_any_order if node.dtype == FLOAT else ir.rebuild)(
+        node, *args
+    ),
     **{ops.UFUNCS[function]: _sine for function in (np.sin, np.cos)},
     ops.CAST: lambda node, x: ir.cast(x, _narrow(node.dtype)),
     ops.LOSSLESS_CAST: lambda node, x: ir.lossless_cast(x, _narrow(node.dtype), node.attr.bounds),

@@ -33,7 +33,7 @@ from gymjax._compiler.values.abstract import (
 )
 from gymjax._compiler.values.trees import PaddedSequence
 
-# Every integer up to here is exact in float32.
+# Every integer up to here is exact in a float, also with `precision=32`.
 EXACT_IN_FLOAT = 2**24
 Outcome = tuple[PathState, Value]
 

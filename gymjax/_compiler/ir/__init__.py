@@ -69,6 +69,7 @@ from gymjax._compiler.ir.elementwise import (
     subtract,
     ufunc,
     unpacked,
+    without_libm,
 )
 from gymjax._compiler.ir.liveness import live_nodes, nested, params_of
 from gymjax._compiler.ir.node import (
@@ -84,6 +85,7 @@ from gymjax._compiler.ir.node import (
     dtype_range,
 )
 from gymjax._compiler.ir.printer import dump
+from gymjax._compiler.ir.products import contract, in_any_order, matmul
 from gymjax._compiler.ir.reductions import (
     accumulate,
     along,

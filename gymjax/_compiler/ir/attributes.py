@@ -78,6 +78,41 @@ class Extreme(NamedTuple):
     axis: int
 
 
+class Layout(NamedTuple):
+    """A matrix in memory, or a stack of them end to end. `strides` are those of one matrix."""
+
+    shape: Shape
+    strides: Shape
+
+    @property
+    def _reach(self) -> list[int]:
+        return [(size - 1) * step for size, step in zip(self.shape[-2:], self.strides, strict=True)]
+
+    @property
+    def first(self) -> int:
+        """Where a matrix's first element is."""
+        return -sum(min(each, 0) for each in self._reach)
+
+    @property
+    def size(self) -> int:
+        """The room that one matrix takes."""
+        return sum(map(abs, self._reach)) + 1
+
+    def view(self, memory: np.ndarray) -> np.ndarray:
+        starts = memory.reshape(*self.shape[:-2], self.size)[..., self.first :]
+        strides = (*starts.strides[:-1], *(step * memory.itemsize for step in self.strides))
+        return np.lib.stride_tricks.as_strided(starts, self.shape, strides)
+
+    def places(self) -> np.ndarray:
+        """Where each element is."""
+        return self.view(np.arange(math.prod(self.shape[:-2]) * self.size))
+
+
+class Factors(NamedTuple):
+    left: Layout
+    right: Layout
+
+
 class Sorting(NamedTuple):
     axis: int
     may_hold_nan: bool

@@ -113,11 +113,23 @@ def ufunc(function: np.ufunc, *values: Any) -> Node:
     return make(op, args, bounds=intervals.of_ufunc(op, args, dtype))
 
 
-def libm(function: np.ufunc, *args: Node) -> Node:
-    """A ufunc on scalar floats, as Python's own numbers and `math` compute it."""
-    if function is np.power and _is(args[1], 1):
+def libm(name: str, *args: Node) -> Node:
+    """A function of scalar floats, as Python's own numbers and `math` compute it."""
+    if name == "power" and _is(args[1], 1):
         return args[0]
-    return operation(ops.LIBM, args, ops.UFUNCS[function])
+    return operation(ops.LIBM, args, name)
+
+
+def without_libm(node: Node, *args: Node) -> Node:
+    """What a `libm` computes, in whatever way a generator likes."""
+    if hasattr(np, node.attr):
+        return ufunc(getattr(np, node.attr), *args)
+    return operation(ops.SPECIAL, args, node.attr)
+
+
+def fused_multiply_add(*args: Node) -> Node:
+    small = scalarwise(fused_multiply_add, args, common_shape(*args))
+    return small or operation(ops.FUSED_MULTIPLY_ADD, args)
 
 
 def _is(node: Node, value: float) -> bool:

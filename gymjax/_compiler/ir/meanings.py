@@ -7,12 +7,11 @@ import functools
 import importlib
 import itertools
 import math
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.ir.attributes import Extreme, Reduction, Scan, Sorting
+from gymjax._compiler.ir.attributes import Extreme, Factors, Reduction, Scan, Sorting
 from gymjax._compiler.ir.node import BOOL, Node, Op, Shape
 
 Type = tuple[np.dtype, Shape]
@@ -44,16 +43,16 @@ def libm_name(op: str) -> str:
     return op.replace("arc", "a").replace("power", "pow")
 
 
-def libm(op: Op, *arrays: Any) -> Any:
+def libm(name: str, *arrays: Any) -> Any:
     """NumPy stands in where `math` raises, and for its own scalars of 32 bits."""
 
     def one(*numbers: Any) -> Any:
-        if numbers[0].dtype != np.float64:
-            return numbers[0] ** numbers[1] if op == "power" else op.ufunc(*numbers)
+        if numbers[0].dtype != np.float64 and hasattr(np, name):
+            return numbers[0] ** numbers[1] if name == "power" else getattr(np, name)(*numbers)
         try:
-            return getattr(math, libm_name(op))(*numbers)
+            return getattr(math, libm_name(name))(*numbers)
         except (ValueError, OverflowError):
-            return op.ufunc(*numbers)
+            return getattr(np, name)(*numbers)
 
     spread = np.broadcast(*arrays)
     return np.reshape([one(*numbers) for numbers in spread], spread.shape)
@@ -69,11 +68,17 @@ def overflows(op: Op, *arrays: Any) -> Any:
 
 
 @np.vectorize
-def product_error(attr: None, a: float, b: float, product: float) -> float:
-    a, b, product = float(a), float(b), float(product)
-    if not all(map(math.isfinite, (a, b, product, a * b - product))):
-        return math.nan
-    return float(Fraction(a) * Fraction(b) - Fraction(product))
+def fused_multiply_add(attr: None, *numbers: float) -> float:
+    x, y, z = map(float, numbers)
+    if not all(map(math.isfinite, (x, y, z))):
+        return z if math.isfinite(x) and math.isfinite(y) else x * y + z
+    (a, b), (c, d), (e, f) = (each.as_integer_ratio() for each in (x, y, z))
+    exact = a * c * f + e * b * d
+    try:
+        # Only floats know the sign of a zero.
+        return exact / (b * d * f) if exact else x * y + z
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def special(name: str, x: Any) -> Any:
@@ -127,6 +132,20 @@ def sort_order(attr: Sorting, *keys: Any) -> Any:
 def contract(kept: int, *factors: Any) -> Any:
     axes = list(range(factors[0].ndim))
     return np.einsum(*itertools.chain(*((factor, axes) for factor in factors)), axes[:kept])
+
+
+def matmul_type(attr: Factors, left: Node, *others: Node) -> Type:
+    a, b = (layout.shape for layout in attr)
+    return left.dtype, (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+def matmul(attr: Factors, left: Any, right: Any, *lengths: Any) -> Any:
+    a, b = attr.left.view(left), attr.right.view(right)
+    rows, terms, columns = map(slice, lengths or [None] * 3)
+    found = a[..., rows, terms] @ b[..., terms, columns]
+    whole = np.ma.array(np.zeros((*found.shape[:-2], a.shape[-2], b.shape[-1]), a.dtype), mask=True)
+    whole[..., rows, columns] = found
+    return whole
 
 
 def linalg_type(name: str, a: Node, b: Node | None = None) -> Type:

@@ -95,11 +95,18 @@ ADD, SUBTRACT, MULTIPLY = UFUNCS[np.add], UFUNCS[np.subtract], UFUNCS[np.multipl
 DIVIDE, POWER, SQRT = UFUNCS[np.divide], UFUNCS[np.power], UFUNCS[np.sqrt]
 LESS, EQUAL = UFUNCS[np.less], UFUNCS[np.equal]
 AND, OR, NOT = UFUNCS[np.logical_and], UFUNCS[np.logical_or], UFUNCS[np.logical_not]
-# The ufunc that is the attribute, rounded as C's library and so Python's `math` rounds it.
-LIBM = _op("libm x y?", _ELEMENTWISE, Op, _broadcast, meanings.libm)
+# The ufunc of this name, or `erf` or `erfc`, as C's library and so Python's `math` rounds it.
+LIBM = _op("libm x y?", _ELEMENTWISE, str, _broadcast, meanings.libm)
 # `x * y - product` without rounding, for a product that is close.
 PRODUCT_ERROR = _op(
-    "product_error x y product", _ELEMENTWISE, None, _broadcast, meanings.product_error
+    "product_error x y product",
+    _ELEMENTWISE,
+    result=_broadcast,
+    meaning=lambda _, x, y, product: meanings.fused_multiply_add(None, x, y, -product),
+)
+# `x * y + z`, rounded once where a generator can.
+FUSED_MULTIPLY_ADD = _op(
+    "fused_multiply_add x y z", _ELEMENTWISE, None, _broadcast, meanings.fused_multiply_add
 )
 SPECIAL = _op(
     "special x", _ELEMENTWISE | _UNFOLDED, attributes.Special, _like_first, meanings.special
@@ -229,6 +236,13 @@ CONTRACT = _op(
     attr=int,
     result=lambda kept, *factors: (factors[0].dtype, common_shape(*factors)[:kept]),
     meaning=meanings.contract,
+)
+# `np.matmul` on the memory of two factors. The lengths are the numbers of rows, terms and columns.
+MATMUL = _op(
+    "matmul left right *length",
+    attr=attributes.Factors,
+    result=meanings.matmul_type,
+    meaning=meanings.matmul,
 )
 LINALG = _op(
     "linalg matrix right_side?",

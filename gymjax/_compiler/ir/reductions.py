@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gymjax._compiler.ir import intervals, ops
-from gymjax._compiler.ir.arrays import NOWHERE, positions, put, rearrange, stack, take
+from gymjax._compiler.ir.arrays import NOWHERE, positions, put, rearrange, resize, stack, take
 from gymjax._compiler.ir.attributes import Extreme, Reduction, Scan, Side, Sorting
 from gymjax._compiler.ir.builder import const, full, iota, make
 from gymjax._compiler.ir.elementwise import (
@@ -87,17 +87,12 @@ def reduce(
     """Combine along `axes` with add, multiply, minimum, maximum, logical_and or logical_or."""
     if not axes:
         return array
+    if function is np.add and array.dtype.kind == "f":
+        return _float_sum(array, axes, length)
     array, extent = _operands(function, array, length)
-    shape = without(array.shape, *axes)
     count = math.prod(array.shape[axis] for axis in axes)
-    if not array.is_const and (array.size <= SMALL or count <= 2):
-        layers = np.moveaxis(positions(array.shape), axes, range(len(axes))).reshape(count, *shape)
-        parts = [take(array, const(layer)) for layer in layers]
-        # A list may be too short for partial sums, whatever its capacity.
-        is_long = length is None or length.low >= _PARTIAL_SUMS
-        if function is np.add and array.dtype.kind == "f" and array.ndim - 1 in axes and is_long:
-            parts = _pairwise(parts)
-        return functools.reduce(functools.partial(ufunc, function), parts)
+    if _is_short(array, count):
+        return functools.reduce(functools.partial(ufunc, function), _terms(array, axes))
     bounds = intervals.hull([array]) if function is not np.multiply else None
     if bounds and extent and function.identity is not None:
         bounds = min(bounds[0], int(function.identity)), max(bounds[1], int(function.identity))
@@ -106,15 +101,39 @@ def reduce(
     return operation(ops.REDUCE, [array, *extent], Reduction(ops.UFUNCS[function], axes), bounds)
 
 
-def _pairwise(terms: list[Node]) -> list[Node]:
-    """`terms`, with those added up that NumPy does not add from left to right."""
+def _is_short(array: Node, count: int) -> bool:
+    """Whether to write out a reduction that combines `count` elements into each result."""
+    return not array.is_const and (array.size <= SMALL or count <= 2)
+
+
+def _terms(array: Node, axes: tuple[int, ...]) -> list[Node]:
+    layers = np.moveaxis(positions(array.shape), axes, range(len(axes)))
+    return [take(array, const(each)) for each in layers.reshape(-1, *without(array.shape, *axes))]
+
+
+def _float_sum(array: Node, axes: tuple[int, ...], length: Node | None) -> Node:
+    """NumPy adds each run of terms that lie side by side in pairs, and then run after run."""
+    if length is not None and (length.is_const or length.low >= array.size):
+        array, length = resize(array, 0, min(length.low, array.size)), None
+    elif length is not None and min(length.high, array.size) < _PARTIAL_SUMS:
+        array, length = padded(np.add, resize(array, 0, min(length.high, array.size)), length), None
+    count = math.prod(array.shape[axis] for axis in axes)
+    # Within a run, halves are added with more bits.
+    if length is not None or not _is_short(array, count) or array.dtype.itemsize < 4:
+        return operation(ops.REDUCE, [array, *filter(None, [length])], Reduction(ops.ADD, axes))
+    kept = [axis for axis, size in enumerate(array.shape) if size > 1 and axis not in axes]
+    run, terms = math.prod(array.shape[max(kept, default=-1) + 1 :]), _terms(array, axes)
+    sums = [_pairwise(terms[start : start + run]) for start in range(0, count, run)]
+    return functools.reduce(add, sums, const(0, array.dtype))
+
+
+def _pairwise(terms: list[Node]) -> Node:
     whole = len(terms) - len(terms) % _PARTIAL_SUMS
-    if not whole:
-        return terms
-    sums = [functools.reduce(add, terms[i:whole:_PARTIAL_SUMS]) for i in range(_PARTIAL_SUMS)]
+    starts = range(_PARTIAL_SUMS if whole else 0)
+    sums = [functools.reduce(add, terms[i:whole:_PARTIAL_SUMS]) for i in starts]
     while len(sums) > 1:
         sums = list(map(add, sums[::2], sums[1::2]))
-    return [*sums, *terms[whole:]]
+    return functools.reduce(add, [*sums, *terms[whole:]])
 
 
 def count(mask: Node) -> Node:

@@ -20,7 +20,7 @@ def _sort_order(node: Node, *args: Node) -> Node:
 
 _CONSTRUCTORS: Rules = {
     ops.SELECT: lambda _, *args: elementwise.select(*args),
-    ops.LIBM: lambda node, *args: elementwise.libm(node.attr.ufunc, *args),
+    ops.LIBM: lambda node, *args: elementwise.libm(node.attr, *args),
     ops.CAST: lambda node, x: elementwise.cast(x, node.attr),
     ops.OVERFLOWS: lambda node, *args: effects.overflows(node.attr.ufunc, args),
     ops.UNREPRESENTABLE: lambda _, x: effects.unrepresentable(x),

@@ -101,7 +101,11 @@ class ConstEval:
 
     def _container(self, value: Value) -> Any:
         if isinstance(value, Array) and not value.extents:
-            return self._data(read_array(self._ctx, value)).view()
+            data = self._data(read_array(self._ctx, value))
+            if memory_order.is_by_columns(value):
+                data = np.array(data, order="F")
+                data.flags.writeable = False
+            return data.view()
         content = self._ctx.read(value.cell) if isinstance(value, ListObject | DictObject) else None
         if isinstance(value, ListObject) and value.maxlen is None:
             if (items := fixed_items(content)) is not None:
@@ -174,4 +178,7 @@ class ConstEval:
             if isinstance(value, Array) and np.may_share_memory(real, other):
                 array.buffer.copied |= _VIEW
                 value.buffer.copied |= _VIEW
-        return array if real.flags.c_contiguous else memory_order.unordered(array)
+        if real.flags.c_contiguous:
+            return array
+        array.buffer.by_columns = real.ndim == 2 and real.flags.f_contiguous
+        return memory_order.unordered(array)

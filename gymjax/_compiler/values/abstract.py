@@ -38,10 +38,11 @@ class Symbolic:
 
 @attrs.frozen(eq=False)
 class Scalar(Symbolic):
-    """A run-time number of one Python or NumPy type."""
+    """A run-time number of one Python or NumPy type. For `formula`, see `wide_integers`."""
 
     node: Node
     type: type
+    formula: Any = None
 
 
 @attrs.frozen(eq=False)
@@ -170,12 +171,14 @@ class Instance(HeapObject):
 class Buffer(HeapObject):
     """The memory of arrays. It holds a node of its shape.
 
-    A `padded` one has room at the end of each row, which NumPy's memory has not.
+    A `padded` one has room at the end of each row, which NumPy's memory has not. A matrix is
+    `by_columns` if NumPy's memory is known to be; only the rounding of sums goes by that.
     """
 
     dtype: np.dtype
     shape: Shape
     padded: bool = False
+    by_columns: bool = False
 
     @property
     def kind(self) -> tuple:
@@ -297,6 +300,11 @@ def number_type(value: Value) -> type | None:
     if kind is int and not -(2**63) <= value < 2**63:
         return None
     return kind if kind in NUMBER_DTYPES else None
+
+
+def is_huge(value: Value) -> bool:
+    """Whether `value` is a known integer that no node holds."""
+    return type(value) is int and number_type(value) is None
 
 
 def node_of(number: Value) -> Node:

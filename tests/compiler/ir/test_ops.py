@@ -39,6 +39,7 @@ SQUARE = numbers(float, (5, 5))
 OPERANDS = {
     "x": [numbers(float)],
     "y": [numbers(float)],
+    "z": [numbers(float)],
     "twin": [numbers(float)],
     "scalar": [np.array(1.5)],
     "condition": [numbers(bool)],
@@ -64,12 +65,17 @@ ATTRS = {
 }
 GRID, EDGES = numbers(float, (4, 6)), np.array([0, 1, -1, 2**31, -(2**63), 2**63 - 1])
 THIRDS = np.float32(RANDOM.random(SIZE) / 3).astype(float)
+# A stack of matrices by columns, and one that runs backwards and has gaps.
+FACTORS = attributes.Factors(
+    attributes.Layout((3, 3, 4), (1, 3)), attributes.Layout((4, 4), (-7, 2))
+)
 # The ops whose operands must fit each other or their attribute.
 EXAMPLES = {
     ops.LIBM: [
-        (ops.UFUNCS[np.log], THIRDS),
-        (ops.UFUNCS[np.arctan2], THIRDS, GRID[0, 0]),
-        (ops.POWER, numbers(float), THIRDS),
+        ("log", THIRDS),
+        ("erfc", THIRDS),
+        ("arctan2", THIRDS, GRID[0, 0]),
+        ("power", numbers(float), THIRDS),
     ],
     ops.PRODUCT_ERROR: [
         (None, THIRDS, THIRDS[::-1], np.float32(THIRDS * THIRDS[::-1]) + 0 * THIRDS)
@@ -88,6 +94,10 @@ EXAMPLES = {
     ops.PREFIX_MASK: [(SIZE, length) for length in OPERANDS["length"]],
     ops.SCATTER_MAX: [(30, np.array([3, 3, -1, 29, 3]), np.array([1, 9, 5, 2, 4]))],
     ops.CONTRACT: [(2, GRID[:, None, :], GRID[None, :, :])],
+    ops.MATMUL: [
+        (FACTORS, numbers(float, 36), numbers(float, 28), *map(np.array, lengths))
+        for lengths in ((), (3, 2, 1), (2, 0, 4))
+    ],
     ops.LINALG: [
         (name, *OPERANDS["matrix"], *([SQUARE[0]] if name == "solve" else []))
         for name in typing.get_args(attributes.Linalg)
@@ -264,9 +274,9 @@ def test_a_short_sum_is_written_out_in_numpys_order(size):
         assert ir.default_value(total) == values.sum()
 
 
-@pytest.mark.parametrize("length", [5, 7])
+@pytest.mark.parametrize("length", [5, 7, 9, 15])
 def test_a_short_list_is_summed_in_numpys_order_whatever_its_capacity(length):
-    for values in RANDOM.random((20, 12)):
+    for values in RANDOM.random((20, 16)):
         total = ir.reduce(np.add, ir.param(values, "values"), (0,), ir.param(np.array(length), "n"))
         assert ir.default_value(total) == values[:length].sum()
 

@@ -28,6 +28,33 @@ def _run(
     libraries.run_loop(memory.code, gufunc, dtypes, pointers, [1, *sizes], steps)
 
 
+def matmul(
+    memory: Memory, node: Node, out: Buffer, left: Array, right: Array, *lengths: Any
+) -> None:
+    code, item, (*stack, rows, columns) = memory.code, out.dtype.itemsize, node.shape
+    sizes = [rows, node.attr.left.shape[-1], columns]
+    if lengths:
+        memory.copy(out, literal(0, out.dtype))
+        sizes = list(map(code.clamp, lengths, sizes))
+    # NumPy has a way of its own for a matrix times its transpose, which it tells by the address.
+    copies = {
+        x: memory.copied(x) for x in dict.fromkeys((left, right)) if not isinstance(x, Buffer)
+    }
+    steps = [
+        item * step
+        for step in (0, 0, 0, *node.attr.left.strides, *node.attr.right.strides, columns, 1)
+    ]
+    with code.counting(math.prod(stack)) as i:
+        pointers = []
+        for factor, layout in zip((left, right), node.attr, strict=True):
+            place = code.strided(i, stack, strides_for(layout.shape[:-2], stack))
+            stored: Any = copies.get(factor, factor)
+            pointers.append(memory.part(stored, code.linear(place, layout.size, layout.first)))
+        pointers.append(memory.part(out, code.linear(i, rows * columns)))
+        libraries.run_loop(code, np.matmul, [out.dtype] * 2, pointers, [1, *sizes], steps)
+    memory.release(*copies.values())
+
+
 def contract(memory: Memory, node: Node, out: Buffer, *factors: Array) -> None:
     code, kept, shapes = memory.code, node.attr, [arg.shape for arg in node.args]
     shape = np.broadcast_shapes(*shapes)

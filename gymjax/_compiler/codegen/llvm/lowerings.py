@@ -67,6 +67,7 @@ ELEMENTWISE: dict[Op, Callable[..., Value]] = {
     ops.CAST: _cast,
     ops.LOSSLESS_CAST: _cast,
     ops.PRODUCT_ERROR: _product_error,
+    ops.FUSED_MULTIPLY_ADD: lambda code, _, *args: code.intrinsic("fma", *args),
     ops.OVERFLOWS: lambda code, node, *args: scalars.overflows(code, node.attr, *args),
     ops.UNREPRESENTABLE: lambda code, _, x: scalars.unrepresentable(code, x),
     ops.NEGLIGIBLE: _negligible,
@@ -82,5 +83,6 @@ FILLING: dict[Op, Callable[..., None]] = {
     ops.SEARCHSORTED: arrays.searchsorted,
     ops.SCATTER_MAX: arrays.scatter_max,
     ops.CONTRACT: linear_algebra.contract,
+    ops.MATMUL: linear_algebra.matmul,
     ops.LINALG: linear_algebra.linalg,
 }

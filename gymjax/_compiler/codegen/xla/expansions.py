@@ -35,13 +35,9 @@ def _in_order(node: Node, x: Node, y: Node) -> Node:
     return ir.ufunc(node.op.ufunc, x, y)
 
 
-def _in_libm(node: Node, *args: Node) -> Node:
-    return ir.ufunc(node.attr.ufunc, *args)
-
-
 def _power(node: Node, base: Node, exponent: Node) -> Node:
-    """Narrow integers wrap. Take five bits of their exponent at a time: JAX reads only six."""
-    if exponent.high < 64 or exponent.dtype.itemsize == 8:
+    """Only int64 never wraps. Take five bits of the exponent at a time: JAX reads only six."""
+    if exponent.high < 64 or exponent.dtype == ir.INT:
         return ir.ufunc(np.power, base, exponent)
     power = ir.ufunc(np.power, base, ir.ufunc(np.bitwise_and, exponent, 31))
     for shift in range(5, exponent.high.bit_length(), 5):
@@ -93,7 +89,9 @@ def _sort_order(node: Node, key: Node, *others: Node) -> Node | None:
 EXPANSIONS: Rules = {
     ops.DIVIDE: _divide,
     **dict.fromkeys((ops.ADD, ops.SUBTRACT, ops.MULTIPLY), _in_order),
-    ops.LIBM: _in_libm,
+    ops.LIBM: ir.without_libm,
+    ops.FUSED_MULTIPLY_ADD: lambda _, x, y, z: ir.add(z, ir.multiply(x, y)),
+    ops.MATMUL: ir.in_any_order,
     ops.POWER: _power,
     ops.MASK_GRADIENT: lambda node, x, used: ir.select(used, x, node.attr),
     ops.REDUCE: _padded,

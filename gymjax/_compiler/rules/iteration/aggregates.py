@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from gymjax._compiler.rules.containers.mapping_views import for_ranking, in_any_
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.rules.iteration.iterables import Nothing
 from gymjax._compiler.rules.language import attributes
+from gymjax._compiler.rules.language.double_length import sum_error
 from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, with_length
 from gymjax._compiler.rules.registry import intrinsic, polyfill
 from gymjax._compiler.values.abstract import (
@@ -27,15 +29,50 @@ from gymjax._compiler.values.abstract import (
 )
 from gymjax._compiler.values.trees import Aggregate, Known, Leaf, PaddedSequence, TaggedUnion
 
+# Since Python 3.12, `sum` keeps what it rounds away when it adds one of these to a Python float.
+_COMPENSATED = (float, int, bool) if sys.version_info >= (3, 14) else (float,)
+_COMPENSATES = sys.version_info >= (3, 12)
+
 
 @polyfill(sum)
 def _sum(items: Any, /, start: Any = 0) -> Any:
     vector = _as_vector(items)
-    if vector is not None and vector.dtype.itemsize == 8:
+    if vector is not None and vector.dtype.kind == "f":
+        if type(start) is int and start == 0:
+            return _float_sum(vector, items) if len(vector) else start
+    elif vector is not None and vector.dtype.itemsize == 8 and isinstance(start, int | np.integer):
         return start + _like_items(vector.sum(), items) if len(vector) else start
+    if _COMPENSATES and type(start) in (int, float):
+        return _compensated_sum(in_any_order(items), start)
     for item in items if isinstance(start, list | tuple) else in_any_order(items):
         start = start + item
     return start
+
+
+def _float_sum(vector: np.ndarray, items: Any) -> Any:
+    """From left to right, unlike NumPy's sum."""
+    if type(_like_items(vector[0], items)) is not float:
+        return vector.cumsum()[-1] + 0
+    with np.errstate(all="ignore"):
+        totals, lost = vector.cumsum(), 0.0
+        if _COMPENSATES and len(vector) > 1:
+            lost = float(sum_error(totals[:-1], vector[1:], totals[1:]).cumsum()[-1])
+    return _restored(float(totals[-1]), lost) + 0
+
+
+def _compensated_sum(items: Any, total: Any) -> Any:
+    lost = 0.0
+    for item in items:
+        if type(total) is float and type(item) in _COMPENSATED:
+            lost += sum_error(total, item, total + item)
+        elif type(total) is float and not isinstance(item, int):
+            total, lost = _restored(total, lost), 0.0
+        total = total + item
+    return _restored(total, lost) if type(total) is float else total
+
+
+def _restored(total: float, lost: float) -> float:
+    return total + lost if _COMPENSATES and math.isfinite(lost) else total
 
 
 @polyfill(math.prod)

@@ -8,7 +8,7 @@ import numpy as np
 from gymjax._compiler import ir
 from gymjax._compiler.ir import Node
 from gymjax._compiler.rules.context import Context, per_option
-from gymjax._compiler.rules.language import attributes
+from gymjax._compiler.rules.language import attributes, long_integers, wide_integers
 from gymjax._compiler.rules.ndarray import casting, operands, ufuncs
 from gymjax._compiler.rules.registry import lowers
 from gymjax._compiler.values.abstract import (
@@ -17,6 +17,7 @@ from gymjax._compiler.values.abstract import (
     Array,
     Instance,
     Value,
+    is_huge,
     node_of,
     number_type,
     scalar,
@@ -36,21 +37,44 @@ def python_number(node: Node) -> Value:
 
 def operate(ctx: Context, function: np.ufunc, *values: Value) -> Value:
     """An operator on Python bools, ints and floats."""
-    kinds = [number_type(value) for value in values]
+    kinds = list(map(type_of, values))
     if float in kinds and function in (*_BITWISE, *_SHIFTS, np.invert):
         ctx.throw(TypeError, "unsupported operand type for a bitwise operator: 'float'")
-    if float in kinds or function is np.divide:
-        dtype = ir.FLOAT
-    else:
-        logical = function in (*_BITWISE, np.equal, np.not_equal) and set(kinds) == {bool}
-        dtype = ir.BOOL if logical else ir.INT
-    nodes = [ir.cast(node_of(value), dtype) for value in values]
     if function in _DIVISIONS:
-        ctx.fail_if(ir.equal(node_of(values[1]), 0), ZeroDivisionError, "division by zero")
+        divisor = values[1]
+        is_zero = ir.const(False) if is_huge(divisor) else ir.equal(node_of(divisor), 0)
+        ctx.fail_if(is_zero, ZeroDivisionError, "division by zero")
+    if _must_not_round(ctx, function, values):
+        if function is np.divide:
+            return python_number(long_integers.divide(ctx, *values))
+        return python_number(long_integers.compare(ctx, function, *values))
+    if float in kinds or function is np.divide:
+        nodes = [long_integers.as_float(ctx, value) for value in values]
+        if function is np.power:
+            return _float_power(ctx, *nodes)
+        return python_number(ufuncs.compute(ctx, function, nodes))
+    if (reduced := wide_integers.reduced(ctx, function, values)) is not None:
+        return reduced
+    logical = function in (*_BITWISE, np.equal, np.not_equal) and set(kinds) == {bool}
+    dtype = ir.BOOL if logical else ir.INT
+    nodes = [ir.cast(wide_integers.signed_node(ctx, value), dtype) for value in values]
+    return wide_integers.with_formula(ctx, _of_integers(ctx, function, nodes), function, values)
+
+
+def _must_not_round(ctx: Context, function: np.ufunc, values: tuple) -> bool:
+    """Whether Python would use digits of an integer here that a float or a node lacks."""
+    has_float = float in map(type_of, values)
+    if function in ufuncs.COMPARISONS:
+        is_mixed = has_float or any(map(is_huge, values))
+        applies = is_mixed and not any(map(long_integers.is_short, values))
+    else:
+        applies = function is np.divide and not has_float
+    return applies and any(long_integers.is_long(ctx, value) for value in values)
+
+
+def _of_integers(ctx: Context, function: np.ufunc, nodes: list[Node]) -> Value:
     if function in _SHIFTS:
         ctx.fail_if(ir.less(nodes[1], 0), ValueError, "negative shift count")
-    if function is np.power and dtype == ir.FLOAT:
-        return _float_power(ctx, *nodes)
     if function is np.power:
         return ctx.branch(
             ir.less(ctx.settled(nodes[1]), 0),
@@ -112,7 +136,7 @@ def real(ctx: Context, value: Value) -> Node:
 
 @lowers(float)
 def _float(ctx: Context, value: Value) -> Value:
-    return ctx.each(value, lambda v: scalar(ir.cast(node_of(as_number(ctx, v)), ir.FLOAT), float))
+    return ctx.each(value, lambda v: scalar(long_integers.as_float(ctx, as_number(ctx, v)), float))
 
 
 @per_option
@@ -187,6 +211,11 @@ def _math(ctx: Context, target: Any, *values: Value) -> Value:
     if target.__name__ in _OVERFLOWING:
         return _finite_result(ctx, function, nodes)
     return python_number(ufuncs.compute(ctx, function, nodes, in_libm=True))
+
+
+@lowers(math.erf, math.erfc, takes_target=True)
+def _error_function(ctx: Context, target: Any, x: Value, /) -> Value:
+    return python_number(ir.libm(target.__name__, ctx.mask_gradient(real(ctx, x), 0)))
 
 
 @lowers(math.pow)

@@ -93,7 +93,7 @@ def _binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
             _refuse_huge(ctx, op, a, b)
         return const_eval.ConstEval(ctx).run(op.python, (a, b), {})
     a, b = operands.plain_number(a), operands.plain_number(b)
-    are_numbers = number_type(a) in PYTHON_NUMBERS and number_type(b) in PYTHON_NUMBERS
+    are_numbers = all(type(v) is int or number_type(v) in PYTHON_NUMBERS for v in (a, b))
     if are_numbers and op.name != "matmul":
         return numbers.operate(ctx, op.ufunc, a, b)
     if is_numpy(a) or is_numpy(b):

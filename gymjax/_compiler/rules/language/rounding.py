@@ -38,9 +38,10 @@ def _nearest_decimal(node: Node, digits: int) -> Node:
     terms = [node, unit, tie] if digits >= 0 else [tie, unit, node]
     excess = ir.operation(ops.PRODUCT_ERROR, terms)
     up = ir.less(0, excess) if digits >= 0 else ir.less(excess, 0)
-    false_tie = ir.and_(ir.equal(scaled, tie), ir.not_(ir.equal(excess, 0)))
+    false_tie = ir.and_(ir.equal(ir.subtract(scaled, below), 0.5), ir.not_(ir.equal(excess, 0)))
     whole = ir.select(false_tie, ir.add(below, ir.cast(up, ir.FLOAT)), ir.ufunc(np.rint, scaled))
-    return ir.select(ir.less(ir.ufunc(np.absolute, scaled), 2.0**52), _scaled(whole, -digits), node)
+    rounded = _scaled(ir.ufunc(np.copysign, whole, node), -digits)
+    return ir.select(ir.less(ir.ufunc(np.absolute, scaled), 2.0**53), rounded, node)
 
 
 def _rounded(ctx: Context, node: Node, digits: int) -> Node:

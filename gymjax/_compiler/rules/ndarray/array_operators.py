@@ -6,7 +6,7 @@ from gymjax._compiler import ir
 from gymjax._compiler.rules import const_eval
 from gymjax._compiler.rules.containers import lists
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.language import text
+from gymjax._compiler.rules.language import text, wide_integers
 from gymjax._compiler.rules.language.operator_table import Operator, unsupported
 from gymjax._compiler.rules.ndarray import floating_errors, operands, ufuncs
 from gymjax._compiler.rules.ndarray.shapes import broadcast
@@ -33,6 +33,15 @@ def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
     if op.name == "pow" and isinstance(a, Array) and type(b) is int and b == 2:
         # NumPy takes this shortcut too, and for booleans it gives another dtype.
         return ufuncs.apply(ctx, np.square, a)
+    if (
+        op.name == "pow"
+        and isinstance(a, Array)
+        and a.dtype.kind == "f"
+        and type(b) is float
+        and b == 0.5
+    ):
+        return ufuncs.apply(ctx, np.sqrt, a)
+    a, b = ufuncs.without_huge(ctx, (a, b))
     foreign = [v for v in (a, b) if not (is_numpy(v) or number_type(v) or lists.is_sequence(v))]
     textual = any(isinstance(v, Array) and v.dtype.kind not in "biuf" for v in (a, b))
     if foreign or textual:
@@ -44,11 +53,18 @@ def numpy_binary(ctx: Context, op: Operator, a: Value, b: Value) -> Value:
         # NumPy's scalars call C's `pow`, and not the loop of `np.power`.
         parts = [operands.operand(ctx, each) for each in (a, b)]
         made = ufuncs.deliver(ctx, ufuncs.evaluate(ctx, np.power, parts, in_libm=True), None)
+    elif op.ufunc in (np.bitwise_and, np.remainder):
+        made = ufuncs.apply(ctx, op.ufunc, *map(wide_integers.as_numpy_wraps, (a, b)))
     else:
         made = ufuncs.apply(ctx, op.ufunc, a, b)
-    if all(map(number_type, (a, b, made))):
-        floating_errors.of_scalar_integers(ctx, op.ufunc, [node_of(a), node_of(b)], node_of(made))
-    return made
+    if not all(map(number_type, (a, b, made))):
+        return made
+    floating_errors.of_scalar_integers(ctx, op.ufunc, [node_of(a), node_of(b)], node_of(made))
+    if number_type(made) is not np.int64 or floating_errors.are_noticed(ctx):
+        return made
+    # A Python integer must fit before NumPy takes it.
+    values = [v if number_type(v) is np.int64 else wide_integers.plain(v) for v in (a, b)]
+    return wide_integers.with_formula(ctx, made, op.ufunc, values)
 
 
 def _foreign_binary(ctx: Context, op: Operator, a: Value, b: Value, textual: bool) -> Value:

@@ -31,7 +31,8 @@ KINDS = {
 }
 # The functions that these modules stand in for use no ufuncs, although their polyfills do.
 _NOT_UFUNCS = tuple(
-    f"gymjax._compiler.rules.{name}" for name in ("random", "scipy", "stdlib.mathematics")
+    f"gymjax._compiler.rules.{name}"
+    for name in ("random", "scipy", "stdlib.mathematics", "stdlib.statistics")
 )
 _CALLS_BACK = (
     "NumPy would call the function given to `np.seterrcall` here, which compiled code cannot do. "
@@ -118,7 +119,7 @@ _POLES: dict[np.ufunc, Callable[..., Node]] = {
     np.log1p: lambda x: ir.equal(x, -1),
     np.arctanh: lambda x: ir.equal(_abs(x), 1),
 }
-# The binary exponent of a result. It tells NumPy's range from the narrower one that JAX may use.
+# For functions that can underflow, the binary exponent of the exact result.
 _EXPONENTS: dict[np.ufunc, Callable[..., Node]] = {
     np.multiply: lambda x, y: ir.add(_bits(x), _bits(y)),
     np.square: lambda x: ir.multiply(_bits(x), 2),
@@ -128,17 +129,6 @@ _EXPONENTS: dict[np.ufunc, Callable[..., Node]] = {
     np.exp: lambda x: ir.multiply(x, math.log2(math.e)),
     np.exp2: lambda x: x,
 }
-# The same for functions that can only overflow.
-_LARGE_EXPONENTS: dict[np.ufunc, Callable[..., Node]] = {
-    **dict.fromkeys((np.sinh, np.cosh), lambda x: ir.subtract(_EXPONENTS[np.exp](_abs(x)), 1)),
-    **dict.fromkeys(
-        (np.add, np.subtract, np.hypot), lambda x, y: ir.add(ir.maximum(_bits(x), _bits(y)), 1)
-    ),
-    np.expm1: _EXPONENTS[np.exp],
-    np.floor_divide: _EXPONENTS[np.divide],
-}
-# So much of an exponent may be rounding.
-_SLACK = 1e-3
 
 
 def of_ufunc(
@@ -165,12 +155,10 @@ def of_ufunc(
         pole = _POLES[function](*args)
         flag("divide by zero", ir.and_(regular, pole))
         regular = ir.and_(regular, ir.not_(pole))
-    if formula := _EXPONENTS.get(function) or _LARGE_EXPONENTS.get(function):
-        exponent = formula(*args)
-        large = ir.less(limits.maxexp - _SLACK, exponent)
-        flag("overflow", ir.and_(regular, large, _is_inf(result.node)))
-        if function in _EXPONENTS:
-            flag("underflow", ir.and_(_is_finite(exponent), ir.less(exponent, limits.minexp)))
+    flag("overflow", ir.and_(regular, _is_inf(result.node)))
+    if function in _EXPONENTS:
+        exponent = _EXPONENTS[function](*args)
+        flag("underflow", ir.and_(_is_finite(exponent), ir.less(exponent, limits.minexp)))
     flag("invalid value", ir.and_(_is_nan(result.node), ir.not_(ir.or_(*map(_is_nan, floats)))))
 
 
@@ -215,14 +203,17 @@ def of_cast(ctx: Context, values: Operand, dtype: np.dtype) -> None:
 def of_scalar_integers(
     ctx: Context, function: np.ufunc, args: Sequence[Node], result: Node
 ) -> None:
-    """Report a narrow integer that wraps. NumPy only does so for operators on scalars."""
+    """Report an integer that wraps. NumPy only does so for operators on scalars."""
 
     def wrapped() -> Node:
-        if result.dtype.itemsize == 4:
+        if result.dtype.itemsize >= 4:
             return ir.overflows(function, [ir.cast(arg, result.dtype) for arg in args])
         exact = ir.ufunc(function, *(ir.cast(arg, ir.INT) for arg in args))
         return ir.not_(ir.equal(exact, ir.cast(result, ir.INT)))
 
-    is_narrow = result.dtype.kind in "iu" and result.dtype.itemsize < 8
-    if is_narrow and function in (np.add, np.subtract, np.multiply):
+    if (
+        result.dtype.kind in "iu"
+        and result.dtype != ir.INT
+        and function in (np.add, np.subtract, np.multiply)
+    ):
         report(ctx, "overflow", f"scalar {function.__name__}", wrapped)

@@ -1,7 +1,7 @@
 """Where NumPy lays a result out in another order than ours, which is always C order.
 
 NumPy keeps the order of transposed inputs. That decides whether a later `reshape` or `ravel` is a
-view, so such results are marked as not `ordered`.
+view, so such results are marked as not `ordered`. It also decides in which order sums are made.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from gymjax._compiler.ir import Shape
 from gymjax._compiler.rules.context import Context
 from gymjax._compiler.values.abstract import (
     Array,
@@ -17,6 +18,8 @@ from gymjax._compiler.values.abstract import (
     ListObject,
     UnrolledSequence,
     Value,
+    c_strides,
+    options_of,
 )
 
 
@@ -30,6 +33,39 @@ def _is_transposed(ctx: Context, value: Value, depth: int = 1) -> bool:
     content = ctx.read(value.cell) if isinstance(value, ListObject) else value
     parts = content.items if isinstance(content, UnrolledSequence) else content
     return bool(depth) and type(parts) is tuple and any(_is_transposed(ctx, p, 0) for p in parts)
+
+
+def strides_of(value: Value, shape: Shape) -> Shape:
+    """The strides that NumPy has for `value`, an array of `shape`. If unknown, those of C order."""
+    array = options_of(value)[0][1]
+    if not isinstance(array, Array) or len(array.shape) != len(shape):
+        return c_strides(shape)
+    if not array.buffer.by_columns:
+        return array.strides
+    rows, columns = array.buffer.shape
+    return tuple(step * rows if step % columns else step // columns for step in array.strides)
+
+
+def axes_in_memory(value: Value, shape: Shape) -> list[int]:
+    """The axes, from the one with the widest stride to the one with the narrowest."""
+    strides = strides_of(value, shape)
+    pairs = zip(shape, strides, strict=True)
+    moving = [axis for axis, (size, stride) in enumerate(pairs) if size > 1 and stride]
+    by_stride = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return [next(by_stride) if axis in moving else axis for axis in range(len(shape))]
+
+
+def is_by_columns(value: Value) -> bool:
+    return isinstance(value, Array) and axes_in_memory(value, value.shape) == [1, 0]
+
+
+def elementwise(made: Value, sources: Sequence[Value]) -> Value:
+    """`made`, a new value, which NumPy lays out by columns if all the matrices in `sources` are."""
+    matrices = [each for each in sources if isinstance(each, Array) and len(each.shape) == 2]
+    matrices = [each for each in matrices if min(each.shape) > 1]
+    if matrices and isinstance(made, Array) and len(made.shape) == 2:
+        made.buffer.by_columns = all(map(is_by_columns, matrices))
+    return made
 
 
 def unordered(value: Value) -> Value:

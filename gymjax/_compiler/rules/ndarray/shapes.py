@@ -108,6 +108,13 @@ def with_axes(part: Operand, *axes: int) -> Operand:
     return Operand(ir.reshape(part.node, tuple(shape)), part.extents and tuple(extents))
 
 
+def transposed(part: Operand, axes: Sequence[int]) -> Operand:
+    if list(axes) == sorted(axes):
+        return part
+    extents = part.extents and tuple(part.extents[axis] for axis in axes)
+    return Operand(ir.rearrange(part.node, lambda a: a.transpose(axes)), extents)
+
+
 def broadcast(ctx: Context, parts: Sequence[Operand]) -> tuple[list[Node], Extents]:
     """Nodes that broadcast against each other, and the extents of the result."""
     if not any(part.extents for part in parts):

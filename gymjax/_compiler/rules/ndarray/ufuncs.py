@@ -18,7 +18,7 @@ from gymjax._compiler.rules.ndarray import (
 from gymjax._compiler.rules.ndarray.operands import operand
 from gymjax._compiler.rules.ndarray.shapes import Operand, anywhere, broadcast, valid
 from gymjax._compiler.rules.registry import lowers
-from gymjax._compiler.values.abstract import Array, Extents, Value
+from gymjax._compiler.values.abstract import Array, Extents, Value, is_huge, number_type
 
 COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor, np.logical_not)
@@ -70,9 +70,9 @@ def compute(
     if node.dtype.kind == "f" and function in (np.multiply, np.power):
         node = _smooth_squares(node)
     if in_libm and function in _IN_LIBM and node.dtype in (np.float32, np.float64):
-        exact = ir.libm(function, *nodes)
+        exact = ir.libm(function.__name__, *nodes)
         node = ir.derived_as(exact, node.args[1]) if node.op is ops.DERIVED_AS else exact
-    if node.is_const or node.dtype.kind not in "iu" or node.dtype.itemsize < 8:
+    if node.is_const or node.dtype != ir.INT:
         return node
     lost = anywhere(_overflows(ctx, function, nodes), extents)
     return ctx.limited(node, lost, OverflowError, casting.TOO_WIDE)
@@ -161,6 +161,17 @@ def evaluate(
     return found
 
 
+def without_huge(ctx: Context, values: Sequence[Value]) -> Sequence[Value]:
+    """The operands of a ufunc, with a Python integer beyond 64 bits as NumPy adapts it."""
+    if not any(map(is_huge, values)):
+        return values
+    others = [ctx.resolve(each) for each in values if not is_huge(each) and each is not None]
+    dtypes = [operand(ctx, each).dtype for each in others]
+    kind = float if any(dtype.kind == "f" for dtype in dtypes) else None
+    kind = kind or (np.uint64 if np.dtype(np.uint64) in dtypes else int)
+    return [ctx.call_concrete(kind, each) if is_huge(each) else each for each in values]
+
+
 def with_named_output(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
     """The arguments of a call, with an output array that was passed by position as `out=`."""
     if isinstance(function, np.ufunc):
@@ -187,11 +198,13 @@ def apply(
     if len(values) != function.nin:
         ctx.throw(TypeError, f"{function.__name__}() takes {function.nin} positional arguments")
     out = ctx.usable(out[0] if isinstance(out, tuple) else out)
-    parts = [operand(ctx, value) for value in values]
+    parts = [operand(ctx, value) for value in without_huge(ctx, values)]
     if ctx.split_union(where) is not True:
         return _apply_where(ctx, function, parts, out, dtype, operand(ctx, where, ir.BOOL))
     made = deliver(ctx, evaluate(ctx, function, parts, operands.dtype_of(ctx, dtype)), out)
-    return made if out is not None else memory_order.inherited(ctx, made, values)
+    if out is not None:
+        return made
+    return memory_order.inherited(ctx, memory_order.elementwise(made, values), values)
 
 
 def _apply_where(
@@ -241,7 +254,7 @@ def _clip(
     out: Value = None,
     **names: Value,
 ) -> Value:
-    bounds = (names.pop("min", a_min), names.pop("max", a_max))
+    a, *bounds = without_huge(ctx, (a, names.pop("min", a_min), names.pop("max", a_max)))
     if names:
         ctx.refuse(f"`np.clip` is not compiled with `{next(iter(names))}=`.")
     found = operand(ctx, a)._replace(weak=None)
@@ -255,7 +268,9 @@ def _clip(
                 if (limit.node.low < low) if function is np.maximum else (limit.node.high > high):
                     node = ir.ufunc(function, limit.node, ir.const(edge, ir.INT))
                     limit = limit._replace(node=node)
-            found = evaluate(ctx, function, [found, limit])
+            # Of two zeros the second stays, and between two numbers that is the value's own.
+            parts = [limit, found] if all(map(number_type, bounds)) else [found, limit]
+            found = evaluate(ctx, function, parts)
     return deliver(ctx, found, out)
 
 

@@ -43,7 +43,7 @@ def _new_array(values: Any, dtype: Any, ndmin: int) -> np.ndarray:
 def _lower_new_array(ctx: Context, values: Value, dtype: Value, ndmin: Value) -> Value:
     found = operand(ctx, values, dtype_of(ctx, dtype))
     found = with_axes(found, *range(ctx.known_int(ndmin, "ndmin") - found.ndim))
-    return ctx.new_array(found.node, found.extents)
+    return memory_order.elementwise(ctx.new_array(found.node, found.extents), [values])
 
 
 @lowers(np.asarray, np.asanyarray, pure=False)
@@ -97,7 +97,8 @@ def _converted(a: Any, dtype: Any) -> Any:
 
 @lowers(_converted)
 def _lower_converted(ctx: Context, a: Value, dtype: Value) -> Value:
-    return _same_kind(ctx, a, operands.cast(ctx, operand(ctx, a), dtype_of(ctx, dtype) or ir.FLOAT))
+    found = operands.cast(ctx, operand(ctx, a), dtype_of(ctx, dtype) or ir.FLOAT)
+    return memory_order.elementwise(_same_kind(ctx, a, found), [a])
 
 
 def shape_argument(ctx: Context, shape: Value) -> Operand:

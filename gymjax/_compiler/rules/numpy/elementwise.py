@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gymjax._compiler import ir
 from gymjax._compiler.rules.composite import composite, floating, refuse
-from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.registry import intrinsic
-from gymjax._compiler.values.abstract import Value, scalar
+
+_LARGEST = {size: np.finfo(f"f{size}").max for size in (2, 4, 8)}
 
 
 def _array_or_number(value: Any) -> Any:
@@ -44,17 +42,11 @@ def _array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = np.array(x)
     if x.dtype.kind == "f":
-        above = _largest_like(x) if posinf is None else posinf
-        below = -_largest_like(x) if neginf is None else neginf
+        above = _LARGEST[x.dtype.itemsize] if posinf is None else posinf
+        below = -_LARGEST[x.dtype.itemsize] if neginf is None else neginf
         stand_ins = [np.asarray(each, x.dtype) for each in (nan, above, below)]
         x = np.select([np.isnan(x), np.isposinf(x), np.isneginf(x)], stand_ins, x)
     return x[()]
-
-
-@intrinsic
-def _largest_like(ctx: Context, x: Value) -> Value:
-    """The largest finite float of the precision that `x` has at run time."""
-    return scalar(ir.const(float(np.finfo(x.dtype).max), x.dtype))
 
 
 @composite(np.isposinf)

@@ -10,20 +10,40 @@ from gymjax._compiler.ir import ops
 from gymjax._compiler.ir.attributes import Linalg
 from gymjax._compiler.rules.composite import composite, floating, refuse
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.ndarray import operands
+from gymjax._compiler.rules.ndarray import memory_order, operands
+from gymjax._compiler.rules.ndarray.shapes import transposed
+from gymjax._compiler.rules.numpy.views import flattened
 from gymjax._compiler.rules.registry import intrinsic
 from gymjax._compiler.values.abstract import Value
 
 
 @intrinsic
 def _library(ctx: Context, name: Linalg, *arrays: Value) -> Value:
-    """A function of `linalg` on float arrays of one dtype. It gives NaN where NumPy raises."""
+    """A function of `linalg` on float arrays. It gives NaN where NumPy raises."""
     nodes = [operands.fixed(ctx, array) for array in arrays]
+    dtype = np.result_type(*(node.dtype for node in nodes))
+    ctx.call_concrete(np.linalg.det, np.ones((1, 1), dtype))
+    # NumPy factorises in 64 bits, whatever the dtype.
+    nodes = [ir.cast(node, ir.FLOAT) for node in nodes]
     if name == "solve" and nodes[0].runtime and not ctx.guard.poison:
         # Off the path the matrix may be singular, and its NaN would spread through derivatives.
         eye = ir.const(np.eye(nodes[0].shape[-1], dtype=nodes[0].dtype))
         nodes[0] = ir.select(ctx.guard, nodes[0], eye)
-    return operands.result(ctx, ir.operation(ops.LINALG, nodes, name))
+    found = ir.operation(ops.LINALG, nodes, name)
+    return operands.result(ctx, found if name == "is_singular" else ir.cast(found, dtype))
+
+
+def _without_nan(a: Any) -> Any:
+    if np.isnan(a).any():
+        raise np.linalg.LinAlgError("SVD did not converge")
+    return a
+
+
+@intrinsic
+def _in_memory_order(ctx: Context, a: Value) -> Value:
+    found = operands.operand(ctx, a)
+    flat = flattened(transposed(found, memory_order.axes_in_memory(a, found.shape)))
+    return ctx.new_array(flat.node, flat.extents)
 
 
 def _vector_norm(x: Any, order: Any, axis: Any, keepdims: bool) -> Any:
@@ -42,9 +62,9 @@ def _vector_norm(x: Any, order: Any, axis: Any, keepdims: bool) -> Any:
 
 def _matrix_norm(x: Any, order: Any) -> Any:
     if order == "nuc":
-        return _library("svdvals", x).sum()
+        return _svdvals(x).sum()
     if order in (2, -2):
-        sizes = _library("svdvals", x)
+        sizes = _svdvals(x)
     elif order in (1, -1, np.inf, -np.inf):
         sizes = abs(x).sum(0 if abs(order) == 1 else 1)
     else:
@@ -56,7 +76,11 @@ def _matrix_norm(x: Any, order: Any) -> Any:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = floating(x)
     count = x.ndim if axis is None else np.size(axis)
-    if count == 1 or (ord is None and (axis is None or count == 2)):
+    if axis is None and (ord is None or (ord, count) in ((2, 1), ("fro", 2), ("f", 2))):
+        flat = _in_memory_order(x)
+        length = np.sqrt(flat.dot(flat))
+        return length.reshape((1,) * x.ndim) if keepdims else length
+    if count == 1 or (ord is None and count == 2):
         return _vector_norm(x, ord, axis, keepdims)
     if count != 2:
         raise ValueError("Improper number of dimensions to norm.")
@@ -76,9 +100,7 @@ def _square(a: Any) -> Any:
 
 @composite(np.linalg.det)
 def _det(a: Any) -> Any:
-    a = _square(a)
-    # NumPy factorises in 64 bits, whatever the dtype.
-    return _library("det", a.astype(np.float64)).astype(a.dtype)
+    return _library("det", _square(a))
 
 
 @composite(np.linalg.solve)
@@ -86,10 +108,9 @@ def _solve(a: Any, b: Any) -> Any:
     a, b = _square(a), floating(b)
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError("solve: the shapes of the matrix and the right-hand side do not match")
-    matrix = a.astype(np.float64)
-    if _library("is_singular", matrix):
+    if _library("is_singular", a):
         raise np.linalg.LinAlgError("Singular matrix")
-    return _library("solve", matrix, b.astype(np.float64)).astype(np.result_type(a, b))
+    return _library("solve", a, b)
 
 
 @composite(np.linalg.inv)
@@ -101,7 +122,8 @@ def _inv(a: Any) -> Any:
 @composite(np.linalg.cholesky)
 def _cholesky(a: Any, /) -> Any:
     factor = _library("cholesky", _square(a))
-    if np.isnan(factor).any() & ~np.isnan(a).any():
+    # LAPACK passes a NaN on without a word, and then leaves the upper triangle zero.
+    if (np.isnan(factor).any() & np.isfinite(a).all()) | np.isnan(factor[..., 0, 1:]).any():
         raise np.linalg.LinAlgError("Matrix is not positive definite")
     return factor
 
@@ -116,14 +138,14 @@ def _eigvalsh(a: Any) -> Any:
 def _svdvals(x: Any, /) -> Any:
     if np.ndim(x) < 2:
         raise np.linalg.LinAlgError("Array must be at least two-dimensional")
-    return _library("svdvals", floating(x))
+    return _library("svdvals", _without_nan(floating(x)))
 
 
 @composite(np.linalg.pinv)
 def _pinv(a: Any) -> Any:
     if np.ndim(a) < 2:
         raise np.linalg.LinAlgError("Array must be at least two-dimensional")
-    return _library("pinv", floating(a))
+    return _library("pinv", _without_nan(floating(a)))
 
 
 @composite(np.linalg.matrix_power, known=("n",))
@@ -132,16 +154,25 @@ def _matrix_power(a: Any, n: int) -> Any:
     factor = _inv(a) if n < 0 else np.array(a)
     if factor.ndim != 2:
         refuse("`np.linalg.matrix_power` of a stack of matrices")
-    power = np.eye(len(factor), dtype=factor.dtype) if n == 0 else factor
-    for digit in bin(abs(n))[3:]:
-        power = power @ power @ factor if digit == "1" else power @ power
-    return power
+    if abs(n) == 3:
+        return factor @ factor @ factor
+    powers = []
+    for place, digit in enumerate(bin(abs(n))[:1:-1]):
+        factor = factor @ factor if place else factor
+        powers += [factor] * int(digit)
+    return functools.reduce(np.matmul, powers) if n else np.eye(len(factor), dtype=factor.dtype)
 
 
 @composite(np.linalg.multi_dot)
 def _multi_dot(arrays: Any) -> Any:
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
+    if len(arrays) == 3:
+        a, b, c = arrays
+        rows, columns = np.prod(np.shape(a)[:-1]), np.prod(np.shape(c)[1:])
+        # NumPy starts with the pair that makes for less work.
+        if rows * len(c) * (len(b) + columns) >= len(b) * columns * (rows + len(c)):
+            return np.dot(a, np.dot(b, c))
     return functools.reduce(np.dot, arrays)
 
 

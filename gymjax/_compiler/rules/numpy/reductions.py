@@ -8,12 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gymjax._compiler import ir
 from gymjax._compiler.rules.context import Context
-from gymjax._compiler.rules.ndarray import casting, floating_errors, operands, ufuncs
+from gymjax._compiler.rules.ndarray import casting, floating_errors, memory_order, operands, ufuncs
 from gymjax._compiler.rules.ndarray.operands import operand
 from gymjax._compiler.rules.ndarray.shapes import (
     Operand,
     anywhere,
     broadcast,
+    transposed,
     trimmed,
     valid,
     with_axes,
@@ -84,6 +85,25 @@ def reduced(
     return total
 
 
+def _in_numpys_order(
+    ctx: Context,
+    function: np.ufunc,
+    a: Value,
+    found: Operand,
+    axes: tuple[int, ...],
+    **options: bool,
+) -> Operand:
+    """`reduced`, for `found` with the elements of `a`. Floats go in the order of its memory."""
+    if found.dtype.kind != "f" or function not in (np.add, np.multiply):
+        return reduced(ctx, function, found, axes, **options)
+    order = memory_order.axes_in_memory(a, found.shape)
+    found, moved = transposed(found, order), tuple(sorted(map(order.index, axes)))
+    if len(axes) == found.ndim > 1 and found.extents and not any(found.extents[1:]):
+        found, moved = flattened(found), (0,)
+    total = reduced(ctx, function, found, moved, **options)
+    return transposed(total, np.argsort([axis for axis in order if axis not in axes]).tolist())
+
+
 def _has_room(total: ir.Node) -> bool:
     """Bounds are cut off at the ends of the dtype, so only those short of the ends prove much."""
     return total.low > -(2**63) and total.high < 2**63 - 1
@@ -94,7 +114,7 @@ def _checked_total(
 ) -> ir.Node:
     """`combine(node)`. Integer totals are computed a second way, which shows when they overflow."""
     total = combine(node)
-    if node.dtype.kind not in "iu" or node.dtype.itemsize < 8 or _has_room(total):
+    if node.dtype != ir.INT or _has_room(total):
         return total
     if by_shifts:
         # The sum of the terms' high bits cannot wrap, and is far from those of a total that has.
@@ -103,7 +123,8 @@ def _checked_total(
         gap = ir.subtract(ir.ufunc(np.right_shift, total, shift), estimate)
         lost = ir.or_(ir.less(gap, 0), ir.less(node.size, gap))
     else:
-        lost = ir.unrepresentable(combine(ir.cast(node, ir.FLOAT)))
+        gap = ir.subtract(combine(ir.cast(node, ir.FLOAT)), ir.cast(total, ir.FLOAT))
+        lost = ir.less(2.0**62, ir.ufunc(np.absolute, gap))
     return ctx.limited(total, anywhere(lost, extents), OverflowError, casting.TOO_WIDE)
 
 
@@ -151,7 +172,7 @@ def _reduce(
             ctx.throw(ValueError, "to use a where mask one has to specify 'initial'")
         (node, mask), extents = broadcast(ctx, [found, operand(ctx, where, ir.BOOL)])
         found = Operand(ir.select(mask, node, ir.neutral(function, dtype)), extents)
-    total = reduced(ctx, function, found, axes, may_be_empty=initial is not None)
+    total = _in_numpys_order(ctx, function, a, found, axes, may_be_empty=initial is not None)
     if initial is not None:
         total = ufuncs.evaluate(ctx, function, [total, operand(ctx, initial, dtype)])
     return _finish(ctx, total, axes, keepdims)
@@ -224,7 +245,7 @@ def _mean(
         found = Operand(ir.select(mask, node, 0), extents)
         counted = Operand(ir.cast(ir.broadcast(mask, found.shape), ir.INT), extents)
         count = reduced(ctx, np.add, counted, axes).node
-    total = reduced(ctx, np.add, found, axes)
+    total = _in_numpys_order(ctx, np.add, a, found, axes)
     is_empty = lambda: anywhere(ir.equal(count, 0), total.extents if count.shape else ())  # noqa: E731
     floating_errors.warn(ctx, "Mean of empty slice", is_empty)
     floating_errors.report(ctx, "invalid value", "divide", is_empty)

@@ -7,6 +7,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gymjax._compiler.rules.composite import composite, floating, refuse, require
 
+# Up to this many weights, NumPy's convolutions add in order, and only call BLAS at the edges.
+_SHORT_KERNEL = 11
+
 
 def _part(a: Any, axis: int, start: int | None, stop: int | None) -> Any:
     """`a[start:stop]` along `axis`."""
@@ -98,12 +101,29 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
     if mode not in ("full", "same", "valid"):
         raise ValueError("mode must be one of 'valid', 'same', or 'full'")
     a, v = (a, v) if len(a) >= len(v) else (v, a)
-    start = {"full": 0, "same": (len(v) - 1) // 2, "valid": len(v) - 1}[mode]
-    count = {"full": len(a) + len(v) - 1, "same": len(a), "valid": len(a) - len(v) + 1}[mode]
-    places = np.arange(start, start + count)[:, None] - np.arange(len(v))
-    inside = (places >= 0) & (places < len(a))
-    terms = a[np.clip(places, 0, len(a) - 1)] * v
-    return np.where(inside, terms, np.zeros((), terms.dtype)).sum(1, terms.dtype)
+    before = {"full": len(v) - 1, "same": len(v) // 2, "valid": 0}[mode]
+    after = {"full": len(v) - 1, "same": (len(v) - 1) // 2, "valid": 0}[mode]
+    v = v[::-1].astype(np.result_type(a, v))
+    return _sliding_dots(a.astype(v.dtype), v, before, after)
+
+
+def _sliding_dots(a: Any, v: Any, before: int, after: int) -> Any:
+    """The products of `v` with windows of `a`. So many windows reach out `before` and `after`."""
+    count = before + len(a) - len(v) + 1 + after
+    places = np.arange(count)[:, None] + np.arange(len(v)) - before
+    windows = a[np.clip(places, 0, len(a) - 1)]
+    if v.dtype.kind != "f":
+        inside = (places >= 0) & (places < len(a))
+        return np.where(inside, windows * v, np.zeros((), v.dtype)).sum(1, v.dtype)
+    if len(v) > _SHORT_KERNEL:
+        dots = (windows[:, None, :] @ v[:, None])[:, 0, 0].copy()
+    else:
+        dots = (windows * v).cumsum(1)[:, -1] + 0
+    for i in range(before):
+        dots[i] = a[: len(v) - before + i].dot(v[before - i :])
+    for i in range(after):
+        dots[i - after] = a[i + 1 - len(v) :].dot(v[: -1 - i])
+    return dots
 
 
 @composite(np.correlate, known=("mode",))

@@ -15,13 +15,18 @@ from gymjax._compiler.rules.composite import (
 
 
 def _variance(a: Any, counted: Any, axis: Any, ddof: Any, keepdims: bool) -> Any:
-    """The variance of those elements of `a` that are `counted`."""
-    weights = counted.astype(a.dtype)
-    total = np.where(counted, a, 0).sum(axis, keepdims=True)
-    warn_if(weights.sum(axis) <= ddof, "Degrees of freedom <= 0 for slice")
-    deviations = np.where(counted, a - total / weights.sum(axis, keepdims=True), 0)
-    freedom = np.maximum(weights.sum(axis, keepdims=keepdims) - ddof, 0).astype(a.dtype)
-    return (deviations * deviations).sum(axis, keepdims=keepdims) / freedom
+    """The variance of those elements of `a` that are `counted`, or with None of all."""
+
+    def total(terms: Any, keepdims: bool) -> Any:
+        terms = terms if counted is None else np.where(counted, terms, 0)
+        return terms.sum(axis, keepdims=keepdims)
+
+    ones = np.ones_like(a, int)
+    warn_if(total(ones, False) <= ddof, "Degrees of freedom <= 0 for slice")
+    deviations = a - (total(a, True) / total(ones, True)).astype(a.dtype)
+    deviations = deviations if counted is None else np.where(counted, deviations, 0)
+    freedom = np.maximum(total(ones, keepdims) - ddof, 0)
+    return ((deviations * deviations).sum(axis, keepdims=keepdims) / freedom).astype(a.dtype)
 
 
 @composite(np.var, np.ndarray.var)
@@ -31,7 +36,7 @@ def _var(
     a = floating(a) if dtype is None else np.asarray(a, dtype)
     if a.dtype.kind != "f":
         refuse("A variance with an integer dtype")
-    return _variance(a, np.ones_like(a, bool), axis, ddof, keepdims)
+    return _variance(a, None, axis, ddof, keepdims)
 
 
 @composite(np.std, np.ndarray.std)
@@ -206,8 +211,11 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     needed = np.append(x.astype(int) + 1, minlength).max()
     room = minlength or _SPARE_BINS
     require(needed <= room, "`np.bincount` needs more bins. Give their number as `minlength`.")
-    hits = np.arange(minlength or np.minimum(needed, room))[:, None] == x
-    return hits.sum(1) if weights is None else np.where(hits, np.asarray(weights, float), 0).sum(1)
+    bins = np.arange(minlength or np.minimum(needed, room))
+    if weights is None:
+        return (bins[:, None] == x).sum(1)
+    # Along the first axis, the weights are added in their order.
+    return np.where(x[:, None] == bins, np.asarray(weights, float)[:, None], 0).sum(0)
 
 
 @composite(np.histogram, known=("density",))
@@ -241,9 +249,11 @@ def _even_edges(a: Any, bins: Any, limits: Any) -> Any:
 @composite(np.cov, known=("rowvar", "bias"))
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False) -> Any:
     parts = [np.asarray(part, float) for part in ([m] if y is None else [m, y])]
-    rows = np.vstack([part if rowvar else part.T for part in parts])
+    parts = [np.atleast_2d(part if rowvar else part.T) for part in parts]
+    rows = parts[0] if y is None else np.vstack(parts)
     deviations = rows - rows.mean(1, keepdims=True)
-    return (deviations @ deviations.T / max(rows.shape[1] - (not bias), 0)).squeeze()
+    scale = np.divide(1, max(rows.shape[1] - (not bias), 0))
+    return (np.dot(deviations, deviations.T) * scale).squeeze()
 
 
 @composite(np.corrcoef, known=("rowvar",))

@@ -63,26 +63,30 @@ def _in_image(name: str) -> None:
         kernel = (np.flip(weights) if name == "convolve" else weights).astype(float)
         before = [(n - 1) // 2 if name == "convolve" else n // 2 for n in kernel.shape]
         widths = [(m, n - 1 - m) for m, n in zip(before, kernel.shape, strict=True)]
-        terms = _terms(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
-        # It works in doubles, passes over negligible weights, and then converts as C does.
-        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for w, window in terms])
         if grid.dtype.kind != "f":
-            _require_exact(total, kernel, cval, grid.dtype)
+            return _of_integers(grid, kernel, widths, _IMAGE_EDGES.get(mode), cval)
+        terms = _terms(grid.astype(float), kernel, widths, _IMAGE_EDGES.get(mode), cval)
+        # It works in doubles, and passes over negligible weights.
+        total: Any = sum([np.where(abs(w) > 2.0**-52, window * w, 0.0) for w, window in terms])
         return total.astype(grid.dtype)
 
     composite((_IMAGE, name), known=("mode",))(polyfill)
 
 
-def _require_exact(total: Any, kernel: Any, cval: Any, dtype: Any) -> None:
-    least, most = max(np.iinfo(dtype).min, -(2**24)), min(np.iinfo(dtype).max, 2**24)
+def _of_integers(grid: Any, kernel: Any, widths: list, mode: str | None, cval: Any) -> Any:
+    """SciPy works in doubles, which is the same while they are exact."""
     require(
         (kernel == np.rint(kernel)).all() & (cval == np.rint(cval)),
         "An integer grid got fractional weights, so rounding decides the result. Use floats.",
     )
+    terms = _terms(grid.astype(int), kernel.astype(int), widths, mode, int(cval))
+    total: Any = sum([window * weight for weight, window in terms])
+    least, most = max(np.iinfo(grid.dtype).min, -(2**53)), min(np.iinfo(grid.dtype).max, 2**53)
     require(
         ((total >= least) & (total <= most)).all(),
-        "The convolution of an integer grid is beyond its dtype, or beyond 2**24.",
+        "The convolution of an integer grid is beyond its dtype, or beyond 2**53.",
     )
+    return total.astype(grid.dtype)
 
 
 _in_signal("convolve2d")

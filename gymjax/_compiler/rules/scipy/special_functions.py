@@ -1,6 +1,5 @@
-"""Error, gamma and logistic functions, from `math` and from `scipy.special`."""
+"""Error, gamma and logistic functions from `scipy.special`."""
 
-import math
 from typing import Any, get_args
 
 import numpy as np
@@ -23,38 +22,6 @@ def special_function(ctx: Context, name: Special, x: Value) -> Value:
     argument = ctx.mask_gradient(ir.cast(found.node, dtype), 0.5)
     node = ir.operation(ops.SPECIAL, [argument], name)
     return operands.result(ctx, node, found.extents)
-
-
-@composite(math.erf)
-def _erf(x: Any, /) -> float:
-    return float(special_function("erf", float(x)))
-
-
-@composite(math.erfc)
-def _erfc(x: Any, /) -> float:
-    return float(special_function("erfc", float(x)))
-
-
-def _off_the_poles(x: Any) -> float:
-    if x <= 0 and float(x).is_integer():
-        raise ValueError("math domain error")
-    return float(x)
-
-
-@composite(math.lgamma)
-def _lgamma(x: Any, /) -> float:
-    return math.inf if math.isinf(x) else float(special_function("gammaln", _off_the_poles(x)))
-
-
-@composite(math.gamma)
-def _gamma(x: Any, /) -> float:
-    if x == -math.inf:
-        raise ValueError("math domain error")
-    value = float(special_function("gamma", _off_the_poles(x)))
-    if math.isinf(value) and math.isfinite(x):
-        raise OverflowError("math range error")
-    # Factorials are exact in Python, and code may truncate them to integers.
-    return float(np.rint(value)) if float(x).is_integer() else value
 
 
 _UFUNCS: dict[str, Special] = {"psi" if n == "digamma" else n: n for n in get_args(Special)}

@@ -1,13 +1,13 @@
-"""`math` beyond single ufuncs, the methods of Python's numbers, and `statistics`."""
+"""`math` beyond single ufuncs, and the methods of Python's numbers."""
 
 import math
-import statistics
 from typing import Any
 
 import numpy as np
 
-from gymjax._compiler.rules.composite import composite, refuse, require
-from gymjax._compiler.rules.hints import advice_for
+from gymjax._compiler.rules.composite import composite, require
+from gymjax._compiler.rules.language import double_length
+from gymjax._compiler.rules.language.double_length import exact_sum
 from gymjax._compiler.rules.registry import polyfill
 
 
@@ -30,17 +30,12 @@ def _real(x: Any) -> float:
 
 @composite(math.hypot)
 def _hypot(*coordinates: Any) -> float:
-    sides = np.array([_real(side) for side in coordinates])
-    if len(sides) < 2:
-        return float(abs(sides).sum())
-    # Whole lengths come out exact from the plain formula, which only fails at the extremes.
-    squares = (sides * sides).sum()
-    if 1e-30 < squares < 1e30:
-        return math.sqrt(squares)
-    length = sides[0]
-    for side in sides[1:]:
-        length = np.hypot(length, side)
-    return float(length)
+    sides = [abs(_real(side)) for side in coordinates]
+    largest, squares = max([0.0, *sides]), (0.0, 0.0)
+    scale = double_length.scale_for(largest)
+    for side in sides:
+        squares = double_length.add(squares, double_length.exact_square(side * scale))
+    return largest if math.isinf(largest) else double_length.root(squares) / scale
 
 
 @polyfill(math.dist)
@@ -154,77 +149,23 @@ def _bit_length(n: Any) -> int:
 
 @polyfill(math.fsum)
 def _fsum(seq: Any, /) -> float:
-    """Keeps what each addition rounds away, which is as good as twice the precision."""
-    total = lost = 0.0
+    """Keeps what each addition rounds away, and what adding those errors rounds away in turn."""
+    total = lost = slip = special = infinite = 0.0
     for item in seq:
         term = _real(item)
-        larger, smaller = (total, term) if abs(total) >= abs(term) else (term, total)
-        total += term
-        lost += (larger - total) + smaller
-    return total + lost if math.isfinite(total) else total
-
-
-# The averages and spreads of `statistics`.
-
-_HINT, _ = advice_for(statistics.mean, "")
-
-
-def _points(data: Any) -> list:
-    points = list(data)
-    if not points:
-        raise statistics.StatisticsError("an average needs at least one data point")
-    return points
-
-
-def _python_numbers(data: Any) -> list:
-    """`statistics` rounds to the type of the points, which truncates for NumPy's integers."""
-    points = _points(data)
-    for point in points:
-        if not isinstance(point, int | float):
-            refuse("This average of anything but Python's numbers and float64", _HINT)
-    return points
-
-
-@polyfill(statistics.mean)
-def _mean(data: Any) -> Any:
-    points = _python_numbers(data)
-    total, count = sum(points), len(points)
-    if isinstance(total, int):
-        return total // count if total % count == 0 else total / count
-    mean = math.fsum(points) / count
-    if not math.isfinite(mean):  # The mean may be finite though the sum is not.
-        mean = math.fsum([point / count for point in points])
-    return np.float64(mean) if isinstance(total, np.float64) else mean
-
-
-@polyfill(statistics.fmean)
-def _float_mean(data: Any) -> float:
-    points = _points(data)
-    return math.fsum(points) / len(points)
-
-
-@polyfill(statistics.median)
-def _median(data: Any) -> Any:
-    points = sorted(_points(data))
-    middle = len(points) // 2
-    return points[middle] if len(points) % 2 else (points[middle - 1] + points[middle]) / 2
-
-
-def _spread(data: Any, ddof: int) -> float:
-    points = _python_numbers(data)
-    if len(points) <= ddof:
-        raise statistics.StatisticsError("there are too few data points for a deviation")
-    # Offsets from one of the points, so that equal points give exactly 0, as they do in Python.
-    offsets = np.array([point - points[0] for point in points], float)
-    require(np.isfinite(offsets).all(), "`statistics` got a point that is not finite.")
-    return float(offsets.std(ddof=ddof))
-
-
-@polyfill(statistics.stdev)
-def _sample_deviation(data: Any) -> float:
-    return _spread(data, 1)
-
-
-@polyfill(statistics.pstdev)
-def _population_deviation(data: Any) -> float:
-    return _spread(data, 0)
+        special += 0.0 if math.isfinite(term) else term
+        infinite += term if math.isinf(term) else 0.0
+        total, error = exact_sum(total, term if math.isfinite(term) else 0.0)
+        lost, error = exact_sum(lost, error)
+        slip += error
+    if not math.isfinite(total):
+        raise OverflowError("intermediate overflow in fsum")
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    total, lost = exact_sum(total, lost)
+    lost, slip = exact_sum(lost, slip)
+    total, lost = exact_sum(total, lost)
+    # What looks like a tie is decided by the smallest part.
+    is_beyond = ((lost > 0) & (slip > 0)) | ((lost < 0) & (slip < 0))
+    is_tie = (total + 2 * lost) - total == 2 * lost
+    return (total + 2 * lost if is_beyond & is_tie else total) + special
