@@ -66,11 +66,11 @@ def test_an_old_env_compiles_to_the_program_of_its_modern_twin():
             return obs, reward, done and not late, done and late, info
 
     def operations(original):
-        env = gymjax.wrap(original, backend="jax")
-        state, _ = env.reset(KEY)
-        return [each.primitive.name for each in jax.make_jaxpr(env.step)(state, 1).eqns]
+        graph = gymjax.wrap(original, backend="jax")._graph()
+        return [line for line in graph.splitlines() if not line.lstrip().startswith("#")]
 
-    assert sorted(operations(OldGym(noise=0.1))) == sorted(operations(New(noise=0.1)))
+    assert operations(OldGym(noise=0.1)) == operations(New(noise=0.1))
+    assert operations(OldGym(noise=0.1)) != operations(Modern(noise=0.1))  # It draws otherwise.
 
 
 @backends
