@@ -78,7 +78,7 @@ def _constant(node: Node) -> Node:
     return ir.const(constant(np.where(is_largest, largest, node.attr), 32))
 
 
-def _sine(node: Node, x: Node) -> Node:
+def _sine(node: Node, x: Node) -> Node | None:
     """The env's own float32 keeps NumPy's bits. For a narrowed one, `libm` is the quicker op."""
     return ir.libm(node.op, x) if node.dtype == FLOAT and not x.shape else ir.rebuild(node, x)
 

@@ -55,7 +55,7 @@ def test_inline_functions_give_the_bits_of_the_c_library(count):
     y = RANDOM.permutation(x)
 
     def build(x, y):
-        unary = [ir.ufunc(np.sin, x), ir.ufunc(np.cos, x), ir.libm(np.power, x, ir.const(2.0))]
+        unary = [ir.ufunc(np.sin, x), ir.ufunc(np.cos, x), ir.libm("power", x, ir.const(2.0))]
         return [*unary, ir.ufunc(np.remainder, x, y), ir.ufunc(np.remainder, x, 2 * math.pi)]
 
     with np.errstate(all="ignore"):
@@ -68,7 +68,7 @@ def test_narrowed_sines_are_within_three_units():
     with np.errstate(all="ignore"):
         x = hard_floats(50_000).astype(np.float32)
         expected = np.sin(x.astype(float)), np.cos(x.astype(float))
-    found = computed(lambda x: [ir.libm(np.sin, x), ir.libm(np.cos, x)], x)
+    found = computed(lambda x: [ir.libm("sin", x), ir.libm("cos", x)], x)
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_array_max_ulp(one, other.astype(np.float32), 3)
 

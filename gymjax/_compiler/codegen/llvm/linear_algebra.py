@@ -37,7 +37,7 @@ def matmul(
         memory.copy(out, literal(0, out.dtype))
         sizes = list(map(code.clamp, lengths, sizes))
     # NumPy has a way of its own for a matrix times its transpose, which it tells by the address.
-    copies = {
+    copies: dict = {
         x: memory.copied(x) for x in dict.fromkeys((left, right)) if not isinstance(x, Buffer)
     }
     steps = [
@@ -48,7 +48,7 @@ def matmul(
         pointers = []
         for factor, layout in zip((left, right), node.attr, strict=True):
             place = code.strided(i, stack, strides_for(layout.shape[:-2], stack))
-            stored: Any = copies.get(factor, factor)
+            stored = copies.get(factor, factor)
             pointers.append(memory.part(stored, code.linear(place, layout.size, layout.first)))
         pointers.append(memory.part(out, code.linear(i, rows * columns)))
         libraries.run_loop(code, np.matmul, [out.dtype] * 2, pointers, [1, *sizes], steps)

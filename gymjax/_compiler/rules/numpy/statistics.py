@@ -101,7 +101,9 @@ def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
     below = np.floor(place).astype(int)
     low, high = ordered[below], ordered[np.minimum(below + 1, last)]
     share = np.asarray(place - below)[(..., *(None,) * (ordered.ndim - 1))]
-    between = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+    # A Python number adapts to the dtype of the array.
+    shares = np.array([share, 1 - share], ordered.dtype if type(q) in (int, float) else float)
+    between = np.where(share < 0.5, low + (high - low) * shares[0], high - (high - low) * shares[1])
     # Which dtype this has differs between versions of NumPy.
     like = type(q)(0) if type(q) in (int, float) else np.zeros(1, np.asarray(q).dtype)
     dtype = np.quantile(np.zeros(1, np.asarray(a).dtype), like).dtype

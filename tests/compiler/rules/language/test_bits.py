@@ -171,6 +171,7 @@ def test_statistics():
         assert_same_bits(cases, *(lambda xs, n, f=f: f(xs[:n]) for f in functions))
 
 
+@pytest.mark.slow
 def test_what_is_rounded_once_holds_in_xla_too():
     assert_each_matches(
         [(xs, 10**18 + 1) for xs in rows(5, 12)],

@@ -97,6 +97,12 @@ def test_numpys_integers_wrap_as_in_numpy():
     )
 
 
+@on_both_generators
+def test_an_unsigned_power_wraps(kernel):
+    cases = [(np.uint64(3), np.uint64(n)) for n in (2, 70, 2**40 + 1)]
+    assert_each_matches(cases, lambda base, exponent: base**exponent, kernel=kernel)
+
+
 class Congruential(Scalar):
     def __init__(self, modulus):
         self.factor, self.modulus, self.seed = 6364136223846793005, modulus, 42

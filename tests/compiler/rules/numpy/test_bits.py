@@ -58,6 +58,11 @@ def test_sums_along_axes(shape):
     )
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="It rounds `q` first.")
+def test_a_quantile_of_singles_is_made_in_singles():
+    assert_same_bits(list(normal(40, 6, dtype=np.float32)), lambda s: np.percentile(s, 30))
+
+
 def test_halves():
     assert_same_bits(
         [(normal(12, dtype=np.float16), x) for x in normal(9).tolist()],
@@ -201,6 +206,16 @@ def factors(size, dtype=np.float64):
 )
 def test_products(size, dtype):
     assert_same_bits(factors(size, dtype), *products())
+
+
+def test_constant_matrices_keep_their_layout():
+    wide = normal(9, 12)
+    tall = wide.T
+    assert_same_bits(
+        list(normal(5, 9)),
+        lambda v: (tall @ v, (tall * 2) @ v, np.array(tall) @ v, v @ wide[:, 1:5]),
+        lambda v: (tall @ wide[:, 0] + v[0], tall.sum(1) + v[0]),
+    )
 
 
 @pytest.mark.slow

@@ -68,6 +68,10 @@ def test_convolutions_of_ndimage():
     )
 
 
+def test_a_convolution_of_large_integers_is_exact():
+    assert_each_matches([np.array([1, 2**40, 3])], lambda row: ndimage.convolve(row, [1, 2, 1]))
+
+
 @pytest.mark.parametrize("weight", [0.1, 100.0])
 def test_an_integer_convolution_that_rounds_or_overflows_fails(weight):
     def blur(row, weight):
