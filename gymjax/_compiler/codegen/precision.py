@@ -90,6 +90,8 @@ _RULES: dict[Op, Callable[..., Node | None]] = {
         node, *args
     ),
     **{ops.UFUNCS[function]: _sine for function in (np.sin, np.cos)},
+    # It has no loop for float32.
+    ops.UFUNCS[np.float_power]: lambda _, x, y: ir.ufunc(np.power, x, y),
     ops.CAST: lambda node, x: ir.cast(x, _narrow(node.dtype)),
     ops.LOSSLESS_CAST: lambda node, x: ir.lossless_cast(x, _narrow(node.dtype), node.attr.bounds),
     ops.RANDOM: lambda node, tick: ir.random(node.attr, tick, _narrow(node.dtype), node.shape),

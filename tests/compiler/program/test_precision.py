@@ -9,6 +9,7 @@ import pytest
 import gymjax
 from tests.compiler.codegen.ledger import GENERATORS, ORDERS, Ledger, in_python, ledger, played
 from tests.compiler.env_support import KEY, Scalar, compiled
+from tests.compiler.harness import on_both_generators, run_compiled
 
 on_both = pytest.mark.parametrize("generator", GENERATORS)
 
@@ -119,3 +120,13 @@ def test_a_fallback_to_the_host_takes_any_precision():
         env = gymjax.wrap(Opaque(), precision=32, kernel=False)
     assert env.step(env.reset(KEY)[0], 1)[1].reward == np.inf
     env.close()
+
+
+@on_both_generators
+def test_float_power_is_narrowed_although_numpy_only_has_it_in_64_bits(kernel):
+    def program(x, y):
+        return np.float_power(x, y) + np.float_power(x[3], y) + x
+
+    case = np.arange(20.0), 1.5
+    (found,) = run_compiled(program, case, kernel=kernel, precision=32)
+    np.testing.assert_allclose(found, program(*case), rtol=1e-6)

@@ -35,7 +35,9 @@ def libm(code: Assembly, name: str, *args: Value) -> Value:
 @functools.cache
 def _inner_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> tuple[int, Any]:
     """The address of a loop's function, context and data, and the capsule that owns those."""
-    _, capsule = ufunc._resolve_dtypes_and_context((*dtypes, *[None] * ufunc.nout))
+    own, capsule = ufunc._resolve_dtypes_and_context((*dtypes, *[None] * ufunc.nout))
+    if own[: ufunc.nin] != dtypes:
+        raise TypeError(f"`{ufunc.__name__}` has no loop for {dtypes}. This is a bug in gymjax.")
     ufunc._get_strided_loop(capsule)
     return _capsule_pointer(capsule, b"numpy_1.24_ufunc_call_info"), capsule
 
