@@ -259,3 +259,8 @@ def test_arrays_in_the_other_byte_order(dtype, uses_kernel):
 def test_long_doubles_are_refused():
     with pytest.raises(gymjax.CompileError, match="longdouble"):
         gymjax.wrap(Shelf(np.longdouble), backend="jax")
+
+
+def test_a_table_of_hash_keys_that_spans_all_integers():
+    keys, index = np.array([5 - 2**63, 2**63 - 7, *range(30)]), np.array([0, 1, 5])
+    assert_same_bits(computed(lambda i: [ir.take(ir.const(keys), i)], index)[0], keys[index])

@@ -82,7 +82,8 @@ class Memory:
         data = values.tobytes()
         if data == data[: values.itemsize] * values.size:
             return Formula(lambda _: first, values.dtype, values.size)
-        if values.dtype == INT and (strides := regular_strides(values)):
+        steps_fit = values.dtype == INT and node.high - node.low < 2**63
+        if steps_fit and (strides := regular_strides(values)):
             start = int(values.flat[0])
 
             def element(position: Any) -> Value:
