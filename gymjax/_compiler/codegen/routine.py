@@ -1,6 +1,7 @@
 """A function of the IR as a JAX function, for whichever code generator its platform gets."""
 
 import functools
+import math
 import typing
 import weakref
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,16 @@ from gymjax._pytree.leaves import jax_dtype
 
 def has_kernel(is_wanted: bool) -> bool:
     return is_wanted and handler.IS_SUPPORTED
+
+
+def _require_size(operand: Any, shape: Shape) -> None:
+    """The kernel would read beyond a smaller array, and mix up the lanes of a larger one."""
+    for leaf in jax.tree.leaves(operand):
+        if leaf.size != math.prod(shape):
+            raise ValueError(
+                f"Expected an array of shape {shape} in the state, got {leaf.shape}. Code that "
+                "maps over a state must keep the shape of each leaf."
+            )
 
 
 class Routine:
@@ -96,6 +107,9 @@ class Routine:
         yield from (Port(name, words.ROUNDED, *type_) for name, type_ in fields.items())
 
     def _bind(self, operands: list) -> dict[str, Any]:
+        shapes = [node.shape for node in self.function.inputs] + [()] * len(LANE_FIELDS)
+        for operand, shape in zip(operands, shapes, strict=True):
+            _require_size(operand, shape)
         dtypes = tuple(tuple(np.dtype(x.dtype) for x in jax.tree.leaves(each)) for each in operands)
         signature = Signature(dtypes, tuple(self._ports()))
         results = primitive.bind(

@@ -264,3 +264,11 @@ def test_long_doubles_are_refused():
 def test_a_table_of_hash_keys_that_spans_all_integers():
     keys, index = np.array([5 - 2**63, 2**63 - 7, *range(30)]), np.array([0, 1, 5])
     assert_same_bits(computed(lambda i: [ir.take(ir.const(keys), i)], index)[0], keys[index])
+
+
+@pytest.mark.parametrize("change", [lambda x: x[:1], lambda x: np.stack([x, x])])
+def test_a_state_with_arrays_of_another_size_is_refused(change):
+    env = gymjax.wrap(Shelf(float), backend="jax")
+    state = jax.tree.map(lambda x: change(x) if x.ndim else x, env.reset(jax.random.key(0))[0])
+    with pytest.raises(ValueError, match=r"shape \(40,\) in the state"):
+        env.step(state, 7)
