@@ -1,6 +1,8 @@
 """What is particular to the kernel: its inline functions, vectors, buffers and safety."""
 
+import concurrent.futures
 import math
+import threading
 
 import gymnasium as gym
 import jax
@@ -9,7 +11,7 @@ import pytest
 
 import gymjax
 from gymjax._compiler import ir
-from gymjax._compiler.codegen.llvm import kernel
+from gymjax._compiler.codegen.llvm import kernel, libraries
 from gymjax._compiler.codegen.routine import Routine
 from gymjax._compiler.ir import ops
 from gymjax._core.failure import Failure
@@ -272,3 +274,18 @@ def test_a_state_with_arrays_of_another_size_is_refused(change):
     state = jax.tree.map(lambda x: change(x) if x.ndim else x, env.reset(jax.random.key(0))[0])
     with pytest.raises(ValueError, match=r"shape \(40,\) in the state"):
         env.step(state, 7)
+
+
+def test_threads_that_ask_for_a_loop_at_once_get_the_one_that_is_kept():
+    both = threading.Barrier(2, timeout=60)
+
+    class Slow:
+        def __getattr__(self, name):
+            if name == "_get_strided_loop":
+                both.wait()
+            return getattr(np.exp, name)
+
+    key = Slow(), (ir.FLOAT,)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: libraries._inner_loop(*key), range(2))
+    assert first == second == libraries._inner_loop(*key)

@@ -1,7 +1,6 @@
 """Calls into the very code that Python runs: the C library, and the inner loops of ufuncs."""
 
 import ctypes
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +19,8 @@ from gymjax._compiler.ir.meanings import libm_name
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+# Machine code points into these, so no thread may replace one.
+_capsules: dict[tuple, Any] = {}
 
 
 def libm(code: Assembly, name: str, *args: Value) -> Value:
@@ -32,14 +33,15 @@ def libm(code: Assembly, name: str, *args: Value) -> Value:
     return code.lane_by_lane(lambda *own: code.call(f"gymjax.{name}", dtype, own), dtype, *args)
 
 
-@functools.cache
-def _inner_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> tuple[int, Any]:
-    """The address of a loop's function, context and data, and the capsule that owns those."""
-    own, capsule = ufunc._resolve_dtypes_and_context((*dtypes, *[None] * ufunc.nout))
-    if own[: ufunc.nin] != dtypes:
-        raise TypeError(f"`{ufunc.__name__}` has no loop for {dtypes}. This is a bug in gymjax.")
-    ufunc._get_strided_loop(capsule)
-    return _capsule_pointer(capsule, b"numpy_1.24_ufunc_call_info"), capsule
+def _inner_loop(ufunc: Any, dtypes: tuple[np.dtype, ...]) -> int:
+    """The address of a loop's function, context and data."""
+    if (ufunc, dtypes) not in _capsules:
+        own, capsule = ufunc._resolve_dtypes_and_context((*dtypes, *[None] * ufunc.nout))
+        if own[: ufunc.nin] != dtypes:
+            raise TypeError(f"`{ufunc.__name__}` has no loop for {dtypes}. It is a bug in gymjax.")
+        ufunc._get_strided_loop(capsule)
+        _capsules.setdefault((ufunc, dtypes), capsule)
+    return _capsule_pointer(_capsules[ufunc, dtypes], b"numpy_1.24_ufunc_call_info")
 
 
 def _name(ufunc: Any, dtypes: Sequence[np.dtype]) -> str:
@@ -56,7 +58,7 @@ def run_loop(
 ) -> None:
     """Run the loop for inputs of `dtypes`, on arguments as NumPy's C API describes them."""
     name = _name(ufunc, dtypes) + ".loop"
-    code.module.symbols[name] = _inner_loop(ufunc, tuple(dtypes))[0]
+    code.module.symbols[name] = _inner_loop(ufunc, tuple(dtypes))
     code.module.definitions[name] = f"@{name} = external constant [3 x ptr]"
     function, context, data = (code.load(Value(POINTER, f"@{name}"), POINTER, i) for i in range(3))
     lists = [[x if isinstance(x, Value) else literal(x) for x in xs] for xs in (sizes, steps)]
