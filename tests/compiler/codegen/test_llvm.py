@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import math
+import subprocess
+import sys
 import threading
 
 import gymnasium as gym
@@ -289,3 +291,25 @@ def test_threads_that_ask_for_a_loop_at_once_get_the_one_that_is_kept():
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: libraries._inner_loop(*key), range(2))
     assert first == second == libraries._inner_loop(*key)
+
+
+LEAVES_EARLY = """
+import jax, numpy as np
+from gymjax._compiler import ir
+from gymjax._compiler.codegen.routine import Routine
+from gymjax._core.stream import Stream
+
+with ir.Builder().active():
+    x = ir.variable(np.dtype("f"), (6, 6))
+    y = ir.matmul(ir.ufunc(np.tanh, x), x, [(6, 1)] * 2)
+    routine = Routine(ir.Function("f", (x,), (ir.ufunc(np.tanh, y),)))
+stream = Stream(np.uint32(0), np.uint32(0))
+step = jax.vmap(lambda x: routine([x], stream, np.int32(0)).outputs[0])
+run = jax.jit(lambda x: jax.lax.fori_loop(0, 3000, lambda _, x: step(x), x).sum(2).T @ x[:, 0])
+result = run(np.ones((2000, 6, 6), "f"))
+"""
+
+
+@pytest.mark.slow
+def test_python_can_exit_while_a_kernel_runs():
+    assert subprocess.run([sys.executable, "-c", LEAVES_EARLY], check=False).returncode == 0

@@ -21,6 +21,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 # Machine code points into these, so no thread may replace one.
 _capsules: dict[tuple, Any] = {}
+# Nor may Python free them as it exits, when XLA can still be running a kernel.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_capsules))
 
 
 def libm(code: Assembly, name: str, *args: Value) -> Value:
