@@ -11,7 +11,7 @@ import gymjax
 from gymjax._check.differential.recorded import Call, Recorded
 from gymjax._check.fields import differences
 from gymjax._compiler.codegen.llvm import handler
-from gymjax._compiler.codegen.routine import Routine
+from gymjax._compiler.codegen.xla import lower
 from gymjax._core.stream import Stream
 from tests.compiler.env_support import Scalar, compiled
 
@@ -144,7 +144,7 @@ def test_a_cent_that_a_tie_decides():
 def test_a_clock_keeps_pythons_time_by_default(monkeypatch):
     if not handler.IS_SUPPORTED:
         pytest.skip("There is no kernel.")
-    monkeypatch.delattr(Routine, "for_xla")
+    monkeypatch.delattr(lower, "Lowered")
     assert_clean(checked(Shift(1.0)))
 
 

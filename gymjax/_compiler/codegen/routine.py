@@ -28,13 +28,20 @@ def has_kernel(is_wanted: bool) -> bool:
     return is_wanted and handler.IS_SUPPORTED
 
 
-def _require_size(operand: Any, shape: Shape) -> None:
+def _require_intact(operand: Any, shape: Shape) -> None:
     """The kernel would read beyond a smaller array, and mix up the lanes of a larger one."""
     for leaf in jax.tree.leaves(operand):
         if leaf.size != math.prod(shape):
             raise ValueError(
                 f"Expected an array of shape {shape} in the state, got {leaf.shape}. Code that "
                 "maps over a state must keep the shape of each leaf."
+            )
+    if isinstance(operand, tuple):
+        kinds = [np.dtype(leaf.dtype).name for leaf in operand]
+        if kinds[:2] != ["uint32"] * 2 or not {*kinds[2:]} <= {"float32", "float64"}:
+            raise TypeError(
+                f"A 64-bit number in the state has leaves of {', '.join(kinds)}. Code that maps "
+                "over a state must keep the dtype of each leaf."
             )
 
 
@@ -109,7 +116,7 @@ class Routine:
     def _bind(self, operands: list) -> dict[str, Any]:
         shapes = [node.shape for node in self.function.inputs] + [()] * len(LANE_FIELDS)
         for operand, shape in zip(operands, shapes, strict=True):
-            _require_size(operand, shape)
+            _require_intact(operand, shape)
         dtypes = tuple(tuple(np.dtype(x.dtype) for x in jax.tree.leaves(each)) for each in operands)
         signature = Signature(dtypes, tuple(self._ports()))
         results = primitive.bind(

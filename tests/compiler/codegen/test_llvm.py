@@ -313,3 +313,11 @@ result = run(np.ones((2000, 6, 6), "f"))
 @pytest.mark.slow
 def test_python_can_exit_while_a_kernel_runs():
     assert subprocess.run([sys.executable, "-c", LEAVES_EARLY], check=False).returncode == 0
+
+
+def test_a_state_whose_words_were_cast_is_refused():
+    env = gymjax.wrap(Shelf(float), backend="jax")
+    state = env.reset(jax.random.key(0))[0]
+    data = jax.tree.map(lambda x: x.astype(np.float32), state.data)
+    with pytest.raises(TypeError, match="must keep the dtype of each leaf"):
+        env.step(state.replace(data=data), 7)

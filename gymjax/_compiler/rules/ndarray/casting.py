@@ -16,6 +16,23 @@ TOO_WIDE = 'An integer needs more than 64 bits. Pass backend="host" to run such 
 def convert(ctx: Context, node: Node, dtype: Any, extents: Extents = ()) -> Node:
     """`astype`, with a failure where a 64-bit integer cannot hold the number."""
     dtype = np.dtype(dtype)
+    converted = _unless_too_wide(ctx, node, dtype, extents)
+    if node.dtype.kind != "f" or dtype.kind not in "iu" or node.is_const:
+        return converted
+    # C leaves these casts to the CPU, so NumPy is asked what this one gives.
+    with np.errstate(invalid="ignore"):
+        nan, below, above = (
+            np.array(x, node.dtype).astype(dtype) for x in (np.nan, -np.inf, np.inf)
+        )
+    if dtype.itemsize < 8:
+        # A narrow integer comes by way of a signed one of 32 bits or more, which then wraps.
+        wide, limit = ir.cast(node, ir.FLOAT), 2.0 ** (63 if dtype == np.uint32 else 31)
+        converted = ir.select(ir.less(wide, -limit), below, converted)
+        converted = ir.select(ir.less_equal(limit, wide), above, converted)
+    return ir.select(ir.ufunc(np.isnan, node), nan, converted)
+
+
+def _unless_too_wide(ctx: Context, node: Node, dtype: np.dtype, extents: Extents = ()) -> Node:
     converted = ir.cast(node, dtype)
     if dtype.kind in "iu" and dtype.itemsize == 8 and node.dtype != dtype:
         if node.dtype.kind == "f" or node.dtype == np.uint64:
@@ -43,7 +60,7 @@ def check_fit(ctx: Context, node: Node, dtype: np.dtype, used: Node) -> Node:
     if node.dtype.kind == "f":
         fail_if(ir.ufunc(np.isnan, node), ValueError, "cannot convert float NaN to integer")
         fail_if(ir.ufunc(np.isinf, node), OverflowError, "cannot convert infinity to integer")
-        node = convert(ctx, ir.select(used, node, 0), ir.INT)
+        node = _unless_too_wide(ctx, ir.select(used, node, 0), ir.INT)
     if node.dtype.kind in "iu" and not ir.fits(node, dtype):
         low, high = ir.dtype_range(dtype)
         below = ir.less(node, low) if low > node.low else ir.const(False)

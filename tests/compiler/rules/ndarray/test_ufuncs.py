@@ -129,3 +129,9 @@ def test_scipy_special():
         lambda x: (special.ndtr(x), special.ndtri(x), special.erfinv(x)),
         lambda x: (special.softmax(x), special.log_softmax(x), special.logsumexp([x, x], axis=0)),
     )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.int64])
+def test_a_cast_that_c_leaves_to_the_cpu_is_numpys(dtype):
+    values = [np.nan, 300.7, -2.5, 1e10, -1e10, *[np.inf, -np.inf] * (dtype is not np.int64)]
+    assert_each_matches([np.array(values), np.array(values[::-1])], lambda x: x.astype(dtype))
