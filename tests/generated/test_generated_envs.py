@@ -141,7 +141,7 @@ def test_xla_gets_huge_numbers_exactly_and_without_a_warning(expression, tmp_pat
 
 
 def test_python_must_reach_a_limit_that_is_blamed(tmp_path, monkeypatch):
-    source = showing("n * 2**62 % 7")
+    source = showing("n * 2**62 // 7")
     assert judge_once(source, tmp_path).outcome == LIMIT
     monkeypatch.setattr(compare.Extremes, "value", lambda self, site, value: value)
     assert "Every integer fits in 64 bits" in judge_once(source, tmp_path).detail

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from gymjax._compiler import ir
 from gymjax._compiler.fixpoint import loops
 from gymjax._compiler.heap import machine, retry_hints, size_limits
 from gymjax._compiler.interpreter import calls
@@ -42,6 +43,7 @@ def test_the_manual_states_the_limits():
     limits = (
         *(machine.WORK_BUDGET, retry_hints.MAX_SECONDS, calls.MAX_CALL_DEPTH, stack.MAX_FRAMES),
         *(size_limits.MAX_ELEMENTS, size_limits.MAX_ITEMS, size_limits.MAX_KNOWN_BYTES),
+        8 * ir.INT.itemsize,
         *(loops.MAX_ITERATIONS, loops.MAX_TRIPS, retry_hints.DEFAULT_CAPACITY),
         *(_errors.MAX_BYTES, _errors.MAX_DEPTH, _errors.MAX_VALUES),
     )
