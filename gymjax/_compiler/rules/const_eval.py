@@ -102,10 +102,7 @@ class ConstEval:
     def _container(self, value: Value) -> Any:
         if isinstance(value, Array) and not value.extents:
             data = self._data(read_array(self._ctx, value))
-            if memory_order.is_by_columns(value):
-                data = np.array(data, order="F")
-                data.flags.writeable = False
-            return data.view()
+            return memory_order.laid_out(data, value).view()
         content = self._ctx.read(value.cell) if isinstance(value, ListObject | DictObject) else None
         if isinstance(value, ListObject) and value.maxlen is None:
             if (items := fixed_items(content)) is not None:

@@ -46,6 +46,21 @@ def strides_of(value: Value, shape: Shape) -> Shape:
     return tuple(step * rows if step % columns else step // columns for step in array.strides)
 
 
+def laid_out(data: np.ndarray, value: Array) -> np.ndarray:
+    """The known elements of `value`, in a read-only array on which NumPy rounds as on that one."""
+    strides = strides_of(value, data.shape)
+    if is_by_columns(value):
+        data = np.array(data, order="F")
+    elif data.ndim == 1 and data.size > 1 and data.dtype.kind == "f" and strides[0] not in (0, 1):
+        # The direction and a gap count, but not the width of the gap.
+        step = int(np.clip(strides[0], -2, 2))
+        data = np.repeat(data[:: np.sign(step)], abs(step))[::step]
+    else:
+        return data
+    data.flags.writeable = False
+    return data
+
+
 def axes_in_memory(value: Value, shape: Shape) -> list[int]:
     """The axes, from the one with the widest stride to the one with the narrowest."""
     strides = strides_of(value, shape)

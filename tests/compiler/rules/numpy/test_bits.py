@@ -5,6 +5,7 @@ import pytest
 from numpy import linalg
 
 from tests.compiler.expressions import assert_each_matches, assert_same_bits
+from tests.compiler.harness import run_compiled
 
 RNG = np.random.default_rng(0)
 in_both_widths = pytest.mark.parametrize(
@@ -242,3 +243,11 @@ def test_factorisations(dtype):
         lambda a: linalg.svdvals(a),
         lambda a: linalg.eigvalsh(np.nan_to_num(a)),
     )
+
+
+def test_a_product_of_known_views_is_folded_as_numpy_rounds_it():
+    def program(n):
+        x = np.arange(36) * 1000000.01 * 0.01
+        return n + x[:18] @ x[17::-1], n + x[::2] @ x[:18], n + x[::-3] @ x[:12]
+
+    assert run_compiled(program, 0) == [program(0)]
