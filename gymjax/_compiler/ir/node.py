@@ -1,7 +1,7 @@
 """What a graph is made of: nodes, each of one op, and the loops and functions that hold them.
 
-The graph is in SSA form. Nodes have NumPy's dtypes. Equal
-nodes are one object, so `is` compares expressions, and creation order is an order of evaluation.
+The graph is in SSA form. Nodes have NumPy's dtypes. Equal nodes are one object, so `is` compares
+expressions, and creation order is an order of evaluation.
 """
 
 import enum

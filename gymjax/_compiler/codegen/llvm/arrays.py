@@ -1,6 +1,6 @@
 """The ops that combine or reorder elements. Each fills the buffer `out`.
 
-Those over a list stop at its length, and leave zeros or positions beyond it.
+Those over a list stop at its length, and fill the rest with numbers that mean nothing.
 """
 
 import math
@@ -77,14 +77,12 @@ def reduce(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = 
     run = math.prod(shape[split:])
     count = run if length is None else code.clamp(length, run)
     in_pairs = combine is ops.ADD and out.dtype.kind == "f" and run > 1
-    stored = memory.copied(array) if in_pairs and not isinstance(array, Buffer) else None
     memory.copy(out, _neutral(combine, out.dtype))
-    with code.counting(math.prod(shape[:split])) as i:
+    with memory.stored(*[array] * in_pairs) as stored, code.counting(math.prod(shape[:split])) as i:
         target = code.strided(i, shape[:split], strides_for(kept[:split], shape[:split]))
         if in_pairs:
             # NumPy's own loop adds in NumPy's order.
-            source: Any = stored or array
-            total, terms = memory.part(out, target), memory.part(source, code.linear(i, run))
+            total, terms = memory.part(out, target), memory.part(stored[0], code.linear(i, run))
             steps, dtypes = [0, out.dtype.itemsize, 0], [out.dtype] * 2
             libraries.run_loop(code, np.add, dtypes, [total, terms, total], [count], steps)
         else:
@@ -93,7 +91,6 @@ def reduce(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = 
                 item = memory.read(array, code.linear(i, run, j))
                 result.set(scalars.apply(code, combine, result.get(), item))
             code.store(out.pointer, result.get(), target)
-    memory.release(*[stored] if stored else [])
 
 
 def accumulate(memory: Memory, node: Node, out: Buffer, array: Array, length: Any = None) -> None:
@@ -205,8 +202,7 @@ def by_loop(memory: Memory, node: Node, out: Buffer, ufunc: Any, *args: Array) -
     spread = [
         memory.broadcast(x, arg.shape, node.shape) for x, arg in zip(args, node.args, strict=True)
     ]
-    stored = [x if isinstance(x, Buffer) else memory.copied(x) for x in spread]
-    steps = [x.dtype.itemsize * (x.size > 1) for x in (*stored, out)]
-    pointers = [x.pointer for x in (*stored, out)]
-    libraries.run_loop(memory.code, ufunc, [x.dtype for x in stored], pointers, [out.size], steps)
-    memory.release(*(x for x, given in zip(stored, spread, strict=True) if x is not given))
+    with memory.stored(*spread) as stored:
+        steps = [x.dtype.itemsize * (x.size > 1) for x in (*stored, out)]
+        pointers, dtypes = [x.pointer for x in (*stored, out)], [x.dtype for x in stored]
+        libraries.run_loop(memory.code, ufunc, dtypes, pointers, [out.size], steps)

@@ -108,6 +108,10 @@ class Assembly:
         dtype = BOOL if opcode[1:4] == "cmp" else a.dtype
         return self.let(dtype, f"{opcode} {a.typed}, {b.text}", a.width)
 
+    def negative(self, x: Value) -> Value:
+        """Of a float."""
+        return self.let(x.dtype, f"fneg {x.typed}", x.width)
+
     def convert(self, opcode: str, value: Value, dtype: np.dtype) -> Value:
         target = type_of(dtype, value.width)
         return self.let(dtype, f"{opcode} {value.typed} to {target}", value.width)

@@ -21,8 +21,6 @@ class Demand(Schedule):
             return
         # A loop may run away. The outermost come last, so they are taken first.
         loops = [Node(ops.RESULT, (loop,), 0, BOOL, ()) for loop in whole.bodies]
-        for result in loops:
-            result.loops = result.args[0].loops
         super().__init__([*self.outputs.values(), *effects, *loops], ops.ALL_EFFECTS)
 
     def _of_calls(self, whole: Schedule, needed: set[Node]) -> None:

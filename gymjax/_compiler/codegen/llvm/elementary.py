@@ -45,10 +45,6 @@ def _fma(code: Assembly, a: Value, b: Value | float, c: Value | float) -> Value:
     return code.intrinsic("fma", a, alike(a, b)[1], alike(a, c)[1])
 
 
-def _negative(code: Assembly, x: Value) -> Value:
-    return code.let(x.dtype, f"fneg {x.typed}", x.width)
-
-
 def _is_far_from_a_tie(code: Assembly, value: Value, rest: Value, error: float) -> Value:
     """Whether `value` is the only float within `error` units of `value + rest`."""
     return code.binary("fcmp oeq", _fma(code, rest, 0.5 / (1 - error), value), value)
@@ -56,7 +52,7 @@ def _is_far_from_a_tie(code: Assembly, value: Value, rest: Value, error: float) 
 
 def _square(code: Assembly, x: Value) -> Value:
     product = code.binary("fmul", x, x)
-    rest = _fma(code, x, x, _negative(code, product))
+    rest = _fma(code, x, x, code.negative(product))
     # The rest of a tiny product underflows.
     is_sure = code.binary("fcmp ogt", product, 2.0**-900)
     is_sure = code.binary("and", is_sure, _is_far_from_a_tie(code, product, rest, _POW_ERROR))
@@ -68,7 +64,7 @@ def _fmod(code: Assembly, x: Value, y: Value) -> Value:
     """With the right quotient the rest is exact, and with any other it is out of range."""
     size, modulus = code.intrinsic("fabs", x), code.intrinsic("fabs", y)
     quotient = code.intrinsic("trunc", code.binary("fdiv", size, modulus))
-    rest = _fma(code, _negative(code, quotient), modulus, size)
+    rest = _fma(code, code.negative(quotient), modulus, size)
     is_sure = code.binary("fcmp oge", rest, 0)
     is_sure = code.binary("and", is_sure, code.binary("fcmp olt", rest, modulus))
     return _unless_in_doubt(code, code.intrinsic("copysign", rest, x), is_sure, "fmod", x, y)
@@ -144,7 +140,7 @@ def _narrowed_sine(name: str, code: Assembly, x: Value) -> Value:
         series = fma(square, series, (-1) ** (order // 2) / math.factorial(order))
     value = fma(code.binary("fmul", square, r), series, r)
     is_odd = code.convert("trunc", code.convert("bitcast", shifted, WORD), BOOL)
-    value = code.select(is_odd, _negative(code, value), value)
+    value = code.select(is_odd, code.negative(value), value)
     is_sure = code.binary("fcmp olt", code.intrinsic("fabs", x), 2.0**16)
     return _unless_in_doubt(code, value, is_sure, name, x)
 

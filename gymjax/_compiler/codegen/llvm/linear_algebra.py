@@ -36,23 +36,18 @@ def matmul(
     if lengths:
         memory.copy(out, literal(0, out.dtype))
         sizes = list(map(code.clamp, lengths, sizes))
-    # NumPy has a way of its own for a matrix times its transpose, which it tells by the address.
-    copies: dict = {
-        x: memory.copied(x) for x in dict.fromkeys((left, right)) if not isinstance(x, Buffer)
-    }
     steps = [
         item * step
         for step in (0, 0, 0, *node.attr.left.strides, *node.attr.right.strides, columns, 1)
     ]
-    with code.counting(math.prod(stack)) as i:
+    # NumPy has a way of its own for a matrix times its transpose, which it tells by the address.
+    with memory.stored(left, right) as factors, code.counting(math.prod(stack)) as i:
         pointers = []
-        for factor, layout in zip((left, right), node.attr, strict=True):
+        for factor, layout in zip(factors, node.attr, strict=True):
             place = code.strided(i, stack, strides_for(layout.shape[:-2], stack))
-            stored = copies.get(factor, factor)
-            pointers.append(memory.part(stored, code.linear(place, layout.size, layout.first)))
+            pointers.append(memory.part(factor, code.linear(place, layout.size, layout.first)))
         pointers.append(memory.part(out, code.linear(i, rows * columns)))
         libraries.run_loop(code, np.matmul, [out.dtype] * 2, pointers, [1, *sizes], steps)
-    memory.release(*copies.values())
 
 
 def contract(memory: Memory, node: Node, out: Buffer, *factors: Array) -> None:
@@ -60,12 +55,11 @@ def contract(memory: Memory, node: Node, out: Buffer, *factors: Array) -> None:
     shape = np.broadcast_shapes(*shapes)
     depth, rows = math.prod(shape[kept:]), math.prod(shapes[0][:kept])
     if _is_matrix_product(shapes, kept):
-        stored = [x if isinstance(x, Buffer) else memory.copied(x) for x in factors]
         columns, item = out.size // rows, out.dtype.itemsize
         steps = [0, 0, 0, depth * item, item, item, depth * item, columns * item, item]
-        pointers, sizes = [x.pointer for x in (*stored, out)], [1, rows, depth, columns]
-        libraries.run_loop(code, np.matmul, [out.dtype] * 2, pointers, sizes, steps)
-        memory.release(*(x for x, given in zip(stored, factors, strict=True) if x is not given))
+        with memory.stored(*factors) as stored:
+            pointers, sizes = [x.pointer for x in (*stored, out)], [1, rows, depth, columns]
+            libraries.run_loop(code, np.matmul, [out.dtype] * 2, pointers, sizes, steps)
         return
     spread = [memory.broadcast(x, own, shape) for x, own in zip(factors, shapes, strict=True)]
     with code.counting(out.size) as i:
@@ -87,13 +81,12 @@ def _is_matrix_product(shapes: list[Shape], kept: int) -> bool:
 
 def linalg(memory: Memory, node: Node, out: Buffer, *given: Array) -> None:
     code, name, dtype = memory.code, node.attr, given[0].dtype
-    stored = [x if isinstance(x, Buffer) else memory.copied(x) for x in given]
     *stack, rows, _ = node.args[0].shape
     if name == "solve" and node.args[1].ndim > 1:
         stack = node.shape[:-2]
     if name == "is_singular":
         memory.copy(out, literal(False, BOOL))
-    with code.counting(math.prod(stack)) as i:
+    with memory.stored(*given) as stored, code.counting(math.prod(stack)) as i:
 
         def part(buffer: Buffer, shape: Shape, rank: int) -> tuple[Value, Shape]:
             """The array of the last `rank` axes, at this place in the stack."""
@@ -118,7 +111,6 @@ def linalg(memory: Memory, node: Node, out: Buffer, *given: Array) -> None:
             run(lapack.det if name == "det" else lapack.cholesky_lo, [rows], matrix, result)
         else:
             _by_iteration(memory, name, matrix, result, dtype)
-    memory.release(*(x for x, own in zip(stored, given, strict=True) if x is not own))
 
 
 def _by_iteration(memory: Memory, name: str, matrix: tuple, result: tuple, dtype: np.dtype) -> None:

@@ -1,8 +1,9 @@
 """Arrays in a kernel: in a buffer, or computed element by element where they are read."""
 
 import collections
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -128,6 +129,15 @@ class Memory:
     def copied(self, array: Array) -> Buffer:
         size = 1 if isinstance(array, Value) else array.size
         return self.copy(self.allocate(array.dtype, size), array)
+
+    @contextlib.contextmanager
+    def stored(self, *arrays: Array) -> Iterator[list[Buffer]]:
+        """`arrays` in buffers, for a library to read. One that is given twice has one address."""
+        copies: dict = {
+            x: self.copied(x) for x in dict.fromkeys(arrays) if not isinstance(x, Buffer)
+        }
+        yield [copies.get(x, x) for x in arrays]
+        self.release(*copies.values())
 
     def part(self, buffer: Buffer, start: Any) -> Value:
         """The address of an element."""

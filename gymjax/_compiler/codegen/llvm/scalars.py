@@ -177,7 +177,7 @@ NATIVE: dict[str, dict[str, Native]] = {
         **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
         **{"rint": _intrinsic("rint"), "absolute": _intrinsic("fabs"), "fabs": _intrinsic("fabs")},
         **{"minimum": _extreme("fcmp olt"), "maximum": _extreme("fcmp ogt"), "sign": _sign},
-        "negative": lambda code, x: code.let(x.dtype, f"fneg {x.typed}", x.width),
+        "negative": Assembly.negative,
         "remainder": _float_remainder,
         "isnan": lambda code, x: code.binary("fcmp uno", x, x),
         "isinf": lambda code, x: code.binary("fcmp oeq", code.intrinsic("fabs", x), np.inf),
